@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
-project(stoker VERSION 0.1.0 LANGUAGES CXX
+file(STRINGS workspace/include/stoker/version.h stoker_version REGEX "^#define STOKER_VERSION_[MP]")
+list(TRANSFORM stoker_version REPLACE ".* " "")
+list(JOIN stoker_version "." stoker_version)
+project(stoker VERSION ${stoker_version} LANGUAGES CXX
         DESCRIPTION "A C++20 library that keeps nets fed")
 
 set(STOKER_COMPONENTS "" CACHE STRING
@@ -8,7 +11,11 @@ set(whole_project OFF)
 if(PROJECT_IS_TOP_LEVEL AND NOT STOKER_COMPONENTS)
   set(whole_project ON)
 endif()
-option(STOKER_BUILD_TESTS "Build the tests" ${whole_project})
+set(tests_by_default ${whole_project})
+if(BUILD_SHARED_LIBS)
+  set(tests_by_default OFF)  # With them, the libraries would hide nothing.
+endif()
+option(STOKER_BUILD_TESTS "Build the tests" ${tests_by_default})
 option(STOKER_BUILD_BENCH "Build the benchmarks" OFF)
 option(STOKER_INSTALL "Add Stoker's files to `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 set(STOKER_WITH_CUDA AUTO CACHE STRING

@@ -11,5 +11,4 @@ target_link_libraries(stoker_cli
 # Optimising the parser takes longer than all its runs together.
 set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_OPTIONS -O0
-  COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}"
   SKIP_UNITY_BUILD_INCLUSION ON)

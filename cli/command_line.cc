@@ -8,6 +8,7 @@
 #include <absl/strings/numbers.h>
 
 #include "cli/output.h"
+#include "stoker/version.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 
@@ -143,7 +144,7 @@ absl::Status UnknownCommand(const std::string& word,
 absl::Status RunCommandLine(
     const std::vector<std::unique_ptr<Command>>& commands, Words words) {
   CLI::App app("Stoker keeps nets fed.", "stoker");
-  app.set_version_flag("--version", "stoker " STOKER_VERSION);
+  app.set_version_flag("--version", std::string("stoker ") + kVersion);
   app.require_subcommand(0, 1);
   std::vector<Subcommand> subcommands;
   subcommands.reserve(commands.size());

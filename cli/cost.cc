@@ -90,16 +90,17 @@ class CostCommand : public Command {
       STOKER_RETURN_IF_ERROR(
           internal::WriteFileAtomically(drawing_, report.ToDot()));
     }
-    std::string text = json_ ? report.ToJson() : report.ToTable();
+    std::string text = json_ ? report.ToJson() : report.ToText();
     if (job.has_value() && steps_ != 0) {
-      JobProfileOptions options{.ranks = static_cast<int>(ranks_.value_or(1))};
+      JobProfileOptions options{.num_ranks =
+                                    static_cast<int>(ranks_.value_or(1))};
       options.steps = steps_.value_or(options.steps);
       STOKER_ASSIGN_OR_RETURN(const JobProfile profile,
                               ProfileJob(*job, options));
       if (json_) {
         text.insert(text.size() - 1, R"(,"measured":)" + profile.ToJson());
       } else {
-        text += "\n" + profile.ToTable();
+        text += "\n" + profile.ToText();
       }
     }
     return PrintResult(json_ ? text + "\n" : text);

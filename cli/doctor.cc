@@ -8,8 +8,8 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "nets/accelerator_module.h"
 #include "stoker/accelerator.h"
+#include "stoker/version.h"
 #include "workspace/errors.h"
 #include "workspace/threads.h"
 
@@ -71,8 +71,7 @@ class DoctorCommand : public Command {
   absl::Status Run() override {
     // Printed first, since loading the CUDA libraries takes a while.
     STOKER_RETURN_IF_ERROR(PrintResult(internal::Cat(
-        DoctorLine("Stoker", internal::kAcceleratorRelease),
-        DoctorLine("compiler", __VERSION__),
+        DoctorLine("Stoker", kVersion), DoctorLine("compiler", __VERSION__),
         DoctorLine("CPU back end", internal::Cat(internal::AvailableCores(),
                                                  " cores available")))));
     return PrintResult(DescribeCuda());

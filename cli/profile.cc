@@ -32,7 +32,7 @@ class ProfileCommand : public Command {
     STOKER_ASSIGN_OR_RETURN(Coordinator * source, source_.AddTo(workers));
     const auto opened = std::chrono::steady_clock::now();
     STOKER_ASSIGN_OR_RETURN(
-        Profile profile,
+        SourceProfile profile,
         ProfileSource(workers, *source,
                       {absl::Seconds(seconds_), source_.batches()}));
     profile.open_time = absl::FromChrono(opened - start);

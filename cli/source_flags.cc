@@ -85,12 +85,12 @@ absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers) {
     state_file_.emplace(std::move(file));
   }
   STOKER_ASSIGN_OR_RETURN(const DataSource source, Open());
-  return workers.Add({.name = paths_.empty() ? plugin_ : paths_[0],
-                      .batch_size = batch_size_ * sampling.world_size,
-                      .num_threads = threads,
-                      .epochs = epochs_,
-                      .seed = static_cast<uint64_t>(seed_)},
-                     source, sampling);
+  return workers.AddSource({.name = paths_.empty() ? plugin_ : paths_[0],
+                            .batch_size = batch_size_ * sampling.world_size,
+                            .num_threads = threads,
+                            .epochs = epochs_,
+                            .seed = static_cast<uint64_t>(seed_)},
+                           source, sampling);
 }
 
 absl::Status SourceFlags::Finish(const Coordinator& source, const Batch& last) {

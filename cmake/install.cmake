@@ -55,7 +55,7 @@ file(RELATIVE_PATH stoker_package_to_headers
      ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/stoker ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/stoker-config.cmake.in ${staging}/stoker-config.cmake @ONLY)
 write_basic_package_version_file(${staging}/stoker-config-version.cmake
-                                 COMPATIBILITY SameMajorVersion)
+                                 COMPATIBILITY AnyNewerVersion)
 install(FILES ${staging}/stoker-config.cmake ${staging}/stoker-config-version.cmake
               cmake/add_plugin.cmake cmake/find_library.cmake
         DESTINATION ${package_folder})

@@ -10,6 +10,12 @@ else()
   set(stoker_werror OFF)
 endif()
 
+# Several sources in one compilation take a third of the time, and are what CI builds.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+endif()
+
 if(STOKER_SANITIZE)
   add_library(stoker_sanitizer_defaults OBJECT ${PROJECT_SOURCE_DIR}/tests/sanitizers/defaults.cc)
 endif()
@@ -67,6 +73,25 @@ function(stoker_apply_simd_settings)
   endif()
 endfunction()
 
+# Tests and benchmarks call private functions, which shared libraries must then export.
+set(stoker_hides_symbols ON)
+if(BUILD_SHARED_LIBS AND (STOKER_BUILD_TESTS OR STOKER_BUILD_BENCH))
+  set(stoker_hides_symbols OFF)
+endif()
+
+# For code that goes into a library. It exports what headers declare under
+# `#pragma GCC visibility push(default)`.
+function(stoker_apply_library_settings target)
+  stoker_apply_settings(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  # Or position-independent code would not inline its own functions.
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  if(stoker_hides_symbols)
+    set_target_properties(${target} PROPERTIES
+      CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  endif()
+endfunction()
+
 # stoker_add_library(NAME [FOLDERS sub...] [PUBLIC dep...] [PRIVATE dep...])
 #
 # Makes stoker::NAME from the .cc files in the current folder and in FOLDERS.
@@ -87,16 +112,18 @@ function(stoker_add_library name)
   endif()
   add_library(stoker_${name} ${type} ${sources})
   add_library(stoker::${name} ALIAS stoker_${name})
-  stoker_apply_settings(stoker_${name})
+  stoker_apply_library_settings(stoker_${name})
   # Without DEFINE_SYMBOL, static and shared builds compile the same objects.
   set_target_properties(stoker_${name} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON
     DEFINE_SYMBOL ""
     EXPORT_NAME ${name}
     VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-  # Or position-independent code would not inline its own functions.
-  target_compile_options(stoker_${name} PRIVATE -fno-semantic-interposition)
+  if(BUILD_SHARED_LIBS AND stoker_hides_symbols)
+    set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+    target_link_options(stoker_${name} PRIVATE LINKER:--version-script=${exports})
+    set_target_properties(stoker_${name} PROPERTIES LINK_DEPENDS ${exports})
+  endif()
   target_include_directories(stoker_${name} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_link_libraries(stoker_${name} PUBLIC ${arg_PUBLIC})

@@ -19,7 +19,7 @@ absl::StatusOr<std::unique_ptr<Communicator>> CollectiveEngine::Start(
     std::unique_ptr<Channel> channel, std::unique_ptr<Transport> transport) {
   const auto engine = std::make_shared<CollectiveEngine>(
       place, std::move(settings), std::move(channel), std::move(transport));
-  auto communicator = std::make_unique<Communicator>(engine);
+  std::unique_ptr<Communicator> communicator(new Communicator(engine));
   absl::StatusOr<std::thread> thread =
       StartThread(Cat("collectives ", place.rank),
                   [self = engine.get()] { self->RunThread(); });

@@ -34,6 +34,7 @@
 #include "stoker/communicator.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // Safe for several threads.
 class CollectiveEngine final
@@ -175,6 +176,7 @@ class CollectiveEngine final
   std::thread thread_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_COLLECTIVES_ENGINE_H_

@@ -10,6 +10,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "workspace/spinner.h"
 #include "workspace/threads.h"
 
 namespace stoker::internal {
@@ -33,15 +34,7 @@ class PeerSpinner {
   // Whether `done()` came to hold within some tens of microseconds.
   template <typename Done>
   static bool Until(const Done& done) {
-    const auto deadline =
-        std::chrono::steady_clock::now() + std::chrono::microseconds(40);
-    do {
-      for (int i = 0; i < 8; ++i) {
-        if (done()) return true;
-        CpuRelax();
-      }
-    } while (std::chrono::steady_clock::now() < deadline);
-    return false;
+    return SpinFor(std::chrono::microseconds(40), /*looks=*/8, done);
   }
 
  private:

@@ -47,7 +47,7 @@ Agreement::Agreement(const SamplingOptions& sampling, Context& context)
 }
 
 absl::Status Agreement::Exchange() {
-  FetchContext ctx(call_);
+  FetchContext ctx = FetchAccess::ContextOf(call_);
   const absl::Status status =
       CallCatching([&] { return agree_(ctx, values_); });
   ++call_.index;

@@ -115,7 +115,10 @@ struct Call {
   std::string note_;
 };
 
+// The library's side of FetchContext and Chunk.
 struct FetchAccess {
+  static FetchContext ContextOf(Call& call) { return FetchContext(call); }
+  static Chunk ChunkOf(ChunkDraft& draft) { return Chunk(draft); }
   static Call& CallOf(FetchContext& ctx) { return ctx.call_; }
   static ChunkDraft& DraftOf(Chunk& chunk) { return chunk.draft_; }
 };

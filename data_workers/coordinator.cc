@@ -9,7 +9,7 @@ namespace stoker {
 Coordinator::Coordinator(std::shared_ptr<internal::Source> source)
     : source_(std::move(source)) {
   for (const auto& ring : source_->rings()) {
-    queues_.push_back(std::make_shared<BlobsQueue>(ring));
+    queues_.push_back(internal::BatchRing::MakeQueue(ring));
   }
 }
 

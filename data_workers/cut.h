@@ -41,7 +41,7 @@ struct Cut {
   int64_t size = 0;
   int64_t padding = 0;
   int64_t bytes = 0;  // An estimate, for lists and strings.
-  BatchInfo info;
+  MarkedInfo info;
 
  private:
   absl::Status ListRows(const BlobLayout& layout, size_t blob,

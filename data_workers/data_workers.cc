@@ -43,9 +43,9 @@ DataWorkers::~DataWorkers() {
   }
 }
 
-absl::StatusOr<Coordinator*> DataWorkers::Add(SourceOptions options,
-                                              const DataSource& source,
-                                              const SamplingOptions& sampling) {
+absl::StatusOr<Coordinator*> DataWorkers::AddSource(
+    SourceOptions options, const DataSource& source,
+    const SamplingOptions& sampling) {
   const std::string name = options.name;
   return AddPlanned(
       name, internal::PlanDataSource(std::move(options), source, sampling,
@@ -57,12 +57,6 @@ absl::StatusOr<Coordinator*> DataWorkers::AddSource(SourceOptions options,
   const std::string name = options.name;
   return AddPlanned(name,
                     internal::PlanSource(std::move(options), std::move(fetch)));
-}
-
-absl::StatusOr<Coordinator*> DataWorkers::AddDataset(
-    SourceOptions options, DatasetPtr dataset,
-    const SamplingOptions& sampling) {
-  return Add(std::move(options), std::move(dataset), sampling);
 }
 
 absl::StatusOr<Coordinator*> DataWorkers::AddPlanned(

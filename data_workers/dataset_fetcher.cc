@@ -22,7 +22,7 @@ DatasetFetcher::DatasetFetcher(const DataSource& source,
       start_(std::move(start)) {}
 
 absl::Status DatasetFetcher::operator()(Call& call, ChunkDraft& draft) const {
-  FetchContext fetch_context(call);
+  FetchContext fetch_context = FetchAccess::ContextOf(call);
   const int64_t first = call.epoch == start_.epoch ? start_.position : 0;
   if (call.offset >= start_.size - first) return fetch_context.EndOfData();
   const int64_t begin = first + call.offset;
@@ -41,11 +41,12 @@ absl::Status DatasetFetcher::operator()(Call& call, ChunkDraft& draft) const {
     for (int64_t& record : records) record = permutation[record];
   }
 
-  draft.chunk().info = {
-      .position = position, .global_begin = begin, .global_end = begin + size};
+  draft.chunk().info = {{.position = position,
+                         .global_begin = begin,
+                         .global_end = begin + size}};
   if (last_batch_ == LastBatch::kPad)
     draft.PadTo(slice_.SizeIn(call.batch_size));
-  Chunk chunk(draft);
+  Chunk chunk = FetchAccess::ChunkOf(draft);
   call.may_skip = may_skip_;
   const StageTimer timer(Stage::kDecode);
   const auto read = [&](int64_t count) -> absl::Status {

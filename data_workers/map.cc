@@ -75,7 +75,7 @@ class SampleRows {
       const BlobSpec& spec = *column.spec;
       const int64_t given = column.values - column.list_offsets.back();
       const int64_t wanted = ElementsIn({spec.shape.data(), spec.shape.size()});
-      if (!spec.list && given != wanted) {
+      if (!spec.ragged && given != wanted) {
         throw Error(InvalidArgument("blob ", Quoted(spec.name), " was given ",
                                     given, " values, but a sample has ",
                                     wanted));
@@ -104,14 +104,14 @@ class SampleRows {
   absl::Status AddTo(Chunk& out) const {
     for (const Column& column : columns_) {
       const BlobSpec& spec = *column.spec;
-      TensorLayout layout{spec.type, spec.shape, spec.list, column.values,
+      TensorLayout layout{spec.type, spec.shape, spec.ragged, column.values,
                           std::ssize(column.bytes)};
       layout.shape.insert(layout.shape.begin(), size_);
       STOKER_ASSIGN_OR_RETURN(Tensor * tensor,
                               out.TryAllocate(spec.name, layout));
       std::ranges::copy(column.bytes,
                         static_cast<char*>(tensor->mutable_data()));
-      if (spec.list) {
+      if (spec.ragged) {
         std::ranges::copy(column.list_offsets,
                           tensor->mutable_list_offsets().begin());
       }
@@ -187,9 +187,7 @@ void SampleWriter::AddString(std::string_view blob, std::string_view value) {
 
 void SampleWriter::Emit() { rows_.EndSample(); }
 
-namespace {
-
-struct SampleMap {
+struct internal::SampleMap {
   absl::Status Run(FetchContext& ctx, const Samples& in, Chunk& out) const {
     internal::Call& call = internal::FetchAccess::CallOf(ctx);
     auto& rows = call.Scratch<internal::SampleRows>(this, outputs);
@@ -200,12 +198,12 @@ struct SampleMap {
       Sample sample(ctx, in, i);
       const absl::Status status = internal::CallCatching([&] {
         absl::Status result = map(sample, writer);
-        if (result.ok() && !sample.is_rejected() && rows.has_open_sample()) {
+        if (result.ok() && !sample.is_rejected_ && rows.has_open_sample()) {
           writer.Emit();
         }
         return result;
       });
-      if (!sample.is_rejected()) {
+      if (!sample.is_rejected_) {
         if (!status.ok()) return internal::Annotate(status, in.Describe(i));
         if (rows.size() != before + 1) ctx.SetYield(i, rows.size() - before);
         continue;
@@ -223,17 +221,15 @@ struct SampleMap {
   MapFunction map;
 };
 
-}  // namespace
-
 absl::StatusOr<DataSource> Map(DataSource source, MapOptions options,
                                MapFunction map) {
   if (!map) return InvalidArgument(options.name, ": the function is empty");
   Transform transform{.name = std::move(options.name)};
   for (const BlobSpec& spec : options.outputs) {
     const auto is_negative = [](int64_t dimension) { return dimension < 0; };
-    if ((spec.list && !spec.shape.empty()) ||
+    if ((spec.ragged && !spec.shape.empty()) ||
         std::ranges::any_of(spec.shape, is_negative)) {
-      return InvalidArgument(transform.name, ": ", spec.list ? "list " : "",
+      return InvalidArgument(transform.name, ": ", spec.ragged ? "list " : "",
                              "output ", Quoted(spec.name),
                              " cannot have the shape ",
                              ShapeToString(spec.shape));
@@ -241,8 +237,8 @@ absl::StatusOr<DataSource> Map(DataSource source, MapOptions options,
     transform.outputs.push_back(spec.name);
   }
   if (!options.keep_inputs) transform.drop = source.blobs();
-  const auto shared = std::make_shared<const SampleMap>(
-      SampleMap{std::move(options.outputs), std::move(map)});
+  const auto shared = std::make_shared<const internal::SampleMap>(
+      internal::SampleMap{std::move(options.outputs), std::move(map)});
   transform.apply = [shared](FetchContext& ctx, const Samples& in, Chunk& out) {
     return shared->Run(ctx, in, out);
   };

@@ -106,7 +106,7 @@ absl::Status PadToLongest(std::span<const TensorRows> parts,
   int64_t sample = 0;
   ForEachList(parts, [&](const Tensor& from, int64_t begin, int64_t length) {
     const char* values = static_cast<const char*>(from.data()) + begin * width;
-    const int64_t start = options.front ? steps - length : 0;
+    const int64_t start = options.side == Side::kFront ? steps - length : 0;
     if (!options.time_major) {
       std::copy_n(values, length * width,
                   to + (sample * steps + start) * width);

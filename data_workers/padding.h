@@ -13,6 +13,7 @@
 #include "stoker/data_source.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // Sets all of `out`, a dense tensor of numbers, to `value`, if its type can
 // hold that. `blob` is for the error.
@@ -24,6 +25,7 @@ absl::Status PadToLongest(std::span<const TensorRows> parts,
                           int64_t blank_samples, const PadOptions& options,
                           MemoryPool& pool, Tensor& out, Tensor* lengths);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_DATA_WORKERS_PADDING_H_

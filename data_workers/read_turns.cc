@@ -16,7 +16,7 @@ absl::Status GaveUpReading() {
 }
 
 absl::Status ReadFrom(Call& call, ReadTurns::Shard& shard, RecordBlock& block) {
-  FetchContext ctx(call);
+  FetchContext ctx = FetchAccess::ContextOf(call);
   if (shard.reader == nullptr) {
     STOKER_ASSIGN_OR_RETURN(shard.reader,
                             shard.stream->Open(ctx, shard.index, shard.from));

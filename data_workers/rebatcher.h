@@ -88,7 +88,7 @@ class Rebatcher {
   int64_t held_bytes_ = 0;
   int64_t samples_to_skip_ = 0;  // They came before the source resumed.
   bool input_ended_ = false;
-  BatchInfo next_;  // Its mark is that of the latest batch.
+  MarkedInfo next_;  // Its mark is that of the latest batch.
 };
 
 }  // namespace stoker::internal

@@ -10,6 +10,7 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 
+#include "data_workers/call.h"
 #include "data_workers/chunk_draft.h"
 #include "stoker/fetch.h"
 #include "workspace/errors.h"
@@ -31,7 +32,7 @@ class ScratchChunk {
   absl::StatusOr<OwnedBatch> Make(
       absl::FunctionRef<absl::Status(Chunk&)> fill) {
     draft_.Begin(shelf_->Take());
-    Chunk chunk(draft_);
+    Chunk chunk = FetchAccess::ChunkOf(draft_);
     STOKER_RETURN_IF_ERROR(fill(chunk));
     return draft_.Finish();
   }

@@ -256,8 +256,8 @@ absl::StatusOr<SourcePlan> PlanSource(SourceOptions options,
   STOKER_ASSIGN_OR_RETURN(SourcePlan plan,
                           BeginPlan(std::move(options), std::move(blobs), 1));
   plan.fetch = [fetch = std::move(fetch)](Call& call, ChunkDraft& draft) {
-    FetchContext fetch_context(call);
-    Chunk chunk(draft);
+    FetchContext fetch_context = FetchAccess::ContextOf(call);
+    Chunk chunk = FetchAccess::ChunkOf(draft);
     return fetch(fetch_context, chunk);
   };
   return plan;
@@ -304,7 +304,7 @@ absl::StatusOr<SourcePlan> PlanDataSource(SourceOptions options,
   return plan;
 }
 
-DataState StateAfterBatch(const SourcePlan& plan, const BatchInfo& info) {
+DataState StateAfterBatch(const SourcePlan& plan, const MarkedInfo& info) {
   DataState state = *plan.start;
   state.epoch = info.epoch;
   state.position = info.global_end;

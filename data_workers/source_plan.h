@@ -68,7 +68,7 @@ absl::StatusOr<SourcePlan> PlanDataSource(SourceOptions options,
                                           MemoryPool& pool);
 
 // Where to resume after a batch of a DataSource.
-DataState StateAfterBatch(const SourcePlan& plan, const BatchInfo& info);
+DataState StateAfterBatch(const SourcePlan& plan, const MarkedInfo& info);
 
 // `ranks` share a stream's batch; 1 for other sources.
 absl::Status CheckBatchSize(int64_t batch_size, int ranks);

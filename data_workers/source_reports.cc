@@ -154,7 +154,7 @@ absl::StatusOr<DataState> Source::StateAfter(const Batch& batch) const {
       names != batch_shelf_->names().data()) {
     return InvalidArgument("the batch is not from ", label());
   }
-  return StateAfterBatch(plan_, batch.info());
+  return StateAfterBatch(plan_, BatchData::Of(batch)->info);
 }
 
 SourceMetrics Source::metrics() {

@@ -110,7 +110,7 @@ absl::Status StreamFetcher::TakeRecords(Call& call, ResumeMark& mark,
 absl::Status StreamFetcher::Parse(Call& call, Memory& memory, int64_t count,
                                   ChunkDraft& draft) const {
   const StageTimer timer(Stage::kDecode);
-  Chunk out(draft);
+  Chunk out = FetchAccess::ChunkOf(draft);
   CallRecords& records = memory.records;
   if (records.num_groups() == 0) records.GroupFor(0, 0);
   STOKER_RETURN_IF_ERROR(records.num_groups() == 1 || count == 0
@@ -128,7 +128,7 @@ absl::Status StreamFetcher::ParseGroup(Call& call, Memory& memory, size_t index,
       MixBits(group.part + (static_cast<uint64_t>(group.pass) << 32));
   call.may_skip = source.max_bad_records > 0;
   call.yields.clear();
-  FetchContext ctx(call);
+  FetchContext ctx = FetchAccess::ContextOf(call);
   const bool is_last = std::exchange(call.saw_end, false);
   const absl::Cleanup restore = [&] { call.saw_end = is_last; };
   if (source.stream) {
@@ -201,13 +201,13 @@ absl::Status SavingFetcher::Fetch(Call& call, ChunkDraft& draft) {
   if (fetcher_.save) {
     return turns_->InTurn(call, [&] { return SaveAndFetch(call, draft); });
   }
-  FetchContext ctx(call);
-  Chunk out(draft);
+  FetchContext ctx = FetchAccess::ContextOf(call);
+  Chunk out = FetchAccess::ChunkOf(draft);
   return fetcher_.fetch(ctx, out);
 }
 
 absl::Status SavingFetcher::SaveAndFetch(Call& call, ChunkDraft& draft) {
-  FetchContext ctx(call);
+  FetchContext ctx = FetchAccess::ContextOf(call);
   if (call.index == 0) has_ended_ = false;
   // It stays set if anything below fails.
   if (std::exchange(has_ended_, true)) return ctx.EndOfData();
@@ -221,7 +221,7 @@ absl::Status SavingFetcher::SaveAndFetch(Call& call, ChunkDraft& draft) {
   STOKER_RETURN_IF_ERROR(Annotate(saved.status(), "saving its state"));
   STOKER_RETURN_IF_ERROR(
       SetCursor('\1' + *saved, call.context->pool(), draft.chunk().info.mark));
-  Chunk out(draft);
+  Chunk out = FetchAccess::ChunkOf(draft);
   STOKER_RETURN_IF_ERROR(fetcher_.fetch(ctx, out));
   has_ended_ = call.saw_end;
   return absl::OkStatus();

@@ -14,7 +14,7 @@ void WorkerLoop::Work(Lock& lock, Worker& worker) {
     absl::Status status = CallCatching([&] {
       const TimelineSpan span(context().timeline(), "WORK",
                               {{"loop", name()}, {"call", call.index}});
-      FetchContext fetch_context(call);
+      FetchContext fetch_context = FetchAccess::ContextOf(call);
       return work_(fetch_context);
     });
     // A call that was told to give up has not failed by doing so.

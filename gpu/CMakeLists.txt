@@ -16,9 +16,7 @@ target_include_directories(stoker_cuda_headers INTERFACE include)
 target_include_directories(stoker_cuda_headers SYSTEM INTERFACE
   ${CUDAToolkit_INCLUDE_DIRS} ${STOKER_cudnn_INCLUDE_DIR} ${STOKER_nccl_INCLUDE_DIR})
 foreach(target stoker_gpu_host stoker_gpu_entry)
-  stoker_apply_settings(${target})
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  stoker_apply_library_settings(${target})
   target_link_libraries(${target} PRIVATE stoker::nets stoker_cuda_headers)
 endforeach()
 

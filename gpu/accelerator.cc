@@ -41,7 +41,7 @@ int CublasVersionInUse() {
   return version;
 }
 
-class OpenCudaDevice final : public OpenDevice {
+class OpenCudaDevice final : public AcceleratorDevice {
  public:
   explicit OpenCudaDevice(std::shared_ptr<CudaBackend> backend)
       : backend_(std::move(backend)),
@@ -102,7 +102,7 @@ class CudaAccelerator final : public Accelerator {
              LibraryVersionText(nccl)}};
   }
 
-  absl::StatusOr<std::shared_ptr<OpenDevice>> Open(
+  absl::StatusOr<std::shared_ptr<AcceleratorDevice>> Open(
       std::shared_ptr<Context> context, int index,
       const DeviceOptions& options) override {
     if (context == nullptr) return InvalidArgument("a device needs a context");

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "nets/accelerator_module.h"
+#include "stoker/version.h"
 #include "workspace/errors.h"
 
 namespace stoker {
@@ -72,11 +73,11 @@ absl::StatusOr<std::shared_ptr<Accelerator>> LoadCudaAccelerator(
                                      " is not Stoker's CUDA module");
   }
   std::shared_ptr<Accelerator> accelerator;
-  const char* release = entry(internal::kAcceleratorRelease, &accelerator);
+  const char* release = entry(kVersion, &accelerator);
   if (accelerator != nullptr) return accelerator;
   return internal::FailedPrecondition(internal::Quoted(file),
                                       " belongs to Stoker ", release, ", not ",
-                                      internal::kAcceleratorRelease);
+                                      kVersion);
 }
 
 absl::StatusOr<Tensor> CopyToDevice(Backend& backend, const Tensor& tensor) {

@@ -9,12 +9,10 @@
 
 namespace stoker::internal {
 
-// Private classes cross this boundary, so both sides must be of one release.
-inline constexpr char kAcceleratorRelease[] = "0.1.0";
-
 inline constexpr char kAcceleratorEntry[] = "StokerCreateAccelerator";
 
-// Returns the module's release, and sets `out` only if that is the caller's.
+// Returns the module's release, and sets `out` only if that is the caller's:
+// private classes cross this boundary.
 using AcceleratorEntry = const char*(const char* release,
                                      std::shared_ptr<Accelerator>* out);
 

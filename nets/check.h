@@ -14,6 +14,7 @@
 #include "stoker/operator.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // `net "mlp": Gemm("x", "w") -> "y"`, for errors.
 std::string PlaceOf(const NetDef& net, const OpDef& op);
@@ -49,6 +50,7 @@ std::set<std::string> BlobNames(const NetDef& net);
 // `wanted`, with a number if it is in `taken`, to which the result is added.
 std::string ClaimName(const std::string& wanted, std::set<std::string>& taken);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_CHECK_H_

@@ -135,7 +135,7 @@ class CostDrawing {
 
 }  // namespace
 
-std::string CostReport::ToTable() const {
+std::string CostReport::ToText() const {
   internal::TextTable rows = {
       {"operator", "type", "output", "parameters", "flops", "bytes_accessed"}};
   internal::TextTable problems;

@@ -6,12 +6,14 @@
 #include "stoker/net_def.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // Folds Relu into the Gemm or Conv before it, and ReluGradient into the
 // MaxPoolGradient before it. The blob between the two goes, so nothing else may
 // read it, and `net`, which has been checked, must list its outputs.
 NetDef Fused(NetDef net);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_FUSE_H_

@@ -141,8 +141,8 @@ absl::StatusOr<std::unique_ptr<Net>> Net::Create(const NetDef& def,
   }
   state.host = backend;
   if (!backend->device().is_cpu()) {
-    STOKER_ASSIGN_OR_RETURN(state.host,
-                            CreateCpuBackend(state.context, {.threads = 1}));
+    STOKER_ASSIGN_OR_RETURN(
+        state.host, CreateCpuBackend(state.context, {.num_threads = 1}));
   }
   auto net = std::make_unique<internal::Executor>(def, std::move(state));
   STOKER_RETURN_IF_ERROR(

@@ -13,6 +13,7 @@
 #include "stoker/backend.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // What a blob's values follow from. An operator's outputs have the lowest
 // origin of its inputs.
@@ -73,6 +74,7 @@ class DeviceTwin {
   std::string sent_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_NET_BLOB_H_

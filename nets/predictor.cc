@@ -86,19 +86,20 @@ absl::StatusOr<NamedTensors> HostState(const Model& model,
 }
 
 absl::Status CompleteOptions(PredictorOptions& options) {
-  if (options.replicas < 1 ||
+  if (options.num_replicas < 1 ||
       (!options.backends.empty() &&
-       std::ssize(options.backends) != options.replicas) ||
+       std::ssize(options.backends) != options.num_replicas) ||
       std::ranges::count(options.backends, nullptr) > 0) {
     return InvalidArgument(
-        "a predictor of ", options.replicas,
+        "a predictor of ", options.num_replicas,
         " replicas needs at least one, and a backend for each or for none");
   }
   if (options.context == nullptr) options.context = Context::Create();
-  if (options.cpu.threads == 0) {
-    options.cpu.threads = std::max(AvailableCores() / options.replicas, 1);
+  if (options.cpu.num_threads == 0) {
+    options.cpu.num_threads =
+        std::max(AvailableCores() / options.num_replicas, 1);
   }
-  while (std::ssize(options.backends) < options.replicas) {
+  while (std::ssize(options.backends) < options.num_replicas) {
     STOKER_ASSIGN_OR_RETURN(options.backends.emplace_back(),
                             CreateCpuBackend(options.context, options.cpu));
   }

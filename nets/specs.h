@@ -10,6 +10,7 @@
 #include "stoker/operator.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 struct OperatorSpecs {
   std::shared_ptr<const OperatorSchema> schema;  // Null if it is unknown.
@@ -46,6 +47,7 @@ NetSpecs InferSubgraph(const ShapeContext& context, std::string_view key,
 // context.UnknownSize("carried<i>"). Carried sizes that change are symbols too.
 NetSpecs InferLoopBody(const ShapeContext& context);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_SPECS_H_

@@ -17,6 +17,7 @@
 #include "stoker/operator.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // What the steps of a net and of its subgraphs share.
 struct RunState {
@@ -137,6 +138,7 @@ class Step final : public RunContext {
   bool put_back_ = false;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_STEP_H_

@@ -22,7 +22,7 @@ absl::Status FedNet::AddSource(const Input& input) {
   epoch_ = input.resume ? input.resume->epoch : 0;
   SourceOptions options = {.name = input.queue,
                            .batch_size = job.batch_size,
-                           .num_threads = job.threads,
+                           .num_threads = job.num_threads,
                            .timeout = job.timeout,
                            .epochs = input.epochs,
                            .seed = job.seed};
@@ -40,7 +40,7 @@ absl::Status FedNet::AddSource(const Input& input) {
     };
   }
   STOKER_ASSIGN_OR_RETURN(source_,
-                          workers_.Add(options, input.source, sampling));
+                          workers_.AddSource(options, input.source, sampling));
   STOKER_ASSIGN_OR_RETURN(queue_, workspace_.Get<BlobsQueue>(input.queue));
   return absl::OkStatus();
 }

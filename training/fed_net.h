@@ -29,7 +29,7 @@ struct RankTools {
   RankWatch& watch;
   NetOptions net_options;
   // Both null on the CPU.
-  std::shared_ptr<OpenDevice> device;
+  std::shared_ptr<AcceleratorDevice> device;
   std::shared_ptr<DeviceFeed> feed;
 };
 

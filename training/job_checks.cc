@@ -42,8 +42,8 @@ absl::Status CheckJob(const TrainingJob& job) {
   status.Update(CheckAtLeast(job.max_steps.value_or(0), 0, "max_steps"));
   status.Update(CheckAtLeast(job.batch_size, 1, "batch_size"));
   status.Update(CheckAtLeast(job.evaluate_every, 0, "evaluate_every"));
-  if (job.threads != kAutoThreads) {
-    status.Update(CheckAtLeast(job.threads, 0, "threads"));
+  if (job.num_threads != kAutoThreads) {
+    status.Update(CheckAtLeast(job.num_threads, 0, "threads"));
   }
   status.Update(CheckAtLeast(checkpoints.every_steps, 0, "every_steps"));
   status.Update(CheckAtLeast(checkpoints.keep, 0, "keep"));

@@ -148,7 +148,7 @@ JobProfile SummedUp(const std::vector<RankTimes>& ranks) {
   const absl::Duration elapsed =
       absl::FromChrono(ranks[0].end - ranks[0].start);
   JobProfile profile{.steps = ranks[0].steps,
-                     .ranks = static_cast<int>(ranks.size()),
+                     .num_ranks = static_cast<int>(ranks.size()),
                      .step_time = elapsed / ranks[0].steps};
   for (const RankTimes& times : ranks) {
     absl::Duration input;
@@ -163,7 +163,7 @@ JobProfile SummedUp(const std::vector<RankTimes>& ranks) {
         absl::ToDoubleSeconds(std::max(elapsed, absl::Nanoseconds(1)));
     profile.source_samples_per_s += times.source_rate;
   }
-  if (profile.ranks > 1) {
+  if (profile.num_ranks > 1) {
     profile.allreduce_wait =
         std::max(profile.step_time - profile.input_wait - profile.compute_time,
                  absl::ZeroDuration());
@@ -183,9 +183,9 @@ absl::StatusOr<CostReport> AnalyzeCost(const TrainingJob& job) {
 
 absl::StatusOr<JobProfile> ProfileJob(TrainingJob job,
                                       const JobProfileOptions& options) {
-  if (options.steps < 1 || options.steps > INT32_MAX || options.ranks < 1) {
+  if (options.steps < 1 || options.steps > INT32_MAX || options.num_ranks < 1) {
     return internal::InvalidArgument("cannot profile ", options.steps,
-                                     " steps on ", options.ranks, " ranks");
+                                     " steps on ", options.num_ranks, " ranks");
   }
   const OperatorRegistry registry = internal::RegistryOfJob(job);
   STOKER_ASSIGN_OR_RETURN(TrainingNets nets,
@@ -196,7 +196,7 @@ absl::StatusOr<JobProfile> ProfileJob(TrainingJob job,
 
   const auto context =
       options.context != nullptr ? options.context : Context::Create();
-  std::vector<internal::RankTimes> ranks(options.ranks);
+  std::vector<internal::RankTimes> ranks(options.num_ranks);
   STOKER_ASSIGN_OR_RETURN(
       job.registry, internal::TimedRegistry(registry, context->clock(), ranks));
   job.max_steps = internal::kProfileWarmUp + 1 + options.steps;
@@ -207,9 +207,10 @@ absl::StatusOr<JobProfile> ProfileJob(TrainingJob job,
                        context->clock().Now(), ranks[progress.rank]);
     return absl::OkStatus();
   };
-  STOKER_RETURN_IF_ERROR(Trainer(std::move(job), {.on_step = on_step})
-                             .RunOnThreads(options.ranks, {.context = context})
-                             .status());
+  STOKER_RETURN_IF_ERROR(
+      Trainer(std::move(job), {.on_step = on_step})
+          .RunOnThreads(options.num_ranks, {.context = context})
+          .status());
   if (ranks[0].steps == 0) {
     return internal::FailedPrecondition(
         "the job ended after ", ranks[0].steps_seen,

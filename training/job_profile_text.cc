@@ -25,7 +25,7 @@ std::string JobProfile::limit() const {
   return allreduce_wait > compute_time ? "allreduce" : "compute";
 }
 
-std::string JobProfile::ToTable() const {
+std::string JobProfile::ToText() const {
   internal::TextTable rows = {{"operator", "type", "ms", "GFLOP/s", "GB/s"}};
   for (const OperatorTiming& op : operators) {
     rows.push_back({op.name, op.type, MillisecondsText(op.time),
@@ -34,8 +34,8 @@ std::string JobProfile::ToTable() const {
   }
   const internal::TextTable sums = {
       {"step", MillisecondsText(step_time) + " ms",
-       absl::StrFormat("the mean of %d, on %d rank%s", steps, ranks,
-                       ranks == 1 ? "" : "s")},
+       absl::StrFormat("the mean of %d, on %d rank%s", steps, num_ranks,
+                       num_ranks == 1 ? "" : "s")},
       {"  input", MillisecondsText(input_wait) + " ms"},
       {"  compute", MillisecondsText(compute_time) + " ms"},
       {"  allreduce", MillisecondsText(allreduce_wait) + " ms"},
@@ -61,7 +61,7 @@ std::string JobProfile::ToJson() const {
       R"({"limit":"%s","steps":%d,"ranks":%d,"step_ms":%s,"input_ms":%s,)"
       R"("compute_ms":%s,"allreduce_ms":%s,"samples_per_s":%.1f,)"
       R"("source_samples_per_s":%.1f,"operators":[%s]})",
-      limit(), steps, ranks, MillisecondsText(step_time),
+      limit(), steps, num_ranks, MillisecondsText(step_time),
       MillisecondsText(input_wait), MillisecondsText(compute_time),
       MillisecondsText(allreduce_wait), samples_per_s, source_samples_per_s,
       rows);

@@ -19,8 +19,8 @@ namespace {
 
 void FillInDefaults(TrainingJob& job, const Communicator& world) {
   const int share = std::max(1, AvailableCores() / world.local_size());
-  if (job.threads == 0) job.threads = share;
-  if (job.cpu.threads == 0) job.cpu.threads = share;
+  if (job.num_threads == 0) job.num_threads = share;
+  if (job.cpu.num_threads == 0) job.cpu.num_threads = share;
 }
 
 bool IsDue(int64_t count, int64_t every) {

@@ -17,7 +17,7 @@ namespace {
 
 absl::Status ShareBlobs(const std::vector<std::string>& names,
                         const Workspace& workspace, Backend& backend,
-                        SavedTensors& tensors) {
+                        NamedTensors& tensors) {
   for (const std::string& name : names) {
     STOKER_ASSIGN_OR_RETURN(const std::shared_ptr<Tensor> blob,
                             workspace.Get<Tensor>(name));
@@ -33,8 +33,8 @@ absl::Status ShareBlobs(const std::vector<std::string>& names,
   return absl::OkStatus();
 }
 
-absl::Status CheckSameLayouts(const SavedTensors& saved,
-                              const SavedTensors& present) {
+absl::Status CheckSameLayouts(const NamedTensors& saved,
+                              const NamedTensors& present) {
   for (const auto& [name, tensor] : present) {
     const auto found = saved.find(name);
     if (found == saved.end()) {
@@ -80,7 +80,7 @@ absl::Status RestoreState(const Checkpoint& checkpoint,
   STOKER_RETURN_IF_ERROR(Annotate(
       CheckSameLayouts(checkpoint.optimizer_state, fresh.optimizer_state),
       "it is another optimizer's"));
-  for (const SavedTensors* tensors :
+  for (const NamedTensors* tensors :
        {&checkpoint.weights, &checkpoint.optimizer_state}) {
     for (const auto& [name, tensor] : *tensors) {
       STOKER_ASSIGN_OR_RETURN(Tensor placed, CopyToDevice(backend, tensor));
@@ -90,7 +90,7 @@ absl::Status RestoreState(const Checkpoint& checkpoint,
   return absl::OkStatus();
 }
 
-uint64_t DigestOf(const SavedTensors& tensors) {
+uint64_t DigestOf(const NamedTensors& tensors) {
   uint64_t digest = 0;
   for (const auto& [name, tensor] : tensors) {
     digest = HashBytes(name, digest);

@@ -18,8 +18,6 @@
 
 namespace stoker::internal {
 
-using SavedTensors = std::map<std::string, Tensor>;
-
 // The tensors of a checkpoint, on the host. Blobs that are there share their
 // memory. A value that is not finite is an error.
 absl::StatusOr<Checkpoint> CaptureState(const TrainingNets& nets,
@@ -33,7 +31,7 @@ absl::Status RestoreState(const Checkpoint& checkpoint,
                           Backend& backend);
 
 // Of names, types, shapes and bits. It never changes between releases.
-uint64_t DigestOf(const SavedTensors& tensors);
+uint64_t DigestOf(const NamedTensors& tensors);
 
 }  // namespace stoker::internal
 

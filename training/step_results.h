@@ -30,7 +30,7 @@ class StepResults {
   using Reader = absl::FunctionRef<absl::Status(const StepResult&)>;
 
   // `device` is null for the CPU.
-  StepResults(OpenDevice* device, const Communicator& world)
+  StepResults(AcceleratorDevice* device, const Communicator& world)
       : device_(device), world_(world) {}
 
   // After a run. `correct` may be null. It also reads the results that have
@@ -49,7 +49,7 @@ class StepResults {
   Pending& At(int64_t index) { return pending_[index % pending_.size()]; }
   absl::Status ReadOldest(Reader read);
 
-  OpenDevice* const device_;
+  AcceleratorDevice* const device_;
   const Communicator& world_;
   std::array<Pending, 8> pending_;
   int64_t added_ = 0;

@@ -14,6 +14,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // Data that different threads write is kept this far apart.
 inline constexpr size_t kCacheLine = 64;
@@ -28,9 +29,26 @@ inline void PrefetchToWrite(const void* address) {
 #endif
 }
 
+// What a source that is not indexed needs to go on after a batch.
+struct ResumeMark {
+  Buffer cursor;  // Its state before the chunk in which the batch ends.
+  int64_t cursor_bytes = 0;
+  int64_t call = 0;         // That chunk's number.
+  int64_t used = 0;         // Its samples that are done.
+  int64_t bad_records = 0;  // Skipped in the epoch, before that chunk.
+};
+
+struct MarkedInfo : BatchInfo {
+  ResumeMark mark;
+};
+
 class BatchShelf;
 
 struct alignas(kCacheLine) BatchData {
+  // A handle that takes over one reference to `data`.
+  static Batch Adopt(BatchData* data) { return Batch(data); }
+  // Null for a batch without blobs.
+  static const BatchData* Of(const Batch& batch) { return batch.data_; }
   std::atomic<int32_t> references{1};
   // The producer has found MayKeepAll, which spares the consumer the look.
   bool keeps_tensors = false;
@@ -39,7 +57,7 @@ struct alignas(kCacheLine) BatchData {
   int64_t padding = 0;
   std::vector<Tensor> tensors;  // One for each of the shelf's names.
   std::shared_ptr<BatchShelf> shelf;
-  BatchInfo info;
+  MarkedInfo info;
 
   int64_t CountBytes() const;
 };
@@ -89,6 +107,7 @@ class BatchShelf : public std::enable_shared_from_this<BatchShelf> {
   BatchData closed_mark_;  // Its address in `returned_` means closed.
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_BATCH_DATA_H_

@@ -135,7 +135,7 @@ absl::StatusOr<Batch> BatchRing::Take(std::optional<absl::Duration> timeout,
                                       bool cross_epochs) {
   if (prefetch_ != nullptr) return prefetch_->Take(timeout, cross_epochs);
   STOKER_ASSIGN_OR_RETURN(OwnedBatch batch, TakeOnHost(timeout, cross_epochs));
-  return Batch(batch.release());
+  return BatchData::Adopt(batch.release());
 }
 
 absl::StatusOr<OwnedBatch> BatchRing::TakeOnHost(

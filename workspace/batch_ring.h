@@ -18,6 +18,7 @@
 #include "workspace/spinner.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 class DevicePrefetch;
 
@@ -45,6 +46,12 @@ class BatchRing {
   BatchRing(std::shared_ptr<Context> context, QueueOptions options,
             std::string label);
   ~BatchRing();
+
+  // The consumers' side of `ring`, with no producer of its own.
+  static std::shared_ptr<BlobsQueue> MakeQueue(
+      std::shared_ptr<BatchRing> ring) {
+    return std::shared_ptr<BlobsQueue>(new BlobsQueue(std::move(ring)));
+  }
 
   // Once, before the ring is shared.
   void SetFeeder(std::weak_ptr<QueueFeeder> feeder) {
@@ -153,6 +160,7 @@ class BatchRing {
   std::atomic<Ticket> drawn_end_{0};  // Both sides, while the timeline is on.
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_BATCH_RING_H_

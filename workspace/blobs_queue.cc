@@ -105,7 +105,7 @@ class BlobsQueue::Producer : public internal::QueueFeeder {
   const std::shared_ptr<internal::BatchShelf> shelf_;
   std::mutex mutex_;
   std::condition_variable room_;
-  BatchInfo next_;
+  internal::MarkedInfo next_;
   bool closed_ = false;
 };
 
@@ -117,7 +117,7 @@ absl::StatusOr<std::shared_ptr<BlobsQueue>> BlobsQueue::Create(
   auto ring = std::make_shared<internal::BatchRing>(
       context ? std::move(context) : Context::Create(), std::move(options),
       std::move(label));
-  auto queue = std::make_shared<BlobsQueue>(ring);
+  auto queue = internal::BatchRing::MakeQueue(ring);
   queue->producer_ = std::make_shared<Producer>(ring);
   ring->SetFeeder(queue->producer_);
   return queue;

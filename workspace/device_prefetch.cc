@@ -33,7 +33,7 @@ absl::StatusOr<Batch> DevicePrefetch::Take(
     end_ = Annotate(status, ring_.label());
     return end_;
   }
-  return Batch(next.batch.release());
+  return BatchData::Adopt(next.batch.release());
 }
 
 void DevicePrefetch::Start(OwnedBatch batch) {

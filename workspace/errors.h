@@ -32,6 +32,7 @@
 #define STOKER_JOIN_EXPANDED(left, right) left##right
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 template <typename... Pieces>
 absl::Status InvalidArgument(const Pieces&... pieces) {
@@ -71,6 +72,7 @@ absl::Status CallCatching(Function&& function) {
   }
 }
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_ERRORS_H_

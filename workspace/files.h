@@ -14,6 +14,7 @@
 #include <absl/status/statusor.h>
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // Closes a descriptor at the end of its life.
 class FileDescriptor {
@@ -87,6 +88,7 @@ class AtomicFile {
 absl::Status WriteFileAtomically(const std::string& path,
                                  std::string_view bytes);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_FILES_H_

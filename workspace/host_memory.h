@@ -9,6 +9,7 @@
 #include "stoker/memory.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // Aligned to kAlignment, for std::free; null if there is none. Large runs lie
 // on huge pages where the system allows it.
@@ -27,6 +28,7 @@ inline void PrefetchRow(const char* row, size_t bytes) {
   }
 }
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_HOST_MEMORY_H_

@@ -14,6 +14,7 @@
 #include <absl/status/statusor.h>
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 bool IsValidUtf8(std::string_view text);
 
@@ -52,6 +53,7 @@ class JsonView {
   std::string_view text_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_JSON_H_

@@ -16,6 +16,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // The format's own limit.
 inline constexpr uint64_t kMaxSafetensorsHeaderBytes = 100'000'000;
@@ -42,6 +43,7 @@ absl::StatusOr<SafetensorsHeader> ParseSafetensorsHeader(std::string_view json,
 absl::StatusOr<std::string> FormatSafetensorsHeader(
     const SafetensorsHeader& header);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_SAFETENSORS_HEADER_H_

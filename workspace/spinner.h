@@ -11,6 +11,23 @@
 
 namespace stoker::internal {
 
+// Whether `done()` came to hold within `limit`, which is real time even under a
+// fake clock. The clock is read, and `pause` called, once in `looks` looks.
+template <typename Done, typename Pause = void (*)()>
+bool SpinFor(
+    std::chrono::nanoseconds limit, int looks, const Done& done,
+    const Pause& pause = [] {}) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  do {
+    for (int i = 0; i < looks; ++i) {
+      if (done()) return true;
+      CpuRelax();
+    }
+    pause();
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
 // Waking a thread takes tens of microseconds, so spinning for about as long
 // keeps a fast handoff out of the kernel. Where spins keep failing they become
 // rare, and cost next to nothing. Safe for several threads.

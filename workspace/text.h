@@ -13,6 +13,7 @@
 #include <absl/time/time.h>
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // Abseil's string_view is a type of its own in some builds, Debian's included.
 inline absl::string_view ToAbsl(std::string_view text) {
@@ -52,6 +53,7 @@ std::string Nearest(std::string_view name,
 std::string FormatSeconds(absl::Duration duration);
 std::string FormatBytes(double bytes);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_TEXT_H_

@@ -8,6 +8,7 @@
 #include <vector>
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 using TextTable = std::vector<std::vector<std::string>>;  // Rows of cells.
 
@@ -19,6 +20,7 @@ std::string Printable(std::string_view text);
 // does not widen its column.
 std::string FormatTable(const TextTable& rows);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_TEXT_TABLE_H_

@@ -10,6 +10,7 @@
 #include <absl/status/statusor.h>
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // The cores that this process may use: the smaller of its CPU affinity and its
 // cgroup quota, rounded up, and at least 1. `root` stands for "/" in tests.
@@ -32,6 +33,7 @@ inline void CpuRelax() {
 #endif
 }
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_THREADS_H_

@@ -33,11 +33,11 @@ void Collate(benchmark::State& state) {
       ValueOrThrow(DatasetFromTensors({{"data", SamplePool()}}));
   DataWorkers workers{Workspace()};
   Coordinator* source = ValueOrThrow(
-      workers.AddDataset({.name = "bench",
-                          .batch_size = kCollatedSamples,
-                          .num_threads = static_cast<int>(state.range(0)),
-                          .epochs = kEndlessEpochs},
-                         dataset, {.shuffle = true}));
+      workers.AddSource({.name = "bench",
+                         .batch_size = kCollatedSamples,
+                         .num_threads = static_cast<int>(state.range(0)),
+                         .epochs = kEndlessEpochs},
+                        dataset, {.shuffle = true}));
   Consume(state, workers, source->queue(), "GB/s", CountGigabytes);
 }
 BENCHMARK(Collate)->ArgName("threads")->Arg(1)->Arg(2)->UseRealTime();

@@ -40,7 +40,7 @@ class Stopwatch {
     for (cudaEvent_t event : marks_) cudaEventDestroy(event);
   }
 
-  OpenDevice& device() const { return *device_; }
+  AcceleratorDevice& device() const { return *device_; }
   cudaStream_t stream() const { return stream_; }
 
   cudaEvent_t Mark() {
@@ -67,7 +67,7 @@ class Stopwatch {
   }
 
  private:
-  const std::shared_ptr<OpenDevice> device_;
+  const std::shared_ptr<AcceleratorDevice> device_;
   cudaStream_t stream_;
   std::vector<cudaEvent_t> marks_;
 };

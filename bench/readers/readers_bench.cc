@@ -20,7 +20,7 @@ void ReadEndlessly(benchmark::State& state, const DataSource& source,
       .num_threads = static_cast<int>(state.range(0)),
       .epochs = kEndlessEpochs};
   Coordinator* added =
-      ValueOrThrow(workers.Add(options, source, {.shuffle = shuffle}));
+      ValueOrThrow(workers.AddSource(options, source, {.shuffle = shuffle}));
   Consume(state, workers, added->queue(), rate, measure);
 }
 

@@ -24,7 +24,7 @@ std::shared_ptr<Predictor> MlpPredictor() {
       net.Declare("data", BatchOf(DataType::kUint8, {784})), 1 / 90.0, -0.8);
   net.Keep(net.FC(net.Relu(net.FC(x, 256)), 10));
   return ValueOrThrow(Predictor::Create(ValueOrThrow(net.Build()), {},
-                                        {.cpu = {.threads = 1}}));
+                                        {.cpu = {.num_threads = 1}}));
 }
 
 void ReportLatencies(benchmark::State& state,

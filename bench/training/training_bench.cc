@@ -16,8 +16,8 @@ void Train(benchmark::State& state, const std::string& example) {
   if (!job.ok()) return state.SkipWithError(job.status().ToString().c_str());
   job->evaluation = {};
   const int ranks = static_cast<int>(state.range(0));
-  job->threads = static_cast<int>(state.range(1));
-  job->cpu.threads = static_cast<int>(state.range(2));
+  job->num_threads = static_cast<int>(state.range(1));
+  job->cpu.num_threads = static_cast<int>(state.range(2));
 
   absl::Duration waited;
   const auto note_wait = [&waited](const TrainingProgress& progress) {

@@ -10,11 +10,13 @@
 #include "stoker/data_source.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 absl::StatusOr<DataSource> OpenPlugin(const std::string& library,
                                       std::span<const std::string> paths,
                                       const OptionLookup& lookup);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_DATA_WORKERS_PLUGINS_OPEN_PLUGIN_H_

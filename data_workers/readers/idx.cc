@@ -1,7 +1,7 @@
 // The format idx. Its header is two zero bytes, the type, the rank, and a
 // 32-bit size for each axis. All is big-endian.
 
-#include "stoker/idx.h"
+#include "data_workers/readers/idx.h"
 
 #include <algorithm>
 #include <optional>
@@ -10,8 +10,7 @@
 #include "data_workers/readers/arrays.h"
 #include "workspace/errors.h"
 
-namespace stoker {
-namespace internal {
+namespace stoker::internal {
 namespace {
 
 constexpr size_t kIdxWord = 4;
@@ -83,12 +82,10 @@ absl::StatusOr<ArrayHeader> ReadIdxHeader(const FileSet& files, int file) {
   return HeaderOfOneArray(std::move(array));
 }
 
-}  // namespace internal
-
 absl::StatusOr<Tensor> ReadIdx(std::string_view path) {
-  absl::StatusOr<Tensor> tensor = internal::ReadIdxTensor(std::string(path));
-  if (!tensor.ok()) return internal::Annotate(tensor.status(), path);
+  absl::StatusOr<Tensor> tensor = ReadIdxTensor(std::string(path));
+  if (!tensor.ok()) return Annotate(tensor.status(), path);
   return tensor;
 }
 
-}  // namespace stoker
+}  // namespace stoker::internal

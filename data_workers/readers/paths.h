@@ -13,6 +13,7 @@
 #include "data_workers/readers/format.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // Runs of digits compare as numbers, so "9" comes before "10". A total order.
 bool NaturalLess(std::string_view left, std::string_view right);
@@ -50,6 +51,7 @@ absl::StatusOr<std::string> ReadWholeText(const ReaderEnvironment& environment,
 // ends sooner has shrunk, which is an error. The caller names the file.
 absl::Status ReadExactly(const File& file, int64_t offset, std::span<char> out);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_DATA_WORKERS_READERS_PATHS_H_

@@ -23,7 +23,7 @@ struct ProfileShare {
 };
 
 // Waiting comes last.
-std::array<ProfileShare, 6> SharesOf(const Profile& profile) {
+std::array<ProfileShare, 6> SharesOf(const SourceProfile& profile) {
   return {{{"read", absl::ToDoubleSeconds(profile.read)},
            {"decompress", absl::ToDoubleSeconds(profile.decompress)},
            {"decode", absl::ToDoubleSeconds(profile.decode)},
@@ -32,12 +32,12 @@ std::array<ProfileShare, 6> SharesOf(const Profile& profile) {
            {"wait", absl::ToDoubleSeconds(profile.wait)}}};
 }
 
-absl::Duration WorkTimeOf(const Profile& profile) {
+absl::Duration WorkTimeOf(const SourceProfile& profile) {
   return profile.read + profile.decompress + profile.decode +
          profile.transform + profile.batch;
 }
 
-std::string_view BusiestStage(const Profile& profile) {
+std::string_view BusiestStage(const SourceProfile& profile) {
   const std::array<ProfileShare, 6> shares = SharesOf(profile);
   return std::ranges::max_element(shares.begin(), shares.end() - 1, {},
                                   &ProfileShare::seconds)
@@ -64,7 +64,7 @@ bool HoldsImages(const Batch& batch) {
   });
 }
 
-void TakeStageTimes(const SourceMetrics& metrics, Profile& profile) {
+void TakeStageTimes(const SourceMetrics& metrics, SourceProfile& profile) {
   const absl::Duration turns = metrics.stage(Stage::kWait).time;
   profile.bytes_read = metrics.stage(Stage::kRead).bytes;
   profile.read = metrics.stage(Stage::kRead).time;
@@ -116,15 +116,15 @@ ProfileAdvice AdviceOnWork(std::string_view stage, bool has_images) {
 }  // namespace
 }  // namespace internal
 
-double Profile::samples_per_s() const {
+double SourceProfile::samples_per_s() const {
   return internal::PerSecond(static_cast<double>(samples), elapsed);
 }
 
-double Profile::mb_per_s() const {
+double SourceProfile::mb_per_s() const {
   return internal::PerSecond(static_cast<double>(bytes_read) / 1e6, elapsed);
 }
 
-ProfileAdvice Profile::Advice() const {
+ProfileAdvice SourceProfile::Advice() const {
   using internal::Cat;
   constexpr absl::Duration kLeastToJudge = absl::Milliseconds(100);
   constexpr absl::Duration kLeastWorkPerBatch = absl::Microseconds(50);
@@ -142,7 +142,7 @@ ProfileAdvice Profile::Advice() const {
             "The batches are so small that handing them over "
             "sets the pace. Raise batch_size."};
   }
-  if (threads_are_busy && threads < cores) {
+  if (threads_are_busy && num_threads < cores) {
     return {"threads", Cat("Each thread is busy, and cores are idle. Raise "
                            "threads to ",
                            cores, ", or set it to auto.")};
@@ -161,7 +161,7 @@ ProfileAdvice Profile::Advice() const {
   }
   if (stage == "read") {
     return {"threads", Cat("The threads wait for storage. Raise threads to ",
-                           2 * threads, ", or set it to auto.")};
+                           2 * num_threads, ", or set it to auto.")};
   }
   return {"threads", Cat("The threads ", stage,
                          " without using the cores fully: they wait for "
@@ -169,7 +169,7 @@ ProfileAdvice Profile::Advice() const {
                          "threads=auto.")};
 }
 
-std::string Profile::ToText() const {
+std::string SourceProfile::ToText() const {
   std::string text = absl::StrFormat(
       "samples/s   %.0f\n"
       "MB/s        %.1f read, %.1f in batches\n"
@@ -181,8 +181,8 @@ std::string Profile::ToText() const {
       samples, absl::ToDoubleSeconds(elapsed),
       reached_end ? "" : ", before the data's end",
       absl::ToDoubleSeconds(open_time), absl::ToDoubleSeconds(first_batch),
-      threads, internal::PerSecond(absl::ToDoubleSeconds(cpu_time), elapsed),
-      cores);
+      num_threads,
+      internal::PerSecond(absl::ToDoubleSeconds(cpu_time), elapsed), cores);
   const absl::Duration total = internal::WorkTimeOf(*this) + wait;
   for (const internal::ProfileShare& share : internal::SharesOf(*this)) {
     absl::StrAppendFormat(&text, "%-11s %3.0f%% %9.3f s\n", share.name,
@@ -192,14 +192,14 @@ std::string Profile::ToText() const {
   return internal::Cat(text, "\n", Advice().text, "\n");
 }
 
-std::string Profile::ToJson() const {
+std::string SourceProfile::ToJson() const {
   std::string json = absl::StrFormat(
       R"({"samples_per_s":%.9g,"mb_per_s":%.9g,"samples":%d,"batches":%d,)"
       R"("bytes_read":%d,"bytes_delivered":%d,"reached_end":%s,"threads":%d,)"
       R"("cores":%d,"open_s":%.9g,"elapsed_s":%.9g,"first_batch_s":%.9g,)"
       R"("cpu_s":%.9g)",
       samples_per_s(), mb_per_s(), samples, batches, bytes_read,
-      bytes_delivered, reached_end ? "true" : "false", threads, cores,
+      bytes_delivered, reached_end ? "true" : "false", num_threads, cores,
       absl::ToDoubleSeconds(open_time), absl::ToDoubleSeconds(elapsed),
       absl::ToDoubleSeconds(first_batch), absl::ToDoubleSeconds(cpu_time));
   for (const internal::ProfileShare& share : internal::SharesOf(*this)) {
@@ -212,9 +212,10 @@ std::string Profile::ToJson() const {
       R"(,"advice":)", internal::JsonString(advice.text), "}");
 }
 
-absl::StatusOr<Profile> ProfileSource(DataWorkers& workers, Coordinator& source,
-                                      const ProfileLimits& limits) {
-  Profile profile;
+absl::StatusOr<SourceProfile> ProfileSource(DataWorkers& workers,
+                                            Coordinator& source,
+                                            const ProfileLimits& limits) {
+  SourceProfile profile;
   const absl::Duration cpu_before = internal::ProcessCpuTime();
   const auto start = std::chrono::steady_clock::now();
   STOKER_RETURN_IF_ERROR(workers.Start());
@@ -236,7 +237,7 @@ absl::StatusOr<Profile> ProfileSource(DataWorkers& workers, Coordinator& source,
     profile.last_batch = *std::move(batch);
   }
   profile.cpu_time = internal::ProcessCpuTime() - cpu_before;
-  profile.threads = source.num_threads();
+  profile.num_threads = source.num_threads();
   profile.cores = internal::AvailableCores();
   internal::TakeStageTimes(source.metrics(), profile);
   return profile;

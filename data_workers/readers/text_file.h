@@ -12,6 +12,7 @@
 #include "data_workers/readers/record_format.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 inline constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 // For the option `encoding`: any bytes are text.
@@ -66,6 +67,7 @@ inline size_t FindLineEnd(std::string_view bytes, size_t from, char line_end,
                                                      : end;
 }
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_DATA_WORKERS_READERS_TEXT_FILE_H_

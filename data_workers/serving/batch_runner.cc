@@ -123,7 +123,7 @@ absl::StatusOr<Batch> BatchRunner::Gather(std::span<const RequestPart> parts) {
   batch->size = 0;
   for (const RequestPart& part : parts) batch->size += part.count;
   batch->padding = FillerSamples(options_, batch->size);
-  batch->info = {.index = batches_++};
+  batch->info = {{.index = batches_++}};
   size_t next_lengths = options_.inputs.size();
   for (size_t i = 0; i < options_.inputs.size(); ++i) {
     rows_.clear();
@@ -144,7 +144,7 @@ absl::StatusOr<Batch> BatchRunner::Gather(std::span<const RequestPart> parts) {
                                : JoinRows(rows_, pool_, batch->tensors[i]));
   }
   for (Tensor& tensor : batch->tensors) tensor.MakeReadOnly();
-  return Batch(batch.release());
+  return BatchData::Adopt(batch.release());
 }
 
 absl::Status BatchRunner::GatherPadded(const RequestInput& input,

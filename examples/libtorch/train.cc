@@ -52,7 +52,7 @@ void Train(stoker::Communicator& world) {
                               torch::optim::SGDOptions(0.05).momentum(0.9));
 
   stoker::DataWorkers workers{stoker::Workspace(world.context())};
-  stoker::Coordinator* source = ValueOrThrow(workers.Add(
+  stoker::Coordinator* source = ValueOrThrow(workers.AddSource(
       {.name = "train", .batch_size = 128, .num_threads = 1}, FashionMnist(),
       {.shuffle = true, .rank = world.rank(), .world_size = world.size()}));
   Check(workers.Start());

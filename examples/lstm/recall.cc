@@ -95,11 +95,11 @@ double Train(const Options& options) {
   stoker::Workspace ws;
   stoker::DataWorkers workers(ws);
   const auto add = [&](std::string name, int64_t samples, uint64_t seed) {
-    ValueOrThrow(workers.Add({.name = std::move(name),
-                              .batch_size = kBatchSize,
-                              .num_threads = 2,
-                              .epochs = stoker::kEndlessEpochs},
-                             MakeData(samples, seed), {.shuffle = true}));
+    ValueOrThrow(workers.AddSource({.name = std::move(name),
+                                    .batch_size = kBatchSize,
+                                    .num_threads = 2,
+                                    .epochs = stoker::kEndlessEpochs},
+                                   MakeData(samples, seed), {.shuffle = true}));
   };
   add("train", options.samples, 1);
   add("test", kTestSamples, 2);

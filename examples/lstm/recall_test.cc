@@ -13,8 +13,8 @@ using stoker::test::Ok;
 
 TEST(LstmExampleTest, BatchesAreTimeMajorAndUneven) {
   stoker::DataWorkers workers{stoker::Workspace()};
-  stoker::Coordinator* source =
-      Ok(workers.Add({.name = "data", .batch_size = 32}, MakeData(256, 1)));
+  stoker::Coordinator* source = Ok(
+      workers.AddSource({.name = "data", .batch_size = 32}, MakeData(256, 1)));
   ASSERT_OK(workers.Start());
   std::set<int64_t> steps;
   int padded = 0;

@@ -64,8 +64,9 @@ DataSource OpenBehaviors(const std::string& pattern, const Catalogue& catalogue,
                                               .pad = stoker::Side::kFront}));
   return ValueOrThrow(stoker::Map(
       std::move(rows),
-      {.outputs = {{.name = "shown", .type = DataType::kInt64, .list = true},
-                   {.name = "clicks", .type = DataType::kInt64, .list = true}},
+      {.outputs =
+           {{.name = "shown", .type = DataType::kInt64, .ragged = true},
+            {.name = "clicks", .type = DataType::kInt64, .ragged = true}},
        .name = "split_shown"},
       [articles = catalogue.articles](Sample& in, SampleWriter& out) {
         return SplitShown(articles, in, out);
@@ -106,8 +107,8 @@ absl::Status ListCandidates(Sample& in, SampleWriter& out) {
 Catalogue ReadCatalogue(const std::string& path, const Storage& storage) {
   stoker::DataWorkers workers((stoker::Workspace(storage.context)));
   stoker::Coordinator* source = ValueOrThrow(
-      workers.Add({.name = "news", .batch_size = 1024, .num_threads = 1},
-                  OpenTable(path, "id,category,_,_,_,_,_,_", storage)));
+      workers.AddSource({.name = "news", .batch_size = 1024, .num_threads = 1},
+                        OpenTable(path, "id,category,_,_,_,_,_,_", storage)));
   if (absl::Status started = workers.Start(); !started.ok()) {
     throw stoker::Error(std::move(started));
   }
@@ -145,7 +146,7 @@ DataSource OpenImpressions(const std::string& pattern,
       ValueOrThrow(stoker::Map(OpenBehaviors(pattern, catalogue, storage),
                                {.outputs = {{.name = "candidates",
                                              .type = DataType::kInt64,
-                                             .list = true},
+                                             .ragged = true},
                                             {"label", DataType::kInt64}},
                                 .name = "list_candidates"},
                                ListCandidates));

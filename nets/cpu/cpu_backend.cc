@@ -14,8 +14,8 @@ CpuEngine::CpuEngine(const std::shared_ptr<Context>& context,
                      const CpuOptions& options)
     : pool_(context->pool()),
       uses_onednn_(options.matrix_product == MatrixProduct::kOneDnn),
-      threads_(context,
-               options.threads > 0 ? options.threads : AvailableCores()) {}
+      threads_(context, options.num_threads > 0 ? options.num_threads
+                                                : AvailableCores()) {}
 
 void CpuEngine::Gemm(const simd::GemmArgs& args, int thread) {
   if (!uses_onednn_) {
@@ -70,10 +70,10 @@ absl::StatusOr<std::shared_ptr<Backend>> CreateCpuBackend(
     return internal::InvalidArgument(
         "a CPU backend needs a context whose pool is on the host");
   }
-  if (options.threads < 0 || options.threads > kMostThreads) {
+  if (options.num_threads < 0 || options.num_threads > kMostThreads) {
     return internal::InvalidArgument("a CPU backend cannot have ",
-                                     options.threads, " threads; give 0 to ",
-                                     kMostThreads);
+                                     options.num_threads,
+                                     " threads; give 0 to ", kMostThreads);
   }
   return std::make_shared<internal::CpuBackend>(std::move(context), options);
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "workspace/spinner.h"
 #include "workspace/text.h"
 #include "workspace/threads.h"
 
@@ -13,20 +14,7 @@ namespace {
 
 // Longer than the gaps between the loops of one step.
 constexpr std::chrono::microseconds kSpinTime{60};
-
-// Whether `done` came to hold within kSpinTime.
-template <typename Done, typename Pause>
-bool SpinUntil(Done done, Pause pause) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    for (int i = 0; i < 32; ++i) {
-      if (done()) return true;
-      CpuRelax();
-    }
-    pause();
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
+constexpr int kLooksPerPause = 32;
 
 // The owner of a range takes from its front, and others from its back.
 std::optional<int64_t> ClaimTask(std::atomic<uint64_t>& range, bool owner) {
@@ -101,7 +89,7 @@ void ThreadPool::Run(int64_t count, Task task) {
 
   RunTasks(0);
   const auto finished = [this] { return unfinished_ == 0; };
-  if (SpinUntil(finished, [] {})) return;
+  if (SpinFor(kSpinTime, kLooksPerPause, finished)) return;
   std::unique_lock lock(mutex_);
   caller_sleeps_ = true;
   loop_finished_.wait(lock, finished);
@@ -139,7 +127,9 @@ void ThreadPool::WorkerLoop(int thread) {
     RunTasks(thread);
     const auto woken = [&] { return loops_ != seen || stopping_; };
     // Yielding lets a fetcher have the core.
-    if (SpinUntil(woken, std::this_thread::yield)) continue;
+    if (SpinFor(kSpinTime, kLooksPerPause, woken, std::this_thread::yield)) {
+      continue;
+    }
     std::unique_lock lock(mutex_);
     ++sleeping_workers_;
     loop_started_.wait(lock, woken);

@@ -12,6 +12,7 @@
 #include "stoker/operator.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 // The parts of Attention or Einsum, and any other operator as it is. These
 // three throw Error.
@@ -52,6 +53,7 @@ class OperatorParts {
   std::vector<OpDef> parts_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_OPS_EXPANSIONS_H_

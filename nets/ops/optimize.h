@@ -16,6 +16,7 @@
 #include "stoker/optimizer.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 inline constexpr size_t kDivisorInput = 2;
 
@@ -31,6 +32,7 @@ OpDef ScheduleOperator(const RateSchedule& schedule, const std::string& step,
 // Sets kStepBlob to 0.
 OpDef StepCounterInit();
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_OPS_OPTIMIZE_H_

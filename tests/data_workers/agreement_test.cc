@@ -152,8 +152,8 @@ TEST(Agreement, AFailingFunctionIsAnErrorAndIsNotCalledAgain) {
     calls.Raise();
     return absl::UnavailableError("rank 1 is lost");
   };
-  Coordinator* source = Ok(workers.Add({"a", {}, 3}, UnevenRanks(),
-                                       {.world_size = 3, .agree = agree}));
+  Coordinator* source = Ok(workers.AddSource(
+      {"a", {}, 3}, UnevenRanks(), {.world_size = 3, .agree = agree}));
   ASSERT_OK(workers.Start());
   EXPECT_TRUE(FailsWith(ReadEpoch(source).status, {"agreeing", "is lost"}));
   ASSERT_OK(workers.Stop());
@@ -168,7 +168,7 @@ TEST(Agreement, WithoutItNoRecordIsLostAndPositionsStayApart) {
   for (int rank = 0; rank < 3; ++rank) {
     const SourceOptions options{
         .name = absl::StrCat(rank), .batch_size = 7, .epochs = 8};
-    Coordinator* source = Ok(workers.Add(
+    Coordinator* source = Ok(workers.AddSource(
         options,
         Ok(Filter(stream, [](Sample& in) { return in.Value<int64_t>("id"); })),
         {true, rank, 3}));
@@ -180,7 +180,7 @@ TEST(Agreement, WithoutItNoRecordIsLostAndPositionsStayApart) {
     }
   }
   EXPECT_EQ(ids, Ids(8, 1));
-  EXPECT_TRUE(FailsWith(workers.Add({"a", {}, 2}, stream, {true, 0, 3}),
+  EXPECT_TRUE(FailsWith(workers.AddSource({"a", {}, 2}, stream, {true, 0, 3}),
                         {"`batch_size` is 2", "3 ranks"}));
 }
 

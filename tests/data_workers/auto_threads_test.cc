@@ -108,7 +108,7 @@ TEST_F(AutoThreaded, AStreamIsTheSameAcrossEpochsWhileThreadsAreTried) {
     world.clock->Advance(absl::Milliseconds(2));
     return true;
   }));
-  Coordinator* source = Ok(workers.Add(options, slow, {true}));
+  Coordinator* source = Ok(workers.AddSource(options, slow, {true}));
   ASSERT_OK(workers.Start());
   Ids ids;
   for (int epoch = 0; epoch < 3; ++epoch) {

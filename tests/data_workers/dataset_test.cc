@@ -140,7 +140,7 @@ std::vector<Step> RunRanks(const DatasetPtr& dataset, SourceOptions options,
   for (int rank = 0; rank < ranks; ++rank) {
     options.name = absl::StrCat("rank", rank);
     sources.push_back(
-        Ok(workers.AddDataset(options, dataset, {true, rank, ranks, resume})));
+        Ok(workers.AddSource(options, dataset, {true, rank, ranks, resume})));
   }
   EXPECT_OK(workers.Start());
   std::vector<Step> steps;
@@ -216,7 +216,7 @@ using Served = WorkersTest;
 TEST_F(Served, SlicesArePaddedAndCountedOnEachRank) {
   SourceOptions options{.name = "a", .batch_size = 8, .num_threads = 2};
   options.last_batch = LastBatch::kPad;
-  Coordinator* source = Ok(workers.AddDataset(
+  Coordinator* source = Ok(workers.AddSource(
       options, std::make_shared<Numbers>(11, 5), {.rank = 1, .world_size = 2}));
   ASSERT_OK(workers.Start());
   const Batch first = Ok(source->queue().Dequeue());
@@ -233,7 +233,7 @@ TEST_F(Served, TheBatchSizeChangesAcrossEpochs) {
   SourceOptions options{.name = "a", .batch_size = 4, .num_threads = 3};
   options.epochs = 2;
   Coordinator* source =
-      Ok(workers.AddDataset(options, std::make_shared<Numbers>(10)));
+      Ok(workers.AddSource(options, std::make_shared<Numbers>(10)));
   ASSERT_OK(source->SetBatchSize(5, 1));
   ASSERT_OK(source->SetBatchSize(2, 4));
   ASSERT_OK(workers.Start());
@@ -256,19 +256,19 @@ TEST_F(Served, AStateForOtherDataOrAnotherOrderIsRefused) {
   const auto numbers = [](const Ids& ids) {
     return Ok(DatasetFromTensors({{"id", Tensor::FromValues({3}, ids)}}));
   };
-  Coordinator* source = Ok(workers.AddDataset({"a"}, numbers({1, 2, 3})));
+  Coordinator* source = Ok(workers.AddSource({"a"}, numbers({1, 2, 3})));
   const SamplingOptions resume{.resume = Ok(source->StateAfter(Batch()))};
-  EXPECT_OK(workers.AddDataset({"same"}, numbers({1, 2, 3}), resume));
-  EXPECT_TRUE(FailsWith(workers.AddDataset({"b"}, numbers({1, 2, 4}), resume),
+  EXPECT_OK(workers.AddSource({"same"}, numbers({1, 2, 3}), resume));
+  EXPECT_TRUE(FailsWith(workers.AddSource({"b"}, numbers({1, 2, 4}), resume),
                         {"source \"b\"", "other data"}));
   EXPECT_TRUE(FailsWith(
-      workers.AddDataset({.name = "b", .seed = 9}, numbers({1, 2, 3}), resume),
+      workers.AddSource({.name = "b", .seed = 9}, numbers({1, 2, 3}), resume),
       {"seed 0, not 9"}));
-  EXPECT_TRUE(FailsWith(workers.AddDataset({"b"}, numbers({1, 2, 3}),
-                                           {true, 0, 1, resume.resume}),
-                        {"shuffle off"}));
+  EXPECT_TRUE(FailsWith(
+      workers.AddSource({"b"}, numbers({1, 2, 3}), {true, 0, 1, resume.resume}),
+      {"shuffle off"}));
   EXPECT_TRUE(
-      FailsWith(workers.AddDataset({"b"}, numbers({1, 2, 3}), {false, 2, 2}),
+      FailsWith(workers.AddSource({"b"}, numbers({1, 2, 3}), {false, 2, 2}),
                 {"no rank 2"}));
 
   Coordinator* plain = StartSource(IdOptions(1, 1), Counting(1, 1));
@@ -300,7 +300,7 @@ TEST_F(Served, ZippedTensorsOfAnyKindStayTogether) {
   EXPECT_TRUE(FailsWith(ZipDatasets({ids, ids}), {"two blobs named \"id\""}));
   EXPECT_TRUE(FailsWith(ZipDatasets({names, std::make_shared<Numbers>(4)}),
                         {"3 records of \"name\"", "with 4"}));
-  Coordinator* source = Ok(workers.AddDataset(
+  Coordinator* source = Ok(workers.AddSource(
       {"a", {}, 3}, Ok(ZipDatasets({ids, names})), {.shuffle = true}));
   ASSERT_OK(workers.Start());
   const Batch batch = Ok(source->queue().Dequeue());
@@ -317,7 +317,7 @@ TEST_F(Served, AZippedPartThatSkipsInSilenceIsAnErrorNotAWrongPair) {
   for (const auto& parts :
        {std::vector{labels, skipping}, std::vector{skipping, labels}}) {
     Coordinator* source =
-        Ok(workers.AddDataset({"a", {}, 3}, Ok(ZipDatasets(parts))));
+        Ok(workers.AddSource({"a", {}, 3}, Ok(ZipDatasets(parts))));
     ASSERT_OK(workers.Start());
     EXPECT_TRUE(FailsWith(source->queue().Dequeue(),
                           {"\"id\"", "paired with the wrong ones"}));
@@ -327,7 +327,7 @@ TEST_F(Served, AZippedPartThatSkipsInSilenceIsAnErrorNotAWrongPair) {
 
 TEST_F(Served, ASplitKeepsEachSampleOnItsSideAsTheDataGrows) {
   const auto read = [&](const DatasetPtr& dataset) {
-    Coordinator* source = Ok(workers.AddDataset({"a", {}, 64}, dataset));
+    Coordinator* source = Ok(workers.AddSource({"a", {}, 64}, dataset));
     EXPECT_OK(workers.Start());
     Ids ids = ReadEpoch(source).ids;
     EXPECT_OK(workers.Stop());

@@ -46,8 +46,8 @@ TEST_F(SourceMemory, NorDoesAShuffledDataSetOrAMapOnIt) {
         return absl::OkStatus();
       }));
   for (const DataSource& source : {ids, halved}) {
-    EXPECT_TRUE(
-        Settles(workers.Add({"train", {}, 4, 2}, source, {.shuffle = true})));
+    EXPECT_TRUE(Settles(
+        workers.AddSource({"train", {}, 4, 2}, source, {.shuffle = true})));
   }
 }
 

@@ -33,7 +33,7 @@ class PluginTest : public WorkersTest {
   Coordinator* Start(const DataSource& source,
                      const SamplingOptions& sampling = {}) {
     options.name = "source" + std::to_string(sources++);
-    Coordinator* added = Ok(workers.Add(options, source, sampling));
+    Coordinator* added = Ok(workers.AddSource(options, source, sampling));
     EXPECT_OK(workers.Start());
     return added;
   }
@@ -46,7 +46,7 @@ class PluginTest : public WorkersTest {
       DataWorkers own{Workspace()};
       options.name = "resumed";
       Coordinator* source =
-          Ok(own.Add(options, TestPlugin(name, settings), sampling));
+          Ok(own.AddSource(options, TestPlugin(name, settings), sampling));
       EXPECT_OK(own.Start());
       const absl::StatusOr<Batch> batch = source->queue().Dequeue();
       if (IsEndOfData(batch.status())) return ids;
@@ -132,8 +132,8 @@ TEST_F(PluginTest, TheLibraryLivesAsLongAsItsSourcesAndBatchesLonger) {
   {
     DataWorkers own{Workspace()};
     options.name = "own";
-    Coordinator* source =
-        Ok(own.Add(options, TestPlugin("counter_indexed", {{"count", "3"}})));
+    Coordinator* source = Ok(own.AddSource(
+        options, TestPlugin("counter_indexed", {{"count", "3"}})));
     EXPECT_TRUE(IsLoaded("counter_indexed"));
     ASSERT_OK(own.Start());
     batch = Ok(source->queue().Dequeue());
@@ -213,8 +213,8 @@ TEST_F(PluginTest, SaysWhatAFetchDidWrong) {
   EXPECT_EQ(ReadEpoch(Start(TestPlugin("faulty"))).ids, Ids{0});
   options.name = "other";
   options.blobs = {"id", "label"};
-  EXPECT_TRUE(
-      FailsWith(workers.Add(options, TestPlugin("faulty")), {"\"list\""}));
+  EXPECT_TRUE(FailsWith(workers.AddSource(options, TestPlugin("faulty")),
+                        {"\"list\""}));
 }
 
 }  // namespace

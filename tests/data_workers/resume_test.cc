@@ -252,7 +252,7 @@ TEST(Resume, AStreamRefusesWhatWouldNotBeExact) {
   DataWorkers workers{Workspace()};
   const auto add = [&](const DataSource& data, int ranks,
                        const DataState& state) {
-    return workers.Add(options, data, {true, 0, ranks, state});
+    return workers.AddSource(options, data, {true, 0, ranks, state});
   };
   EXPECT_TRUE(FailsWith(add(source, 3, saved),
                         {"source \"a\"", "saved on 2 ranks", "not on 3"}));

@@ -156,7 +156,8 @@ TEST(ShuffleBuffer, MemoryDoesNotGrowWithTheData) {
     source.shuffle_bytes = 20 * kRecordBytes;
     const FakeWorld world;
     DataWorkers workers{Workspace(world.context)};
-    Coordinator* train = Ok(workers.Add({"a", {}, 10, 2}, source, {true}));
+    Coordinator* train =
+        Ok(workers.AddSource({"a", {}, 10, 2}, source, {true}));
     ASSERT_OK(workers.Start());
     EXPECT_EQ(ReadEpoch(train).ids.size(), shards * 100);
     EXPECT_EQ(stream->records_read, shards * 100);
@@ -221,7 +222,8 @@ TEST(Mixes, NeedLikeParts) {
   const DatasetPtr floats =
       Ok(DatasetFromTensors({{"id", Tensor::Zeros(DataType::kFloat32, {5})}}));
   DataWorkers workers{Workspace()};
-  Coordinator* mix = Ok(workers.Add({"a", {}, 10}, Ok(Mix({{ids}, {floats}}))));
+  Coordinator* mix =
+      Ok(workers.AddSource({"a", {}, 10}, Ok(Mix({{ids}, {floats}}))));
   ASSERT_OK(workers.Start());
   absl::StatusOr<Batch> batch = mix->queue().Dequeue();
   if (batch.ok()) batch = mix->queue().Dequeue();
@@ -283,7 +285,7 @@ TEST_F(Streamed, AStuckReadIsNamedAndHoldsUpNoOtherThread) {
     shut_down.Raise();
     return absl::OkStatus();
   };
-  Coordinator* source = Ok(workers.Add(options, stream));
+  Coordinator* source = Ok(workers.AddSource(options, stream));
   ASSERT_OK(workers.Start());
   entered.Await();
   EXPECT_TRUE(FailsWith(source->queue().Dequeue(absl::ZeroDuration()),
@@ -306,7 +308,7 @@ TEST_F(Streamed, TimeAndBytesGoToTheirStages) {
     world.clock->Advance(absl::Milliseconds(100));
     return true;
   }));
-  Coordinator* source = Ok(workers.Add({"a", {}, 4, 1}, slow));
+  Coordinator* source = Ok(workers.AddSource({"a", {}, 4, 1}, slow));
   ASSERT_OK(workers.Start());
   EXPECT_THAT(ReadEpoch(source).sizes, ElementsAre(4, 2));
   const SourceMetrics metrics = source->metrics();

@@ -182,7 +182,7 @@ ServedRun ServeOnRanks(const DataSource& source, SourceOptions options,
   std::vector<Coordinator*> sources;
   for (sampling.rank = 0; sampling.rank < ranks; ++sampling.rank) {
     options.name = absl::StrCat("rank", sampling.rank);
-    sources.push_back(Ok(workers.Add(options, source, sampling)));
+    sources.push_back(Ok(workers.AddSource(options, source, sampling)));
   }
   EXPECT_OK(workers.Start());
   ServedRun run{.statuses = std::vector<absl::Status>(ranks)};

@@ -18,7 +18,7 @@ class Transforms : public WorkersTest {
                      const SamplingOptions& sampling = {}) {
     options.name = absl::StrCat("source", sources_++);
     options.batch_size = batch_size;
-    Coordinator* coordinator = Ok(workers.Add(options, source, sampling));
+    Coordinator* coordinator = Ok(workers.AddSource(options, source, sampling));
     EXPECT_OK(workers.Start());
     return coordinator;
   }
@@ -34,7 +34,7 @@ class Transforms : public WorkersTest {
 DataSource WithTokens(const DataSource& source, int64_t (*length)(int64_t)) {
   return Ok(Map(source, {{{"tokens", DataType::kInt32, {}, true}}},
                 [=](Sample& in, SampleWriter& out) {
-                  const auto tokens = out.AddZeros<int32_t>(
+                  const auto tokens = out.AddZeroed<int32_t>(
                       "tokens", length(in.Value<int64_t>("id")));
                   std::iota(tokens.begin(), tokens.end(), 1);
                   return absl::OkStatus();
@@ -304,9 +304,9 @@ TEST_F(Transforms, ListsArePaddedToTheBatchsLongest) {
   using Tokens = std::vector<int32_t>;
   const std::tuple<PadOptions, Shape, Tokens> cases[] = {
       {{}, {3, 2}, {0, 0, 1, 0, 1, 2}},
-      {{.value = -1, .front = true}, {3, 2}, {-1, -1, -1, 1, 1, 2}},
+      {{.value = -1, .side = Side::kFront}, {3, 2}, {-1, -1, -1, 1, 1, 2}},
       {{.time_major = true}, {2, 3}, {0, 1, 1, 0, 0, 2}},
-      {{.front = true, .time_major = true, .multiple_of = 3},
+      {{.side = Side::kFront, .time_major = true, .multiple_of = 3},
        {3, 3},
        {0, 0, 0, 0, 0, 1, 0, 1, 2}}};
   for (DataSource source :
@@ -328,7 +328,8 @@ TEST_F(Transforms, ListsArePaddedToTheBatchsLongest) {
     source.padding = {{"id"}};
     EXPECT_TRUE(FailsWith(FirstBatch(source, 3), {"cannot pad blob \"id\""}));
     source.padding = {{"tokens", "id"}};
-    EXPECT_TRUE(FailsWith(workers.Add({"a"}, source), {"cannot be named"}));
+    EXPECT_TRUE(
+        FailsWith(workers.AddSource({"a"}, source), {"cannot be named"}));
   }
 }
 

@@ -21,7 +21,8 @@ using ::testing::FloatNear;
 using ::testing::HasSubstr;
 using ::testing::Pointwise;
 
-std::shared_ptr<BlobsQueue> QueueOnGpu(OpenDevice& gpu, FeedOptions options,
+std::shared_ptr<BlobsQueue> QueueOnGpu(AcceleratorDevice& gpu,
+                                       FeedOptions options,
                                        std::vector<std::string> blobs) {
   options.pinned_bytes = 1 << 16;
   return Ok(BlobsQueue::Create(nullptr, {.name = "q",
@@ -39,13 +40,13 @@ TEST(GpuFeed, GivesTheHostsBatchesWithTheirInfoAndState) {
     DataWorkers workers(workspace);
     const auto add = [&](const char* name,
                          decltype(SourceOptions::feeds) feeds) {
-      return Ok(workers.AddDataset({.name = name,
-                                    .batch_size = 8,
-                                    .num_threads = 2,
-                                    .epochs = 3,
-                                    .feeds = std::move(feeds)},
-                                   std::make_shared<Points>(50),
-                                   {.shuffle = true}));
+      return Ok(workers.AddSource({.name = name,
+                                   .batch_size = 8,
+                                   .num_threads = 2,
+                                   .epochs = 3,
+                                   .feeds = std::move(feeds)},
+                                  std::make_shared<Points>(50),
+                                  {.shuffle = true}));
     };
     Coordinator* on_host = add("host", {});
     Coordinator* on_gpu = add("gpu", {feed});
@@ -97,9 +98,9 @@ TEST(GpuFeed, AFetchersSavedStateFollowsItsBatchAndNotTheCopies) {
                                    return absl::OkStatus();
                                  }};
     DataWorkers workers(workspace);
-    Coordinator* source = Ok(
-        workers.Add({.name = "s", .num_threads = 1, .feeds = {feed}},
-                    DataSource(counter), {.shuffle = false, .resume = state}));
+    Coordinator* source = Ok(workers.AddSource(
+        {.name = "s", .num_threads = 1, .feeds = {feed}}, DataSource(counter),
+        {.shuffle = false, .resume = state}));
     ASSERT_OK(workers.Start());
     while (source->queue().size() < 8) std::this_thread::yield();
     for (int64_t i = 0; i < 3; ++i) {
@@ -251,7 +252,7 @@ TEST(GpuFeed, EachReplicaGetsItsBatchesOnItsOwnDevice) {
   STOKER_NEED_GPUS(2);
   const Workspace workspace;
   SourceOptions options = {.name = "s", .batch_size = 2, .num_replicas = 2};
-  std::vector<std::shared_ptr<OpenDevice>> gpus;
+  std::vector<std::shared_ptr<AcceleratorDevice>> gpus;
   DataWorkers workers(workspace);
   for (int index = 0; index < 2; ++index) {
     gpus.push_back(OpenTestDevice(workspace.context(), index));
@@ -259,10 +260,10 @@ TEST(GpuFeed, EachReplicaGetsItsBatchesOnItsOwnDevice) {
         Ok(gpus[index]->CreateFeed({.pinned_bytes = 1 << 16})));
     if (index > 0) continue;
     EXPECT_TRUE(
-        FailsWith(workers.AddDataset(options, std::make_shared<Points>(4)),
+        FailsWith(workers.AddSource(options, std::make_shared<Points>(4)),
                   {"one feed for each of the 2"}));
   }
-  Coordinator* source = Ok(workers.AddDataset(
+  Coordinator* source = Ok(workers.AddSource(
       options, std::make_shared<Points>(12), {.shuffle = false}));
   ASSERT_OK(workers.Start());
   for (int64_t k = 0; k < 6; ++k) {

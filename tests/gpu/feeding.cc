@@ -46,7 +46,7 @@ class Stripes : public Dataset {
 
 }  // namespace
 
-std::shared_ptr<OpenDevice> OpenTestDevice(
+std::shared_ptr<AcceleratorDevice> OpenTestDevice(
     const std::shared_ptr<Context>& context, int index) {
   return Ok(cuda::CreateAccelerator()->Open(context, index,
                                             {.timeout = kGpuTestTimeout}));
@@ -115,8 +115,8 @@ TrainingJob SmallJob(SmallNet net) {
           .epochs = 2,
           .batch_size = 8,
           .evaluate_every = 0,
-          .threads = 1,
-          .cpu = {.threads = 1},
+          .num_threads = 1,
+          .cpu = {.num_threads = 1},
           .stop_patience = kGpuTestTimeout};
 }
 

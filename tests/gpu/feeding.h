@@ -17,7 +17,7 @@
 namespace stoker::test {
 
 // Its waits end soon enough for a test to fail rather than hang.
-std::shared_ptr<OpenDevice> OpenTestDevice(
+std::shared_ptr<AcceleratorDevice> OpenTestDevice(
     const std::shared_ptr<Context>& context, int index = 0);
 
 template <typename T>
@@ -41,7 +41,7 @@ class NumberedSource {
 
   FakeWorld world;
   Workspace workspace{world.context};
-  std::shared_ptr<OpenDevice> gpu;
+  std::shared_ptr<AcceleratorDevice> gpu;
   std::shared_ptr<DeviceFeed> feed;
   DataWorkers workers{workspace};
   BlobsQueue* queue = nullptr;
@@ -57,7 +57,7 @@ class GpuRanks {
   Backend& backend(int rank) const { return *gpus[rank]->backend(); }
   Tensor Filled(int rank, float value, int64_t count = 8) const;
 
-  std::vector<std::shared_ptr<OpenDevice>> gpus;
+  std::vector<std::shared_ptr<AcceleratorDevice>> gpus;
   std::vector<std::unique_ptr<Communicator>> worlds;
 };
 

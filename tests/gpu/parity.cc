@@ -13,7 +13,7 @@ constexpr uint8_t kGuardValue = 0xa5;
 
 Tensor CastOnHost(const Tensor& tensor, DataType type) {
   static const std::shared_ptr<Backend> cpu =
-      Ok(CreateCpuBackend(Context::Create(), {.threads = 1}));
+      Ok(CreateCpuBackend(Context::Create(), {.num_threads = 1}));
   Tensor cast = Tensor::Zeros(type, tensor.shape());
   EXPECT_OK(cpu->Cast(tensor, cast));
   return cast;
@@ -116,7 +116,7 @@ std::vector<Tensor> Side::Results() {
 
 void GpuParityTest::SetUp() {
   STOKER_NEED_GPUS(1);
-  cpu_ = Ok(CreateCpuBackend(context_, {.threads = 1}));
+  cpu_ = Ok(CreateCpuBackend(context_, {.num_threads = 1}));
   OpenGpu({});
 }
 

@@ -38,11 +38,11 @@ class GpuPredictor : public ::testing::TestWithParam<int> {
     STOKER_NEED_GPUS(GetParam());
     const Model model = LookupModel();
     const auto context = Context::Create();
-    cpu_ = Ok(Predictor::Create(model, {}, {.cpu = {.threads = 1}}));
+    cpu_ = Ok(Predictor::Create(model, {}, {.cpu = {.num_threads = 1}}));
     gpu_ = Ok(Predictor::Create(
         model, {},
         {.context = context,
-         .replicas = 2,
+         .num_replicas = 2,
          .backends = {OpenTestDevice(context, 0)->backend(),
                       OpenTestDevice(context, GetParam() - 1)->backend()}}));
   }

@@ -254,7 +254,7 @@ TEST(CostTest, ATrainingStepAddsTheBackwardProductsAndTheState) {
     return Ok(AnalyzeCost(Ok(MakeTrainingNets(model, optimizer))));
   };
   const CostReport sgd = step({});
-  ASSERT_FALSE(sgd.partial()) << sgd.ToTable();
+  ASSERT_FALSE(sgd.partial()) << sgd.ToText();
   // 64 -> 16 -> 3, and the first layer's input needs no gradient.
   EXPECT_EQ(forward.totals.matmul_conv_flops,
             2 * (64 * 16 + 16 * 3) * Size("batch"));
@@ -297,7 +297,7 @@ TEST(CostTest, AnUnknownOperatorMakesTheTotalsPartial) {
   EXPECT_TRUE(cost.partial());
   EXPECT_EQ(cost.totals.flops, (72 + 34) * Size("batch"));
   EXPECT_THAT(
-      cost.ToTable(),
+      cost.ToText(),
       HasSubstr("partial. They leave out:\n"
                 R"(  a"b\\n&lt;\377  Mystery  the operator is unknown)"));
   EXPECT_THAT(cost.ToDot(),

@@ -67,7 +67,7 @@ SampleQueue::SampleQueue(Workspace& workspace, const std::string& name) {
       std::make_shared<internal::BatchRing>(workspace.context(), options, name);
   shelf_ = std::make_shared<internal::BatchShelf>(
       options.blobs, workspace.context()->pool().shared_from_this());
-  EXPECT_OK(workspace.Add(name, std::make_shared<BlobsQueue>(ring_)));
+  EXPECT_OK(workspace.Add(name, internal::BatchRing::MakeQueue(ring_)));
 }
 
 void SampleQueue::Push(int64_t first, int64_t size, int64_t padding) {

@@ -61,7 +61,8 @@ TEST(CpuBackendTest, LeavesTheCallersArithmeticAndOpenMpAsTheyWere) {
 
 TEST(CpuBackendTest, ThreadsMayShareOne) {
   const Workspace parent;
-  const auto backend = Ok(CreateCpuBackend(parent.context(), {.threads = 2}));
+  const auto backend =
+      Ok(CreateCpuBackend(parent.context(), {.num_threads = 2}));
   const OpDef square{"MatMul", {"x", "x"}, {"y"}};
   const auto work = [&](uint64_t seed) {
     const Tensor x = RandomTensor({130, 130}, seed);

@@ -265,7 +265,7 @@ TEST(StepTest, FusingRemovesBlobsAndChangesNoBit) {
 TEST(StepTest, ASteadyStepAllocatesNothing) {
   for (const OptimizerOptions& optimizer : {kMomentum, kAdam}) {
     Session session(SmallModel({true, true, true, 150}), optimizer,
-                    {.threads = 2});
+                    {.num_threads = 2});
     const auto allocations_in = [&](int steps) {
       for (int i = 0; i < steps; ++i)
         session.queue.Push(0, i % 3 == 2 ? 9 : 128);

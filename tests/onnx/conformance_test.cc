@@ -82,7 +82,8 @@ class ConformanceTest : public ::testing::Test {
   const OperatorRegistry registry_ = OperatorRegistry::Standard();
   const Workspace workspace_;
   const NetOptions options_{
-      Ok(CreateCpuBackend(workspace_.context(), {.threads = 1})), &registry_};
+      Ok(CreateCpuBackend(workspace_.context(), {.num_threads = 1})),
+      &registry_};
 };
 
 TEST_F(ConformanceTest, OperatorTestsPassOrAreRefusedAtLoad) {

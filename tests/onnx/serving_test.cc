@@ -28,7 +28,7 @@ TEST(PredictorTest, GivesPyTorchsOutputsWithItsOwnOrOtherWeights) {
   const Model model = ReferenceEncoder();
   const NamedTensors inputs = ModelTensors("encoder/inputs");
   const Tensor expected = ModelTensors("encoder/outputs").at("logits");
-  const auto predictor = Ok(Predictor::Create(model, {}, {.replicas = 2}));
+  const auto predictor = Ok(Predictor::Create(model, {}, {.num_replicas = 2}));
   EXPECT_EQ(predictor->inputs().at("x").Describe(), "int64 [batch, length]");
   NamedTensors outputs;
   ASSERT_OK(predictor->Run(1, inputs, outputs));
@@ -60,7 +60,7 @@ TEST(PredictorTest, ServesATrainingModelsScoresFromOneCopyOfTheWeights) {
       SmallModel({.batch_norm = true, .dropout = true, .width = 4096});
   const auto context = Context::Create();
   const auto predictor =
-      Ok(Predictor::Create(model, {}, {.context = context, .replicas = 4}));
+      Ok(Predictor::Create(model, {}, {.context = context, .num_replicas = 4}));
   EXPECT_LT(context->pool().stats().bytes_in_use,
             2 * 64 * 4096 * sizeof(float));
   EXPECT_EQ(predictor->inputs().size(), 1);
@@ -76,8 +76,8 @@ TEST(PredictorTest, ServesATrainingModelsScoresFromOneCopyOfTheWeights) {
 }
 
 TEST(ServingTest, AfterWarmUpARunNeitherPlansNorAllocates) {
-  const auto predictor =
-      Ok(Predictor::Create(ReferenceEncoder(), {}, {.cpu = {.threads = 1}}));
+  const auto predictor = Ok(
+      Predictor::Create(ReferenceEncoder(), {}, {.cpu = {.num_threads = 1}}));
   BatcherOptions options = EncoderBatching();
   options.context = FakeWorld().context;  // So that no other thread wakes.
   std::atomic<int64_t> allocations = 0;
@@ -146,7 +146,8 @@ TEST(ServingTest, SixtyFourClientsGetTheirOwnAnswersOnceThroughAWeightSwap) {
   options.context = world.context;
   options.num_runners = 2;
   const auto function = [&](const NamedTensors& weights) {
-    return Ok(Predictor::Create(model, weights, {.replicas = 2}))->AsFunction();
+    return Ok(Predictor::Create(model, weights, {.num_replicas = 2}))
+        ->AsFunction();
   };
   const auto batcher = Ok(RequestBatcher::Create(options, function({})));
   const BatchFunction swapped_in = function(new_weights);

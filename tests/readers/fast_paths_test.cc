@@ -124,7 +124,8 @@ TEST(ReaderMemory, SteadyReadingNeedsNoHeap) {
   for (const ReaderOptions& reader : readers) {
     DataWorkers workers{Workspace()};
     BlobsQueue& queue =
-        Ok(workers.Add({"files", {}, 7, 2}, Ok(OpenReader(reader))))->queue();
+        Ok(workers.AddSource({"files", {}, 7, 2}, Ok(OpenReader(reader))))
+            ->queue();
     ASSERT_OK(workers.Start());
     bool all_came = true;
     EXPECT_TRUE(StopsAllocating([&] { all_came &= queue.Dequeue().ok(); }))

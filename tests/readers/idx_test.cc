@@ -1,4 +1,4 @@
-#include "stoker/idx.h"
+#include "data_workers/readers/idx.h"
 
 #include <string>
 
@@ -13,7 +13,7 @@ using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
 class Idx : public ::testing::Test {
  public:
   absl::StatusOr<Tensor> Read(const std::string& bytes) const {
-    return ReadIdx(folder.Write("file.idx", bytes));
+    return internal::ReadIdx(folder.Write("file.idx", bytes));
   }
   template <typename T>
   std::vector<T> Values(const std::string& bytes) const {
@@ -72,9 +72,9 @@ TEST_F(Idx, OtherFaultsAreNamed) {
   EXPECT_TRUE(FailsWith(Read("<html>"), {"not an IDX file", "<htm"}));
   const std::string huge = "\0\0\x0E\3"s + std::string(12, '\xff');
   EXPECT_TRUE(FailsWith(Read(Gzipped(huge)), {"cut short", "4294967295"}));
-  EXPECT_TRUE(
-      FailsWith(ReadIdx(folder.Path("absent")), {"absent", "No such file"}));
-  EXPECT_TRUE(FailsWith(ReadIdx(folder.path()), {folder.path()}));
+  EXPECT_TRUE(FailsWith(internal::ReadIdx(folder.Path("absent")),
+                        {"absent", "No such file"}));
+  EXPECT_TRUE(FailsWith(internal::ReadIdx(folder.path()), {folder.path()}));
   EXPECT_TRUE(FailsWith(ReadBothWays(folder.Write("scalar", "\0\0\x08\0\7"s)),
                         {"scalar", "needs rows"}));
 }

@@ -9,10 +9,10 @@
 namespace stoker::test {
 namespace {
 
-absl::StatusOr<Profile> ProfileImages(const TempDir& dir, int64_t epochs,
-                                      const ProfileLimits& limits) {
+absl::StatusOr<SourceProfile> ProfileImages(const TempDir& dir, int64_t epochs,
+                                            const ProfileLimits& limits) {
   DataWorkers workers{Workspace()};
-  Coordinator* source = Ok(workers.Add(
+  Coordinator* source = Ok(workers.AddSource(
       {.name = "images", .batch_size = 2, .num_threads = 2, .epochs = epochs},
       Ok(OpenReader({.paths = {dir.path()},
                      .format = "images",
@@ -24,12 +24,12 @@ TEST(ProfileTest, CountsSamplesBytesAndStages) {
   const TempDir dir;
   const std::string jpeg = ImageFile("420.jpg");
   for (const char* name : {"1.jpg", "2.jpg", "3.jpg"}) dir.Write(name, jpeg);
-  const Profile profile = Ok(ProfileImages(dir, 2, {}));
+  const SourceProfile profile = Ok(ProfileImages(dir, 2, {}));
   EXPECT_EQ(profile.samples, 6);
   EXPECT_EQ(profile.batches, 4);
   EXPECT_EQ(profile.bytes_read, 6 * jpeg.size());
   EXPECT_EQ(profile.bytes_delivered, 6 * (4 * 4 * 3 + 8));
-  EXPECT_EQ(profile.threads, 2);
+  EXPECT_EQ(profile.num_threads, 2);
   EXPECT_TRUE(profile.reached_end && profile.has_images);
   for (const absl::Duration time :
        {profile.read, profile.decode, profile.transform, profile.first_batch}) {
@@ -37,7 +37,8 @@ TEST(ProfileTest, CountsSamplesBytesAndStages) {
   }
   EXPECT_EQ(profile.decompress, absl::ZeroDuration());
 
-  const Profile some = Ok(ProfileImages(dir, kEndlessEpochs, {.batches = 5}));
+  const SourceProfile some =
+      Ok(ProfileImages(dir, kEndlessEpochs, {.batches = 5}));
   EXPECT_EQ(some.batches, 5);
   EXPECT_FALSE(some.reached_end);
   EXPECT_EQ(
@@ -49,14 +50,14 @@ TEST(ProfileTest, CountsSamplesBytesAndStages) {
 }
 
 TEST(ProfileTest, PrintsRatesAndShares) {
-  const Profile profile = {.samples = 500,
-                           .batches = 5,
-                           .bytes_read = 3'000'000,
-                           .threads = 1,
-                           .cores = 4,
-                           .elapsed = absl::Seconds(2),
-                           .read = absl::Seconds(0.5),
-                           .decode = absl::Seconds(1.5)};
+  const SourceProfile profile = {.samples = 500,
+                                 .batches = 5,
+                                 .bytes_read = 3'000'000,
+                                 .num_threads = 1,
+                                 .cores = 4,
+                                 .elapsed = absl::Seconds(2),
+                                 .read = absl::Seconds(0.5),
+                                 .decode = absl::Seconds(1.5)};
   const std::string text = profile.ToJson();
   const internal::JsonView json = Ok(internal::JsonView::Parse(text));
   EXPECT_EQ(json.Member("samples_per_s").AsNumber(), 250);
@@ -72,7 +73,7 @@ TEST(ProfileTest, PrintsRatesAndShares) {
 TEST(ProfileTest, AdviceNamesTheSettingThatWouldHelp) {
   struct Case {
     int threads;
-    absl::Duration Profile::*stage;
+    absl::Duration SourceProfile::*stage;
     double work;  // These are seconds, in a run of one on four cores.
     double cpu;
     const char* setting;
@@ -81,25 +82,27 @@ TEST(ProfileTest, AdviceNamesTheSettingThatWouldHelp) {
     int64_t batches = 100;
   };
   const Case cases[] = {
-      {2, &Profile::decode, 2, 2, "threads", "to 4"},
-      {8, &Profile::read, 8, 0.2, "threads", "storage. Raise threads to 16"},
-      {4, &Profile::read, 4, 4, "", "tar shards"},
-      {4, &Profile::decode, 4, 4, "columns", "Decoding"},
-      {4, &Profile::decode, 4, 4, "reduced_decode", "JPEG", true},
-      {4, &Profile::decompress, 4, 4, "", "zstd"},
-      {4, &Profile::decompress, 1, 1, "interleave", "turn to decompress"},
-      {4, &Profile::transform, 4, 4, "normalize", "device", true},
-      {4, &Profile::transform, 1, 1, "max_buffered_batches", "slow batch"},
-      {4, &Profile::transform, 4, 1, "threads", "auto"},
-      {4, &Profile::decode, 1, 4, "batch_size", "small", false, 1000000}};
+      {2, &SourceProfile::decode, 2, 2, "threads", "to 4"},
+      {8, &SourceProfile::read, 8, 0.2, "threads",
+       "storage. Raise threads to 16"},
+      {4, &SourceProfile::read, 4, 4, "", "tar shards"},
+      {4, &SourceProfile::decode, 4, 4, "columns", "Decoding"},
+      {4, &SourceProfile::decode, 4, 4, "reduced_decode", "JPEG", true},
+      {4, &SourceProfile::decompress, 4, 4, "", "zstd"},
+      {4, &SourceProfile::decompress, 1, 1, "interleave", "turn to decompress"},
+      {4, &SourceProfile::transform, 4, 4, "normalize", "device", true},
+      {4, &SourceProfile::transform, 1, 1, "max_buffered_batches",
+       "slow batch"},
+      {4, &SourceProfile::transform, 4, 1, "threads", "auto"},
+      {4, &SourceProfile::decode, 1, 4, "batch_size", "small", false, 1000000}};
   for (const Case& one : cases) {
-    Profile profile = {.batches = one.batches,
-                       .has_images = one.has_images,
-                       .threads = one.threads,
-                       .cores = 4,
-                       .elapsed = absl::Seconds(1),
-                       .cpu_time = absl::Seconds(one.cpu),
-                       .wait = absl::Seconds(one.threads - one.work)};
+    SourceProfile profile = {.batches = one.batches,
+                             .has_images = one.has_images,
+                             .num_threads = one.threads,
+                             .cores = 4,
+                             .elapsed = absl::Seconds(1),
+                             .cpu_time = absl::Seconds(one.cpu),
+                             .wait = absl::Seconds(one.threads - one.work)};
     profile.*one.stage = absl::Seconds(one.work);
     EXPECT_EQ(profile.Advice().setting, one.setting) << one.words;
     EXPECT_THAT(profile.Advice().text, ::testing::HasSubstr(one.words));

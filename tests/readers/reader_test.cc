@@ -253,7 +253,7 @@ TEST(ReaderStorage, AStallReportNamesTheFile) {
     };
     DataWorkers workers{Workspace(FakeWorld().context)};
     Coordinator* files =
-        Ok(workers.Add({.name = "files", .num_threads = 1}, source));
+        Ok(workers.AddSource({.name = "files", .num_threads = 1}, source));
     ASSERT_OK(workers.Start());
     entered.Await();
     EXPECT_TRUE(FailsWith(files->queue().Dequeue(absl::ZeroDuration()),

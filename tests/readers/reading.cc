@@ -36,7 +36,7 @@ std::string Deflated(std::string bytes, int window_bits) {
 ReadResult ReadSource(const DataSource& source, const ReadPlan& plan) {
   DataWorkers workers{Workspace(QuietContext())};
   const absl::StatusOr<Coordinator*> added =
-      workers.Add(plan.source, source, plan.sampling);
+      workers.AddSource(plan.source, source, plan.sampling);
   ReadResult result{.status = added.ok() ? workers.Start() : added.status()};
   if (!result.status.ok()) return result;
   Batch last;

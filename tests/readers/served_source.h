@@ -35,7 +35,7 @@ inline absl::StatusOr<ServedSource> ServeSource(
   DataWorkers workers{Workspace(world.context)};
   options.name = "source";
   STOKER_ASSIGN_OR_RETURN(Coordinator * coordinator,
-                          workers.Add(options, *source, sampling));
+                          workers.AddSource(options, *source, sampling));
   STOKER_RETURN_IF_ERROR(workers.Start());
   ServedSource served;
   while (true) {

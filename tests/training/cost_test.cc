@@ -68,7 +68,7 @@ class JobProfileTest : public ::testing::Test {
   }
   JobProfile Profile(int ranks = 1) {
     return Ok(ProfileJob(
-        job, {.steps = 4, .ranks = ranks, .context = world.context}));
+        job, {.steps = 4, .num_ranks = ranks, .context = world.context}));
   }
 
   FakeWorld world;
@@ -98,7 +98,7 @@ TEST_F(JobProfileTest, BlamesTheInput) {
   const JobProfile profile = Profile();
   EXPECT_EQ(profile.input_wait, absl::Milliseconds(1));
   EXPECT_EQ(profile.compute_time, absl::Milliseconds(3));
-  EXPECT_THAT(profile.ToTable(), ::testing::HasSubstr("limited by input."));
+  EXPECT_THAT(profile.ToText(), ::testing::HasSubstr("limited by input."));
 }
 
 TEST_F(JobProfileTest, BlamesTheAllreduce) {

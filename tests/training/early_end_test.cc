@@ -121,7 +121,7 @@ TEST(EarlyEnd, ALoneRankStopsAndSavesWhileItWaitsForData) {
   const TempDir dir;
   TrainingJob job = PointsJob();
   job.train = SnaggedAt(16);
-  job.threads = 1;
+  job.num_threads = 1;
   job.checkpoints = {.dir = dir.path(), .resume = true};
   const TrainingResult stopped = Ok(StopWhenStalled(job, 1));
   EXPECT_TRUE(stopped.stopped);

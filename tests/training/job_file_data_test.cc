@@ -70,7 +70,7 @@ class JobFileData : public ::testing::Test {
 
 TEST_F(JobFileData, ColumnsOfATableAreInputsAndLabel) {
   const TrainingJob job = Ok(LoadText(kTableJob, {"threads=auto"}));
-  EXPECT_EQ(job.threads, kAutoThreads);
+  EXPECT_EQ(job.num_threads, kAutoThreads);
   EXPECT_EQ(job.train.dataset->size() + job.evaluation.dataset->size(), 80);
   EXPECT_EQ(Accuracy(job), 1);
   EXPECT_EQ(Accuracy(Ok(LoadText(kTableJob, {"input=b"}))), 1);

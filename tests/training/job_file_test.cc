@@ -28,8 +28,8 @@ TEST(JobFile, ReadsEverySetting) {
   EXPECT_EQ(job.seed, 5);
   EXPECT_EQ(job.max_steps, 9);
   EXPECT_FALSE(job.shuffle);
-  EXPECT_EQ(job.threads, 3);
-  EXPECT_EQ(job.cpu.threads, 2);
+  EXPECT_EQ(job.num_threads, 3);
+  EXPECT_EQ(job.cpu.num_threads, 2);
   EXPECT_EQ(job.cpu.matrix_product, MatrixProduct::kOneDnn);
   EXPECT_EQ(job.timeout, absl::Milliseconds(1500));
   EXPECT_EQ(job.checkpoints.every_steps, 7);

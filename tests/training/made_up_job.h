@@ -90,8 +90,8 @@ class MadeUpJob : public TempDir {
 };
 
 // Infinite if a value is not a number.
-inline double LargestDifference(const std::map<std::string, Tensor>& left,
-                                const std::map<std::string, Tensor>& right) {
+inline double LargestDifference(const NamedTensors& left,
+                                const NamedTensors& right) {
   EXPECT_EQ(left.size(), right.size());
   EXPECT_FALSE(left.empty());
   double largest = 0;

@@ -24,7 +24,7 @@ inline ::testing::AssertionResult PredictsPeakFootprint(
   optimizer.schedule = {};
   const TrainingNets nets = Ok(MakeTrainingNets(model, optimizer));
   const CostReport cost = Ok(Ok(AnalyzeCost(nets)).Bind(sizes));
-  if (cost.partial()) return ::testing::AssertionFailure() << cost.ToTable();
+  if (cost.partial()) return ::testing::AssertionFailure() << cost.ToText();
 
   Workspace ws;
   MemoryPool& pool = ws.context()->pool();
@@ -42,7 +42,7 @@ inline ::testing::AssertionResult PredictsPeakFootprint(
   const auto queue = Ok(BlobsQueue::Create(ws.context(), options));
   EXPECT_OK(ws.Add("train", queue));
   const NetOptions on_one_thread = {
-      .backend = Ok(CreateCpuBackend(ws.context(), {.threads = 1}))};
+      .backend = Ok(CreateCpuBackend(ws.context(), {.num_threads = 1}))};
   EXPECT_OK(Net::RunOnce(nets.init, ws, on_one_thread));
   const auto net = Ok(Net::Create(nets.train, ws, on_one_thread));
   for (int step = 0; step < 2; ++step) {

@@ -143,7 +143,8 @@ TEST_F(StreamTraining, ResumingAtEveryStepGivesTheSameBits) {
     TrainingResult part;
     for (int64_t step = 1; step <= whole.steps + 2; ++step) {
       job.max_steps = step;
-      job.threads = step % 3 == 0 ? kAutoThreads : static_cast<int>(step % 3);
+      job.num_threads =
+          step % 3 == 0 ? kAutoThreads : static_cast<int>(step % 3);
       part = Ok(Train(job, 2));
       EXPECT_EQ(part.steps, std::min(step, whole.steps));
     }

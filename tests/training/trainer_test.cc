@@ -12,7 +12,7 @@ namespace {
 // PointsJob by the textbook, in doubles.
 class Regression {
  public:
-  explicit Regression(const std::map<std::string, Tensor>& weights) {
+  explicit Regression(const NamedTensors& weights) {
     for (const char* name : {"fc1.weight", "fc1.bias"}) {
       const std::span<const float> values = weights.at(name).Span<float>();
       weights_.insert(weights_.end(), values.begin(), values.end());
@@ -216,7 +216,7 @@ TEST(Trainer, TheRateCountsLoadingAndNotEvaluation) {
   job.epochs = 1;
   job.train = std::make_shared<Points>(50, taking(absl::Milliseconds(10)));
   job.evaluation = std::make_shared<Points>(5, taking(absl::Seconds(1)));
-  job.threads = 1;
+  job.num_threads = 1;
   const TrainingResult result =
       Ok(Trainer(job).RunOnThreads(1, {.context = world.context}));
   EXPECT_EQ(result.training_time, absl::Milliseconds(500));
@@ -255,7 +255,7 @@ TEST(Trainer, RanksNameWhatDiffersInTheirJobs) {
   other.train = std::make_shared<Points>(51);
   other.max_steps = 4;
   other.model.forward.ops.pop_back();
-  other.threads = 3;
+  other.num_threads = 3;
   const Trainer usual(PointsJob());
   const Trainer odd(other);
   for (const auto& result : RunEach({&usual, &usual, &odd})) {

@@ -54,8 +54,8 @@ void ReadRunSettings(JobTable& top, TrainingJob& job) {
     job.seed = seed;
   }
   top.ReadBool("shuffle", job.shuffle);
-  ReadThreads(top, job.threads);
-  top.ReadInteger("compute_threads", job.cpu.threads, kThreadCount);
+  ReadThreads(top, job.num_threads);
+  top.ReadInteger("compute_threads", job.cpu.num_threads, kThreadCount);
   if (std::string product;
       top.ReadChoice("matrix_product", product, {"built_in", "onednn"})) {
     job.cpu.matrix_product =

@@ -46,7 +46,7 @@ bool HaveSameBatching(const DataSource& left, const DataSource& right) {
     return std::tuple(of.blob, of.max_tokens, of.boundaries, of.window);
   };
   const auto padding = [](const PadOptions& of) {
-    return std::tie(of.blob, of.lengths, of.value, of.front, of.time_major,
+    return std::tie(of.blob, of.lengths, of.value, of.side, of.time_major,
                     of.multiple_of);
   };
   return buckets(left) == buckets(right) &&
@@ -87,11 +87,11 @@ absl::Status ReadFirstBatch(const std::shared_ptr<Context>& context,
       Workspace(Context::Create({.log_sink = std::make_shared<DiscardedLog>(),
                                  .timeline_from_environment = false})));
   STOKER_ASSIGN_OR_RETURN(Coordinator* const source,
-                          workers.Add({.name = "first record",
-                                       .num_threads = 1,
-                                       .max_buffered_batches = 1,
-                                       .timeout = timeout},
-                                      data.source));
+                          workers.AddSource({.name = "first record",
+                                             .num_threads = 1,
+                                             .max_buffered_batches = 1,
+                                             .timeout = timeout},
+                                            data.source));
   const absl::Status started = workers.Start();
   absl::StatusOr<Batch> batch =
       started.ok() ? source->queue().Dequeue() : absl::StatusOr<Batch>(started);

@@ -48,7 +48,7 @@ struct JobData {
 
   std::string place;
   DataSource source;
-  std::map<std::string, Tensor> first_batch;
+  NamedTensors first_batch;
   std::optional<LabelledSamples> samples;
 };
 

@@ -28,6 +28,7 @@ namespace internal {
 class CollectiveEngine;
 struct CollectiveOperation;
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 // Values are combined in the order of the ranks, so a result has the same bits
 // on every rank and in every run, between threads and between processes.
@@ -90,9 +91,9 @@ class [[nodiscard]] PendingCollective {
   ~PendingCollective();
 
   bool done() const;
-  // The operation's outcome, as often as it is asked for. If `patience` runs
+  // The operation's outcome, as often as it is asked for. If `timeout` runs
   // out first, IsTimeout holds for the result and the operation goes on.
-  absl::Status Wait(absl::Duration patience = absl::InfiniteDuration());
+  absl::Status Wait(absl::Duration timeout = absl::InfiniteDuration());
   // What an allgather gathered, once Wait has returned OK.
   Tensor result() const;
 
@@ -117,10 +118,10 @@ class [[nodiscard]] PendingCollective {
 // all: from then on every operation returns status(), and tensors that were in
 // transit hold unspecified values.
 //
-// Once a GPU is attached (OpenDevice::Attach, or cuda::Attach), tensors may be
-// on it, and go by NCCL. Such an operation follows the work that was on the
-// attached stream when it was submitted. It is done once it is enqueued on the
-// GPU, and Wait makes that stream, not the host, wait for its results. So a
+// Once a GPU is attached (AcceleratorDevice::Attach, or cuda::Attach), tensors
+// may be on it, and go by NCCL. Such an operation follows the work that was on
+// the attached stream when it was submitted. It is done once it is enqueued on
+// the GPU, and Wait makes that stream, not the host, wait for its results. So a
 // failure on the GPU shows later: in status(), and in the next operations.
 class Communicator {
  public:
@@ -146,8 +147,6 @@ class Communicator {
   static absl::StatusOr<std::unique_ptr<Communicator>> FromEnvironment(
       const CommunicatorOptions& options = {});
 
-  // For the modules that bring a transport of their own.
-  explicit Communicator(std::shared_ptr<internal::CollectiveEngine> engine);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   // Leaves the group. What has finished here finishes on the other ranks too;
@@ -205,9 +204,12 @@ class Communicator {
  private:
   friend class internal::CollectiveEngine;
 
+  explicit Communicator(std::shared_ptr<internal::CollectiveEngine> engine);
+
   const std::shared_ptr<internal::CollectiveEngine> engine_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_COMMUNICATOR_H_

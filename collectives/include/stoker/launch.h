@@ -12,6 +12,7 @@
 #include <absl/time/time.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 struct LaunchOptions {
   std::vector<std::string> command;  // The first word is looked up in PATH.
@@ -67,6 +68,7 @@ struct LaunchResult {
 // an error only if the job could not be started or watched.
 absl::StatusOr<LaunchResult> Launch(const LaunchOptions& options);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_LAUNCH_H_

@@ -1,4 +1,4 @@
-// Any data that DataWorkers::Add can serve: a data set, a stream, a fetch
+// Any data that DataWorkers::AddSource can serve: a data set, a stream, a fetch
 // function with saved state, or a mix.
 
 #ifndef STOKER_DATA_SOURCE_H_
@@ -22,6 +22,7 @@
 #include "stoker/stream.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // A fetch function that can be resumed. On several ranks it picks its own
 // share, by FetchContext::rank().
@@ -57,13 +58,16 @@ struct BucketOptions {
   int64_t window = 4096;  // Records, on each rank.
 };
 
+// An end of a list.
+enum class Side { kFront, kBack };
+
 // Turns a blob of lists of numbers into a dense [samples, longest] one, which
 // has at least one column.
 struct PadOptions {
   std::string blob;
   std::string lengths;  // If not empty, an int64 blob of this name is added.
   double value = 0;
-  bool front = false;       // The padding comes before the values.
+  Side side = Side::kBack;  // Where the padding goes.
   bool time_major = false;  // [longest, samples].
   int64_t multiple_of = 1;  // Rounds `longest` up, for fewer distinct shapes.
 };
@@ -116,6 +120,10 @@ struct DataSource {
   // These work on batches, so they come after every transform.
   std::optional<BucketOptions> buckets;
   std::vector<PadOptions> padding;
+
+  // The names of the labels 0, 1, ..., if the data has them, as image folders
+  // do.
+  std::vector<std::string> classes;
 };
 
 struct MixPart {
@@ -131,6 +139,7 @@ inline DataSource::DataSource(Fetcher data) : fetcher(std::move(data)) {}
 absl::StatusOr<DataSource> Mix(std::vector<MixPart> parts,
                                RunOut run_out = RunOut::kContinue);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_DATA_SOURCE_H_

@@ -12,6 +12,7 @@
 #include <absl/status/statusor.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // A data set's state holds on any number of ranks, and is the same on all but
 // for the count of bad records that each has skipped. That of any other source
@@ -43,6 +44,7 @@ struct DataState {
   friend bool operator==(const DataState&, const DataState&) = default;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_DATA_STATE_H_

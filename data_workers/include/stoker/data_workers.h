@@ -32,6 +32,7 @@ namespace internal {
 class Source;
 struct SourcePlan;
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 // What became of one epoch's samples, on this rank.
 struct EpochCounts {
@@ -117,14 +118,11 @@ class DataWorkers {
 
   // Each adds a source, and its queue to the Workspace. It runs from the next
   // Start on. The name of a stopped source may be used again.
-  absl::StatusOr<Coordinator*> Add(SourceOptions options,
-                                   const DataSource& source,
-                                   const SamplingOptions& sampling = {});
   absl::StatusOr<Coordinator*> AddSource(SourceOptions options,
                                          FetchFunction fetch);
-  absl::StatusOr<Coordinator*> AddDataset(SourceOptions options,
-                                          DatasetPtr dataset,
-                                          const SamplingOptions& sampling = {});
+  absl::StatusOr<Coordinator*> AddSource(SourceOptions options,
+                                         const DataSource& source,
+                                         const SamplingOptions& sampling = {});
   // Each thread calls `work` until that returns EndOfData, any call fails, or
   // Stop. A failure is logged, and returned by AwaitWorkerLoop and Stop.
   absl::Status AddWorkerLoop(WorkerLoopOptions options,
@@ -167,6 +165,7 @@ class DataWorkers {
   std::vector<std::unique_ptr<Member>> members_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_DATA_WORKERS_H_

@@ -1,4 +1,4 @@
-// Data with a size and random access. Served by DataWorkers::AddDataset, it is
+// Data with a size and random access. Served by DataWorkers::AddSource, it is
 // shuffled, shared among ranks and resumable.
 
 #ifndef STOKER_DATASET_H_
@@ -22,6 +22,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // Called from several threads at once.
 class Dataset {
@@ -106,6 +107,7 @@ struct DatasetSplit {
 absl::StatusOr<DatasetSplit> SplitDataset(const DatasetPtr& dataset,
                                           const SplitOptions& options);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_DATASET_H_

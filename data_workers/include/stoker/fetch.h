@@ -22,12 +22,11 @@ struct Call;
 class ChunkDraft;
 struct FetchAccess;
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 // One call of a fetch function. Valid during that call, on its thread.
 class FetchContext {
  public:
-  explicit FetchContext(internal::Call& call) : call_(call) {}
-
   // The call's number, from 0 in each epoch. Chunks are delivered by number.
   int64_t index() const;
   int64_t epoch() const;
@@ -72,6 +71,8 @@ class FetchContext {
  private:
   friend struct internal::FetchAccess;
 
+  explicit FetchContext(internal::Call& call) : call_(call) {}
+
   internal::Call& call_;
 };
 
@@ -82,8 +83,6 @@ class FetchContext {
 // which becomes the call's error. The Try forms return it instead.
 class Chunk {
  public:
-  explicit Chunk(internal::ChunkDraft& draft) : draft_(draft) {}
-
   // Pooled memory, uninitialised; debug builds fill it with 0xFF bytes.
   template <typename T>
   std::span<T> Add(std::string_view name, const Shape& shape) {
@@ -122,12 +121,15 @@ class Chunk {
  private:
   friend struct internal::FetchAccess;
 
+  explicit Chunk(internal::ChunkDraft& draft) : draft_(draft) {}
+
   internal::ChunkDraft& draft_;
 };
 
 // Called from several threads at once. It may return an error or throw.
 using FetchFunction = std::function<absl::Status(FetchContext&, Chunk&)>;
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_FETCH_H_

@@ -1,5 +1,5 @@
-// Loads a fetch plugin, as a source for DataWorkers::Add. To write one, see
-// stoker/plugin.h.
+// Loads a fetch plugin, as a source for DataWorkers::AddSource. To write one,
+// see stoker/plugin.h.
 
 #ifndef STOKER_LOAD_PLUGIN_H_
 #define STOKER_LOAD_PLUGIN_H_
@@ -13,6 +13,7 @@
 #include "stoker/data_source.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 struct PluginOptions {
   // The path of a shared library. The system's folders are not searched.
@@ -28,6 +29,7 @@ struct PluginOptions {
 // source an instance of its own. A plugin is native code, with your rights.
 absl::StatusOr<DataSource> LoadPlugin(const PluginOptions& options);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_LOAD_PLUGIN_H_

@@ -42,7 +42,7 @@ struct Blob {
   int number = 0;
 };
 
-namespace detail {
+namespace internal {
 
 // The host has the real error.
 inline void ThrowUnless(bool succeeded) {
@@ -77,7 +77,7 @@ int Guarded(StokerCall* call, Function function) noexcept {
   }
 }
 
-}  // namespace detail
+}  // namespace internal
 
 // For the constructor.
 class Setup {
@@ -98,15 +98,15 @@ class Setup {
   template <typename T>
   Blob<T> Declare(const std::string& name) {
     const int number =
-        host_.declare_blob(call_, name.c_str(), detail::TypeOf<T>());
-    detail::ThrowUnless(number >= 0);
+        host_.declare_blob(call_, name.c_str(), internal::TypeOf<T>());
+    internal::ThrowUnless(number >= 0);
     return {number};
   }
   void DeclareSize(int64_t records) {
-    detail::ThrowUnless(host_.declare_size(call_, records) == STOKER_OK);
+    internal::ThrowUnless(host_.declare_size(call_, records) == STOKER_OK);
   }
   void AddFingerprint(std::string_view bytes) {
-    detail::ThrowUnless(
+    internal::ThrowUnless(
         host_.add_fingerprint(call_, bytes.data(), bytes.size()) == STOKER_OK);
   }
 
@@ -124,7 +124,7 @@ class Call {
   std::span<T> Add(Blob<T> blob, std::initializer_list<int64_t> shape) {
     void* values = host_.add(call_, blob.number, static_cast<int>(shape.size()),
                              shape.begin());
-    detail::ThrowUnless(values != nullptr);
+    internal::ThrowUnless(values != nullptr);
     return {static_cast<T*>(values),
             std::accumulate(shape.begin(), shape.end(), size_t{1},
                             std::multiplies<size_t>())};
@@ -133,13 +133,13 @@ class Call {
   std::span<T> AddUneven(Blob<T> blob, std::span<const int64_t> lengths) {
     void* values = host_.add_uneven(call_, blob.number, std::ssize(lengths),
                                     lengths.data());
-    detail::ThrowUnless(values != nullptr);
+    internal::ThrowUnless(values != nullptr);
     const int64_t total =
         std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
     return {static_cast<T*>(values), static_cast<size_t>(total)};
   }
   void Truncate(int64_t samples) {
-    detail::ThrowUnless(host_.truncate(call_, samples) == STOKER_OK);
+    internal::ThrowUnless(host_.truncate(call_, samples) == STOKER_OK);
   }
 
   int64_t index() { return host_.index(call_); }
@@ -156,12 +156,12 @@ class Call {
   void SetNote(const std::string& note) { host_.set_note(call_, note.c_str()); }
 
   void SetYield(int64_t input, int64_t samples) {
-    detail::ThrowUnless(host_.set_yield(call_, input, samples) == STOKER_OK);
+    internal::ThrowUnless(host_.set_yield(call_, input, samples) == STOKER_OK);
   }
   // Returns if the user skips bad records.
   void SkipBadRecord(int64_t input, const std::string& message) {
-    detail::ThrowUnless(host_.skip_bad_record(call_, input, message.c_str()) ==
-                        STOKER_OK);
+    internal::ThrowUnless(
+        host_.skip_bad_record(call_, input, message.c_str()) == STOKER_OK);
   }
 
  private:
@@ -169,7 +169,7 @@ class Call {
   const StokerHost& host_;
 };
 
-namespace detail {
+namespace internal {
 
 template <typename Class>
 StokerPlugin TableOf(const char* name) {
@@ -217,14 +217,15 @@ StokerPlugin TableOf(const char* name) {
   return table;
 }
 
-}  // namespace detail
+}  // namespace internal
 }  // namespace stoker::plugin
 
 // Defines the library's entry. Use it once, outside any namespace.
-#define STOKER_DEFINE_PLUGIN(name, Class)                                     \
-  extern "C" const StokerPlugin* stoker_plugin() {                            \
-    static const auto table = ::stoker::plugin::detail::TableOf<Class>(name); \
-    return &table;                                                            \
+#define STOKER_DEFINE_PLUGIN(name, Class)                 \
+  extern "C" const StokerPlugin* stoker_plugin() {        \
+    static const auto table =                             \
+        ::stoker::plugin::internal::TableOf<Class>(name); \
+    return &table;                                        \
   }
 
 #endif  // STOKER_PLUGIN_WRAPPER_H_

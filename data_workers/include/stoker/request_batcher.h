@@ -31,6 +31,7 @@ namespace stoker {
 namespace internal {
 class RequestScheduler;
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 // In a sample's shape: a size that each request may choose.
 inline constexpr int64_t kAnySize = -1;
@@ -162,6 +163,7 @@ class RequestBatcher {
   const std::shared_ptr<internal::RequestScheduler> scheduler_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_REQUEST_BATCHER_H_

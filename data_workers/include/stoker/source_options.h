@@ -14,6 +14,7 @@
 #include <absl/time/time.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 class DeviceFeed;
 
@@ -97,6 +98,7 @@ struct WorkerLoopOptions {
   Hooks hooks;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_SOURCE_OPTIONS_H_

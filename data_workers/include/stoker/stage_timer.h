@@ -9,6 +9,7 @@
 #include <absl/time/time.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 enum class Stage : uint8_t {
   kRead,        // The default in Stream::Open and ShardReader::Next.
@@ -41,6 +42,7 @@ class StageTimer {
 // Only readers call it. Outside a source's call it does nothing.
 void CountStageBytes(Stage stage, int64_t bytes);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_STAGE_TIMER_H_

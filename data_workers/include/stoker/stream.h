@@ -1,6 +1,6 @@
 // Data that is read in sequence, shard by shard: compressed files, or too much
-// to index. DataWorkers::Add splits it among ranks, interleaves, shuffles and
-// resumes it.
+// to index. DataWorkers::AddSource splits it among ranks, interleaves, shuffles
+// and resumes it.
 //
 // A stream has two halves. A ShardReader only finds where records begin and
 // end. Stream::Parse turns records into samples, on many threads at once.
@@ -23,6 +23,7 @@
 #include "stoker/memory.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // Where a record starts. Saved states hold it.
 struct ShardPosition {
@@ -102,6 +103,7 @@ using StreamPtr = std::shared_ptr<const Stream>;
 // leaves out is left out of all; one that a part expands is an error.
 absl::StatusOr<StreamPtr> ZipStreams(std::vector<StreamPtr> parts);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_STREAM_H_

@@ -26,14 +26,15 @@ namespace stoker {
 
 namespace internal {
 struct TransformInput;
+class TransformStep;
 class SampleRows;
+struct SampleMap;
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 // What a Transform is given. Valid during that call.
 class Samples {
  public:
-  explicit Samples(const internal::TransformInput& input) : input_(input) {}
-
   int64_t size() const;
   // Row i is sample i, and spare rows may follow the last. Throws Error if
   // there is no such blob.
@@ -44,6 +45,10 @@ class Samples {
   std::string Describe(int64_t sample) const;
 
  private:
+  friend class internal::TransformStep;
+
+  explicit Samples(const internal::TransformInput& input) : input_(input) {}
+
   const internal::TransformInput& input_;
 };
 
@@ -61,6 +66,9 @@ struct Transform {
   // FetchContext::SetYield or SkipBadRecord. Rows beyond those are ignored.
   std::function<absl::Status(FetchContext&, const Samples& in, Chunk& out)>
       apply;
+  // Differs when the same input gives another output, so that a saved state
+  // refuses the change. It does not key the randomness.
+  uint64_t fingerprint = 0;
 };
 
 absl::StatusOr<DataSource> Apply(DataSource source, Transform transform);
@@ -69,9 +77,6 @@ absl::StatusOr<DataSource> Apply(DataSource source, Transform transform);
 // of another type throws Error, which becomes the call's error.
 class Sample {
  public:
-  Sample(FetchContext& ctx, const Samples& samples, int64_t index)
-      : ctx_(ctx), samples_(samples), index_(index), rng_(samples.rng(index)) {}
-
   // The blob's only number.
   template <typename T>
   T Value(std::string_view blob) const {
@@ -94,14 +99,17 @@ class Sample {
   // `return in.Reject("why");` makes this a bad record: it is skipped if the
   // source has a budget for that, and is else an error with its place.
   absl::Status Reject(std::string_view reason);
-  bool is_rejected() const { return is_rejected_; }
 
  private:
+  friend struct internal::SampleMap;
+
   struct Run {
     const void* data;
     size_t size;
   };
 
+  Sample(FetchContext& ctx, const Samples& samples, int64_t index)
+      : ctx_(ctx), samples_(samples), index_(index), rng_(samples.rng(index)) {}
   Run Find(std::string_view blob, DataType type, bool single) const;
 
   FetchContext& ctx_;
@@ -115,30 +123,28 @@ class Sample {
 struct BlobSpec {
   std::string name;
   DataType type = DataType::kFloat32;
-  Shape shape;        // Empty: one number or string.
-  bool list = false;  // Any number of values; `shape` is then empty.
+  Shape shape;          // Empty: one number or string.
+  bool ragged = false;  // A list of any length; `shape` is then empty.
 };
 
 // Takes the samples that a map makes of one. Each gets every output. A wrong
 // name, type or number of values throws Error.
 class SampleWriter {
  public:
-  explicit SampleWriter(internal::SampleRows& rows) : rows_(rows) {}
-
   // Appends `count` zeros to the blob, to be filled before its next Add.
   template <typename T>
-  std::span<T> AddZeros(std::string_view blob, size_t count) {
+  std::span<T> AddZeroed(std::string_view blob, size_t count) {
     return {static_cast<T*>(Grow(blob, DataTypeOf<T>(), count)), count};
   }
   // These append too, so a list may be built value by value.
   template <typename T>
   void Add(std::string_view blob, T value) {
-    AddZeros<T>(blob, 1)[0] = value;
+    AddZeroed<T>(blob, 1)[0] = value;
   }
   template <typename T>
   void AddValues(std::string_view blob, std::span<const T> values) {
     std::copy(values.begin(), values.end(),
-              AddZeros<T>(blob, values.size()).begin());
+              AddZeroed<T>(blob, values.size()).begin());
   }
   void AddString(std::string_view blob, std::string_view value);
 
@@ -146,6 +152,9 @@ class SampleWriter {
   void Emit();
 
  private:
+  friend struct internal::SampleMap;
+
+  explicit SampleWriter(internal::SampleRows& rows) : rows_(rows) {}
   void* Grow(std::string_view blob, DataType type, size_t count);
 
   internal::SampleRows& rows_;
@@ -156,6 +165,7 @@ struct MapOptions {
   // Whether each sample gets the other blobs of the one that it was made of.
   bool keep_inputs = true;
   std::string name = "map";  // As Transform::name.
+  uint64_t fingerprint = 0;  // As Transform::fingerprint.
 };
 
 // Makes any number of samples of each one, none included.
@@ -167,6 +177,7 @@ absl::StatusOr<DataSource> Map(DataSource source, MapOptions options,
 absl::StatusOr<DataSource> Filter(DataSource source,
                                   std::function<bool(Sample&)> keep);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_TRANSFORM_H_

@@ -130,7 +130,7 @@ std::optional<PadOptions> TakePadding(const SequenceKeys& key, bool bucketed,
   }
   PadOptions pad = {.blob = key.blob(),
                     .lengths = lengths.value_or(key.blob() + "_length"),
-                    .front = side == "front"};
+                    .side = side == "front" ? Side::kFront : Side::kBack};
   if (const auto id = TakeToken(key, "pad_token", sequence.vocabulary)) {
     key.Inapplicable({"pad_value"}, "does not go with pad_token");
     pad.value = static_cast<double>(*id);
@@ -148,7 +148,7 @@ std::optional<PadOptions> TakePadding(const SequenceKeys& key, bool bucketed,
   }
   if (!has_limit) options.Refuse(key("pad_to"), "needs max_length");
   key.Inapplicable({"pad_multiple", "time_major"}, "needs pad_to=longest");
-  sequence.pad = pad.front ? Side::kFront : Side::kBack;
+  sequence.pad = pad.side;
   sequence.pad_value = pad.value;
   sequence.lengths = pad.lengths;
   return std::nullopt;

@@ -26,20 +26,23 @@
 #include "stoker/tensor.h"
 
 namespace stoker::cuda {
+#pragma GCC visibility push(default)
 
 // What LoadCudaAccelerator gives, without loading a module.
 std::shared_ptr<Accelerator> CreateAccelerator();
 
 // In both, `stream` belongs to `device`, and must outlive the feed or the
 // communicator. It may be the default stream, but not cudaStreamPerThread.
+// While it is being captured into a graph, taking a batch or submitting a
+// collective fails. Other streams may be captured at any time.
 
 // A feed whose batches are ready for work that is enqueued on `stream`.
 absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateFeed(
     std::shared_ptr<Context> context, int device, cudaStream_t stream,
     const FeedOptions& options = {});
 
-// As OpenDevice::Attach, for tensors that work on `stream` writes and reads.
-// Make those with Buffer::Wrap and Tensor::FromBuffer.
+// As AcceleratorDevice::Attach, for tensors that work on `stream` writes and
+// reads. Make those with Buffer::Wrap and Tensor::FromBuffer.
 absl::Status Attach(Communicator& world, int device, cudaStream_t stream);
 
 // The stream that a CUDA backend computes on, for operators of your own.
@@ -53,6 +56,7 @@ const T* Data(const Tensor& tensor) {
   return static_cast<const T*>(Data(tensor, DataTypeOf<T>()));
 }
 
+#pragma GCC visibility pop
 }  // namespace stoker::cuda
 
 #endif  // STOKER_CUDA_H_

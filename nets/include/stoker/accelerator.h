@@ -1,4 +1,5 @@
 // GPUs, as the rest of the library sees them. Nothing here needs CUDA to build.
+// Only Stoker implements these classes: a later release may add members.
 //
 //   auto cuda = ValueOrThrow(LoadCudaAccelerator());
 //   auto gpu = ValueOrThrow(cuda->Open(ws.context(), /*index=*/0, {}));
@@ -24,6 +25,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 class Communicator;
 
@@ -50,9 +52,9 @@ class Readback {
 
 // One device, with the stream that its backend computes on. What it makes may
 // outlive it. Safe for several threads.
-class OpenDevice {
+class AcceleratorDevice {
  public:
-  virtual ~OpenDevice() = default;
+  virtual ~AcceleratorDevice() = default;
 
   virtual std::shared_ptr<Backend> backend() = 0;
   // For sources whose batches the backend uses.
@@ -86,7 +88,7 @@ class Accelerator {
   virtual absl::StatusOr<std::vector<DeviceInfo>> Devices() = 0;
   virtual std::vector<Library> Libraries() = 0;
   // Each call makes a stream and a memory pool of its own.
-  virtual absl::StatusOr<std::shared_ptr<OpenDevice>> Open(
+  virtual absl::StatusOr<std::shared_ptr<AcceleratorDevice>> Open(
       std::shared_ptr<Context> context, int index,
       const DeviceOptions& options) = 0;
 };
@@ -106,6 +108,7 @@ absl::StatusOr<std::shared_ptr<Accelerator>> LoadCudaAccelerator(
 absl::StatusOr<Tensor> CopyToDevice(Backend& backend, const Tensor& tensor);
 absl::StatusOr<Tensor> CopyToHost(Backend& backend, const Tensor& tensor);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_ACCELERATOR_H_

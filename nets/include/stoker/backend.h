@@ -1,5 +1,5 @@
-// The primitives that operators are written over. A device implements these,
-// and then runs every operator.
+// The primitives that operators are written over. The CPU and CUDA implement
+// these, and so run every operator.
 
 #ifndef STOKER_BACKEND_H_
 #define STOKER_BACKEND_H_
@@ -21,6 +21,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // The inputs are broadcast to the output's shape. They and the output may have
 // any types: the function is computed in MapType(), and converted as by Cast.
@@ -177,6 +178,8 @@ struct OptimizerArgs {
 // Primitives take effect in the order of the calls. A device may run them after
 // the call returns, and report an error from a later one. The same calls give
 // the same bits. Safe for several threads, which take turns.
+//
+// Only Stoker implements it: a later release may add primitives.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -289,7 +292,7 @@ enum class MatrixProduct {
 struct CpuOptions {
   // Threads that compute, the caller's included. 0: the cores that the process
   // may use. Results have the same bits for any number.
-  int threads = 0;
+  int num_threads = 0;
   MatrixProduct matrix_product = MatrixProduct::kBuiltIn;
 };
 
@@ -298,6 +301,7 @@ struct CpuOptions {
 absl::StatusOr<std::shared_ptr<Backend>> CreateCpuBackend(
     std::shared_ptr<Context> context, CpuOptions options = {});
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_BACKEND_H_

@@ -21,6 +21,7 @@
 #include "stoker/operator.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 struct Cost {
   Expr parameters;  // The elements of the trainable weights.
@@ -64,9 +65,9 @@ struct CostReport {
   // the report has no such symbol, or if a tensor gets a negative size.
   absl::StatusOr<CostReport> Bind(const Expr::Bindings& bindings) const;
 
-  std::string ToTable() const;  // For people.
-  std::string ToJson() const;   // One object, on one line.
-  std::string ToDot() const;    // A drawing, for Graphviz.
+  std::string ToText() const;  // For people.
+  std::string ToJson() const;  // One object, on one line.
+  std::string ToDot() const;   // A drawing, for Graphviz.
 };
 
 struct CostOptions {
@@ -85,6 +86,7 @@ absl::StatusOr<CostReport> AnalyzeCost(const Model& model,
 absl::StatusOr<CostReport> AnalyzeCost(const TrainingNets& nets,
                                        const CostOptions& options = {});
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_COST_H_

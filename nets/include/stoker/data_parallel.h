@@ -20,6 +20,7 @@
 #include "stoker/workspace.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // The real samples of the latest step on all ranks together, a float32 scalar.
 // A world of one does not write it.
@@ -53,6 +54,7 @@ absl::StatusOr<TrainingNets> MakeDataParallel(
 absl::Status Replicate(const TrainingNets& nets, Workspace workspace,
                        Communicator& communicator, Backend* backend = nullptr);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_DATA_PARALLEL_H_

@@ -19,6 +19,7 @@ namespace stoker {
 namespace internal {
 struct Polynomial;
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 // A polynomial over symbols, minima, maxima, floor divisions and comparisons,
 // kept in a canonical form: sums and products that are equal as polynomials
@@ -69,6 +70,7 @@ class Expr {
   std::shared_ptr<const internal::Polynomial> terms_;  // Null for a number().
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_EXPR_H_

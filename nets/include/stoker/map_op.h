@@ -5,6 +5,7 @@
 #define STOKER_MAP_OP_H_
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // The operands are a, b and c, and the settings alpha and beta. A function with
 // the name of an ONNX operator has that operator's meaning.
@@ -99,6 +100,7 @@ enum class FoldOp {
   kLastMin,
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_MAP_OP_H_

@@ -14,6 +14,7 @@
 #include "stoker/optimizer.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // The number of finished steps, an int64 scalar. Schedules, AdamW and Dropout
 // read it, and each run of a training net adds one.
@@ -68,6 +69,7 @@ absl::StatusOr<TrainingNets> MakeTrainingNets(
 // the end of each epoch; if `queue` is empty, its inputs are fed instead.
 NetDef MakeEvaluationNet(const Model& model, std::string_view queue);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_MODEL_H_

@@ -19,6 +19,7 @@
 #include "stoker/workspace.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 class Communicator;
 
@@ -46,7 +47,7 @@ struct NetOptions {
 // declared input is always the workspace's own blob, and never a parent's.
 //
 // Inputs and outputs are on the backend's device. A declared integer or boolean
-// scalar may be fed on the host too.
+// scalar may be fed on the host too. Only Stoker implements this class.
 class Net {
  public:
   // Checks `def`, finds its inputs and queues in `workspace`, and creates its
@@ -77,6 +78,7 @@ class Net {
   virtual int64_t plans_made() const = 0;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_NET_H_

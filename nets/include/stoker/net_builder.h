@@ -28,6 +28,7 @@
 #include "stoker/operator.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // The scalars that SoftmaxCrossEntropy and Accuracy write. They count a batch's
 // real samples, so the sums add up over batches of any sizes.
@@ -234,6 +235,7 @@ class NetBuilder {
   absl::Status status_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_NET_BUILDER_H_

@@ -18,6 +18,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 using SymbolicShape = std::vector<Expr>;
 
@@ -107,6 +108,7 @@ struct NetDef {
 // it lists those after ONNX's inputs, and this adds the ones that are missing.
 OpDef WithCaptures(OpDef op);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_NET_DEF_H_

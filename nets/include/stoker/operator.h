@@ -1,7 +1,8 @@
 // Defining operators. One schema holds all there is to know of one.
 //
 // A schema's functions may return an error or throw. Either way the caller gets
-// a Status that names the operator.
+// a Status that names the operator. The contexts that they are given are valid
+// during the call, and only Stoker implements those.
 
 #ifndef STOKER_OPERATOR_H_
 #define STOKER_OPERATOR_H_
@@ -26,6 +27,7 @@
 #include "stoker/workspace.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 class Communicator;
 class OperatorRegistry;
@@ -139,7 +141,7 @@ struct KernelSetup {
   const OpDef& op;
   const Workspace& workspace;
   Communicator* communicator = nullptr;  // From the net's options.
-  internal::Graph* graph = nullptr;      // For Loop and If.
+  internal::Graph* graph = nullptr;      // Private to Loop and If.
 };
 
 struct Arity {
@@ -199,6 +201,7 @@ absl::StatusOr<TensorSpecs> InferSpecs(
     const NetDef& net, TensorSpecs known = {},
     const OperatorRegistry& registry = OperatorRegistry::Standard());
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_OPERATOR_H_

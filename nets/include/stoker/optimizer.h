@@ -10,6 +10,7 @@
 #include <absl/status/statusor.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 enum class ScheduleKind {
   kConstant,
@@ -57,6 +58,7 @@ struct OptimizerOptions {
   absl::Status Check() const;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_OPTIMIZER_H_

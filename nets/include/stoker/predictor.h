@@ -22,6 +22,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 struct PredictorOptions {
   std::shared_ptr<Context> context;  // Null: a new one.
@@ -29,8 +30,9 @@ struct PredictorOptions {
   // outputs if it has no loss. What they do not need is left out.
   std::vector<std::string> outputs;
   // How many runs there may be at once: one for each of a batcher's runners.
-  int replicas = 1;
-  // If there are any, one for each replica, such as OpenDevice::backend().
+  int num_replicas = 1;
+  // If there are any, one for each replica, such as
+  // AcceleratorDevice::backend().
   std::vector<std::shared_ptr<Backend>> backends;
   // Otherwise. With 0 threads, each replica gets an equal share of the cores.
   CpuOptions cpu;
@@ -76,6 +78,7 @@ class Predictor : public std::enable_shared_from_this<Predictor> {
   std::vector<std::unique_ptr<Replica>> replicas_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_PREDICTOR_H_

@@ -22,7 +22,7 @@ using ::testing::Each;
 class LaterRead {
  public:
   // With a first read of `like`, so that Start allocates nothing.
-  LaterRead(OpenDevice& gpu, const Tensor& like)
+  LaterRead(AcceleratorDevice& gpu, const Tensor& like)
       : readback_(Ok(gpu.CreateReadback())) {
     Start(like);
     Values();
@@ -195,7 +195,7 @@ TEST(SimulatedTraining, BucketsAreReducedWhileTheBackwardPassGoesOn) {
     const NetOptions options = {.backend = ranks.gpus[rank]->backend(),
                                 .communicator = ranks.worlds[rank].get()};
     workers[rank] = std::make_unique<DataWorkers>(workspace);
-    ASSERT_OK(workers[rank]->AddDataset(
+    ASSERT_OK(workers[rank]->AddSource(
         {.name = kTrainQueue,
          .batch_size = 4,
          .num_threads = 1,

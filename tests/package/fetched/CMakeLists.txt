@@ -7,7 +7,7 @@ function(describe_settings result)
   set(settings "")
   foreach(name CMAKE_BUILD_TYPE CMAKE_CXX_FLAGS CMAKE_CXX_STANDARD CMAKE_CXX_COMPILER_LAUNCHER
                CMAKE_EXE_LINKER_FLAGS CMAKE_MODULE_PATH CMAKE_POSITION_INDEPENDENT_CODE
-               BUILD_SHARED_LIBS BUILD_TESTING)
+               BUILD_SHARED_LIBS BUILD_TESTING CMAKE_UNITY_BUILD)
     string(APPEND settings "${name}=${${name}}\n")
   endforeach()
   set(${result} "${settings}" PARENT_SCOPE)

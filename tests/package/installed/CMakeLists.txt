@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(installed_user LANGUAGES CXX)
 
-find_package(stoker 0.1 REQUIRED COMPONENTS ${COMPONENTS})
+find_package(stoker 1.0 REQUIRED COMPONENTS ${COMPONENTS})
 
 add_executable(program ${PROGRAM})
 target_link_libraries(program PRIVATE stoker::data_workers)

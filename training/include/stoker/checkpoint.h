@@ -15,13 +15,14 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 struct Checkpoint {
   int64_t step = 0;
   int64_t samples = 0;  // Trained on so far, by all ranks.
   // By blob name, so they can be fed to a Workspace as they are.
-  std::map<std::string, Tensor> weights;  // Parameters and running statistics.
-  std::map<std::string, Tensor> optimizer_state;
+  NamedTensors weights;  // Parameters and running statistics.
+  NamedTensors optimizer_state;
   DataState data_state;
   // What the job was, such as "seed" and "batch_size".
   std::map<std::string, std::string> settings;
@@ -39,6 +40,7 @@ absl::Status WriteCheckpoint(const std::string& path,
 absl::StatusOr<std::vector<std::string>> ListCheckpoints(
     const std::string& dir);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_CHECKPOINT_H_

@@ -15,6 +15,7 @@
 #include "stoker/training_job.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // One operator as it runs, with what is fused into it, in a step of rank 0.
 struct OperatorTiming {
@@ -28,7 +29,7 @@ struct OperatorTiming {
 
 struct JobProfile {
   int64_t steps = 0;  // That were timed.
-  int ranks = 1;
+  int num_ranks = 1;
   // Means over the steps.
   absl::Duration step_time;
   absl::Duration input_wait;    // On the rank that waited longest.
@@ -44,13 +45,13 @@ struct JobProfile {
   // "input" if the net waits for data over a tenth of the time, or else the
   // longer of "compute" and "allreduce".
   std::string limit() const;
-  std::string ToTable() const;
+  std::string ToText() const;
   std::string ToJson() const;  // One object, on one line.
 };
 
 struct JobProfileOptions {
   int64_t steps = 50;  // After a warm-up, and at most what the job has.
-  int ranks = 1;       // Threads.
+  int num_ranks = 1;   // Threads.
   std::shared_ptr<Context> context;  // Null: a new one.
 };
 
@@ -62,6 +63,7 @@ absl::StatusOr<CostReport> AnalyzeCost(const TrainingJob& job);
 absl::StatusOr<JobProfile> ProfileJob(TrainingJob job,
                                       const JobProfileOptions& options = {});
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_JOB_PROFILE_H_

@@ -30,6 +30,7 @@ namespace stoker {
 namespace internal {
 class StopRequest;
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 // The last step of a run on data whose length shows only when it ends.
 inline constexpr int64_t kUnknownStep = std::numeric_limits<int64_t>::max();
@@ -104,9 +105,9 @@ struct TrainingResult {
 
   bool stopped = false;  // By RequestStop, before the end.
   std::optional<Evaluation>
-      evaluation;  // Of the final weights; not if stopped.
-  std::map<std::string, Tensor> weights;  // Parameters and running statistics.
-  std::string weights_digest;             // Of their names, shapes and bits.
+      evaluation;              // Of the final weights; not if stopped.
+  NamedTensors weights;        // Parameters and running statistics.
+  std::string weights_digest;  // Of their names, shapes and bits.
 
   // Of this run's training data, as in EpochCounts. If it ended within an
   // epoch, they include what the fetchers had read ahead.
@@ -147,6 +148,7 @@ class Trainer {
   const std::unique_ptr<internal::StopRequest> stop_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_TRAINER_H_

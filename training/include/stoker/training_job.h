@@ -4,6 +4,7 @@
 #define STOKER_TRAINING_JOB_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,6 +23,7 @@
 #include "stoker/source_options.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // The queue that a job's model dequeues from.
 inline constexpr char kTrainQueue[] = "train";
@@ -61,7 +63,7 @@ struct TrainingJob {
   // Fetchers on each rank, or kAutoThreads. 0, here and in `cpu`: an equal
   // share of the cores for each rank on this host. Results have the same bits
   // for any number.
-  int threads = 0;
+  int num_threads = 0;
   CpuOptions cpu;
   absl::Duration timeout = absl::Minutes(10);  // For each wait for a batch.
   // How long a stop waits for a held-up rank, beyond the time of a few steps.
@@ -76,6 +78,12 @@ struct TrainingJob {
 
   // For training data that is not indexed, once one rank has run out of it.
   Surplus surplus = Surplus::kKeep;
+
+  // How the model was stated, as LoadJobFile fills it in. Checkpoints keep it.
+  // A resume refuses another value under a key that starts with "net.", and
+  // reports any other change. Beyond that, it compares the weights' names,
+  // types and shapes.
+  std::map<std::string, std::string> settings;
 };
 
 // Reads a TOML job file and opens its data. Each of `overrides` is KEY=VALUE,
@@ -85,6 +93,20 @@ absl::StatusOr<TrainingJob> LoadJobFile(
     const std::string& path, const std::vector<std::string>& overrides = {},
     std::shared_ptr<Context> context = nullptr);
 
+struct TrainedModel {
+  Model model;
+  NamedTensors weights;
+  std::vector<std::string> classes;  // As DataSource::classes.
+};
+
+// A job file's net with a checkpoint's weights, for Predictor::Create. It opens
+// no data. `checkpoint` is a file, or a folder whose newest is taken; if it is
+// empty, the job's `checkpoint_dir` serves.
+absl::StatusOr<TrainedModel> LoadTrainedModel(
+    const std::string& job_path, const std::string& checkpoint = "",
+    const std::vector<std::string>& overrides = {});
+
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_TRAINING_JOB_H_

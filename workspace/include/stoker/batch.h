@@ -18,16 +18,8 @@ namespace stoker {
 
 namespace internal {
 struct BatchData;
-
-// What a source that is not indexed needs to go on after a batch.
-struct ResumeMark {
-  Buffer cursor;  // Its state before the chunk in which the batch ends.
-  int64_t cursor_bytes = 0;
-  int64_t call = 0;         // That chunk's number.
-  int64_t used = 0;         // Its samples that are done.
-  int64_t bad_records = 0;  // Skipped in the epoch, before that chunk.
-};
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 // Where a batch stands in its source's stream.
 struct BatchInfo {
@@ -40,16 +32,15 @@ struct BatchInfo {
   // The samples of this step on all ranks together span these positions.
   int64_t global_begin = 0;
   int64_t global_end = 0;
-  internal::ResumeMark mark;  // For Coordinator::StateAfter.
 };
 
 // A shared, read-only handle. A batch never changes while anyone holds it or
 // one of its tensors, and may outlive its source. A default-made or moved-from
-// batch has no blobs.
+// batch has no blobs. Copies may be used and dropped on different threads.
 class Batch {
  public:
   Batch() = default;
-  explicit Batch(internal::BatchData* adopted) : data_(adopted) {}
+
   Batch(const Batch& other);
   Batch(Batch&& other) noexcept : data_(std::exchange(other.data_, nullptr)) {}
   Batch& operator=(Batch other) noexcept {
@@ -75,11 +66,15 @@ class Batch {
   absl::StatusOr<const Tensor*> Find(std::string_view name) const;
 
  private:
+  friend struct internal::BatchData;
+
+  explicit Batch(internal::BatchData* adopted) : data_(adopted) {}
   void Release();
 
   internal::BatchData* data_ = nullptr;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_BATCH_H_

@@ -25,6 +25,7 @@ namespace stoker {
 namespace internal {
 class BatchRing;
 }  // namespace internal
+#pragma GCC visibility push(default)
 
 class DeviceFeed;
 
@@ -51,8 +52,7 @@ class BlobsQueue {
  public:
   static absl::StatusOr<std::shared_ptr<BlobsQueue>> Create(
       std::shared_ptr<Context> context, QueueOptions options);
-  // For a source, whose coordinator alone fills `ring`.
-  explicit BlobsQueue(std::shared_ptr<internal::BatchRing> ring);
+
   BlobsQueue(const BlobsQueue&) = delete;
   BlobsQueue& operator=(const BlobsQueue&) = delete;
   ~BlobsQueue();
@@ -84,7 +84,10 @@ class BlobsQueue {
   int64_t capacity() const;
 
  private:
+  friend class internal::BatchRing;
   class Producer;
+
+  explicit BlobsQueue(std::shared_ptr<internal::BatchRing> ring);
 
   absl::Status CheckHasProducer() const;
 
@@ -94,7 +97,7 @@ class BlobsQueue {
 
 // Yields batches up to the end of an epoch. An error, a timeout or a stop is
 // yielded once and ends the loop. Leaving early keeps the position, and after
-// a timeout a new loop goes on from there.
+// a timeout a new loop goes on from there. For one thread at a time.
 class EpochRange {
  public:
   class Iterator {
@@ -130,6 +133,7 @@ class EpochRange {
   bool ended_ = false;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_BLOBS_QUEUE_H_

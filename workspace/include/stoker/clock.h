@@ -13,6 +13,7 @@
 #include <absl/time/time.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 using TimePoint = std::chrono::steady_clock::time_point;
 
@@ -65,6 +66,7 @@ class FakeClock : public Clock {
   std::list<Sleeper> sleepers_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_CLOCK_H_

@@ -16,6 +16,7 @@
 #include "stoker/timeline.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 enum class LogLevel { kInfo, kWarning, kError };
 
@@ -83,6 +84,7 @@ class Context {
   Timeline timeline_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_CONTEXT_H_

@@ -11,6 +11,7 @@
 #include <absl/status/statusor.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 enum class DataType : uint8_t {
   kBool,
@@ -79,6 +80,7 @@ constexpr DataType DataTypeOf() {
   }
 }
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_DATA_TYPE_H_

@@ -19,6 +19,10 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+namespace internal {
+class DevicePrefetch;
+}  // namespace internal
+#pragma GCC visibility push(default)
 
 // Turns uint8 images into float32 on the device, so that a quarter of the bytes
 // cross: (x / 255 - mean[channel]) / stddev[channel]. The result is always
@@ -43,7 +47,8 @@ struct FeedOptions {
 
 // Pinned memory and a copy stream for one device, and the stream that uses the
 // batches. Get one from stoker/accelerator.h or stoker/cuda.h, and put it in
-// SourceOptions::feeds. Sources may share it. Safe for several threads.
+// SourceOptions::feeds. Sources may share it. Safe for several threads. Only
+// Stoker implements it.
 //
 // A batch that a queue hands out may be used on that stream at once. Let go of
 // it as soon as the work that reads it is enqueued: its memory is not written
@@ -65,7 +70,10 @@ class DeviceFeed {
   // Where batches are best built.
   virtual MemoryPool& host_pool() = 0;
 
-  // The rest is for queues.
+ protected:
+  friend class internal::DevicePrefetch;
+
+  // For the library's own feeds and queues.
   struct Upload {
     std::string_view queue;
     int64_t batch_index = 0;
@@ -81,6 +89,7 @@ class DeviceFeed {
   virtual absl::Status Deliver(int64_t ticket) = 0;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_DEVICE_FEED_H_

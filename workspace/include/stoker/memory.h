@@ -16,6 +16,7 @@
 #include <absl/status/statusor.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 enum class DeviceType : uint8_t { kCpu, kCuda };
 
@@ -47,7 +48,8 @@ namespace internal {
 class BatchShelf;
 }  // namespace internal
 
-// A shared handle to a run of bytes, which the last handle gives back.
+// A shared handle to a run of bytes, which the last handle gives back. Copies
+// may be used and dropped on different threads.
 class Buffer {
  public:
   Buffer() = default;
@@ -165,6 +167,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   Stats stats_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_MEMORY_H_

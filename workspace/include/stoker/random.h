@@ -9,6 +9,7 @@
 #include <string_view>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // A bijection in which each input bit affects every output bit.
 constexpr uint64_t MixBits(uint64_t bits) {
@@ -27,7 +28,8 @@ constexpr uint64_t CombineKeys(std::initializer_list<uint64_t> keys) {
 // A 64-bit digest that never changes between releases. Not cryptographic.
 uint64_t HashBytes(std::string_view bytes, uint64_t seed = 0);
 
-// SplitMix64. It is a UniformRandomBitGenerator, and cheap to make.
+// SplitMix64. It is a UniformRandomBitGenerator, and cheap to make. For one
+// thread at a time. A key gives the same numbers in every release.
 class Rng {
  public:
   using result_type = uint64_t;
@@ -51,6 +53,7 @@ class Rng {
   uint64_t state_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_RANDOM_H_

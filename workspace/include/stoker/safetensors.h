@@ -14,6 +14,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // Names and metadata are UTF-8, and tensors are dense numbers on the host.
 struct Safetensors {
@@ -33,6 +34,7 @@ absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path,
 absl::Status WriteSafetensors(const std::string& path,
                               const Safetensors& contents);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_SAFETENSORS_H_

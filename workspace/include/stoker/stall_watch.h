@@ -18,6 +18,7 @@
 #include "stoker/clock.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 class Context;
 class TimeoutGuard;
@@ -28,7 +29,6 @@ class StallWatch {
   // Given the time waited so far, says who waits for what.
   using Report = absl::FunctionRef<std::string(absl::Duration waited)>;
 
-  StallWatch(const Context& context, absl::Duration warning);
   StallWatch(const StallWatch&) = delete;
   StallWatch& operator=(const StallWatch&) = delete;
   ~StallWatch();
@@ -44,8 +44,10 @@ class StallWatch {
   absl::Duration warning() const { return warning_; }
 
  private:
+  friend class Context;
   friend class TimeoutGuard;
 
+  StallWatch(const Context& context, absl::Duration warning);
   void Add(TimeoutGuard* guard);
   void Remove(TimeoutGuard* guard);
   void WatchGuards();
@@ -101,6 +103,7 @@ class TimeoutGuard {
   TimePoint next_report_;  // Guarded by the stall watch's mutex.
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_STALL_WATCH_H_

@@ -11,7 +11,9 @@
 #include <absl/status/statusor.h>
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
+// what() is the status's message.
 class Error : public std::runtime_error {
  public:
   explicit Error(absl::Status status);
@@ -34,6 +36,7 @@ bool IsEndOfData(const absl::Status& status);   // Nothing follows.
 bool IsTimeout(const absl::Status& status);     // The caller may wait again.
 bool IsStopped(const absl::Status& status);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_STATUS_H_

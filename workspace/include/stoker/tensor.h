@@ -23,6 +23,7 @@
 #include "stoker/status.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 using Shape = absl::InlinedVector<int64_t, 6>;
 
@@ -209,6 +210,7 @@ absl::StatusOr<Tensor> Tensor::Wrap(std::span<T> values, const Shape& shape,
   return tensor;
 }
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_TENSOR_H_

@@ -20,6 +20,7 @@
 #include "stoker/clock.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 class Context;
 
@@ -89,7 +90,6 @@ class Timeline {
     int64_t dropped_events = 0;  // For lack of room in memory or in the file.
   };
 
-  explicit Timeline(const Context& context);
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
   ~Timeline();
@@ -142,8 +142,11 @@ class Timeline {
   }
 
  private:
+  friend class Context;
   friend class TimelineSpan;
   struct State;
+
+  explicit Timeline(const Context& context);
 
   absl::Status Open(TimelineOptions options, bool find_free_file);
   void RecordNow(char phase, TimelineRow row, std::string_view name,
@@ -194,6 +197,7 @@ class TimelineSpan {
 absl::StatusOr<Timeline::Stats> MergeTimelines(
     const std::vector<std::string>& inputs, const std::string& output);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_TIMELINE_H_

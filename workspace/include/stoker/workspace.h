@@ -17,6 +17,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // A shared handle: copies see the same blobs. All calls are safe from several
 // threads and while fetchers run. The objects in the blobs have rules of their
@@ -88,6 +89,7 @@ class Workspace {
   std::string prefix_;
 };
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_WORKSPACE_H_

@@ -15,6 +15,7 @@
 #include "stoker/memory.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 struct FileInfo {
   bool is_folder = false;
@@ -57,6 +58,7 @@ class FileSystem {
 // Follows symbolic links, and refuses pipes and devices.
 std::shared_ptr<const FileSystem> LocalFileSystem();
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_FILE_SYSTEM_H_

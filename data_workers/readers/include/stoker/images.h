@@ -21,6 +21,7 @@
 #include "stoker/tensor.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 enum class ImageCrop {
   kNone,    // The whole image, stretched to the size.
@@ -67,6 +68,9 @@ struct ImageOptions {
   bool reduced_decode = false;
   // A larger image is refused before any memory is taken for it.
   int64_t max_pixels = 200'000'000;
+  // Or 1: grey, as Pillow's convert("L"). Normalising then needs the same mean,
+  // and the same stddev, for all channels.
+  int channels = 3;
 };
 
 // Room for exactly one result, such as a row of a batch.
@@ -114,6 +118,7 @@ absl::StatusOr<DataSource> DecodeImages(
     const ImageOptions& options = {},
     ImageBatching batching = ImageBatching::kDense);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_IMAGES_H_

@@ -13,6 +13,7 @@
 #include "stoker/data_workers.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // The run ends with the source's data, or at the first batch that reaches one
 // of these.
@@ -26,7 +27,7 @@ struct ProfileAdvice {
   std::string text;
 };
 
-struct Profile {
+struct SourceProfile {
   double samples_per_s() const;
   double mb_per_s() const;  // Of `bytes_read`, in 10^6 bytes.
   ProfileAdvice Advice() const;
@@ -39,7 +40,7 @@ struct Profile {
   int64_t bytes_delivered = 0;  // In the batches.
   bool reached_end = false;
   bool has_images = false;  // Going by the batches' shapes.
-  int threads = 0;          // At the end.
+  int num_threads = 0;      // At the end.
   int cores = 0;
   Batch last_batch;  // For Coordinator::StateAfter.
 
@@ -60,9 +61,11 @@ struct Profile {
 
 // Starts `workers`, and drops the batches of `source`, which is one of theirs
 // and has one replica, as fast as they come. The caller then stops them.
-absl::StatusOr<Profile> ProfileSource(DataWorkers& workers, Coordinator& source,
-                                      const ProfileLimits& limits = {});
+absl::StatusOr<SourceProfile> ProfileSource(DataWorkers& workers,
+                                            Coordinator& source,
+                                            const ProfileLimits& limits = {});
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_PROFILE_H_

@@ -1,4 +1,4 @@
-// Opens files of any known format as a source for DataWorkers::Add.
+// Opens files of any known format as a source for DataWorkers::AddSource.
 //
 //   absl::StatusOr<stoker::DataSource> source = stoker::OpenReader(
 //       {.paths = {"train-{000..127}.tar"},
@@ -7,6 +7,7 @@
 #ifndef STOKER_READER_H_
 #define STOKER_READER_H_
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -19,6 +20,7 @@
 #include "stoker/file_system.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 struct ReaderOptions {
   // Files, folders, globs and brace ranges.
@@ -38,6 +40,12 @@ struct ReaderOptions {
   // If not empty, a plugin that reads in the place of a format. It gets the
   // paths as they are, and the options that it asks for.
   std::string plugin;
+
+  // Each of these ends OpenReader before its next call on the storage. A call
+  // that never returns is reported with its path. `cancelled` is called from
+  // several threads, during OpenReader only.
+  absl::Duration timeout = absl::InfiniteDuration();
+  std::function<bool()> cancelled;
 };
 
 // Gives a data set if the files are indexed, and else a stream. It lists the
@@ -47,6 +55,7 @@ absl::StatusOr<DataSource> OpenReader(const ReaderOptions& options);
 
 std::vector<std::string> ReaderFormats();
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_READER_H_

@@ -10,6 +10,7 @@
 #include "stoker/batch.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // Appends a line for each real sample of `batch`, whose blobs have batch axis
 // 0: an object with a member for each blob. Tensors and lists are nested
@@ -18,6 +19,7 @@ namespace stoker {
 // whose shapes are in a blob NAME:shape, as ragged images are, nest by those.
 absl::Status AppendJsonLines(const Batch& batch, std::string& out);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_SAMPLE_JSON_H_

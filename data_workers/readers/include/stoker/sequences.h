@@ -17,6 +17,7 @@
 #include "stoker/file_system.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 // Tokens and their ids. Immutable, and cheap to copy.
 class Vocabulary {
@@ -35,6 +36,8 @@ class Vocabulary {
   // One more than the greatest id: the rows that an embedding needs.
   int64_t size() const;
   std::optional<int64_t> Find(std::string_view token) const;
+  // Of the tokens and ids, however they were stored.
+  uint64_t fingerprint() const;
 
  private:
   struct Table;
@@ -43,8 +46,6 @@ class Vocabulary {
 
   std::shared_ptr<const Table> table_;
 };
-
-enum class Side { kFront, kBack };
 
 // The steps run in the order of these fields.
 struct SequenceOptions {
@@ -73,6 +74,7 @@ absl::StatusOr<DataSource> TransformSequence(DataSource source,
                                              const std::string& blob,
                                              const SequenceOptions& options);
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_SEQUENCES_H_

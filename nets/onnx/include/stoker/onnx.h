@@ -19,6 +19,7 @@
 #include "stoker/net.h"
 
 namespace stoker {
+#pragma GCC visibility push(default)
 
 struct OnnxOptions {
   // Null: the standard operators. One of another domain is "DOMAIN.TYPE".
@@ -84,6 +85,7 @@ absl::StatusOr<Model> MakeTrainable(
     Model model, const TrainableOptions& options = {},
     const OperatorRegistry& registry = OperatorRegistry::Standard());
 
+#pragma GCC visibility pop
 }  // namespace stoker
 
 #endif  // STOKER_ONNX_H_
