@@ -44,6 +44,10 @@ class References:
         self.command_flags = set(FLAG.findall(listing)).union(*self.flags.values())
         self.script_flags = set(FLAG.findall(text_of("scripts", "bench/compare")))
         self.names = set(re.findall(r"\w+", text_of(".")))
+        self.headers = [
+            set(re.findall(r"\w+", header.read_text()))
+            for header in (stoker.parents[1] / "include/stoker").glob("*.h")
+        ]
 
     def check(self, page: Page) -> Iterator[str]:
         yield from self._check_links(page)
@@ -56,6 +60,9 @@ class References:
             for name in NAME.findall(code):
                 if name not in self.names and name not in declared:
                     yield f"{place} the code has no {name}"
+            for owner, member in re.findall(r"([A-Z]\w+)::(\w+)", code):
+                if not any({owner, member} <= words for words in self.headers):
+                    yield f"{place} no public header has {owner}::{member}"
         for block in page.blocks:
             if block.kind == "sh":
                 yield from self._check_commands(block.place, block.code)
