@@ -89,7 +89,7 @@ void SampleQueue::Push(int64_t first, int64_t size, int64_t padding) {
   batch->tensors = {data, label};
   batch->size = size;
   batch->padding = padding;
-  batch->info = {.position = first};
+  batch->info = {{.position = first}};
   ring_->Refresh();
   const internal::BatchRing::Ticket ticket =
       ring_->Reserve(batch->CountBytes());

@@ -66,7 +66,7 @@ TEST(ProfileTest, PrintsRatesAndShares) {
   EXPECT_EQ(json.Member("setting").AsString(), "threads");
   EXPECT_THAT(profile.ToText(),
               ::testing::ContainsRegex("samples/s +250\n.*decode +75%.*to 4"));
-  const std::string empty = Profile().ToJson();
+  const std::string empty = SourceProfile().ToJson();
   EXPECT_OK(internal::JsonView::Parse(empty));
 }
 
@@ -107,7 +107,7 @@ TEST(ProfileTest, AdviceNamesTheSettingThatWouldHelp) {
     EXPECT_EQ(profile.Advice().setting, one.setting) << one.words;
     EXPECT_THAT(profile.Advice().text, ::testing::HasSubstr(one.words));
   }
-  EXPECT_EQ(Profile().Advice().setting, "epochs");
+  EXPECT_EQ(SourceProfile().Advice().setting, "epochs");
 }
 
 }  // namespace
