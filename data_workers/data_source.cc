@@ -1,5 +1,6 @@
 #include "stoker/data_source.h"
 
+#include <bit>
 #include <utility>
 
 #include "data_workers/source_checks.h"
@@ -26,12 +27,17 @@ std::vector<std::string> DataSource::blobs() const {
 }
 
 uint64_t DataSource::fingerprint() const {
-  if (dataset) return dataset->fingerprint();
-  if (stream) return stream->fingerprint();
-  if (fetcher) return fetcher->fingerprint;
-  uint64_t all = 0;
+  uint64_t all = dataset   ? dataset->fingerprint()
+                 : stream  ? stream->fingerprint()
+                 : fetcher ? fetcher->fingerprint
+                           : 0;
   for (const MixPart& part : mix) {
     all = CombineKeys({all, part.source.fingerprint()});
+  }
+  for (const PadOptions& pad : padding) {
+    all = CombineKeys({HashBytes(pad.blob, all),
+                       std::bit_cast<uint64_t>(pad.value),
+                       pad.side == Side::kFront ? 1U : 0U});
   }
   return all;
 }

@@ -224,7 +224,8 @@ struct internal::SampleMap {
 absl::StatusOr<DataSource> Map(DataSource source, MapOptions options,
                                MapFunction map) {
   if (!map) return InvalidArgument(options.name, ": the function is empty");
-  Transform transform{.name = std::move(options.name)};
+  Transform transform{.name = std::move(options.name),
+                      .fingerprint = options.fingerprint};
   for (const BlobSpec& spec : options.outputs) {
     const auto is_negative = [](int64_t dimension) { return dimension < 0; };
     if ((spec.ragged && !spec.shape.empty()) ||

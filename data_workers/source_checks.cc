@@ -89,8 +89,12 @@ absl::Status CheckSameData(const DataState& saved, const DataState& fresh) {
     return Cat(state.world_size == 0 ? Cat(state.size, " records with ") : "",
                "fingerprint ", absl::Hex(state.fingerprint));
   };
-  return FailedPrecondition("the saved state is for other data: ",
-                            describe(saved), ", not ", describe(fresh));
+  return FailedPrecondition(
+      "the saved state is for other data: ", describe(saved), ", not ",
+      describe(fresh),
+      saved.size == fresh.size ? "; the files or the transforms have changed, "
+                                 "such as a vocabulary or an image option"
+                               : "");
 }
 
 absl::Status CheckCursors(const DataState& saved,

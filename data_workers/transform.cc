@@ -22,7 +22,7 @@ class Transformed : public Data {
 
   std::vector<std::string> blobs() const override { return step_.blobs(); }
   uint64_t fingerprint() const override {
-    return CombineKeys({inner_->fingerprint(), step_.key()});
+    return step_.FingerprintAfter(inner_->fingerprint());
   }
   const TransformStep& step() const { return step_; }
 
@@ -120,7 +120,7 @@ absl::Status WrapFetcher(Fetcher& fetcher, const Transform& transform) {
       TransformStep::Create(transform, fetcher.blobs,
                             earlier ? earlier->step->depth() + 1 : 0));
   fetcher.blobs = step.blobs();
-  fetcher.fingerprint = CombineKeys({fetcher.fingerprint, step.key()});
+  fetcher.fingerprint = step.FingerprintAfter(fetcher.fingerprint);
   fetcher.fetch =
       TransformedFetch{std::move(fetcher.fetch),
                        std::make_shared<TransformStep>(std::move(step))};

@@ -54,7 +54,10 @@ class TransformStep {
                    Chunk& out) const;
 
   const std::vector<std::string>& blobs() const { return blobs_; }
-  uint64_t key() const { return key_; }
+  // That of a source with this step, given its own.
+  uint64_t FingerprintAfter(uint64_t input) const {
+    return CombineKeys({input, key_, transform_.fingerprint});
+  }
   int depth() const { return depth_; }
 
  private:

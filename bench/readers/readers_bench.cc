@@ -33,7 +33,8 @@ void Fashion(benchmark::State& state) {
   const std::string files = "/usr/share/datasets/fashion-mnist/train-";
   static const DataSource source = ValueOrThrow(
       OpenReader({.paths = {files + "images-idx3-ubyte.gz"},
-                  .options = {{"standardize", "72.9,90"},
+                  .options = {{"mean", "0.286"},
+                              {"std", "0.353"},
                               {"zip", files + "labels-idx1-ubyte.gz"},
                               {"zip.columns", "label=data"}}}));
   ReadEndlessly(state, source, 128, true, "samples/s", CountSamples);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "data_workers/readers/arrays.h"
+#include "data_workers/readers/record_numbering.h"
 #include "stoker/stage_timer.h"
 #include "workspace/errors.h"
 #include "workspace/host_memory.h"
@@ -46,36 +47,30 @@ class ArrayDataset : public Dataset {
     for (int file = 0; file < files.count(); ++file) {
       STOKER_RETURN_IF_ERROR(
           Annotate(LoadFile(file, access), files.path(file)));
-      firsts_.push_back(size() + arrays_.headers[file].arrays[0].shape[0]);
+      numbering_.AddFile(arrays_.headers[file].arrays[0].shape[0]);
     }
-    STOKER_ASSIGN_OR_RETURN(fingerprint_, files.Fingerprint());
+    STOKER_ASSIGN_OR_RETURN(const uint64_t data, files.Fingerprint());
+    fingerprint_ = HashBytes(arrays_.ValuesKey(), data);
     return absl::OkStatus();
   }
 
-  int64_t size() const override { return firsts_.back(); }
+  int64_t size() const override { return numbering_.size(); }
   uint64_t fingerprint() const override { return fingerprint_; }
 
   std::vector<std::string> blobs() const override {
-    std::vector<std::string> names;
-    names.reserve(arrays_.blobs.size());
-    for (const StoredArray& blob : arrays_.blobs) names.push_back(blob.name);
-    return names;
+    return ArrayNames(arrays_.blobs);
   }
 
   std::string Describe(int64_t record) const override {
-    if (record < 0 || record >= size()) return Dataset::Describe(record);
-    const int file = FileOf(record);
-    return Cat(arrays_.files->path(file), ", row ", record - firsts_[file]);
+    if (!numbering_.Has(record)) return Dataset::Describe(record);
+    const int file = numbering_.FileOf(record);
+    return Cat(arrays_.files->path(file), ", row ",
+               record - numbering_.first(file));
   }
 
   absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
                     Chunk& out) const override {
-    for (const int64_t record : records) {
-      if (record < 0 || record >= size()) {
-        return InvalidArgument("there is no record ", record, " among ",
-                               size());
-      }
-    }
+    STOKER_RETURN_IF_ERROR(numbering_.Check(records));
     const StageTimer timer(Stage::kRead);
     for (size_t blob = 0; blob < arrays_.blobs.size(); ++blob) {
       const StoredArray& first = arrays_.blobs[blob];
@@ -97,11 +92,6 @@ class ArrayDataset : public Dataset {
     Buffer mapped;
     std::string held;
   };
-
-  int FileOf(int64_t record) const {
-    return static_cast<int>(std::ranges::upper_bound(firsts_, record) -
-                            firsts_.begin() - 1);
-  }
 
   absl::Status LoadFile(int file, ArrayAccess access) {
     const FileSet& files = *arrays_.files;
@@ -130,12 +120,9 @@ class ArrayDataset : public Dataset {
                       std::span<const int64_t> records, char* out) const {
     const int64_t out_bytes = arrays_.blobs[blob].blob_row_bytes();
     while (!records.empty()) {
-      const int file = FileOf(records[0]);
-      const auto is_elsewhere = [&](int64_t record) {
-        return record < firsts_[file] || record >= firsts_[file + 1];
-      };
-      const std::span<const int64_t> own(
-          records.begin(), std::ranges::find_if(records, is_elsewhere));
+      const int file = numbering_.FileOf(records[0]);
+      const std::span<const int64_t> own =
+          numbering_.TakeThoseOf(file, records);
       const StoredArray& array = arrays_.headers[file].arrays[blob];
       const std::string& path = arrays_.files->path(file);
       ctx.SetNote(path);
@@ -148,25 +135,25 @@ class ArrayDataset : public Dataset {
         STOKER_RETURN_IF_ERROR(
             Annotate(GatherByCopies(file, array, own, out), path));
       }
-      records = records.subspan(own.size());
       out += std::ssize(own) * out_bytes;
     }
     return absl::OkStatus();
   }
 
-  // For rows that lie whole in memory.
+  // For rows that lie whole in memory. Neighbours take one copy.
   void GatherInPlace(int file, const StoredArray& array,
                      std::span<const int64_t> records, char* out) const {
     constexpr size_t kRowsAhead = 4;
     const auto row_bytes = static_cast<size_t>(array.row_bytes());
     const int64_t out_bytes = array.blob_row_bytes();
     const char* const rows = contents_[file].data + array.offset;
-    const auto row = [&, first = firsts_[file]](size_t i) {
+    const auto row = [&, first = numbering_.first(file)](size_t i) {
       return rows + (records[i] - first) * row_bytes;
     };
-    for (size_t i = 0; i < records.size(); ++i, out += out_bytes) {
+    for (size_t i = 0, end = 0; i < records.size(); i = end) {
+      end = EndOfNeighbours(records, i);
       array.Deliver(
-          {row(i), row_bytes}, out,
+          {row(i), (end - i) * row_bytes}, out + i * out_bytes,
           i + kRowsAhead < records.size() ? row(i + kRowsAhead) : nullptr);
     }
   }
@@ -178,18 +165,14 @@ class ArrayDataset : public Dataset {
     thread_local std::vector<char> staging;
     const int64_t row_bytes = array.row_bytes();
     for (size_t i = 0, end = 0; i < records.size(); i = end) {
-      end = i + 1;
-      while (!array.column_major && end < records.size() &&
-             records[end] == records[end - 1] + 1) {
-        ++end;
-      }
+      end = array.column_major ? i + 1 : EndOfNeighbours(records, i);
       char* const place = out + i * array.blob_row_bytes();
       std::span stored(place, (end - i) * row_bytes);
-      if (array.standardization) {
+      if (array.normalization) {
         staging.resize(std::max(staging.size(), stored.size()));
         stored = {staging.data(), stored.size()};
       }
-      const int64_t row = records[i] - firsts_[file];
+      const int64_t row = records[i] - numbering_.first(file);
       if (array.column_major) {
         GatherColumnMajor(array, contents_[file].data, row, stored);
       } else {
@@ -203,7 +186,7 @@ class ArrayDataset : public Dataset {
 
   const ArrayFiles arrays_;
   std::vector<Content> contents_;
-  std::vector<int64_t> firsts_ = {0};  // Each file's first record, and the end.
+  RecordNumbering numbering_;
   uint64_t fingerprint_ = 0;
 };
 

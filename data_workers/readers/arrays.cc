@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -20,17 +19,10 @@ std::string PromiseOf(const ArrayHeader& header) {
              header.arrays.size() > 1 ? " and more" : "");
 }
 
-std::vector<std::string> ArrayNames(const ArrayHeader& header) {
-  std::vector<std::string> names;
-  names.reserve(header.arrays.size());
-  for (const StoredArray& array : header.arrays) names.push_back(array.name);
-  return names;
-}
-
 // Leaves the arrays that `columns` name, in their order.
 absl::Status PickArrays(const std::vector<Column>& columns,
                         int64_t max_record_bytes, ArrayHeader& header) {
-  const std::vector<std::string> names = ArrayNames(header);
+  const std::vector<std::string> names = ArrayNames(header.arrays);
   std::vector<StoredArray> picked;
   for (const Column& column : columns) {
     const auto found = std::ranges::find_first_of(names, column.fields);
@@ -85,52 +77,47 @@ absl::Status CheckLikeFirst(const ArrayHeader& header,
   return absl::OkStatus();
 }
 
-// The option standardize: MEAN,DEVIATION[,BLOB...].
-struct StandardizeOption {
-  Standardization numbers;
-  std::vector<std::string> blobs;
-};
-
-std::optional<StandardizeOption> TakeStandardize(KeyValueOptions& options) {
-  const std::vector<std::string> items = options.List("standardize");
-  if (!options.Has("standardize")) return std::nullopt;
-  float mean = 0;
-  float deviation = 0;
-  if (items.size() >= 2 && ParseReal(items[0], mean) &&
-      ParseReal(items[1], deviation) && std::isfinite(mean) &&
-      std::isnormal(deviation) && deviation > 0) {
-    return StandardizeOption{{mean, 1 / deviation},
-                             {items.begin() + 2, items.end()}};
+// The options that images have, each as `prefix` and its name.
+std::optional<ByteScaling> ReadNormalization(KeyValueOptions& options,
+                                             const std::string& prefix) {
+  constexpr double kLeastStd = 1e-6;
+  const std::optional<std::string> kind =
+      options.Choice(prefix + "normalize", {"none", "unit"});
+  if (kind == "none") {
+    options.Inapplicable(prefix + "mean", "does not go with normalize=none");
+    options.Inapplicable(prefix + "std", "does not go with normalize=none");
+    return std::nullopt;
   }
-  options.Refuse("standardize",
-                 "must be a mean and a deviation above 0, as in 127.5,64");
-  return std::nullopt;
+  const std::optional<double> mean = options.Number(prefix + "mean", 0, 1);
+  const std::optional<double> stddev =
+      options.Number(prefix + "std", kLeastStd, 1);
+  if (!kind && !mean && !stddev) return std::nullopt;
+  return ByteScaling::Of(static_cast<float>(mean.value_or(0)),
+                         static_cast<float>(stddev.value_or(1)));
 }
 
-absl::Status MarkStandardized(const StandardizeOption& option,
-                              ArrayHeader& header) {
-  const std::vector<std::string> names = ArrayNames(header);
-  // Labels and masks are bytes too, so there is no guessing among several.
-  if (option.blobs.empty() && names.size() > 1) {
-    return InvalidArgument(
-        "option standardize must say after its numbers "
-        "which of ",
-        QuotedList(names), " it is for, as in 127.5,64,", names[0]);
+absl::Status TakeNormalization(KeyValueOptions& options, ArrayFiles& arrays) {
+  const std::vector<std::string> names = ArrayNames(arrays.blobs);
+  for (const std::string_view key : kNormalizingKeys) {
+    options.Inapplicable(key, Cat("must name one of ", QuotedList(names),
+                                  ", as in ", names[0], ".", key));
   }
-  for (const std::string& blob : option.blobs.empty() ? names : option.blobs) {
-    const auto found = std::ranges::find(names, blob);
-    if (found == names.end()) {
-      return InvalidArgument("option standardize: there is no blob ",
-                             Quoted(blob), "; there are ", QuotedList(names));
+  for (size_t i = 0; i < names.size(); ++i) {
+    std::optional<ByteScaling> numbers =
+        ReadNormalization(options, names[i] + ".");
+    // Labels and masks are bytes too, so there is no guessing among several.
+    if (!numbers && names.size() == 1) numbers = ReadNormalization(options, "");
+    if (!numbers) continue;
+    if (arrays.blobs[i].type != DataType::kUint8) {
+      return InvalidArgument("option normalize, mean or std needs uint8, but ",
+                             Quoted(names[i]), " in ", arrays.files->path(0),
+                             " is ", arrays.blobs[i].Describe());
     }
-    StoredArray& array = header.arrays[found - names.begin()];
-    if (array.type != DataType::kUint8) {
-      return InvalidArgument("option standardize is for uint8, but ",
-                             Quoted(blob), " is ", array.Describe());
-    }
-    array.standardization = option.numbers;
+    arrays.blobs[i].normalization = numbers;
+    for (ArrayHeader& header : arrays.headers)
+      header.arrays[i].normalization = numbers;
   }
-  return absl::OkStatus();
+  return options.status();
 }
 
 class ArrayRowParser : public FileParser {
@@ -168,7 +155,7 @@ class ArrayRowFormat : public RecordFormat {
     SetColumns({column});
   }
 
-  std::string FramingKey() const override { return "rows"; }
+  std::string FramingKey() const override { return arrays_.ValuesKey(); }
 
  private:
   absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
@@ -192,7 +179,7 @@ int64_t StoredArray::row_bytes() const {
 }
 
 int64_t StoredArray::blob_row_bytes() const {
-  return row_bytes() * (standardization ? int64_t{sizeof(float)} : 1);
+  return row_bytes() * (normalization ? int64_t{sizeof(float)} : 1);
 }
 
 std::string StoredArray::Describe() const {
@@ -201,9 +188,9 @@ std::string StoredArray::Describe() const {
 
 void StoredArray::Deliver(std::span<const char> values, char* out,
                           const char* later) const {
-  if (standardization) {
-    return Standardize(*standardization, values, out,
-                       later != nullptr ? later : values.data());
+  if (normalization) {
+    return NormalizeBytes(*normalization, values, out,
+                          later != nullptr ? later : values.data());
   }
   if (later != nullptr) PrefetchRow(later, values.size());
   if (values.data() != out) std::memcpy(out, values.data(), values.size());
@@ -213,6 +200,30 @@ void StoredArray::Deliver(std::span<const char> values, char* out,
   }
   if (type != DataType::kBool) return;
   for (char& value : std::span(out, values.size())) value = value != 0 ? 1 : 0;
+}
+
+ArrayHeaderReader ArrayReaderOf(std::string_view format) {
+  if (format == "npy") return ReadNpyHeader;
+  if (format == "idx") return ReadIdxHeader;
+  return format == "safetensors" ? ReadSafetensorsHeader : nullptr;
+}
+
+std::vector<std::string> ArrayNames(const std::vector<StoredArray>& arrays) {
+  std::vector<std::string> names;
+  names.reserve(arrays.size());
+  for (const StoredArray& array : arrays) names.push_back(array.name);
+  return names;
+}
+
+std::string ArrayFiles::ValuesKey() const {
+  std::string key = "rows";
+  for (const StoredArray& blob : blobs) {
+    if (!blob.normalization) continue;
+    key += Cat(" ", Quoted(blob.name), "=",
+               std::bit_cast<uint32_t>(blob.normalization->center), ",",
+               std::bit_cast<uint32_t>(blob.normalization->scale));
+  }
+  return key;
 }
 
 absl::StatusOr<ArrayHeader> HeaderOfOneArray(StoredArray array) {
@@ -258,7 +269,6 @@ absl::StatusOr<ArrayFiles> OpenArrays(ArrayHeaderReader read_header,
                                       FileSetPtr files,
                                       KeyValueOptions& options) {
   std::vector<Column> columns = ParseColumns(options);
-  const std::optional<StandardizeOption> standardize = TakeStandardize(options);
   STOKER_RETURN_IF_ERROR(options.status());
   const bool takes_all = columns.empty();
   ArrayFiles arrays{std::move(files)};
@@ -266,21 +276,18 @@ absl::StatusOr<ArrayFiles> OpenArrays(ArrayHeaderReader read_header,
   const auto add = [&](int file) -> absl::Status {
     STOKER_ASSIGN_OR_RETURN(ArrayHeader header, read_header(set, file));
     if (columns.empty()) {
-      for (const std::string& name : ArrayNames(header)) {
+      for (const std::string& name : ArrayNames(header.arrays)) {
         columns.push_back(Column::Named(name));
       }
     }
     if (header.arrays.empty()) return InvalidArgument("it holds no array");
     if (takes_all && header.arrays.size() > columns.size()) {
-      return InvalidArgument("it has ", QuotedList(ArrayNames(header)),
+      return InvalidArgument("it has ", QuotedList(ArrayNames(header.arrays)),
                              ", which is more than ", set.path(0),
                              " has; pick some with the option columns");
     }
     STOKER_RETURN_IF_ERROR(
         PickArrays(columns, set.environment().max_record_bytes, header));
-    if (standardize) {
-      STOKER_RETURN_IF_ERROR(MarkStandardized(*standardize, header));
-    }
     if (file == 0) arrays.blobs = header.arrays;
     STOKER_RETURN_IF_ERROR(CheckLikeFirst(header, arrays.blobs, set.path(0)));
     arrays.headers.push_back(std::move(header));
@@ -289,6 +296,7 @@ absl::StatusOr<ArrayFiles> OpenArrays(ArrayHeaderReader read_header,
   for (int file = 0; file < set.count(); ++file) {
     STOKER_RETURN_IF_ERROR(Annotate(add(file), set.path(file)));
   }
+  STOKER_RETURN_IF_ERROR(TakeNormalization(options, arrays));
   return arrays;
 }
 

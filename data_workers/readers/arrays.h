@@ -15,7 +15,7 @@
 #include <absl/status/statusor.h>
 
 #include "data_workers/readers/byte_stream.h"
-#include "data_workers/readers/simd/standardize.h"
+#include "data_workers/readers/simd/normalize.h"
 #include "stoker/tensor.h"
 
 namespace stoker::internal {
@@ -28,20 +28,22 @@ struct StoredArray {
   bool big_endian = false;
   bool column_major = false;
   // If set, the blob is float32.
-  std::optional<Standardization> standardization;
+  std::optional<ByteScaling> normalization;
 
   int64_t row_bytes() const;
   DataType blob_type() const {
-    return standardization ? DataType::kFloat32 : type;
+    return normalization ? DataType::kFloat32 : type;
   }
   int64_t blob_row_bytes() const;
   std::string Describe() const;
   // Writes values as they were stored to `out`, as the blob has them. Without
-  // `standardization`, they may be there already. `later`, if set, is as many
-  // values that are soon to come.
+  // `normalization`, they may be there already. `later`, if set, is where
+  // values start that are soon to come.
   void Deliver(std::span<const char> values, char* out,
                const char* later = nullptr) const;
 };
+
+std::vector<std::string> ArrayNames(const std::vector<StoredArray>& arrays);
 
 struct ArrayHeader {
   std::vector<StoredArray> arrays;
@@ -55,6 +57,8 @@ absl::StatusOr<ArrayHeader> ReadNpyHeader(const FileSet& files, int file);
 absl::StatusOr<ArrayHeader> ReadIdxHeader(const FileSet& files, int file);
 absl::StatusOr<ArrayHeader> ReadSafetensorsHeader(const FileSet& files,
                                                   int file);
+// One of those, or null for another format.
+ArrayHeaderReader ArrayReaderOf(std::string_view format);
 
 bool StartsLikeNpy(std::string_view head);
 bool StartsLikeIdx(std::string_view head);
@@ -75,6 +79,10 @@ struct ArrayFiles {
   // names.
   std::vector<ArrayHeader> headers;
   std::vector<StoredArray> blobs;  // Those of the first file.
+
+  // Differs when the options make other values of the same bytes. Saved states
+  // depend on it, so its spelling must not change.
+  std::string ValuesKey() const;
 };
 
 absl::StatusOr<ArrayFiles> OpenArrays(ArrayHeaderReader read_header,

@@ -53,28 +53,32 @@ class ConvertedBytes : public ByteStream {
     while (given_ == text_.size()) {
       constexpr size_t kLongestCharacter = 16;
       STOKER_RETURN_IF_ERROR(input_.Want(kLongestCharacter));
-      if (input_.bytes().empty()) return 0;
+      const bool at_end = input_.bytes().empty();
       STOKER_RETURN_IF_ERROR(Convert());
+      if (at_end && text_.empty()) return 0;
     }
     const size_t count = text_.copy(out.data(), out.size(), given_);
     given_ += count;
     return count;
   }
 
+  // At the end it flushes, since some encodings hold a letter back until they
+  // see whether an accent follows.
   absl::Status Convert() {
     text_.resize(kStreamStepBytes);
     char* from = input_.bytes().data();
     size_t unread = input_.bytes().size();
     char* to = text_.data();
     size_t room = text_.size();
-    iconv(converter_, &from, &unread, &to, &room);
+    const bool at_end = unread == 0;
+    iconv(converter_, at_end ? nullptr : &from, &unread, &to, &room);
     const bool incomplete = errno == EINVAL;
     const size_t used = input_.bytes().size() - unread;
     text_.resize(text_.size() - room);
     given_ = 0;
     input_.Consume(used);
     offset_ += used;
-    if (used > 0) return absl::OkStatus();
+    if (used > 0 || at_end) return absl::OkStatus();
     return absl::DataLossError(
         incomplete ? Cat("the ", encoding_, " text is cut short")
                    : Cat("byte ", offset_, " is not valid ", encoding_));

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 
 #include "workspace/errors.h"
 
@@ -27,6 +28,26 @@ bool ParseWhole(std::string_view text, Integer& value) {
 template <typename Number>
 absl::Status DoesNotFit(Number value, DataType type) {
   return InvalidArgument(value, " does not fit ", DataTypeName(type));
+}
+
+// Takes the brackets off a list of numbers, as Python and JSON write it, and
+// settles what its commas mean.
+absl::Status OpenNumberList(std::string_view& text, NumberStyle style,
+                            char& delimiter) {
+  text = TrimBlanks(text);
+  const bool in_brackets = text.starts_with('[') && text.ends_with(']');
+  if (in_brackets) text = text.substr(1, text.size() - 2);
+  if (delimiter != 0 || (style.stated && style.decimal == ',') ||
+      text.find(',') == std::string_view::npos) {
+    return absl::OkStatus();
+  }
+  delimiter = ',';
+  if (in_brackets) return absl::OkStatus();
+  return InvalidArgument(
+      QuotedStart(text),
+      " is ambiguous: a comma may part the list's values, or be "
+      "within a number; put the list in [brackets] or, for a table, set "
+      "list_delimiter=comma or decimal=,");
 }
 
 }  // namespace
@@ -54,7 +75,7 @@ void ByteArena::Clear() {
 
 void ColumnBuffer::Reset(const Column& column) {
   column_ = &column;
-  one_value_ = !column.is_list && column.shape.empty();
+  one_value_ = column.has_one_value();
   one_string_ = one_value_ && column.type == DataType::kBytes;
   number_bytes_ = 0;
   strings_.clear();
@@ -206,12 +227,23 @@ absl::Status ColumnBuffer::EndSample() {
 }
 
 absl::Status ColumnBuffer::AddSampleFromText(std::string_view text,
-                                             NumberStyle style) {
+                                             NumberStyle style,
+                                             char list_delimiter) {
   if (one_value_) return AddText(text, style);
-  while (!text.empty()) {
-    const size_t end = std::min(text.find(' '), text.size());
-    if (end > 0) STOKER_RETURN_IF_ERROR(AddText(text.substr(0, end), style));
-    text.remove_prefix(std::min(end + 1, text.size()));
+  if (column_->type != DataType::kBytes) {
+    STOKER_RETURN_IF_ERROR(OpenNumberList(text, style, list_delimiter));
+  }
+  if (list_delimiter == 0 || list_delimiter == ' ') {
+    while (!text.empty()) {
+      const size_t end = std::min(text.find(' '), text.size());
+      if (end > 0) STOKER_RETURN_IF_ERROR(AddText(text.substr(0, end), style));
+      text.remove_prefix(std::min(end + 1, text.size()));
+    }
+  } else if (!TrimBlanks(text).empty()) {
+    for (const absl::string_view value :
+         absl::StrSplit(ToAbsl(text), list_delimiter)) {
+      STOKER_RETURN_IF_ERROR(AddText(TrimBlanks(FromAbsl(value)), style));
+    }
   }
   return EndSample();
 }

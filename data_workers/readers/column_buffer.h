@@ -54,8 +54,11 @@ class ColumnBuffer {
   // Ends a sample, whose count of values must fit the column's shape.
   absl::Status EndSample();
 
-  // Each adds and ends a sample. A list's values are parted by spaces.
-  absl::Status AddSampleFromText(std::string_view text, NumberStyle style);
+  // Each adds and ends a sample. A list's values are parted by
+  // `list_delimiter`. Without one, spaces do it, or commas between numbers in
+  // brackets.
+  absl::Status AddSampleFromText(std::string_view text, NumberStyle style,
+                                 char list_delimiter = 0);
   // A field that is absent: `filler` for numbers, and else nothing.
   absl::Status AddMissingSample(const std::optional<std::string>& filler);
   // Forgets what follows the first `samples`, ended or not.

@@ -7,6 +7,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "data_workers/readers/paths.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {
@@ -65,6 +66,20 @@ absl::StatusOr<Column> ParseColumn(absl::string_view text) {
   return column;
 }
 
+std::vector<std::string> ColumnItems(KeyValueOptions& options) {
+  std::vector<std::string> items;
+  for (const std::string& item : options.List("columns")) {
+    const absl::StatusOr<std::vector<std::string>> expanded =
+        ExpandBraces(item);
+    if (!expanded.ok()) {
+      options.Refuse("columns", FromAbsl(expanded.status().message()));
+      return {};
+    }
+    items.insert(items.end(), expanded->begin(), expanded->end());
+  }
+  return items;
+}
+
 }  // namespace
 
 int64_t Column::count() const {
@@ -82,7 +97,7 @@ std::string Column::TypeName() const {
 std::vector<Column> ParseColumns(KeyValueOptions& options) {
   std::vector<Column> columns;
   std::set<std::string> names;
-  for (const std::string& item : options.List("columns")) {
+  for (const std::string& item : ColumnItems(options)) {
     absl::StatusOr<Column> column = ParseColumn(item);
     if (!column.ok()) {
       options.Refuse("columns", FromAbsl(column.status().message()));

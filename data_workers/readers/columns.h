@@ -22,6 +22,7 @@ struct Column {
   Shape shape;  // A sample's; empty for one value and for a list.
 
   static Column Named(const std::string& name) { return {name, {name}}; }
+  bool has_one_value() const { return !is_list && shape.empty(); }
   // Values in a sample that is no list.
   int64_t count() const;
   // As the option spells it: "int64[]".
@@ -31,7 +32,8 @@ struct Column {
 // In a list of all fields, the name of one that is left out.
 inline constexpr std::string_view kUnwantedColumn = "_";
 
-// Reads `columns=[blob=]field[|field...][:type],...`. Empty if it is not set.
+// Reads `columns=[blob=]field[|field...][:type],...`. An item with a range in
+// braces, such as `p{0..9}`, stands for several. Empty if it is not set.
 std::vector<Column> ParseColumns(KeyValueOptions& options);
 
 std::vector<std::string> BlobNames(const std::vector<Column>& columns);

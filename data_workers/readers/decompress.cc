@@ -2,6 +2,7 @@
 
 #include <isa-l/igzip_lib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <array>
@@ -114,10 +115,7 @@ class ZstdBytes : public ByteStream {
       if (from.size == 0 && !in_frame_) return 0;
       ZSTD_outBuffer to = {out.data(), out.size(), 0};
       const size_t result = ZSTD_decompressStream(context_, &to, &from);
-      if (ZSTD_isError(result) != 0) {
-        return absl::DataLossError(
-            Cat("the zstd data cannot be read: ", ZSTD_getErrorName(result)));
-      }
+      if (ZSTD_isError(result) != 0) return Fault(result);
       input_.Consume(from.pos);
       CountStageBytes(Stage::kDecompress, static_cast<int64_t>(to.pos));
       in_frame_ = result != 0;
@@ -125,6 +123,20 @@ class ZstdBytes : public ByteStream {
       if (from.size == 0 && in_frame_) {
         return absl::DataLossError("the zstd data is cut short");
       }
+    }
+  }
+
+  static absl::Status Fault(size_t result) {
+    switch (ZSTD_getErrorCode(result)) {
+      case ZSTD_error_memory_allocation:
+        return SystemError(ENOMEM, "cannot decompress it");
+      case ZSTD_error_frameParameter_windowTooLarge:
+        return InvalidArgument(
+            "its zstd window is larger than 128 MiB; compress it again with "
+            "--long=27 at most");
+      default:
+        return absl::DataLossError(
+            Cat("the zstd data cannot be read: ", ZSTD_getErrorName(result)));
     }
   }
 

@@ -3,151 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include <absl/strings/ascii.h>
-
-#include "data_workers/readers/delimited_options.h"
+#include "data_workers/readers/delimited_parser.h"
 #include "data_workers/readers/header_names.h"
-#include "data_workers/readers/simd/plain_row.h"
 #include "data_workers/readers/table_layout.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {
 namespace {
-
-// What spreadsheets, R and databases write in an empty cell of numbers.
-bool IsGap(std::string_view text) {
-  text = TrimBlanks(text);
-  return text.empty() || text == "NA" || text == "N/A" || text == "n/a" ||
-         text == "#N/A" || text == "NULL" || text == "null" || text == "None" ||
-         text == "\\N";
-}
-
-class DelimitedParser : public FileParser {
- public:
-  explicit DelimitedParser(const DelimitedOptions& options)
-      : options_(options), checks_utf8_(options.encoding != kBinaryEncoding) {}
-
-  absl::Status FindFrame(std::string_view bytes, bool at_end,
-                         Frame& frame) const override {
-    STOKER_RETURN_IF_ERROR(dialect.FindRow(bytes, at_end, frame));
-    if (!frame.is_record) return absl::OkStatus();
-    const std::string_view row(bytes.data(), frame.length);
-    if ((!options_.keep_blank && dialect.IsBlank(row)) ||
-        (!repeated_header.empty() && WithoutUtf8Mark(row) == repeated_header)) {
-      frame.is_record = false;
-    } else if (frame.size == bytes.size() && frame.length == frame.size) {
-      return CheckLastRow(row);
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Parse(std::string_view record,
-                     RecordBuffers& out) const override {
-    std::vector<std::string_view>& fields = out.fields;
-    const std::string_view row = WithoutUtf8Mark(record);
-    const RowTraits traits =
-        SplitPlainRow(row, dialect.delimiter, dialect.quote, fields);
-    if (checks_utf8_ && !traits.is_ascii)
-      STOKER_RETURN_IF_ERROR(CheckUtf8(row));
-    if (traits.has_quote || dialect.padded || dialect.delimiter == 0) {
-      const absl::Status status = dialect.Split(row, out.arena, fields);
-      if (!status.ok()) return InField(status, FieldName(fields.size()));
-    }
-    if (fields.size() != width) STOKER_RETURN_IF_ERROR(CheckWidth(fields));
-    ColumnBuffer* next = out.columns.data();
-    for (const int place : places) {
-      ColumnBuffer& column = *next++;
-      const std::string_view text = fields[place];
-      if (column.takes_one_string()) {
-        column.AddString(text);
-      } else if (const absl::Status status = AddTyped(text, column);
-                 !status.ok()) {
-        return InField(status, FieldName(place));
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  // Only blank rows and repeated headers lie between records. So if the last
-  // line is plainly neither, the record ends there and needs no scan.
-  std::string_view Trim(std::string_view bytes) const override {
-    if (dialect.line_end == '\n' && bytes.ends_with('\n')) {
-      Frame frame;
-      EndFrameAt(bytes, bytes.size() - 1, frame);
-      const std::string_view row = bytes.substr(0, frame.length);
-      if (!row.empty() && absl::ascii_isgraph(row.back()) &&
-          row.back() != dialect.delimiter && row.back() != dialect.quote &&
-          (repeated_header.empty() || !row.ends_with(repeated_header))) {
-        return row;
-      }
-    }
-    return FileParser::Trim(bytes);
-  }
-
-  Dialect dialect;
-  NumberStyle style;
-  size_t width = 0;  // The fields that a row needs. Empty ones may follow.
-  size_t most_filled = 0;  // Those that may have values.
-  // With one column, a delimiter at the end may be part of the value.
-  bool takes_padding = true;
-  std::vector<int> places;  // Each column's field.
-  std::vector<std::string> names;
-  std::string repeated_header;  // As in files that were joined.
-
- private:
-  std::string FieldName(size_t field) const {
-    return field < names.size() ? names[field] : Cat("column_", field + 1);
-  }
-
-  absl::Status AddTyped(std::string_view text, ColumnBuffer& column) const {
-    const Column& spec = column.column();
-    if (spec.type != DataType::kBytes && !spec.is_list &&
-        (text.empty() || text[0] < '-' || text[0] > '9') && IsGap(text)) {
-      return column.AddMissingSample(options_.missing);
-    }
-    return column.AddSampleFromText(text, style);
-  }
-
-  absl::Status CheckWidth(const std::vector<std::string_view>& fields) const {
-    size_t filled = fields.size();
-    while (takes_padding && filled > 0 &&
-           TrimBlanks(fields[filled - 1]).empty()) {
-      --filled;
-    }
-    if (fields.size() >= width && filled <= most_filled)
-      return absl::OkStatus();
-    const std::string counts =
-        Cat("the row has ", fields.size(),
-            fields.size() == 1 ? " field" : " fields", ", parted by ",
-            DelimiterName(dialect.delimiter), ", but ",
-            options_.table.header ? "the header names " : "there should be ",
-            width);
-    if (fields.size() < width) {
-      return InvalidArgument(counts, ": field ",
-                             Quoted(FieldName(fields.size())), " is missing");
-    }
-    return InvalidArgument(
-        counts,
-        ". Quote a field that holds the delimiter, or check the options "
-        "delimiter, quote and skip_rows");
-  }
-
-  // No budget for bad records may hide that a file ends within a row.
-  absl::Status CheckLastRow(std::string_view row) const {
-    ByteArena arena;
-    std::vector<std::string_view> fields;
-    if (!dialect.Split(row, arena, fields).ok() || fields.size() >= width) {
-      return absl::OkStatus();
-    }
-    return absl::DataLossError(
-        Cat("the file is cut short: it ends without a line break, and before "
-            "field ",
-            Quoted(FieldName(fields.size()))));
-  }
-
-  const DelimitedOptions& options_;
-  const bool checks_utf8_;
-};
 
 class DelimitedFormat : public RecordFormat {
  public:
@@ -307,12 +169,14 @@ class DelimitedFormat : public RecordFormat {
     bool commas = false;
     for (size_t i = 0; i < parser.places.size(); ++i) {
       const auto place = static_cast<size_t>(parser.places[i]);
-      if (columns()[i].type == DataType::kBytes) continue;
+      const Column& column = columns()[i];
+      if (column.type == DataType::kBytes) continue;
       for (const std::vector<std::string>& row : layout.rows) {
         if (place >= row.size()) continue;
         const char mark = EvidentDecimalMark(row[place]);
         points = points || mark == '.';
-        commas = commas || mark == ',';
+        // In a list, a comma may part values.
+        commas = commas || (mark == ',' && column.has_one_value());
       }
     }
     if (points && commas) return {0};

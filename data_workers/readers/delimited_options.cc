@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <absl/strings/ascii.h>
+
 #include "workspace/text.h"
 
 namespace stoker::internal {
@@ -14,7 +16,8 @@ std::optional<char> CharacterOption(KeyValueOptions& options,
                                     const std::map<std::string, char>& words) {
   const std::optional<std::string> text = options.Text(key);
   if (!text) return std::nullopt;
-  if (const auto word = words.find(*text); word != words.end()) {
+  if (const auto word = words.find(absl::AsciiStrToLower(*text));
+      word != words.end()) {
     return word->second;
   }
   if (text->size() == 1 && text->find_first_of("\r\n") != 0) return (*text)[0];
@@ -24,6 +27,33 @@ std::optional<char> CharacterOption(KeyValueOptions& options,
   options.Refuse(key,
                  "must be one ASCII character, or one of " + QuotedList(names));
   return std::nullopt;
+}
+
+std::optional<char> ReadDelimiterOption(KeyValueOptions& options,
+                                        std::string_view key) {
+  return CharacterOption(options, key,
+                         {{"tab", '\t'},
+                          {"\\t", '\t'},
+                          {"space", ' '},
+                          {"comma", ','},
+                          {"semicolon", ';'},
+                          {"none", 0}});
+}
+
+char ReadListDelimiterOption(KeyValueOptions& options,
+                             const DelimitedOptions& chosen) {
+  if (std::ranges::all_of(chosen.columns, &Column::has_one_value)) {
+    options.Inapplicable("list_delimiter",
+                         "needs a list among the columns, as in tags:string[]");
+    return 0;
+  }
+  const std::optional<char> delimiter =
+      ReadDelimiterOption(options, "list_delimiter");
+  if (delimiter == 0 || delimiter == (chosen.decimal == ',' ? ',' : '.')) {
+    options.Refuse("list_delimiter",
+                   "must be a character other than the decimal mark");
+  }
+  return delimiter.value_or(0);
 }
 
 char ReadDecimalOption(KeyValueOptions& options) {
@@ -44,13 +74,8 @@ DelimitedOptions ReadDelimitedOptions(std::string_view format,
                           .encoding = options.Text("encoding").value_or(""),
                           .decimal = ReadDecimalOption(options),
                           .missing = options.Text("missing")};
-  const std::optional<char> delimiter = CharacterOption(options, "delimiter",
-                                                        {{"tab", '\t'},
-                                                         {"\\t", '\t'},
-                                                         {"space", ' '},
-                                                         {"comma", ','},
-                                                         {"semicolon", ';'},
-                                                         {"none", 0}});
+  const std::optional<char> delimiter =
+      ReadDelimiterOption(options, "delimiter");
   const std::optional<char> quote = CharacterOption(options, "quote",
                                                     {{"true", '"'},
                                                      {"on", '"'},
@@ -61,6 +86,7 @@ DelimitedOptions ReadDelimitedOptions(std::string_view format,
                                                      {"no", 0},
                                                      {"0", 0},
                                                      {"none", 0}});
+  chosen.list_delimiter = ReadListDelimiterOption(options, chosen);
   const std::optional<bool> header = options.Flag("header");
 
   // A spreadsheet's "text" is a table, and naming several columns says so.

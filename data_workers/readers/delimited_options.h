@@ -17,6 +17,7 @@ struct DelimitedOptions {
   std::vector<Column> columns;  // As given, with unwanted ones.
   std::string encoding;
   char decimal = 0;
+  char list_delimiter = 0;
   std::optional<std::string> missing;
   bool keep_blank = false;
 };

@@ -44,11 +44,6 @@ std::string_view Unquoted(std::string_view inside, char quote,
   return {copy, size};
 }
 
-size_t FieldEnd(const Dialect& dialect, std::string_view row, size_t from) {
-  if (dialect.delimiter == 0) return row.size();
-  return std::min(row.find(dialect.delimiter, from), row.size());
-}
-
 }  // namespace
 
 absl::Status Dialect::FindRow(std::string_view bytes, bool at_end,
@@ -84,32 +79,37 @@ absl::Status Dialect::FindRow(std::string_view bytes, bool at_end,
   return absl::OkStatus();
 }
 
-absl::Status Dialect::Split(std::string_view row, ByteArena& arena,
-                            std::vector<std::string_view>& fields) const {
-  fields.clear();
-  for (size_t at = 0; at <= row.size();) {
-    const size_t first = quote != 0 ? SkipSpaces(*this, row, at) : row.size();
-    if (first == row.size() || row[first] != quote) {
-      const size_t end = FieldEnd(*this, row, at);
-      const std::string_view field(row.data() + at, end - at);
-      fields.push_back(padded ? TrimBlanks(field) : field);
-      at = end + 1;
+absl::Status Dialect::FieldsFromPieces(
+    std::string_view row, ByteArena& arena,
+    std::vector<std::string_view>& fields) const {
+  if (delimiter == 0) fields.assign(1, row);
+  const auto end_of = [&](size_t piece) -> size_t {
+    return fields[piece].data() + fields[piece].size() - row.data();
+  };
+  size_t made = 0;
+  for (size_t piece = 0; piece < fields.size(); ++piece) {
+    const std::string_view text = fields[piece];
+    const size_t open = SkipSpaces(*this, row, text.data() - row.data());
+    if (quote == 0 || open == end_of(piece) || row[open] != quote) {
+      fields[made++] = padded ? TrimBlanks(text) : text;
       continue;
     }
-    const size_t close = ClosingQuote(row, first);
-    at = close == kNowhere ? close : SkipSpaces(*this, row, close + 1);
-    if (close == kNowhere || at != FieldEnd(*this, row, at)) {
+    const size_t close = ClosingQuote(row, open);
+    while (close != kNowhere && end_of(piece) <= close) ++piece;
+    if (close == kNowhere ||
+        SkipSpaces(*this, row, close + 1) != end_of(piece)) {
+      fields.resize(made);
       return InvalidArgument(
           close == kNowhere ? "a quote is not closed"
                             : "text follows a closing quote",
-          " in ", QuotedStart(row.substr(first)),
+          " in ", QuotedStart(row.substr(open)),
           "; double the quotes within a field, or set quote=false if all are "
           "text");
     }
-    fields.push_back(
-        Unquoted(row.substr(first + 1, close - first - 1), quote, arena));
-    ++at;
+    fields[made++] =
+        Unquoted(row.substr(open + 1, close - open - 1), quote, arena);
   }
+  fields.resize(made);
   return absl::OkStatus();
 }
 

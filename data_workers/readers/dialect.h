@@ -10,6 +10,7 @@
 #include <absl/status/status.h>
 
 #include "data_workers/readers/record_format.h"
+#include "data_workers/readers/simd/plain_row.h"
 
 namespace stoker::internal {
 
@@ -22,11 +23,23 @@ struct Dialect {
   // A quote counts only at a field's start. As FileParser::FindFrame.
   absl::Status FindRow(std::string_view bytes, bool at_end, Frame& frame) const;
   // Fields point into `row` or, where quotes were doubled, into `arena`. After
-  // an error, `fields` has those before the bad one.
+  // an error, `fields` has those before the bad one. Either way it sets
+  // `is_ascii`, which the same pass shows.
   absl::Status Split(std::string_view row, ByteArena& arena,
-                     std::vector<std::string_view>& fields) const;
+                     std::vector<std::string_view>& fields,
+                     bool* is_ascii = nullptr) const {
+    const RowTraits traits = SplitPlainRow(row, delimiter, quote, fields);
+    if (is_ascii != nullptr) *is_ascii = traits.is_ascii;
+    if (!traits.has_quote && !padded && delimiter != 0) return absl::OkStatus();
+    return FieldsFromPieces(row, arena, fields);
+  }
   // Whether `row` has only spaces and empty fields. A lone "" is a value.
   bool IsBlank(std::string_view row) const;
+
+ private:
+  // Trims, joins and unquotes the pieces between delimiters, in place.
+  absl::Status FieldsFromPieces(std::string_view row, ByteArena& arena,
+                                std::vector<std::string_view>& fields) const;
 };
 
 // "commas", "tabs" and so on.

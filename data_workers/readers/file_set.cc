@@ -3,11 +3,26 @@
 #include <algorithm>
 #include <utility>
 
-#include "data_workers/readers/paths.h"
 #include "stoker/stage_timer.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {
+
+absl::Status ReadExactly(const File& file, int64_t offset,
+                         std::span<char> out) {
+  const StageTimer timer(Stage::kRead);
+  CountStageBytes(Stage::kRead, std::ssize(out));
+  while (!out.empty()) {
+    STOKER_ASSIGN_OR_RETURN(const size_t count, file.Read(offset, out));
+    if (count == 0) {
+      return absl::DataLossError(
+          Cat("the file shrank while it was read: it has no byte at ", offset));
+    }
+    offset += static_cast<int64_t>(count);
+    out = out.subspan(std::min(count, out.size()));
+  }
+  return absl::OkStatus();
+}
 
 FileSet::FileSet(ReaderEnvironment environment, std::vector<FoundFile> files,
                  int max_open)
@@ -24,8 +39,13 @@ absl::StatusOr<std::shared_ptr<const File>> FileSet::Open(int file) const {
   // Storage may be slow, so files are opened and closed without the lock.
   const StageTimer timer(Stage::kRead);
   const FileSystem& storage = *environment_.file_system;
+  absl::StatusOr<std::unique_ptr<File>> attempt = storage.Open(path(file));
+  if (absl::IsResourceExhausted(attempt.status())) {
+    HoldFewer();
+    attempt = storage.Open(path(file));
+  }
   STOKER_ASSIGN_OR_RETURN(const std::shared_ptr<const File> opened,
-                          storage.Open(path(file)));
+                          std::move(attempt));
   STOKER_ASSIGN_OR_RETURN(const FileInfo now, storage.Stat(path(file)));
   if (now.size != info(file).size || now.version != info(file).version) {
     return absl::DataLossError(
@@ -42,6 +62,16 @@ absl::StatusOr<std::shared_ptr<const File>> FileSet::Open(int file) const {
     handles_[file] = opened;
   }
   return handles_[file];
+}
+
+void FileSet::HoldFewer() const {
+  std::vector<std::shared_ptr<const File>> closing;
+  const std::lock_guard lock(mutex_);
+  for (const int file : ring_) {
+    if (file >= 0) closing.push_back(std::move(handles_[file]));
+  }
+  ring_.assign(std::max<size_t>(closing.size() / 2, 1), -1);
+  oldest_ = 0;
 }
 
 absl::Status FileSet::Read(int file, int64_t offset,

@@ -18,6 +18,10 @@ namespace stoker::internal {
 
 inline constexpr int kDefaultMaxOpenFiles = 64;
 
+// Fills `out` from `offset` on, and counts the bytes and the time. A file that
+// ends sooner has shrunk, which is an error. The caller names the file.
+absl::Status ReadExactly(const File& file, int64_t offset, std::span<char> out);
+
 // Safe for several threads. Errors leave it to the caller to name the file.
 class FileSet {
  public:
@@ -39,6 +43,10 @@ class FileSet {
   absl::StatusOr<uint64_t> Fingerprint() const;
 
  private:
+  // For a lack of descriptors: closes all files, and from then on holds half as
+  // many as were open.
+  void HoldFewer() const;
+
   const ReaderEnvironment environment_;
   const std::vector<FoundFile> files_;
 

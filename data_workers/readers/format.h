@@ -18,6 +18,8 @@
 
 namespace stoker::internal {
 
+class OpeningWatch;
+
 // Copy what you keep.
 struct ReaderEnvironment {
   std::shared_ptr<const FileSystem> file_system;
@@ -25,7 +27,25 @@ struct ReaderEnvironment {
   int64_t max_record_bytes = 0;
   bool ragged_images = false;  // As in ReaderOptions.
   bool is_local = false;       // The user gave no file system.
+  // `file_system` asks it; so must any other long wait of OpenReader's.
+  std::shared_ptr<OpeningWatch> opening;
 };
+
+// False for a fault of the host, such as a lack of memory, or storage that does
+// not answer. To skip a record for that would give another stream on another
+// day.
+inline bool IsFaultOfRecord(const absl::Status& error) {
+  return !absl::IsResourceExhausted(error) && !absl::IsInternal(error) &&
+         !absl::IsUnavailable(error) && !absl::IsDeadlineExceeded(error);
+}
+
+inline absl::Status ReadingStopped() {
+  return absl::CancelledError("the source was stopped");
+}
+
+// Options of both images and arrays.
+inline constexpr std::string_view kNormalizingKeys[] = {"normalize", "mean",
+                                                        "std"};
 
 struct FoundFile {
   std::string path;
@@ -35,7 +55,7 @@ struct FoundFile {
 // The `images` format. `roots` are the paths, with their patterns expanded:
 // folders are not walked yet. Adds the files that are no images to
 // `passed_over`.
-absl::StatusOr<DatasetPtr> OpenImageFolders(
+absl::StatusOr<DataSource> OpenImageFolders(
     const ReaderEnvironment& environment, const std::vector<FoundFile>& roots,
     KeyValueOptions& options, int64_t& passed_over);
 

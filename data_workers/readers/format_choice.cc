@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/arrays.h"
+#include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/paths.h"
 #include "data_workers/readers/text_file.h"
 #include "workspace/errors.h"
@@ -66,9 +67,7 @@ std::string FormatByMagic(std::string_view head) {
   if (StartsLikeTfRecord(head)) return "tfrecord";
   if (StartsLikeTar(head)) return "tar";
   if (StartsLikeSafetensors(head)) return "safetensors";
-  if (head.starts_with("\xff\xd8\xff") || head.starts_with("\x89PNG")) {
-    return "images";
-  }
+  if (IsJpeg(head) || IsPng(head)) return "images";
   return StartsLikeIdx(head) ? "idx" : "";
 }
 

@@ -1,4 +1,4 @@
-// An index as a file; docs/readers.md has the format.
+// An index as a file; docs/file-formats.md has the format.
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -13,6 +13,7 @@
 #include <thread>
 #include <utility>
 
+#include "data_workers/readers/opening_watch.h"
 #include "data_workers/readers/paths.h"
 #include "data_workers/readers/record_index.h"
 #include "workspace/errors.h"
@@ -27,17 +28,13 @@ constexpr absl::Duration kLongestIndexWait = absl::Hours(6);
 
 using IndexHeader = std::array<int64_t, 4>;
 
-std::string_view BytesOfWords(std::span<const int64_t> words) {
-  return {reinterpret_cast<const char*>(words.data()), words.size_bytes()};
-}
-
-// Its stamp differs when the records may.
-absl::StatusOr<IndexHeader> HeaderFor(const RecordFormat& format) {
+// Its stamp differs when the records may. `content` is the files' fingerprint.
+absl::StatusOr<IndexHeader> HeaderFor(const RecordFormat& format,
+                                      uint64_t content) {
   const FileSet& files = format.files();
-  STOKER_ASSIGN_OR_RETURN(uint64_t stamp, files.Fingerprint());
-  stamp = HashBytes(
+  uint64_t stamp = HashBytes(
       Cat(format.FramingKey(), " ", files.environment().max_record_bytes),
-      stamp);
+      content);
   for (int file = 0; file < files.count(); ++file) {
     STOKER_ASSIGN_OR_RETURN(const FileParser* parser, format.Parser(file));
     stamp = CombineKeys({stamp, files.info(file).version,
@@ -47,20 +44,14 @@ absl::StatusOr<IndexHeader> HeaderFor(const RecordFormat& format) {
                      files.count()};
 }
 
-// Changed files keep their name, so a new index replaces the old one.
-std::string IndexName(const RecordFormat& format) {
+// No folder's name counts, so files that are moved or mounted elsewhere keep
+// their index.
+std::string IndexName(const RecordFormat& format, uint64_t content) {
   constexpr size_t kLongestStem = 64;
-  const FileSet& files = format.files();
-  uint64_t hash = HashBytes(format.FramingKey());
-  for (int file = 0; file < files.count(); ++file) {
-    std::error_code ignored;
-    hash = HashBytes(std::filesystem::absolute(files.path(file), ignored)
-                         .lexically_normal()
-                         .native(),
-                     hash);
-  }
-  return Cat(BaseName(files.path(0)).substr(0, kLongestStem), "-",
-             absl::Hex(hash, absl::kZeroPad16), ".stoker-index");
+  return Cat(
+      BaseName(format.files().path(0)).substr(0, kLongestStem), "-",
+      absl::Hex(HashBytes(format.FramingKey(), content), absl::kZeroPad16),
+      ".stoker-index");
 }
 
 // Nothing if the file is absent, stale, damaged or of another version.
@@ -124,17 +115,18 @@ absl::Status SaveIndex(const std::string& path, const IndexHeader& header,
 
 // The lock lasts until the result is closed, or its process ends.
 absl::StatusOr<FileDescriptor> LockIndex(const std::string& path,
-                                         std::shared_ptr<Context> context) {
+                                         const ReaderEnvironment& environment) {
   FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!file.is_open()) return SystemError(errno, Cat("cannot create ", path));
   const TimeoutGuard guard(
-      std::move(context),
+      environment.context,
       Cat("waiting for the rank that holds ", path, " to build the index"),
       kLongestIndexWait);
   while (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
     // Storage without locks only makes each rank build its own.
     if (errno != EWOULDBLOCK && errno != EINTR) break;
     STOKER_RETURN_IF_ERROR(guard.status());
+    STOKER_RETURN_IF_ERROR(environment.opening->status());
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   return file;
@@ -144,8 +136,9 @@ absl::StatusOr<FileDescriptor> LockIndex(const std::string& path,
 
 absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
                                         const std::string& folder) {
-  STOKER_ASSIGN_OR_RETURN(const IndexHeader header, HeaderFor(format));
-  const std::string path = Cat(folder, "/", IndexName(format));
+  STOKER_ASSIGN_OR_RETURN(const uint64_t content, format.files().Fingerprint());
+  STOKER_ASSIGN_OR_RETURN(const IndexHeader header, HeaderFor(format, content));
+  const std::string path = Cat(folder, "/", IndexName(format, content));
   if (auto index = LoadIndex(path, header)) return *std::move(index);
 
   std::error_code error;
@@ -154,14 +147,14 @@ absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
     return SystemError(error.value(),
                        Cat("cannot create index_cache ", folder));
   }
-  const std::shared_ptr<Context>& context =
-      format.files().environment().context;
+  const ReaderEnvironment& environment = format.files().environment();
   STOKER_ASSIGN_OR_RETURN(const FileDescriptor lock,
-                          LockIndex(path + ".lock", context));
+                          LockIndex(path + ".lock", environment));
   if (auto index = LoadIndex(path, header)) return *std::move(index);
   if (std::filesystem::exists(path, error)) {
-    context->Log(LogLevel::kWarning,
-                 Cat(path, " is stale or damaged; building it again"));
+    environment.context->Log(
+        LogLevel::kWarning,
+        Cat(path, " is stale or damaged; building it again"));
   }
   STOKER_ASSIGN_OR_RETURN(RecordIndex index, BuildIndex(format));
   STOKER_RETURN_IF_ERROR(SaveIndex(path, header, index));

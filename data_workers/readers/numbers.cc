@@ -19,7 +19,9 @@ template <typename Real>
 bool ParseAllOf(std::string_view text, Real& value) {
   const char* end = text.data() + text.size();
   const auto result = fast_float::from_chars(text.data(), end, value);
-  if (result.ec != std::errc() || result.ptr != end) return false;
+  // Later versions call a number that rounds to zero or infinity out of range.
+  if (result.ec == std::errc::invalid_argument || result.ptr != end)
+    return false;
   return !std::isinf(value) ||
          text.find_first_of("iI") != std::string_view::npos;
 }

@@ -20,6 +20,10 @@ bool KeyValueOptions::Has(std::string_view key) const {
   return values_.contains(std::string(key));
 }
 
+bool KeyValueOptions::IsTaken(std::string_view key) const {
+  return Has(key) && asked_.contains(std::string(key));
+}
+
 std::optional<std::string> KeyValueOptions::Text(std::string_view key) {
   const auto found = values_.find(*asked_.emplace(key).first);
   if (found == values_.end()) return std::nullopt;
@@ -65,8 +69,11 @@ std::optional<std::string> KeyValueOptions::Choice(
     std::string_view key, const std::vector<std::string>& choices) {
   const std::optional<std::string> text = Text(key);
   if (!text) return std::nullopt;
-  std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(*text));
-  if (std::count(choices.begin(), choices.end(), word) > 0) return word;
+  // A choice may be a blob's name, which can have capitals.
+  const std::string typed(absl::StripAsciiWhitespace(*text));
+  for (const std::string& word : {typed, absl::AsciiStrToLower(typed)}) {
+    if (std::ranges::count(choices, word) > 0) return word;
+  }
   Refuse(key, Cat("must be one of ", QuotedList(choices)));
   return std::nullopt;
 }

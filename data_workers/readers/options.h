@@ -25,6 +25,8 @@ class KeyValueOptions {
 
   // Does not count as asking.
   bool Has(std::string_view key) const;
+  // Whether it is set, and someone has asked for it.
+  bool IsTaken(std::string_view key) const;
 
   std::optional<std::string> Text(std::string_view key);
   std::optional<bool> Flag(std::string_view key);

@@ -10,7 +10,6 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
-#include "stoker/stage_timer.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {
@@ -67,39 +66,11 @@ absl::StatusOr<std::vector<std::string>> BraceChoices(
   }
 }
 
-absl::StatusOr<std::vector<std::string>> ExpandBraces(std::string_view rest) {
-  std::vector<std::string> names = {""};
-  while (!rest.empty()) {
-    const size_t close = std::min(rest.find('}'), rest.size());
-    const size_t open = close < rest.size() ? rest.rfind('{', close) : close;
-    std::vector<std::string> choices;
-    if (open < close) {
-      STOKER_ASSIGN_OR_RETURN(
-          choices,
-          BraceChoices(std::string(rest.substr(open + 1, close - open - 1))));
-    }
-    const std::string_view plain =
-        rest.substr(0, choices.empty() ? close + 1 : open);
-    if (choices.empty()) choices.emplace_back();
-    if (names.size() * choices.size() > kMostExpandedNames) {
-      return TooManyNames();
-    }
-    std::vector<std::string> longer;
-    for (const std::string& name : names) {
-      for (const std::string& choice : choices) {
-        longer.push_back(Cat(name, plain, choice));
-      }
-    }
-    names = std::move(longer);
-    rest.remove_prefix(std::min(close + 1, rest.size()));
-  }
-  return names;
-}
-
 absl::StatusOr<std::vector<std::string>> ListInOrder(
     const FileSystem& file_system, const std::string& folder) {
-  auto names = file_system.List(folder.empty() ? "." : folder);
-  if (!names.ok()) return Annotate(names.status(), folder);
+  const std::string path = folder.empty() ? "." : folder;
+  auto names = file_system.List(path);
+  if (!names.ok()) return Annotate(names.status(), path);
   std::sort(names->begin(), names->end(), NaturalLess);
   return names;
 }
@@ -123,7 +94,7 @@ absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
   // A name that was listed and cannot be found is a broken link.
   const bool matched = rest.empty() && begin == 0;
   if (absl::IsNotFound(info.status()) && !matched) return absl::OkStatus();
-  if (!info.ok()) return Annotate(info.status(), path);
+  if (!info.ok()) return Annotate(info.status(), path.empty() ? "." : path);
   if (rest.empty()) found.push_back({path, *info});
   if (rest.empty() || !info->is_folder) return absl::OkStatus();
   if (depth > kDeepestFolder) {
@@ -223,6 +194,36 @@ std::string_view BaseName(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
 }
 
+absl::StatusOr<std::vector<std::string>> ExpandBraces(std::string_view text) {
+  std::string_view rest = text;
+  std::vector<std::string> names = {""};
+  while (!rest.empty()) {
+    const size_t close = std::min(rest.find('}'), rest.size());
+    const size_t open = close < rest.size() ? rest.rfind('{', close) : close;
+    std::vector<std::string> choices;
+    if (open < close) {
+      STOKER_ASSIGN_OR_RETURN(
+          choices,
+          BraceChoices(std::string(rest.substr(open + 1, close - open - 1))));
+    }
+    const std::string_view plain =
+        rest.substr(0, choices.empty() ? close + 1 : open);
+    if (choices.empty()) choices.emplace_back();
+    if (names.size() * choices.size() > kMostExpandedNames) {
+      return TooManyNames();
+    }
+    std::vector<std::string> longer;
+    for (const std::string& name : names) {
+      for (const std::string& choice : choices) {
+        longer.push_back(Cat(name, plain, choice));
+      }
+    }
+    names = std::move(longer);
+    rest.remove_prefix(std::min(close + 1, rest.size()));
+  }
+  return names;
+}
+
 absl::StatusOr<std::vector<FoundFile>> ExpandPatterns(
     const FileSystem& file_system, const std::vector<std::string>& patterns) {
   if (patterns.empty()) return InvalidArgument("no file was named");
@@ -251,22 +252,6 @@ absl::StatusOr<std::vector<FoundFile>> WalkFolder(const FileSystem& file_system,
   std::vector<FoundFile> found;
   STOKER_RETURN_IF_ERROR(WalkBelow(file_system, folder, 0, passed_over, found));
   return found;
-}
-
-absl::Status ReadExactly(const File& file, int64_t offset,
-                         std::span<char> out) {
-  const StageTimer timer(Stage::kRead);
-  CountStageBytes(Stage::kRead, std::ssize(out));
-  while (!out.empty()) {
-    STOKER_ASSIGN_OR_RETURN(const size_t count, file.Read(offset, out));
-    if (count == 0) {
-      return absl::DataLossError(
-          Cat("the file shrank while it was read: it has no byte at ", offset));
-    }
-    offset += static_cast<int64_t>(count);
-    out = out.subspan(std::min(count, out.size()));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace stoker::internal

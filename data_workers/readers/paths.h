@@ -23,6 +23,9 @@ std::string_view BaseName(std::string_view path);
 // Whether a name is hidden, or one that systems leave behind.
 bool IsSystemLitter(std::string_view name);
 
+// What "a{1..3}" and "{x,y}" stand for. Other braces are text.
+absl::StatusOr<std::vector<std::string>> ExpandBraces(std::string_view text);
+
 // The files and folders that the patterns name: the patterns in their order,
 // and a glob's matches in natural order. One that names nothing is an error.
 absl::StatusOr<std::vector<FoundFile>> ExpandPatterns(
@@ -34,22 +37,6 @@ absl::StatusOr<std::vector<FoundFile>> ExpandPatterns(
 absl::StatusOr<std::vector<FoundFile>> WalkFolder(const FileSystem& file_system,
                                                   const std::string& folder,
                                                   int64_t& passed_over);
-
-// A whole file, inflated if it is compressed. More than `max_bytes` is an
-// error. Errors name the file.
-absl::StatusOr<std::string> ReadWholeFile(const ReaderEnvironment& environment,
-                                          const std::string& path,
-                                          int64_t max_bytes);
-
-// The same for text in UTF-8, UTF-16 or UTF-32. The result is UTF-8 without a
-// byte-order mark, and has the file's own line ends.
-absl::StatusOr<std::string> ReadWholeText(const ReaderEnvironment& environment,
-                                          const std::string& path,
-                                          int64_t max_bytes);
-
-// Fills `out` from `offset` on, and counts the bytes and the time. A file that
-// ends sooner has shrunk, which is an error. The caller names the file.
-absl::Status ReadExactly(const File& file, int64_t offset, std::span<char> out);
 
 #pragma GCC visibility pop
 }  // namespace stoker::internal

@@ -9,6 +9,7 @@
 #include "data_workers/readers/arrays.h"
 #include "data_workers/readers/dataset_stream.h"
 #include "data_workers/readers/format_choice.h"
+#include "data_workers/readers/opening_watch.h"
 #include "data_workers/readers/paths.h"
 #include "data_workers/readers/record_index.h"
 #include "workspace/errors.h"
@@ -31,14 +32,8 @@ struct ReaderPart {
   std::string format;
   RecordFormatPtr records;
   std::optional<ArrayFiles> arrays;
-  DatasetPtr images;
+  std::optional<DataSource> images;
 };
-
-ArrayHeaderReader ArrayReaderOf(const std::string& format) {
-  if (format == "npy") return ReadNpyHeader;
-  if (format == "idx") return ReadIdxHeader;
-  return format == "safetensors" ? ReadSafetensorsHeader : nullptr;
-}
 
 absl::StatusOr<RecordFormatPtr> OpenRecordFormat(const std::string& format,
                                                  FileSetPtr files,
@@ -81,7 +76,7 @@ absl::Status OpenPart(const std::vector<std::string>& paths,
             part.format, choice.passed_over.empty() ? "" : ": ",
             choice.passed_over.empty() ? "" : QuotedList(choice.passed_over)));
   }
-  if (part.images != nullptr) return absl::OkStatus();
+  if (part.images) return absl::OkStatus();
 
   const int64_t max_open = options.Integer("max_open_files", 1, 1 << 20)
                                .value_or(kDefaultMaxOpenFiles);
@@ -152,7 +147,7 @@ absl::StatusOr<bool> ChoosesIndex(std::vector<ReaderPart>& parts,
 }
 
 absl::StatusOr<DatasetPtr> IndexPart(ReaderPart& part) {
-  if (part.images != nullptr) return part.images;
+  if (part.images) return part.images->dataset;
   KeyValueOptions& options = part.options;
   const bool in_memory = options.Flag("in_memory").value_or(false);
   if (part.arrays) {
@@ -264,10 +259,11 @@ absl::StatusOr<DataSource> OpenSource(const ReaderOptions& reader,
   STOKER_ASSIGN_OR_RETURN(DataSource source,
                           indexes ? OpenAll(parts, IndexPart, ZipDatasets)
                                   : OpenAll(parts, StreamPart, ZipStreams));
-  const bool has_images = std::ranges::any_of(
-      parts, [](const ReaderPart& part) { return part.images != nullptr; });
+  const auto folders = std::ranges::find_if(
+      parts, [](const ReaderPart& part) { return part.images.has_value(); });
+  if (folders != parts.end()) source.classes = folders->images->classes;
   STOKER_RETURN_IF_ERROR(AddOptionalStages(
-      has_images ? "images" : parts[0].format, parts[0], source));
+      (folders != parts.end() ? *folders : parts[0]).format, parts[0], source));
   for (const ReaderPart& part : parts) {
     STOKER_RETURN_IF_ERROR(part.options.Finish(part.format));
   }
@@ -278,25 +274,29 @@ absl::StatusOr<DataSource> OpenSource(const ReaderOptions& reader,
 }  // namespace internal
 
 absl::StatusOr<DataSource> OpenReader(const ReaderOptions& options) {
+  const std::shared_ptr<Context> context =
+      options.context != nullptr
+          ? options.context
+          : Context::Create({.timeline_from_environment = false});
+  const auto opening =
+      std::make_shared<internal::OpeningWatch>(options, context);
   const internal::ReaderEnvironment environment{
-      .file_system = options.file_system != nullptr ? options.file_system
-                                                    : LocalFileSystem(),
-      .context = options.context != nullptr
-                     ? options.context
-                     : Context::Create({.timeline_from_environment = false}),
+      .file_system = internal::WatchedStorage(options.file_system != nullptr
+                                                  ? options.file_system
+                                                  : LocalFileSystem(),
+                                              opening),
+      .context = context,
       .ragged_images = options.ragged_images,
-      .is_local = options.file_system == nullptr};
-  const TimeoutGuard guard(
-      environment.context,
-      options.plugin.empty()
-          ? "listing and indexing " + internal::QuotedList(options.paths)
-          : "opening plugin " + internal::Quoted(options.plugin),
-      absl::InfiniteDuration());
+      .is_local = options.file_system == nullptr,
+      .opening = opening};
+  absl::StatusOr<DataSource> source;
   try {
-    return internal::OpenSource(options, environment);
+    source = internal::OpenSource(options, environment);
   } catch (...) {
-    return internal::CurrentExceptionStatus();
+    source = internal::CurrentExceptionStatus();
   }
+  STOKER_RETURN_IF_ERROR(opening->End());
+  return source;
 }
 
 std::vector<std::string> ReaderFormats() {

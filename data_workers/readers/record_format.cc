@@ -58,6 +58,7 @@ absl::Status RecordFormat::Parse(FetchContext& ctx,
       ++kept;
       continue;
     }
+    if (!IsFaultOfRecord(status)) return Annotate(status, place(i));
     STOKER_RETURN_IF_ERROR(ctx.SkipBadRecord(i, Annotate(status, place(i))));
     for (ColumnBuffer& column : columns) column.Truncate(kept);
   }

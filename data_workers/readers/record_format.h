@@ -64,7 +64,8 @@ class RecordFormat {
 
   const FileSet& files() const { return *files_; }
   const std::vector<Column>& columns() const { return columns_; }
-  // Differs when the options make other records of the same bytes.
+  // Differs when the options make other records of the same bytes. Saved states
+  // and cached indexes depend on it, so its spelling must not change.
   virtual std::string FramingKey() const = 0;
 
   // Reads the file's header on the first call. Errors name the file.

@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "data_workers/readers/record_numbering.h"
 #include "workspace/errors.h"
 #include "workspace/threads.h"
 
@@ -30,12 +31,6 @@ absl::Status IndexFile(const RecordFormat& format, int file, FileIndex& index) {
   return absl::OkStatus();
 }
 
-uint64_t HashOffsets(const std::vector<int64_t>& offsets, uint64_t seed) {
-  return HashBytes({reinterpret_cast<const char*>(offsets.data()),
-                    offsets.size() * sizeof(int64_t)},
-                   seed);
-}
-
 class IndexedRecords : public Dataset {
  public:
   IndexedRecords(RecordFormatPtr format, RecordIndex index)
@@ -47,8 +42,9 @@ class IndexedRecords : public Dataset {
     const FileSet& files = format_->files();
     STOKER_ASSIGN_OR_RETURN(fingerprint_, files.Fingerprint());
     for (int file = 0; file < files.count(); ++file) {
-      firsts_.push_back(size() + std::ssize(index_[file].offsets));
-      fingerprint_ = HashOffsets(index_[file].offsets, fingerprint_);
+      numbering_.AddFile(std::ssize(index_[file].offsets));
+      fingerprint_ =
+          HashBytes(BytesOfWords(index_[file].offsets), fingerprint_);
       STOKER_ASSIGN_OR_RETURN(const FileParser* parser, format_->Parser(file));
       if (in_memory || !parser->encoding.empty()) {
         STOKER_RETURN_IF_ERROR(
@@ -58,16 +54,16 @@ class IndexedRecords : public Dataset {
     return absl::OkStatus();
   }
 
-  int64_t size() const override { return firsts_.back(); }
+  int64_t size() const override { return numbering_.size(); }
   uint64_t fingerprint() const override { return fingerprint_; }
   std::vector<std::string> blobs() const override {
     return BlobNames(format_->columns());
   }
 
   std::string Describe(int64_t record) const override {
-    if (record < 0 || record >= size()) return Dataset::Describe(record);
-    const int file = FileOf(record);
-    const int64_t row = record - firsts_[file];
+    if (!numbering_.Has(record)) return Dataset::Describe(record);
+    const int file = numbering_.FileOf(record);
+    const int64_t row = record - numbering_.first(file);
     return format_->Place(file, {index_[file].offsets[row], LineOf(file, row)});
   }
 
@@ -77,36 +73,25 @@ class IndexedRecords : public Dataset {
     thread_local ByteArena bytes;
     raw.clear();
     bytes.Clear();
-    int noted = -1;
-    for (size_t i = 0; i < records.size();) {
-      if (records[i] < 0 || records[i] >= size()) {
-        return InvalidArgument("there is no record ", records[i], " among ",
-                               size());
-      }
-      if (ctx.cancelled()) return absl::CancelledError("it was stopped");
-      const int file = FileOf(records[i]);
+    STOKER_RETURN_IF_ERROR(numbering_.Check(records));
+    for (std::span<const int64_t> rest = records; !rest.empty();) {
+      const int file = numbering_.FileOf(rest[0]);
+      const std::span<const int64_t> own = numbering_.TakeThoseOf(file, rest);
       const std::string& path = format_->files().path(file);
-      if (std::exchange(noted, file) != file) ctx.SetNote(path);
-      size_t end = i + 1;
-      while (end < records.size() && records[end] == records[end - 1] + 1 &&
-             records[end] < firsts_[file + 1]) {
-        ++end;
+      ctx.SetNote(path);
+      for (size_t i = 0, end = 0; i < own.size(); i = end) {
+        if (ctx.cancelled()) return ReadingStopped();
+        end = EndOfNeighbours(own, i);
+        const absl::Status status =
+            ReadRun(file, own[i] - numbering_.first(file), end - i, bytes, raw);
+        STOKER_RETURN_IF_ERROR(Annotate(status, path));
       }
-      const absl::Status status =
-          ReadRun(file, records[i] - firsts_[file], end - i, bytes, raw);
-      STOKER_RETURN_IF_ERROR(Annotate(status, path));
-      i = end;
     }
     return format_->Parse(
         ctx, raw, [&](int64_t i) { return Describe(records[i]); }, out);
   }
 
  private:
-  int FileOf(int64_t record) const {
-    return static_cast<int>(std::ranges::upper_bound(firsts_, record) -
-                            firsts_.begin() - 1);
-  }
-
   absl::Status Hold(int file, const std::string& encoding) {
     STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream,
                             OpenBytes(format_->files(), file, encoding));
@@ -179,7 +164,7 @@ class IndexedRecords : public Dataset {
   const RecordFormatPtr format_;
   const RecordIndex index_;
   std::vector<std::optional<std::string>> held_;
-  std::vector<int64_t> firsts_ = {0};  // Each file's first record, and the end.
+  RecordNumbering numbering_;
   uint64_t fingerprint_ = 0;
 };
 

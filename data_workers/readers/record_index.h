@@ -24,6 +24,10 @@ struct FileIndex {
 
 using RecordIndex = std::vector<FileIndex>;
 
+inline std::string_view BytesOfWords(std::span<const int64_t> words) {
+  return {reinterpret_cast<const char*>(words.data()), words.size_bytes()};
+}
+
 // Reads all files, several at once.
 absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format);
 

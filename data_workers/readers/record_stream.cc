@@ -15,8 +15,6 @@ uint64_t ScanBlockBytes(const ReaderEnvironment& environment, bool has_lines) {
   return environment.is_local && has_lines ? 64 << 10 : 256 << 10;
 }
 
-absl::Status ScanCancelled() { return absl::CancelledError("it was stopped"); }
-
 class FileShardReader : public ShardReader {
  public:
   FileShardReader(const RecordFormat& format, int file,
@@ -85,7 +83,7 @@ absl::Status RecordScanner::Next(MemoryPool& pool, RecordBlock& block,
   while (status.ok() && block.records.empty() && !at_end_) {
     status = Refill(pool);
     if (status.ok()) status = FindRecords(block.records);
-    if (block.records.empty() && cancelled()) status.Update(ScanCancelled());
+    if (block.records.empty() && cancelled()) status.Update(ReadingStopped());
   }
   if (!block.records.empty()) block.memory = memory_;
   if (at_end_) {
@@ -103,7 +101,7 @@ absl::Status RecordScanner::Start(absl::FunctionRef<bool()> cancelled) {
                           OpenBytes(format_.files(), file_, parser_->encoding));
   for (int64_t left = position_.offset; left > 0; left -= kSkipStep) {
     STOKER_RETURN_IF_ERROR(stream_->Skip(std::min(left, kSkipStep)));
-    if (left > kSkipStep && cancelled()) return ScanCancelled();
+    if (left > kSkipStep && cancelled()) return ReadingStopped();
   }
   return absl::OkStatus();
 }

@@ -3,102 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 
 #include "data_workers/readers/header_names.h"
+#include "data_workers/readers/table_doubts.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {
 namespace {
-
-constexpr size_t kInspectedRows = 200;
-
-struct HeadRow {
-  std::string_view text;
-  std::vector<std::string> cells;
-  absl::Status status;  // Of its splitting.
-  ShardPosition begin;
-  ShardPosition end;
-  bool before_blank = false;
-
-  int64_t Filled() const {
-    return std::ranges::count_if(cells, [](const std::string& cell) {
-      return !TrimBlanks(cell).empty();
-    });
-  }
-  // One cell, which a spreadsheet pads with empty ones.
-  bool IsTitle() const {
-    return cells.size() < 2 || (Filled() == 1 && !TrimBlanks(cells[0]).empty());
-  }
-};
-
-// The first rows that are not blank, as one delimiter splits them.
-struct Reading {
-  Dialect dialect;
-  std::vector<HeadRow> rows;
-  size_t first = 0;   // The header, or without one the first row.
-  absl::Status stop;  // Why there are no more rows, if it is not the end.
-};
-
-Reading ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
-  Reading reading{dialect};
-  ByteArena arena;
-  std::vector<std::string_view> fields;
-  std::string_view rest = std::string_view(head.text).substr(at.offset);
-  while (!rest.empty() && reading.rows.size() < kInspectedRows) {
-    Frame frame;
-    absl::Status status = dialect.FindRow(rest, head.is_whole, frame);
-    if (frame.size == 0) {
-      status.Update(InvalidArgument(
-          "the row does not end within ",
-          FormatBytes(static_cast<double>(rest.size())),
-          "; is a quote not closed, or max_record_bytes too low?"));
-      reading.stop = Annotate(status, Cat("line ", at.line));
-      break;
-    }
-    HeadRow row{.text = WithoutUtf8Mark(rest.substr(0, frame.length)),
-                .begin = at};
-    at = {at.offset + static_cast<int64_t>(frame.size), at.line + frame.lines};
-    rest.remove_prefix(frame.size);
-    if (dialect.IsBlank(row.text)) {
-      if (!reading.rows.empty()) reading.rows.back().before_blank = true;
-      continue;
-    }
-    row.end = at;
-    row.status = dialect.Split(row.text, arena, fields);
-    row.cells.assign(fields.begin(), fields.end());
-    reading.rows.push_back(std::move(row));
-  }
-  return reading;
-}
-
-// Passes over `skip_rows` and Excel's "sep=;", which settles `delimiters`.
-absl::StatusOr<ShardPosition> SkipPreamble(const TextHead& head,
-                                           int64_t skip_rows,
-                                           std::string& delimiters) {
-  ShardPosition at{0, 1};
-  while (at.offset < std::ssize(head.text)) {
-    const std::string_view rest = std::string_view(head.text).substr(at.offset);
-    const size_t end = FindLineEnd(rest, 0, head.line_end, head.is_whole);
-    if (end == std::string_view::npos) break;
-    Frame frame;
-    EndFrameAt(rest, end, frame);
-    const std::string_view line = WithoutUtf8Mark(rest.substr(0, frame.length));
-    if (at.line == 1 && line.size() == 5 && delimiters[0] != 0 &&
-        absl::StartsWithIgnoreCase(ToAbsl(line), "sep=")) {
-      if (delimiters.size() > 1) delimiters = {line[4]};
-    } else if (at.line > skip_rows) {
-      break;
-    }
-    at = {at.offset + static_cast<int64_t>(frame.size), at.line + 1};
-  }
-  if (at.line <= skip_rows && !head.is_whole) {
-    return InvalidArgument("skip_rows can pass over the first 64 KiB only");
-  }
-  return at;
-}
 
 bool CommasAreDecimal(const Reading& reading) {
   for (const HeadRow& row : reading.rows) {
@@ -198,88 +110,6 @@ absl::StatusOr<Reading> ChooseByNames(std::vector<Reading> readings,
                          "? If the file has no header, set header=false");
 }
 
-// Names may be numbers that count up, such as years or a data frame's 0, 1, 2.
-bool LooksLikeData(const std::vector<std::string>& cells) {
-  int64_t numbers = 0;
-  int64_t previous = 0;
-  for (const std::string& cell : cells) {
-    if (!LooksLikeNumber(cell)) continue;
-    int32_t value = 0;
-    if (!absl::SimpleAtoi(cell, &value) ||
-        (numbers > 0 && value != previous + 1)) {
-      return true;
-    }
-    previous = value;
-    ++numbers;
-  }
-  constexpr int64_t kEarliestYear = 1900;
-  constexpr int64_t kLatestYear = 2100;
-  const bool years = previous >= kEarliestYear && previous <= kLatestYear;
-  return numbers > 0 && !years && (numbers == 1 || previous != numbers - 1);
-}
-
-// Whether `rows[1]` has only words, with only numbers below one of them.
-bool SecondRowLooksLikeHeader(const std::vector<HeadRow>& rows) {
-  if (rows.size() < 3) return false;
-  const std::vector<std::string>& cells = rows[1].cells;
-  if (rows[1].Filled() < std::ssize(cells) ||
-      std::ranges::any_of(cells, LooksLikeNumber)) {
-    return false;
-  }
-  for (size_t i = 0; i < cells.size(); ++i) {
-    const auto has_number = [i](const HeadRow& row) {
-      return i < row.cells.size() && LooksLikeNumber(row.cells[i]);
-    };
-    if (std::all_of(rows.begin() + 2, rows.end(), has_number)) return true;
-  }
-  return false;
-}
-
-// Whether the first row may be a title, though it has the table's width.
-bool MayBeTitle(const std::vector<HeadRow>& rows) {
-  const HeadRow& first = rows[0];
-  if (first.cells.size() == 1) {
-    return first.before_blank && rows.size() > 2 && !rows[1].before_blank;
-  }
-  // As in "Sales, March".
-  return (first.before_blank || first.cells[1].starts_with(' ')) &&
-         SecondRowLooksLikeHeader(rows);
-}
-
-// For a header that was told without the help of `columns`.
-absl::Status CheckGuessedHeader(const Reading& reading,
-                                const TableSettings& settings) {
-  const std::vector<HeadRow>& rows = reading.rows;
-  const HeadRow& header = rows[reading.first];
-  const bool like_data = LooksLikeData(header.cells);
-  if (reading.first > 0) {
-    const HeadRow& title = rows[reading.first - 1];
-    // As in a list of names: "Smith, John".
-    const bool like_prose = !title.before_blank && title.cells.size() < 2 &&
-                            header.cells[1].starts_with(' ');
-    if (!like_data && !like_prose) return absl::OkStatus();
-    return InvalidArgument(
-        "line ", rows[0].begin.line, " has one field and line ",
-        header.begin.line, " has ", header.cells.size(), ", parted by ",
-        DelimiterName(reading.dialect.delimiter),
-        ". If the first is a title, set skip_rows=", header.begin.line - 1,
-        "; if it is the header, set delimiter=none");
-  }
-  if (!settings.skip_rows && MayBeTitle(rows)) {
-    return InvalidArgument("line ", header.begin.line,
-                           " may be the header or a title; set skip_rows=0 or "
-                           "skip_rows=",
-                           header.begin.line);
-  }
-  if (like_data && !settings.header_stated) {
-    return InvalidArgument("line ", header.begin.line, ", ",
-                           QuotedStart(header.text),
-                           ", has numbers, so it may be a header or data; set "
-                           "header=true or header=false");
-  }
-  return absl::OkStatus();
-}
-
 // Whether a header shows that spaces follow or precede every delimiter.
 bool IsPadded(const std::vector<std::string>& cells) {
   bool after = cells.size() > 1;
@@ -289,68 +119,6 @@ bool IsPadded(const std::vector<std::string>& cells) {
     before = before && cells[i - 1].ends_with(' ');
   }
   return after || before;
-}
-
-// Whether the first row quotes every field, as R's and some exports do.
-bool QuotesAll(const Reading& unquoted) {
-  return !unquoted.rows.empty() &&
-         std::ranges::all_of(unquoted.rows[0].cells, [](const auto& cell) {
-           return cell.size() > 1 && cell.front() == '"' && cell.back() == '"';
-         });
-}
-
-// A spreadsheet's TSV has quotes like a CSV's, but in others they are text.
-bool HasCsvQuoting(const HeadRow& row) {
-  return std::ranges::any_of(row.cells, [](std::string_view cell) {
-    return cell.size() > 3 && cell.front() == '"' && cell.back() == '"' &&
-           cell.substr(1, cell.size() - 2).find("\"\"") !=
-               std::string_view::npos;
-  });
-}
-
-std::string DoubtAbout(const Reading& reading, const TableSettings& settings) {
-  const bool quotes_are_text = reading.dialect.quote == 0 &&
-                               reading.dialect.delimiter != 0 &&
-                               !settings.quote_stated;
-  const HeadRow& first = reading.rows[reading.first];
-  for (const HeadRow& row : reading.rows) {
-    if (&row < &first && !row.IsTitle() && row.Filled() >= first.Filled()) {
-      return Cat("line ", row.begin.line,
-                 ": this looks like data, but is passed over, as the header is "
-                 "below it; skip_rows sets where the table starts");
-    }
-    if (quotes_are_text && HasCsvQuoting(row)) {
-      return Cat(
-          "line ", row.begin.line,
-          ": a field is quoted as spreadsheets do it, but its quotes are "
-          "kept as text; set quote=true, or else quote=false");
-    }
-  }
-  return "";
-}
-
-std::vector<Reading> ReadInEachWay(const TextHead& head, ShardPosition start,
-                                   const TableSettings& settings,
-                                   const std::string& delimiters,
-                                   bool may_be_csv) {
-  std::vector<Reading> readings;
-  for (const char delimiter : delimiters) {
-    Reading& reading = readings.emplace_back(
-        ReadRows(head, start, {delimiter, settings.quote, head.line_end}));
-    if (settings.header && !settings.quote_stated && settings.quote == 0 &&
-        QuotesAll(reading)) {
-      reading = ReadRows(head, start, {delimiter, '"', head.line_end});
-    }
-  }
-  if (!may_be_csv || head.text.find('\t') != std::string::npos) return readings;
-  const char quote = settings.quote_stated ? settings.quote : '"';
-  for (const char delimiter : {',', ';'}) {
-    Reading reading = ReadRows(head, start, {delimiter, quote, head.line_end});
-    if (!reading.rows.empty() && reading.rows[0].cells.size() > 1) {
-      readings.push_back(std::move(reading));
-    }
-  }
-  return readings;
 }
 
 }  // namespace

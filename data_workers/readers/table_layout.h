@@ -4,28 +4,14 @@
 #define STOKER_DATA_WORKERS_READERS_TABLE_LAYOUT_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
-#include "data_workers/readers/dialect.h"
-#include "data_workers/readers/text_file.h"
+#include "data_workers/readers/table_head.h"
 
 namespace stoker::internal {
-
-// What the options say.
-struct TableSettings {
-  std::string delimiters;   // To choose among, the usual one first.
-  bool may_be_csv = false;  // If it has no tab.
-  char quote = 0;
-  bool quote_stated = false;
-  bool header = true;
-  bool header_stated = false;
-  std::optional<int64_t> skip_rows;
-};
 
 struct TableLayout {
   Dialect dialect;

@@ -12,6 +12,7 @@
 #include <absl/strings/ascii.h>
 
 #include "data_workers/readers/field_picker.h"
+#include "data_workers/readers/paths.h"
 #include "data_workers/readers/record_format.h"
 #include "workspace/errors.h"
 
@@ -109,11 +110,11 @@ class TarWalker {
     const size_t base = path.rfind('/') + 1;
     const size_t dot = path.find('.', base);
     const std::string_view top = path.substr(0, path.find('/'));
-    const bool is_metadata =
-        top == "__MACOSX" || (top.starts_with("__") && top.ends_with("__")) ||
-        path.substr(base) == "Thumbs.db" || path.substr(base) == "desktop.ini";
+    const bool is_metadata = top == "__MACOSX" ||
+                             (top.starts_with("__") && top.ends_with("__")) ||
+                             IsSystemLitter(path.substr(base));
     key_ = {};
-    if (dot == std::string_view::npos || dot == base || is_metadata) return;
+    if (dot == std::string_view::npos || is_metadata) return;
     key_ = path.substr(0, dot);
     field_ = path.substr(dot + 1);
     absl::AsciiStrToLower(&field_);
@@ -153,7 +154,7 @@ absl::Status AddTarMember(const TarWalker& member, RecordBuffers& out,
         "--hard-dereference");
   }
   std::string_view data = member.data();
-  if (column.column().type != DataType::kBytes || !column.takes_one_value()) {
+  if (!column.takes_one_string()) {
     // Values are parted, and usually followed, by any white space.
     const std::span<char> text = out.arena.Allocate(data.size());
     std::replace_copy_if(data.begin(), data.end(), text.begin(),

@@ -1,11 +1,12 @@
 #include "data_workers/readers/text_file.h"
 
+#include <simdjson.h>
+
 #include <algorithm>
 #include <utility>
 
 #include <absl/strings/match.h>
 
-#include "data_workers/readers/paths.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {
@@ -38,28 +39,6 @@ absl::StatusOr<std::string> EncodingOf(const FileSet& files, int file,
   return is_utf8 ? "" : stated;
 }
 
-absl::StatusOr<std::string> ReadAllBytes(const ReaderEnvironment& environment,
-                                         const std::string& path,
-                                         int64_t max_bytes, bool as_text) {
-  STOKER_ASSIGN_OR_RETURN(const FileInfo info,
-                          environment.file_system->Stat(path));
-  if (info.is_folder) return InvalidArgument("it is a folder");
-  if (info.size <= max_bytes) {
-    const FileSet files(environment, {{path, info}}, 1);
-    STOKER_ASSIGN_OR_RETURN(
-        const std::string encoding,
-        EncodingOf(files, 0, as_text ? "" : std::string(kBinaryEncoding)));
-    STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream,
-                            OpenBytes(files, 0, encoding));
-    std::string bytes;
-    STOKER_RETURN_IF_ERROR(
-        stream->ReadUpTo(static_cast<size_t>(max_bytes) + 1, bytes));
-    if (std::ssize(bytes) <= max_bytes) return bytes;
-  }
-  return InvalidArgument("it holds more than the limit of ",
-                         FormatBytes(static_cast<double>(max_bytes)));
-}
-
 }  // namespace
 
 const char* WideEncodingOf(std::string_view start) {
@@ -70,6 +49,14 @@ const char* WideEncodingOf(std::string_view start) {
   if (start.starts_with("\xFE\xFF") || start[0] == 0) return "UTF-16BE";
   if (start.starts_with("\xFF\xFE") || start[1] == 0) return "UTF-16LE";
   return nullptr;
+}
+
+absl::Status CheckUtf8(std::string_view text) {
+  if (text.empty() || simdjson::validate_utf8(text.data(), text.size())) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument(
+      "the text is not UTF-8; name its encoding, as in encoding=windows-1252");
 }
 
 absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
@@ -108,21 +95,25 @@ absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
   return head;
 }
 
-absl::StatusOr<std::string> ReadWholeFile(const ReaderEnvironment& environment,
-                                          const std::string& path,
-                                          int64_t max_bytes) {
-  auto bytes = ReadAllBytes(environment, path, max_bytes, false);
-  if (!bytes.ok()) return Annotate(bytes.status(), path);
-  return bytes;
-}
-
 absl::StatusOr<std::string> ReadWholeText(const ReaderEnvironment& environment,
                                           const std::string& path,
                                           int64_t max_bytes) {
-  auto text = ReadAllBytes(environment, path, max_bytes, true);
-  if (!text.ok()) return Annotate(text.status(), path);
-  text->erase(0, text->size() - WithoutUtf8Mark(*text).size());
-  return text;
+  STOKER_ASSIGN_OR_RETURN(const FileInfo info,
+                          environment.file_system->Stat(path));
+  if (info.is_folder) return InvalidArgument("it is a folder");
+  if (info.size <= max_bytes) {
+    const FileSet files(environment, {{path, info}}, 1);
+    STOKER_ASSIGN_OR_RETURN(const std::string encoding,
+                            EncodingOf(files, 0, ""));
+    STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream,
+                            OpenBytes(files, 0, encoding));
+    std::string bytes;
+    STOKER_RETURN_IF_ERROR(
+        stream->ReadUpTo(static_cast<size_t>(max_bytes) + 1, bytes));
+    if (std::ssize(bytes) <= max_bytes) return bytes;
+  }
+  return InvalidArgument("it holds more than the limit of ",
+                         FormatBytes(static_cast<double>(max_bytes)));
 }
 
 }  // namespace stoker::internal

@@ -30,6 +30,12 @@ struct TextHead {
 absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
                                       const std::string& encoding);
 
+// A whole file, inflated if it is compressed, from UTF-8, UTF-16 or UTF-32 to
+// UTF-8. More than `max_bytes` is an error. The caller names the file.
+absl::StatusOr<std::string> ReadWholeText(const ReaderEnvironment& environment,
+                                          const std::string& path,
+                                          int64_t max_bytes);
+
 // iconv's name for UTF-16 or UTF-32, or null for other text. Without a
 // byte-order mark, the first character must be ASCII.
 const char* WideEncodingOf(std::string_view start);

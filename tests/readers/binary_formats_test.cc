@@ -206,6 +206,42 @@ TEST(TfRecord, ColumnsGiveTypesAndShapes) {
                         {"mean \"score\""}));
 }
 
+std::string WithMaskedCrc(std::string bytes) {
+  uint32_t crc = ~0U;
+  for (const char byte : bytes) {
+    crc ^= static_cast<uint8_t>(byte);
+    for (int bit = 0; bit < 8; ++bit)
+      crc = (crc >> 1) ^ (0x82f63b78U * (crc & 1));
+  }
+  crc = (~crc >> 15 | ~crc << 17) + 0xa282ead8U;
+  return bytes.append(reinterpret_cast<const char*>(&crc), sizeof(crc));
+}
+
+// Protocol buffers merge when their bytes are joined.
+TEST(TfRecord, OfTwoFeaturesWithOneNameTheLaterCounts) {
+  const auto example = [](char name, char value) {
+    return std::string{0x0a, 12, 0x0a, 10, 0x0a, 1, name,
+                       0x12, 5,  0x1a, 3,  0x0a, 1, value};
+  };
+  const std::string data = example('a', 1) + example('b', 2) + example('a', 3);
+  std::string length(8, '\0');
+  length[0] = static_cast<char>(data.size());
+  const TempDir folder;
+  const std::string path =
+      folder.Write("a.tfrecord", WithMaskedCrc(length) + WithMaskedCrc(data));
+  EXPECT_EQ(Ok(ReadBothWays(path)), "{'a':[3],'b':[2]}\n");
+  EXPECT_TRUE(FailsWith(ReadBothWays(path, {{"columns", "a|b"}}),
+                        {"\"a|b\" comes twice"}));
+}
+
+TEST(Tar, NamesKeepTheirBytesInEveryFormat) {
+  for (const std::string kind : {"gnu", "pax", "ustar"}) {
+    EXPECT_EQ(Ok(ReadBothWays(KindPath("names_" + kind + ".tar.gz"))),
+              "{'__key__':'./é.d/"
+              "日本','txt':'hi'}\n{'__key__':{'base64':'Zf8='},'txt':'hi'}\n");
+  }
+}
+
 TEST(TfRecord, EveryFlippedBitAndCutShows) {
   const std::string flipped = DataPath("tfrecord_flipped_bit/d.tfrecord");
   EXPECT_TRUE(

@@ -1,29 +1,16 @@
 // The readers' vector code on every instruction set, and their use of the heap.
 
 #include <absl/strings/str_split.h>
-#include <hwy/targets.h>
 
 #include "data_workers/readers/simd/plain_row.h"
 #include "stoker/safetensors.h"
 #include "tests/heap_counter.h"
-#include "tests/readers/reading.h"
+#include "tests/readers/instruction_sets.h"
+#include "tests/readers/served_source.h"
 #include "workspace/text.h"
 
 namespace stoker::test {
 namespace {
-
-template <typename Check>
-void OnEveryInstructionSet(const Check& check) {
-  const int64_t supported = hwy::SupportedTargets();
-  for (const int64_t target :
-       {HWY_AVX3, HWY_AVX2, HWY_SSE4, HWY_NEON, HWY_SCALAR}) {
-    if ((supported & target) == 0) continue;
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    check();
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
 
 TEST(PlainRow, SplitsAsAbseilDoesAtEveryLength) {
   OnEveryInstructionSet([] {
@@ -62,50 +49,86 @@ std::string CountingNpy(bool fortran_order) {
   return file;
 }
 
-TEST(Standardize, GivesFloatsHoweverTheFileIsRead) {
-  std::string wanted;
-  for (int i = 0; i < 74; ++i) {
-    absl::StrAppend(&wanted, i % 37 == 0 ? "{'data':[" : ",",
-                    ((200 + i) % 256 - 100.5) / 0.25,
-                    i % 37 == 36 ? "]}\n" : "");
-  }
+TEST(NormalizedArrays, AreFloatsHoweverTheFileIsRead) {
   const TempDir folder;
+  const std::vector<KeyValues> ways = {
+      {}, {{"mmap", "false"}}, {{"index", "false"}}};
   OnEveryInstructionSet([&] {
     for (const bool fortran_order : {false, true}) {
-      const std::string path =
-          folder.Write("x.npy", CountingNpy(fortran_order));
-      KeyValues options = {{"standardize", "100.5, 0.25"}};
-      EXPECT_EQ(Ok(ReadBothWays(path, options)), wanted);
-      options["mmap"] = "false";
-      EXPECT_EQ(ReadFiles({{path}, "", options}).json, wanted);
+      for (KeyValues options : ways) {
+        options.insert({{"mean", "0.25"}, {"std", "0.5"}});
+        const ServedSource served = Ok(ServeSource(
+            OpenReader({{folder.Write("x.npy", CountingNpy(fortran_order))},
+                        "",
+                        options})));
+        const std::span<const float> values =
+            served.batches.at(0)["data"].Span<float>();
+        ASSERT_EQ(values.size(), 74);
+        for (int i = 0; i < 74; ++i) {
+          ASSERT_NEAR(values[i], ((200 + i) % 256 / 255.0 - 0.25) / 0.5, 1e-6)
+              << i;
+        }
+      }
     }
   });
 }
 
-TEST(Standardize, RefusesBadNumbersAndOtherArrays) {
+TEST(NormalizedArrays, BadNumbersAndOtherArraysAreRefused) {
   const TempDir folder;
   const std::string path = folder.Write("x.npy", CountingNpy(false));
-  for (const char* numbers : {"", "1", "1,0", "1,-2", "nan,1", "a,b"}) {
-    EXPECT_TRUE(FailsWith(ReadBothWays(path, {{"standardize", numbers}}),
-                          {"option standardize", "deviation above 0"}))
-        << numbers;
+  const std::pair<KeyValues, std::string> cases[] = {
+      {{{"mean", "127.5"}}, "from 0 to 1"},
+      {{{"mean", "nan"}}, "option mean"},
+      {{{"mean", "0.5,0.4,0.3"}}, "option mean"},
+      {{{"std", "0"}}, "option std"},
+      {{{"normalize", "imagenet"}}, "option normalize"},
+      {{{"normalize", "none"}, {"std", "1"}}, "no effect"},
+      {{{"mean", "0.5"}, {"zip", DataPath("images/{420,422}.jpg")}},
+       "for the array or for the images"}};
+  for (const auto& [options, cause] : cases) {
+    EXPECT_TRUE(FailsWith(OpenReader({{path}, "", options}), {cause}));
   }
   EXPECT_TRUE(FailsWith(
-      ReadBothWays(DataPath("kinds/half.npy"), {{"standardize", "0,1"}}),
+      ReadBothWays(DataPath("kinds/half.npy"), {{"normalize", "unit"}}),
       {"half.npy", "uint8", "float16"}));
 }
 
-TEST(Standardize, AmongSeveralArraysItTakesThoseThatItNames) {
+TEST(NormalizedArrays, AmongSeveralEachIsNamed) {
   const TempDir folder;
   const std::string path = folder.Path("a.safetensors");
-  const Tensor bytes = Tensor::FromValues<uint8_t>({1, 2}, {1, 4});
+  const Tensor bytes = Tensor::FromValues<uint8_t>({1, 2}, {0, 255});
   ASSERT_OK(WriteSafetensors(path, {{{"image", bytes}, {"mask", bytes}}}));
-  EXPECT_EQ(Ok(ReadBothWays(path, {{"standardize", "2,4,image"}})),
-            "{'image':[-0.25,0.5],'mask':[1,4]}\n");
-  EXPECT_TRUE(FailsWith(ReadBothWays(path, {{"standardize", "2,4"}}),
-                        {"which of", "image", "mask"}));
-  EXPECT_TRUE(FailsWith(ReadBothWays(path, {{"standardize", "2,4,img"}}),
-                        {"no blob \"img\""}));
+  EXPECT_EQ(Ok(ReadBothWays(path, {{"image.normalize", "unit"}})),
+            "{'image':[0,1],'mask':[0,255]}\n");
+  EXPECT_TRUE(FailsWith(ReadBothWays(path, {{"mean", "0.5"}}),
+                        {"must name one", "image.mean", "mask"}));
+  EXPECT_TRUE(FailsWith(ReadBothWays(path, {{"img.mean", "0.5"}}),
+                        {"mean \"image.mean\""}));
+}
+
+// Runs of neighbours, single rows and repeats, within a file and across two.
+TEST(ArrayRows, ComeInAnyOrder) {
+  const TempDir folder;
+  for (const char file : {'\0', '\x08'}) {
+    std::string bytes("\0\0\x0b\1\0\0\0\x08", 8);
+    for (char row = 0; row < 8; ++row)
+      bytes += {'\0', static_cast<char>(file + row)};
+    folder.Write(internal::Cat(int{file}, ".idx"), bytes);
+  }
+  const std::vector<int64_t> rows = {3, 4, 5, 0, 7, 8, 9, 15, 14, 14, 1, 2};
+  std::string wanted;
+  for (const int64_t row : rows)
+    wanted += internal::Cat("{'data':", row, "}\n");
+  for (const std::string maps : {"true", "false"}) {
+    const DataSource all =
+        Ok(OpenReader({{folder.path()}, "", {{"mmap", maps}}}));
+    const DataSource picked(
+        Fetcher{{"data"}, [&](FetchContext& ctx, Chunk& out) {
+                  return ctx.index() > 0 ? ctx.EndOfData()
+                                         : all.dataset->Read(ctx, rows, out);
+                }});
+    EXPECT_EQ(ReadSource(picked).json, wanted);
+  }
 }
 
 TEST(ReaderMemory, SteadyReadingNeedsNoHeap) {
@@ -120,7 +143,7 @@ TEST(ReaderMemory, SteadyReadingNeedsNoHeap) {
   const ReaderOptions readers[] = {
       {{table}, "", {{"columns", "id:int64,name"}, {"index", "true"}}},
       {{table, folder.Write("b.tsv", rows)}, "", {{"index", "false"}}},
-      {{folder.Write("c.idx", bytes)}, "", {{"standardize", "1,2"}}}};
+      {{folder.Write("c.idx", bytes)}, "", {{"normalize", "unit"}}}};
   for (const ReaderOptions& reader : readers) {
     DataWorkers workers{Workspace()};
     BlobsQueue& queue =

@@ -60,6 +60,20 @@ class ImageSourceTest : public ::testing::Test {
   TempDir dir_;
 };
 
+TEST_F(ImageSourceTest, TheSourceNamesItsClassesAfterAnyTransform) {
+  Put("dog/a.jpg", ImageFile("420.jpg"));
+  Put("cat/a.jpg", ImageFile("420.jpg"));
+  const DataSource grey = Ok(Open({{"size", "4"}, {"channels", "1"}}));
+  EXPECT_THAT(grey.classes, ElementsAre("cat", "dog"));
+  EXPECT_EQ(Ok(ServeSource(grey)).batches.at(0)["image"].shape(),
+            (Shape{2, 4, 4, 1}));
+  EXPECT_THAT(Ok(Open({{"classes", "dog,owl,cat"},
+                       {"index", "false"},
+                       {"decode", "False"}}))
+                  .classes,
+              ElementsAre("dog", "owl", "cat"));
+}
+
 TEST_F(ImageSourceTest, AFolderAClassWithStrayFilesPassedOver) {
   Put("dog/10.jpg", ImageFile("420.jpg"));
   Put("dog/9.JPEG", ImageFile("rgb8.png"));

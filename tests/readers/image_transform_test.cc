@@ -6,10 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include <hwy/targets.h>
-
 #include "data_workers/readers/images/geometry.h"
 #include "tests/readers/image_support.h"
+#include "tests/readers/instruction_sets.h"
 
 namespace stoker::test {
 namespace {
@@ -219,12 +218,22 @@ TEST(ImageTransformTest, EveryInstructionSetGivesTheSameBytes) {
     return all;
   };
   const std::string best = run();
-  const int64_t supported = hwy::SupportedTargets();
-  for (const int64_t target : {HWY_AVX3, HWY_AVX2, HWY_SSE4, HWY_SCALAR}) {
-    if ((supported & target) == 0) continue;
-    hwy::SetSupportedTargetsForTest(target);
-    EXPECT_TRUE(run() == best) << hwy::TargetName(target);
-    hwy::SetSupportedTargetsForTest(0);
+  OnEveryInstructionSet([&] { EXPECT_TRUE(run() == best); });
+}
+
+TEST(ImageTransformTest, OneChannelIsPillowsGrey) {
+  const auto& pillow = PillowResults().tensors;
+  EXPECT_TRUE(LooksLike(Ok(DecodeWith({.channels = 1}, ImageFile("rgb8.png"))),
+                        pillow.at("grey"), 0));
+  ImageOptions options = {.height = 16, .width = 20, .channels = 1};
+  const Tensor bytes = Ok(DecodeWith(options, ImageFile("420.jpg")));
+  EXPECT_TRUE(LooksLike(bytes, pillow.at("grey_smaller"), 1));
+  options.normalize = ImageNormalization{{0.5, 0.5, 0.5}, {0.25, 0.25, 0.25}};
+  const Tensor floats = Ok(DecodeWith(options, ImageFile("420.jpg")));
+  ASSERT_EQ(floats.shape(), (Shape{1, 16, 20}));
+  for (int i = 0; i < 16 * 20; ++i) {
+    ASSERT_NEAR(floats.Span<float>()[i],
+                (bytes.Span<uint8_t>()[i] / 255.0 - 0.5) / 0.25, 1e-6);
   }
 }
 
@@ -237,6 +246,8 @@ TEST(ImageTransformTest, BadOptionsAndOutputsAreRefused) {
       {{.crop_area = {0.5, 0.4}}, "crop_area"},
       {{.crop_ratio = {NAN, 1}}, "crop_ratio"},
       {{.normalize = ImageNormalization{.stddev = {1, 0, 1}}}, "std"},
+      {{.channels = 2}, "channels"},
+      {{.normalize = kImageNetNormalization, .channels = 1}, "one mean"},
       {{30000, 30000}, "max_pixels"}};
   for (const auto& one : cases) {
     EXPECT_TRUE(FailsWith(ImageDecoder::Create(one.first), {one.second}));

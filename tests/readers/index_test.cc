@@ -1,5 +1,8 @@
 // Indexes, and resuming through real files.
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
@@ -10,6 +13,7 @@
 #include <absl/strings/str_split.h>
 
 #include "tests/readers/reading.h"
+#include "workspace/files.h"
 #include "workspace/text.h"
 
 namespace stoker::test {
@@ -62,8 +66,8 @@ class IndexCache : public ::testing::Test {
     folder.Write("a.txt", text);
   }
 
-  DatasetPtr Open() const {
-    return Ok(OpenReader({{folder.Path("a.txt")},
+  DatasetPtr Open(const std::string& name = "a.txt") const {
+    return Ok(OpenReader({{folder.Path(name)},
                           "",
                           {{"index_cache", folder.Path("cache")}},
                           true,
@@ -102,6 +106,37 @@ TEST_F(IndexCache, IsBuiltOnceForAllRanks) {
             Ok(OpenReader({{folder.Path("a.txt")}})).fingerprint());
   EXPECT_EQ(Passes(), 0);
   EXPECT_LT(std::filesystem::file_size(IndexPath()), 8 * kLines + 100);
+}
+
+TEST_F(IndexCache, SurvivesAMoveOfTheFiles) {
+  Open();
+  EXPECT_EQ(Passes(), 1);
+  std::filesystem::create_directory(folder.Path("moved"));
+  std::filesystem::rename(folder.Path("a.txt"), folder.Path("moved/a.txt"));
+  EXPECT_EQ(Open("moved/a.txt")->size(), kLines);
+  EXPECT_EQ(Passes(), 0);
+}
+
+TEST_F(IndexCache, TheWaitForAnotherRankCanBeCancelled) {
+  Open();
+  const internal::FileDescriptor lock(
+      open((IndexPath() + ".lock").c_str(), O_RDWR));
+  ASSERT_EQ(flock(lock.get(), LOCK_EX), 0);
+  std::filesystem::remove(IndexPath());
+  // Calls on the storage read something in between, and the wait does not.
+  int64_t read = -1;
+  int idle_polls = 0;
+  const auto cancelled = [&] {
+    const int64_t now = storage->bytes;
+    idle_polls = std::exchange(read, now) == now ? idle_polls + 1 : 0;
+    return idle_polls > 8;
+  };
+  EXPECT_TRUE(
+      IsStopped(OpenReader({.paths = {folder.Path("a.txt")},
+                            .options = {{"index_cache", folder.Path("cache")}},
+                            .file_system = storage,
+                            .cancelled = cancelled})
+                    .status()));
 }
 
 TEST_F(IndexCache, OneThatIsStaleDamagedOrNewerIsBuiltAgain) {

@@ -9,9 +9,13 @@
 
 // clang-format off
 #include <jpeglib.h>  // After <cstdio>, which it needs.
+#include <jerror.h>
 // clang-format on
 
 #include "tests/readers/image_support.h"
+
+// Other libraries cannot crop, and take no shortcut.
+#ifdef LIBJPEG_TURBO_VERSION_NUMBER
 
 namespace stoker::test {
 namespace {
@@ -77,10 +81,14 @@ class LibjpegRun {
   struct Part {
     double left = 0, top = 0, width = 1;
     int reduction = 1;
+    bool may_use_bmi2 = true;
+    // Makes the library pass for another.
+    void (*disguise)(jpeg_error_mgr&) = [](jpeg_error_mgr& /*errors*/) {};
   };
 
   LibjpegRun(const std::string& file, const Part& part, bool takes_shortcut) {
     info_.err = jpeg_std_error(&errors_);
+    part.disguise(errors_);
     info_.client_data = this;
     errors_.error_exit = [](j_common_ptr info) {
       std::longjmp(static_cast<LibjpegRun*>(info->client_data)->on_error_, 1);
@@ -110,7 +118,7 @@ class LibjpegRun {
     auto width = static_cast<JDIMENSION>(
         std::ceil(part.width * (info_.output_width - left)));
     jpeg_crop_scanline(&info_, &left, &width);
-    if (takes_shortcut) shortcut_.emplace(info_, left);
+    if (takes_shortcut) shortcut_.emplace(info_, left, part.may_use_bmi2);
     jpeg_skip_scanlines(
         &info_, static_cast<JDIMENSION>(part.top * info_.output_height));
     while (info_.output_scanline < info_.output_height) {
@@ -129,7 +137,7 @@ class LibjpegRun {
   std::optional<internal::JpegShortcut> shortcut_;
 };
 
-#if __has_include(<jpegint.h>)
+#if LIBJPEG_TURBO_VERSION_NUMBER / 1000 == 2001 && __has_include(<jpegint.h>)
 constexpr bool kHasShortcut = true;
 #else
 constexpr bool kHasShortcut = false;
@@ -153,12 +161,15 @@ TEST(JpegShortcut, GivesLibjpegsPixelsForAnyKindOfScanAndCrop) {
     const LibjpegRun::Part crop = {rng.Uniform() / 2, rng.Uniform() * 0.9,
                                    0.5 + rng.Uniform() / 2,
                                    one_of({1, 2, 4, 8})};
-    for (const LibjpegRun::Part& part : {LibjpegRun::Part(), crop}) {
+    for (LibjpegRun::Part part : {LibjpegRun::Part(), crop}) {
       const LibjpegRun theirs(file, part, false);
-      const LibjpegRun ours(file, part, true);
-      ASSERT_TRUE(theirs.is_clean && ours.is_clean);
-      EXPECT_EQ(ours.took_shortcut(), kHasShortcut);
-      EXPECT_TRUE(ours.pixels == theirs.pixels);
+      for (const bool may_use_bmi2 : {true, false}) {
+        part.may_use_bmi2 = may_use_bmi2;
+        const LibjpegRun ours(file, part, true);
+        ASSERT_TRUE(theirs.is_clean && ours.is_clean);
+        EXPECT_EQ(ours.took_shortcut(), kHasShortcut);
+        EXPECT_TRUE(ours.pixels == theirs.pixels) << may_use_bmi2;
+      }
     }
   }
 }
@@ -170,6 +181,27 @@ TEST(JpegShortcut, LeavesOtherScansToLibjpeg) {
     const LibjpegRun run(MakeJpeg(kind, rng), {}, true);
     EXPECT_TRUE(run.is_clean);
     EXPECT_FALSE(run.took_shortcut());
+  }
+}
+
+TEST(JpegShortcut, IsNotTakenWithAnotherLibraryThanTheHeaders) {
+  const auto later_version = [](jpeg_error_mgr& errors) {
+    ++errors.last_jpeg_message;
+  };
+  const auto other_maker = [](jpeg_error_mgr& errors) {
+    static std::vector<const char*> messages;
+    messages.assign(errors.jpeg_message_table,
+                    errors.jpeg_message_table + errors.last_jpeg_message + 1);
+    messages[JMSG_COPYRIGHT] = "Copyright (C) another maker";
+    errors.jpeg_message_table = messages.data();
+  };
+  Rng rng;
+  const std::string file = MakeJpeg({}, rng);
+  for (const auto disguise : {+later_version, +other_maker}) {
+    const LibjpegRun run(file, {.disguise = disguise}, true);
+    EXPECT_FALSE(run.took_shortcut());
+    EXPECT_TRUE(run.is_clean);
+    EXPECT_TRUE(run.pixels == BytesOfTensor(Ok(DecodeWith({}, file))));
   }
 }
 
@@ -222,3 +254,5 @@ TEST(JpegShortcut, DamageGivesLibjpegsPixelsOrAnError) {
 
 }  // namespace
 }  // namespace stoker::test
+
+#endif

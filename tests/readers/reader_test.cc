@@ -1,16 +1,13 @@
-// What all formats share: paths, options, storage and compression.
+// What all formats share: paths, options and compression.
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <absl/strings/str_split.h>
 
-#include "tests/data_workers/fetchers.h"
 #include "tests/readers/reading.h"
 #include "workspace/text.h"
 
@@ -21,55 +18,6 @@ const KeyValues& IdAndName() {
   static const KeyValues options = {{"columns", "id:int64,name"}};
   return options;
 }
-
-// One folder in memory, whose reads are short.
-class MemoryStorage : public FileSystem {
- public:
-  absl::StatusOr<FileInfo> Stat(const std::string& path) const override {
-    if (path == "mem://b" || path == "mem://b/") return FileInfo{true};
-    const auto file = files.find(path.substr(8));
-    if (file == files.end()) return absl::NotFoundError("no such object");
-    return FileInfo{false, std::ssize(file->second)};
-  }
-  absl::StatusOr<std::vector<std::string>> List(
-      const std::string&) const override {
-    std::vector<std::string> names;
-    names.reserve(files.size());
-    for (const auto& [name, bytes] : files) names.push_back(name);
-    return names;
-  }
-  absl::StatusOr<std::unique_ptr<File>> Open(
-      const std::string& path) const override {
-    if (on_open) on_open(path);
-    return std::make_unique<Object>(*this, files.at(path.substr(8)));
-  }
-
-  KeyValues files;
-  std::function<void(const std::string&)> on_open;
-  mutable std::atomic<int> open = 0;
-  mutable std::atomic<int> most_open = 0;
-
- private:
-  class Object : public File {
-   public:
-    Object(const MemoryStorage& storage, const std::string& bytes)
-        : storage_(storage), bytes_(bytes) {
-      const int now = ++storage.open;
-      for (int most = 0;
-           most < now && !storage.most_open.compare_exchange_weak(most, now);) {
-      }
-    }
-    ~Object() override { --storage_.open; }
-    absl::StatusOr<size_t> Read(int64_t offset,
-                                std::span<char> out) const override {
-      return bytes_.copy(out.data(), std::min<size_t>(out.size(), 7), offset);
-    }
-
-   private:
-    const MemoryStorage& storage_;
-    const std::string& bytes_;
-  };
-};
 
 TEST(ReaderPaths, FoldersGlobsAndRangesComeInNaturalOrder) {
   const TempDir folder;
@@ -126,6 +74,9 @@ TEST(ReaderOptionChecks, NoOptionGoesUnheard) {
       {{{"columns", "id,id"}}, "twice"},
       {{{"columns", "id,"}}, "no name"},
       {{{"delimiter", "::"}}, "one ASCII character"},
+      {{{"list_delimiter", "|"}}, "needs a list"},
+      {{{"columns", "id:int8[]"}, {"list_delimiter", ","}, {"decimal", ","}},
+       "decimal mark"},
       {{{"encoding", "klingon"}}, "unknown"},
       {{{"max_bad_records", "1"}}, "needs on_error=skip"},
       {{{"index", "true"}, {"shuffle_buffer", "9"}}, "streamed"},
@@ -136,6 +87,10 @@ TEST(ReaderOptionChecks, NoOptionGoesUnheard) {
   for (const auto& [options, cause] : cases) {
     EXPECT_TRUE(FailsWith(OpenReader({{path}, "", options}), {cause}));
   }
+  EXPECT_EQ(
+      Ok(OpenReader({{path}, "", {{"columns", "Name"}, {"bucket_by", "Name"}}}))
+          .buckets->blob,
+      "Name");
   EXPECT_TRUE(FailsWith(OpenReader({{path}, "cvs"}), {"no format \"cvs\""}));
 }
 
@@ -194,6 +149,21 @@ TEST(ReaderCompression, IsToldByContentAndNoCutIsAShortEpoch) {
   }
 }
 
+TEST(ReaderCompression, AGzipHeaderMayHaveAnyOfItsOptionalParts) {
+  std::string json;
+  for (int flags = 0; flags < 32; ++flags)
+    json += internal::Cat("{'text':'", flags, "'}\n");
+  EXPECT_EQ(Ok(ReadBothWays(DataPath("kinds/headers.txt.gz"))), json);
+}
+
+TEST(ReaderCompression, TooLargeAZstdWindowNamesTheFlag) {
+  const TempDir folder;
+  // A window of 2 GiB, and one raw block.
+  const std::string frame("\x28\xb5\x2f\xfd\0\xa8\x09\0\0x", 10);
+  EXPECT_TRUE(FailsWith(ReadBothWays(folder.Write("a.txt", frame)),
+                        {"a.txt", "--long=27"}));
+}
+
 TEST(ReaderCompression, MembersMayEndAnywhereInALargeFile) {
   Rng rng(3);
   std::string packed;
@@ -211,76 +181,6 @@ TEST(ReaderCompression, MembersMayEndAnywhereInALargeFile) {
   EXPECT_TRUE(
       ReadFiles({{folder.Write("a.txt", packed + std::string(9, '\0'))}})
           .json == json);
-}
-
-TEST(ReaderStorage, AUsersOwnWorksAndFewFilesAreOpen) {
-  const auto storage = std::make_shared<MemoryStorage>();
-  for (int i = 0; i < 40; ++i) {
-    storage->files[internal::Cat(i, ".csv")] = NumberedCsv(2 * i, 2);
-  }
-  for (const std::string index : {"true", "false"}) {
-    ReaderOptions reader{{"mem://b/*.csv"}, "", IdAndName()};
-    reader.options.insert({{"index", index}, {"max_open_files", "3"}});
-    reader.file_system = storage;
-    // Indexing takes a thread a core.
-    const DataSource source = Ok(OpenReader(reader));
-    storage->most_open = 0;
-    EXPECT_EQ(ReadSource(source).json, NumberedJson(0, 80));
-    EXPECT_EQ(ReadSource(source, {.sampling = {.shuffle = true}}).json.size(),
-              NumberedJson(0, 80).size());
-    // Each of two threads may hold one that it opens and one that it closes.
-    EXPECT_LE(storage->most_open, 3 + 4);
-  }
-  EXPECT_EQ(storage->open, 0);
-}
-
-TEST(ReaderStorage, AStallReportNamesTheFile) {
-  const auto storage = std::make_shared<MemoryStorage>();
-  storage->files = {{"a.csv", NumberedCsv(0, 2)}, {"b.csv", NumberedCsv(2, 2)}};
-  for (const std::string index : {"true", "false"}) {
-    storage->on_open = nullptr;
-    const DataSource source =
-        Ok(OpenReader({{"mem://b"},
-                       "",
-                       {{"index", index}, {"max_open_files", "1"}},
-                       true,
-                       storage}));
-    Tally entered;
-    Tally released;
-    storage->on_open = [&](const std::string&) {
-      entered.Raise();
-      released.Await();
-    };
-    DataWorkers workers{Workspace(FakeWorld().context)};
-    Coordinator* files =
-        Ok(workers.AddSource({.name = "files", .num_threads = 1}, source));
-    ASSERT_OK(workers.Start());
-    entered.Await();
-    EXPECT_TRUE(FailsWith(files->queue().Dequeue(absl::ZeroDuration()),
-                          {"mem://b/a.csv"}));
-    released.Raise();
-  }
-}
-
-TEST(ReaderStorage, AFileThatShrinksOrIsReplacedIsAnError) {
-  const TempDir folder;
-  const std::string npy = FileContents(DataPath("kinds/half.npy"));
-  const std::vector<std::pair<std::string, KeyValues>> cases = {
-      {NumberedCsv(0, 9), {{"index", "true"}, {"on_error", "skip"}}},
-      {NumberedCsv(0, 9), {{"index", "false"}, {"on_error", "skip"}}},
-      {npy, {{"mmap", "false"}}}};
-  for (const auto& [bytes, options] : cases) {
-    const std::string path = folder.Write("a", bytes);
-    const DataSource source = Ok(OpenReader({{path}, "", options}));
-    std::filesystem::resize_file(path, bytes.size() - 5);
-    EXPECT_TRUE(FailsWith(ReadSource(source).status, {path, "shrank"}));
-  }
-  folder.Write("b.csv", NumberedCsv(0, 3));
-  folder.Write("c.csv", NumberedCsv(0, 3));
-  const DataSource source =
-      Ok(OpenReader({{folder.Path("*.csv")}, "", {{"max_open_files", "1"}}}));
-  folder.Write("b.csv", NumberedCsv(0, 4));
-  EXPECT_TRUE(FailsWith(ReadSource(source).status, {"b.csv", "changed"}));
 }
 
 TEST(ReaderZip, JoinsSourcesOfEqualLength) {

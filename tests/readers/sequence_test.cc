@@ -31,6 +31,7 @@ TEST(VocabularyTest, FilesAsEditorsSaveThem) {
     EXPECT_EQ(vocabulary.Find("{"), 2);
     EXPECT_EQ(vocabulary.Find("A"), std::nullopt);
   }
+  EXPECT_EQ(Ok(Vocabulary::Parse("\xEF\xBB\xBFx\ny")).Find("x"), 0);
   EXPECT_EQ(Ok(Vocabulary::Parse("{\n\"\n}\n")).Find("\""), 1);
   EXPECT_EQ(Ok(Vocabulary::Parse("class 1\nclass 2\nclass 3")).size(), 3);
 }
@@ -101,14 +102,14 @@ TEST_F(SequenceTest, LooksUpTruncatesAndPads) {
       {"int64[]", {{"s.max_length", "1"}, {"pad", "none"}}, "[5] [] [1] "},
       {"int64[]", {{"lengths", "s_length"}}, "[5,6,7,8]/4 []/0 [1,2]/2 "},
       {"text[]",
-       {{"vocab", vocab}, {"unknown", "<unk>"}},
+       {{"vocab", vocab}, {"unknown_token", "<unk>"}},
        "[2,3,4,2] [] [4,1] "},
       {"text",
        {{"tokens", "c,b,a"}, {"unknown_id", "-1"}, {"split", "true"}},
        "[2,1,0,2] [] [0,-1] "},
       {"text",
        {{"vocab", vocab},
-        {"unknown", "<unk>"},
+        {"unknown_token", "<unk>"},
         {"max_length", "3"},
         {"truncate", "front"},
         {"pad_token", "b"}},
@@ -117,7 +118,7 @@ TEST_F(SequenceTest, LooksUpTruncatesAndPads) {
        {{"vocab", vocab}, {"pad", "front"}, {"on_error", "skip"}},
        "[2,3,4,2]/4 [0,0,0,0]/0 "},
       {"text",
-       {{"tokens", "x,c z"}, {"unknown", "x"}, {"split", "false"}},
+       {{"tokens", "x,c z"}, {"unknown_token", "x"}, {"split", "false"}},
        "0 0 1 "},
       {"text",
        {{"max_length", "3"}, {"pad", "front"}},
@@ -132,12 +133,12 @@ TEST_F(SequenceTest, LooksUpTruncatesAndPads) {
 TEST_F(SequenceTest, ErrorsNameThePlaceAndTheOption) {
   EXPECT_TRUE(FailsWith(Rows("text[]", {{"tokens", "a,b,c"}}),
                         {"rows.tsv", "line 4", "\"s\"", "\"z\"", "unknown"}));
-  EXPECT_TRUE(FailsWith(Rows("text", {{"tokens", "a"}, {"unknown", "a"}}),
+  EXPECT_TRUE(FailsWith(Rows("text", {{"tokens", "a"}, {"unknown_token", "a"}}),
                         {"line 2", "split=true"}));
   const std::pair<KeyValues, std::string> cases[] = {
       {{{"tokens", "a"}}, "looks up text"},
-      {{{"tokens", "a"}, {"unknown", "b"}}, "token of the vocabulary"},
-      {{{"unknown", "a"}}, "needs vocab"},
+      {{{"tokens", "a"}, {"unknown_token", "b"}}, "token of the vocabulary"},
+      {{{"unknown_token", "a"}}, "needs vocab"},
       {{{"truncate", "front"}}, "needs max_length"},
       {{{"pad_to", "max_length"}}, "needs max_length"},
       {{{"max_length", "2"}, {"pad_value", "-1"}}, "uint8"},

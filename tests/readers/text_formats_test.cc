@@ -6,6 +6,7 @@
 
 #include <absl/strings/str_replace.h>
 
+#include "data_workers/readers/dialect.h"
 #include "stoker/random.h"
 #include "tests/readers/reading.h"
 #include "workspace/json.h"
@@ -133,6 +134,12 @@ TEST(Delimited, TellsTheLayoutWithoutColumns) {
        "a,b\n27\" wide,\"x\r\n\"\"y\"\"\"\n",
        {},
        {R"({'a':'27\' wide','b':'x\r\n\'y\''})"}},
+      // This encoding holds a letter back, in case an accent follows.
+      {"a.txt", "xyz", {{"encoding", "windows-1258"}}, {"{'text':'xyz'}"}},
+      {"a.csv",
+       "p08,p09,p10\n1,2,3\n",
+       {{"columns", "p{09..10}:int8"}, {"quote", "True"}},
+       {"{'p09':2,'p10':3}"}},
       {"a.csv", "", {}, {}},
       {"a.csv", "a,b\n", {}, {}},
       {"a.txt",
@@ -176,6 +183,17 @@ TEST(Delimited, ReadsNumbersAsTheyAreWritten) {
       one("", "float16", "'NaN'", {{"missing", "nan"}}),
       one(" 1  2 ", "int64[]", "[1,2]"),
       one("", "string[]", "[]"),
+      one("1e-60", "float32", "0"),
+      one("[1,2]", "float32[]", "[1,2]"),
+      one("[1.5, 234]", "float32[2]", "[1.5,234]"),
+      one("[ 1.  2.5]", "float32[]", "[1,2.5]"),
+      one("[]", "int64[]", "[]"),
+      one("1,2", "float32[]", "[1,2]", {{"list_delimiter", "comma"}}),
+      one("1,5 2", "float32[]", "[1.5,2]", {{"decimal", ","}}),
+      one("1,5;2", "float32[]", "[1.5,2]", {{"list_delimiter", ";"}}),
+      one("Film Noir| War", "string[]", "['Film Noir','War']",
+          {{"list_delimiter", "|"}}),
+      one("", "string[]", "[]", {{"list_delimiter", "|"}}),
       one("1 2 3 4", "uint8[2][2]", "[[1,2],[3,4]]"),
   });
   const auto bad = [](const std::string& text, const std::string& type,
@@ -202,6 +220,23 @@ TEST(Delimited, ReadsNumbersAsTheyAreWritten) {
       bad("1,2,3", "float32", "1,2,3"),
       bad("", "float32", "missing="),
       bad("1 x", "int64[]", "\"x\""),
+      bad("1,2", "float32[]", "list_delimiter=comma"),
+      bad("1,0", "int64[]", "list_delimiter=comma"),
+      bad("1,2 3", "float32[2]", "decimal=,"),
+      bad("[1,,2]", "int64[]", "not a value"),
+      {"a.csv",
+       "x,y\n\"1,2\",a\n",
+       {{"columns", "x:float32[]"}},
+       {"line 2", "ambiguous"}},
+      {"a.csv",
+       "x,y\n\"1,234\",a\n",
+       {{"columns", "x:int64[]"}, {"decimal", "."}},
+       {"line 2", "ambiguous"}},
+      // The list's comma says nothing of the other column's.
+      {"a.tsv",
+       "x\ty\n1,2\t1,234\n",
+       {{"columns", "x:int8[],y:float32"}, {"list_delimiter", ","}},
+       {"field \"y\"", "ambiguous"}},
       bad("1 2", "int64[3]", "needs 3"),
       {"a.csv",
        "x;y\n1.234;a\n",
@@ -318,10 +353,57 @@ TEST(Delimited, RandomQuotedFieldsComeBackAsTheyWereWritten) {
   EXPECT_TRUE(Ok(ReadBothWays(folder.Write("a.csv", csv))) == json);
 }
 
+TEST(Dialect, SplitsWhatWasWrittenWithAnyQuotingAndPadding) {
+  Rng rng(11);
+  internal::ByteArena arena;
+  std::vector<std::string_view> fields;
+  for (int trial = 0; trial < 2000; ++trial) {
+    const internal::Dialect dialect{.delimiter = trial % 5 == 0 ? '\0' : ',',
+                                    .quote = '"',
+                                    .padded = trial % 2 == 0};
+    std::vector<std::string> wanted(dialect.delimiter == 0 ? 1
+                                                           : 1 + rng.Below(9));
+    std::string row;
+    for (std::string& text : wanted) {
+      const bool quoted = rng.Below(2) == 0;
+      const std::string_view letters = quoted ? std::string_view("x,\" \n\0", 6)
+                                              : std::string_view("xy\0", 3);
+      text.resize(rng.Below(4) * rng.Below(8));
+      for (char& letter : text) letter = letters[rng.Below(letters.size())];
+      const std::string spaces(quoted || dialect.padded ? rng.Below(3) : 0,
+                               ' ');
+      row += internal::Cat(
+          spaces,
+          quoted ? '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"'
+                 : text,
+          spaces, ",");
+    }
+    row.pop_back();
+    ASSERT_OK(dialect.Split(row, arena, fields)) << row;
+    ASSERT_EQ(std::vector<std::string>(fields.begin(), fields.end()), wanted)
+        << row;
+  }
+}
+
 TEST(TableTitles, OneWithTheTablesWidthIsNotTakenForTheHeader) {
   ExpectErrors({
       {"a.csv", "Sales, March\nid,n\n1,a\n", {}, {"line 1", "skip_rows=1"}},
       {"a.csv", "Sales;March\n\nid;n\n1;a\n", {}, {"line 1", "skip_rows=1"}},
+      {"a.csv",
+       "Staff, March\nname,city\nAnn,Oslo\n",
+       {},
+       {"line 1", "skip_rows=1"}},
+      {"a.tsv",
+       "Staff\tMarch\n\nname\tcity\nAnn\tOslo\n",
+       {},
+       {"line 1", "skip_rows=1"}},
+  });
+  const std::vector<std::string> two = {"{'a':'w','b':'x'}",
+                                        "{'a':'y','b':'z'}"};
+  ExpectSamples({
+      {"a.csv", "a, b\nw, \"x\"\ny, z\n", {}, two},
+      {"a.csv", "a,b\n\nw,x\n\ny,z\n", {}, two},
+      {"a.csv", "a,b\n\nw,x\ny,z\n", {{"skip_rows", "0"}}, two},
   });
   const TempDir folder;
   EXPECT_EQ(Ok(ReadBothWays(folder.Write("a.csv", "id, n\n\n1,a\n2,b\n"))),
@@ -384,7 +466,7 @@ TEST(JsonLines, FaultsNameTheLineAndTheField) {
        {},
        {"line 2", "9007199254740993", "float64"}},
       {"a.jsonl", "{\"a\":true}\n{\"a\":1}\n", {}, {"line 2", "bool"}},
-      third("[1]\n", {"one whole JSON object"}),
+      third("[1]\n", {"one whole JSON object", "jq"}),
       third("{\"a\":\"caf\xe9\"}\n", {"encoding="}),
       third("{\"a\":" + std::string(200, '[') + std::string(200, ']') + "}\n",
             {"128 levels"}),

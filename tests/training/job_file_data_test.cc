@@ -91,7 +91,7 @@ TEST_F(JobFileData, AMixOfSequencesInBuckets) {
   const std::string options = R"(
       columns = "kind,words"
       kind.tokens = "low,high"
-      words = { vocab = "words.txt", unknown = "<unk>", pad = "back" }
+      words = { vocab = "words.txt", unknown_token = "<unk>", pad = "back" }
       bucket_by = "words"
       max_tokens = 12
   )";

@@ -9,6 +9,7 @@
 
 #include <absl/strings/match.h>
 
+#include "data_workers/readers/file_set.h"
 #include "data_workers/readers/format.h"
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/paths.h"
@@ -64,13 +65,13 @@ class ImageFolders final : public Dataset {
     offsets[0] = 0;
     int64_t kept = 0;
     for (int64_t i = 0; i < count; ++i) {
-      if (ctx.cancelled())
-        return absl::CancelledError("the source was stopped");
+      if (ctx.cancelled()) return ReadingStopped();
       const LabelledFile& file = files_[records[i]];
       ctx.SetNote(file.path);
       const absl::Status status =
           Load(file, bytes.subspan(offsets[kept], Room(file)));
       ctx.SetNote("");
+      if (!IsFaultOfRecord(status)) return Annotate(status, file.path);
       if (!status.ok()) {
         STOKER_RETURN_IF_ERROR(
             ctx.SkipBadRecord(i, Annotate(status, file.path)));
@@ -151,9 +152,9 @@ class ClassLister {
     return absl::OkStatus();
   }
 
-  // `classes` gives the labels; if it is empty, the folders' names do.
+  // `classes` gives the labels; if it is empty, it gets the folders' names.
   absl::StatusOr<std::vector<LabelledFile>> Finish(
-      std::vector<std::string> classes) {
+      std::vector<std::string>& classes) {
     // Where a path is itself a class's folder, or a file in one.
     for (const FoundFile& file : loose_) {
       std::string_view folder = file.path;
@@ -234,7 +235,7 @@ class ClassLister {
 
 }  // namespace
 
-absl::StatusOr<DatasetPtr> OpenImageFolders(
+absl::StatusOr<DataSource> OpenImageFolders(
     const ReaderEnvironment& environment, const std::vector<FoundFile>& roots,
     KeyValueOptions& options, int64_t& passed_over) {
   std::vector<std::string> classes = options.List("classes");
@@ -251,7 +252,7 @@ absl::StatusOr<DatasetPtr> OpenImageFolders(
     STOKER_RETURN_IF_ERROR(lister.AddRoot(root));
   }
   STOKER_ASSIGN_OR_RETURN(std::vector<LabelledFile> files,
-                          lister.Finish(std::move(classes)));
+                          lister.Finish(classes));
   if (files.empty()) {
     return absl::NotFoundError(Cat(roots.empty() ? "" : roots[0].path,
                                    ": there is no JPEG or PNG image in it (",
@@ -259,7 +260,10 @@ absl::StatusOr<DatasetPtr> OpenImageFolders(
                                    " other files were passed over)"));
   }
   passed_over += lister.passed_over();
-  return std::make_shared<ImageFolders>(environment, std::move(files));
+  DataSource source =
+      std::make_shared<ImageFolders>(environment, std::move(files));
+  source.classes = std::move(classes);
+  return source;
 }
 
 }  // namespace stoker::internal

@@ -67,6 +67,12 @@ struct FilterTaps {
   std::vector<int16_t> weights;
 };
 
+// Whether the result is CHW.
+inline bool IsPlanar(const ImageOptions& options) {
+  return options.layout.has_value() ? *options.layout == ImageLayout::kChw
+                                    : options.normalize.has_value();
+}
+
 }  // namespace stoker::internal
 
 #endif  // STOKER_DATA_WORKERS_READERS_IMAGES_GEOMETRY_H_

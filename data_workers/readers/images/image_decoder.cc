@@ -6,6 +6,7 @@
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/images/geometry.h"
 #include "data_workers/readers/images/simd/resample.h"
+#include "data_workers/readers/simd/normalize.h"
 #include "stoker/images.h"
 #include "stoker/stage_timer.h"
 #include "workspace/errors.h"
@@ -96,13 +97,9 @@ absl::StatusOr<ImagePlan> PlanImage(const ImageOptions& options,
   return plan;
 }
 
-bool IsPlanar(const ImageOptions& options) {
-  return options.layout.has_value() ? *options.layout == ImageLayout::kChw
-                                    : options.normalize.has_value();
-}
-
 Shape ImageShape(const ImageOptions& options, int64_t height, int64_t width) {
-  return IsPlanar(options) ? Shape{3, height, width} : Shape{height, width, 3};
+  return IsPlanar(options) ? Shape{options.channels, height, width}
+                           : Shape{height, width, options.channels};
 }
 
 absl::StatusOr<resample::PixelSink> MakePixelSink(const ImageOptions& options,
@@ -111,7 +108,7 @@ absl::StatusOr<resample::PixelSink> MakePixelSink(const ImageOptions& options,
   const auto* floats = std::get_if<std::span<float>>(&out);
   const auto room = static_cast<int64_t>(
       std::visit([](auto values) { return values.size(); }, out));
-  if (room != 3 * view.x.size * view.y.size ||
+  if (room != options.channels * view.x.size * view.y.size ||
       (floats != nullptr) != options.normalize.has_value()) {
     return FailedPrecondition(
         "the image is ", options.normalize ? "float32 " : "uint8 ",
@@ -126,20 +123,40 @@ absl::StatusOr<resample::PixelSink> MakePixelSink(const ImageOptions& options,
   }
   sink.floats = floats->data();
   for (int channel = 0; channel < 3; ++channel) {
-    sink.center[channel] = 255 * options.normalize->mean[channel];
-    sink.scale[channel] = 1 / (255 * options.normalize->stddev[channel]);
+    const auto numbers = ByteScaling::Of(options.normalize->mean[channel],
+                                         options.normalize->stddev[channel]);
+    sink.center[channel] = numbers.center;
+    sink.scale[channel] = numbers.scale;
   }
   return sink;
 }
 
-absl::Status RunImagePlan(const ImagePlan& plan, ImageFilter filter,
+// Mixes the rows into `room`, and gives `sink` their luma as Pillow takes it.
+void WriteGrey(const PixelRows& rows, int width, const FilterTaps& taps,
+               PixelBuffer& room, const resample::PixelSink& sink) {
+  const int64_t count = width * std::ssize(taps.outputs);
+  auto* const rgb = reinterpret_cast<uint8_t*>(room.Reserve(count));
+  resample::Rows(rows, width, taps, {.bytes = rgb});
+  uint8_t* const grey = sink.bytes != nullptr ? sink.bytes : rgb;
+  for (int64_t i = 0; i < count; ++i) {
+    grey[i] = (rgb[3 * i] * 19595 + rgb[3 * i + 1] * 38470 +
+               rgb[3 * i + 2] * 7471 + 0x8000) >>
+              16;
+  }
+  if (sink.floats == nullptr) return;
+  const std::span<const char> bytes(reinterpret_cast<const char*>(grey), count);
+  NormalizeBytes({sink.center[0], sink.scale[0]}, bytes,
+                 reinterpret_cast<char*>(sink.floats), bytes.data());
+}
+
+absl::Status RunImagePlan(const ImagePlan& plan, const ImageOptions& options,
                           OpenImage& image, ImageScratch& scratch,
                           const resample::PixelSink& sink) {
   const StageTimer transforming(Stage::kTransform);
   FilterTaps& x = scratch.x;
   FilterTaps& y = scratch.y;
-  x.Compute(plan.view.x, plan.x, filter);
-  y.Compute(plan.view.y, plan.y, filter);
+  x.Compute(plan.view.x, plan.x, options.filter);
+  y.Compute(plan.view.y, plan.y, options.filter);
   const PixelRect region =
       plan.transposed ? PixelRect{y.begin, x.begin, y.length, x.length}
                       : PixelRect{x.begin, y.begin, x.length, y.length};
@@ -163,7 +180,11 @@ absl::Status RunImagePlan(const ImagePlan& plan, ImageFilter filter,
         {region, plan.x.reduction, mixes_columns && !plan.transposed},
         scratch.decoded, take));
   }
-  resample::Rows(rows, width, y, sink);
+  if (options.channels == 1) {
+    WriteGrey(rows, width, y, scratch.strips, sink);
+  } else {
+    resample::Rows(rows, width, y, sink);
+  }
   return absl::OkStatus();
 }
 
@@ -176,13 +197,14 @@ absl::Status RenderImage(const ImageOptions& options, OpenImage& image,
   thread_local ImageScratch scratch;
   absl::Status status;
   try {
-    status = RunImagePlan(plan, options.filter, image, scratch, sink);
+    status = RunImagePlan(plan, options, image, scratch, sink);
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError(
         Cat("no memory to decode an image of ", image.header().width, " x ",
             image.header().height, " pixels"));
   }
   scratch.decoded.ReleaseIfLarge();
+  scratch.strips.ReleaseIfLarge();
   scratch.narrowed.ReleaseIfLarge();
   return status;
 }
@@ -229,6 +251,8 @@ absl::Status CheckImageNumbers(const ImageOptions& options) {
     return InvalidArgument(
         "crop_ratio needs a least and a greatest ratio, both above 0");
   }
+  if (options.channels != 1 && options.channels != 3)
+    return InvalidArgument("channels must be 1 or 3");
   const ImageNormalization numbers =
       options.normalize.value_or(ImageNormalization());
   for (int channel = 0; channel < 3; ++channel) {
@@ -237,6 +261,11 @@ absl::Status CheckImageNumbers(const ImageOptions& options) {
         numbers.stddev[channel] < 0) {
       return InvalidArgument(
           "normalising needs a finite mean and a std above 0");
+    }
+    if (options.channels == 1 &&
+        (numbers.mean[channel] != numbers.mean[0] ||
+         numbers.stddev[channel] != numbers.stddev[0])) {
+      return InvalidArgument("channels=1 needs one mean and one std");
     }
   }
   return absl::OkStatus();

@@ -12,6 +12,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "data_workers/readers/arrays.h"
 #include "data_workers/readers/format.h"
 #include "data_workers/readers/images/pixels.h"
 #include "stoker/images.h"
@@ -95,6 +96,7 @@ absl::StatusOr<ImageOptions> TakeImageOptions(KeyValueOptions& options) {
   if (const auto layout = options.Choice("layout", {"hwc", "chw"})) {
     image.layout = layout == "chw" ? ImageLayout::kChw : ImageLayout::kHwc;
   }
+  if (options.Choice("channels", {"1", "3"}) == "1") image.channels = 1;
   image.flip = options.Flag("flip").value_or(image.flip);
   image.exif = options.Flag("exif").value_or(image.exif);
   image.reduced_decode =
@@ -124,20 +126,24 @@ absl::StatusOr<std::vector<std::string>> BlobsToDecode(
     KeyValueOptions& options, std::string_view format,
     const std::vector<std::string>& all) {
   constexpr std::string_view kImageKeys[] = {
-      "size", "resize", "crop",   "crop_area",  "crop_ratio",
-      "flip", "filter", "layout", "normalize",  "mean",
-      "std",  "exif",   "ragged", "max_pixels", "reduced_decode"};
+      "size",   "resize",     "crop",          "crop_area", "crop_ratio",
+      "flip",   "filter",     "layout",        "channels",  "exif",
+      "ragged", "max_pixels", "reduced_decode"};
   std::vector<std::string> blobs = options.List("decode");
-  if (blobs == std::vector<std::string>{"false"}) {
-    for (const std::string_view key : kImageKeys) {
-      options.Inapplicable(key, "does not go with decode=false");
-    }
+  const std::string word =
+      blobs.size() == 1 ? absl::AsciiStrToLower(blobs[0]) : "";
+  if (word == "false") {
+    constexpr std::string_view kWhy = "does not go with decode=false";
+    for (const auto key : kImageKeys) options.Inapplicable(key, kWhy);
+    for (const auto key : kNormalizingKeys) options.Inapplicable(key, kWhy);
     return std::vector<std::string>();
   }
   const auto is_set = [&](std::string_view key) { return options.Has(key); };
-  if (blobs == std::vector<std::string>{"true"} ||
+  if (word == "true" ||
       (blobs.empty() &&
-       (format == "images" || std::ranges::any_of(kImageKeys, is_set)))) {
+       (format == "images" || std::ranges::any_of(kImageKeys, is_set) ||
+        (ArrayReaderOf(format) == nullptr &&
+         std::ranges::any_of(kNormalizingKeys, is_set))))) {
     blobs.clear();
     std::ranges::copy_if(all, std::back_inserter(blobs), IsNamedLikeAnImage);
     if (blobs.size() != 1) {
@@ -162,6 +168,13 @@ absl::Status AddImageTransforms(const ReaderEnvironment& environment,
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> blobs,
                           BlobsToDecode(options, format, source.blobs()));
   if (blobs.empty()) return absl::OkStatus();
+  for (const std::string_view key : kNormalizingKeys) {
+    if (!options.IsTaken(key)) continue;
+    return InvalidArgument(
+        "option ", key, " may be for the array or for the images; write BLOB.",
+        key,
+        " for the array, or name the images first and zip the array to them");
+  }
   STOKER_ASSIGN_OR_RETURN(const ImageOptions image, TakeImageOptions(options));
   options.Inapplicable("ragged", "does not go with size");
   const bool ragged = image.width == 0 && options.Flag("ragged").value_or(

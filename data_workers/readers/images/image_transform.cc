@@ -1,13 +1,17 @@
 // The step of a source that decodes blobs of bytes, straight into the batch.
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <absl/container/inlined_vector.h>
+#include <absl/strings/str_join.h>
 
+#include "data_workers/readers/format.h"
+#include "data_workers/readers/images/geometry.h"
 #include "stoker/images.h"
 #include "stoker/transform.h"
 #include "workspace/errors.h"
@@ -156,10 +160,9 @@ absl::Status DecodeColumns(std::span<ImageColumn> columns, FetchContext& ctx,
   }
   int64_t rows = 0;
   for (int64_t i = 0; i < in.size(); ++i) {
-    if (ctx.cancelled()) return absl::CancelledError("the source was stopped");
+    if (ctx.cancelled()) return ReadingStopped();
     absl::Status status = DecodeSample(columns, in, i, rows);
-    // To skip for lack of memory would give another stream on another day.
-    if (absl::IsResourceExhausted(status)) return status;
+    if (!IsFaultOfRecord(status)) return status;
     if (status.ok()) {
       ++rows;
     } else {
@@ -168,6 +171,37 @@ absl::Status DecodeColumns(std::span<ImageColumn> columns, FetchContext& ctx,
   }
   for (ImageColumn& column : columns) column.Finish(rows);
   return absl::OkStatus();
+}
+
+// Saved states hold it, so it must not change: a new option adds to the text
+// only where it is set. It leaves out `max_pixels`, which an error may ask for
+// before a run is resumed.
+uint64_t ImageFingerprint(const std::vector<std::string>& blobs,
+                          const ImageOptions& options) {
+  std::string text = Cat(absl::StrJoin(blobs, ","), " size=", options.height,
+                         "x", options.width, " resize=", options.resize,
+                         " channels=", options.channels);
+  const auto add_exactly = [&](const auto& numbers) {
+    for (const double number : numbers)
+      text += Cat(" ", std::bit_cast<uint64_t>(number));
+  };
+  if (options.crop == ImageCrop::kCenter) text += " crop=center";
+  if (options.crop == ImageCrop::kRandom) {
+    text += " crop=random";
+    add_exactly(options.crop_area);
+    add_exactly(options.crop_ratio);
+  }
+  if (options.normalize) {
+    text += " normalize";
+    add_exactly(options.normalize->mean);
+    add_exactly(options.normalize->stddev);
+  }
+  if (options.filter == ImageFilter::kBicubic) text += " bicubic";
+  if (IsPlanar(options)) text += " chw";
+  if (options.flip) text += " flip";
+  if (options.exif) text += " exif";
+  if (options.reduced_decode) text += " reduced_decode";
+  return HashBytes(text);
 }
 
 }  // namespace
@@ -183,7 +217,11 @@ absl::StatusOr<DataSource> DecodeImages(DataSource source,
   if (ragged && decoder.FixedShape().has_value()) {
     return internal::InvalidArgument("images with a size are not ragged");
   }
-  Transform transform = {.name = "decode", .inputs = blobs, .outputs = blobs};
+  Transform transform = {
+      .name = "decode",
+      .inputs = blobs,
+      .outputs = blobs,
+      .fingerprint = internal::ImageFingerprint(blobs, options)};
   for (const std::string& blob : blobs) {
     if (ragged) transform.outputs.push_back(internal::ImageShapeBlob(blob));
   }

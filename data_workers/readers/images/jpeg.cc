@@ -1,4 +1,4 @@
-// JPEG, through libjpeg-turbo.
+// JPEG, through libjpeg-turbo, or more slowly through another libjpeg.
 
 #include <algorithm>
 #include <csetjmp>
@@ -11,6 +11,12 @@
 #include <jpeglib.h>  // After <cstdio>, which it needs.
 #include <jerror.h>
 // clang-format on
+
+// From 1.5 on, it can crop and skip rows.
+#if defined(LIBJPEG_TURBO_VERSION_NUMBER) && \
+    LIBJPEG_TURBO_VERSION_NUMBER >= 1005000
+#define STOKER_HAS_JPEG_TURBO
+#endif
 
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/images/jpeg_shortcut.h"
@@ -33,6 +39,56 @@ void InksToRgb(uint32_t* pixels, int64_t count) {
   }
 }
 
+// From three bytes a pixel to four, in place.
+void WidenRgb(uint32_t* pixels, int64_t count) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(pixels);
+  for (int64_t i = count - 1; i >= 0; --i) {
+    pixels[i] = bytes[3 * i] | bytes[3 * i + 1] << 8 | bytes[3 * i + 2] << 16;
+  }
+}
+
+#ifdef STOKER_HAS_JPEG_TURBO
+
+constexpr J_COLOR_SPACE kJpegColours = JCS_EXT_RGBX;
+
+// Returns the first column that will be decoded. The margins make the pixels
+// those of a whole decode, since colour is interpolated from neighbours.
+JDIMENSION CropJpegColumns(jpeg_decompress_struct& info,
+                           const PixelRect& region) {
+  constexpr int kMargin = 2;
+  constexpr int kLeastWidth = 16;
+  const auto whole = static_cast<int>(info.output_width);
+  const int right = std::min(
+      whole, std::max(region.left + region.width + kMargin, kLeastWidth));
+  JDIMENSION left =
+      std::max(0, std::min(region.left - kMargin, right - kLeastWidth));
+  JDIMENSION width = right - left;
+  jpeg_crop_scanline(&info, &left, &width);
+  return left;
+}
+
+void SkipJpegRows(jpeg_decompress_struct& info, int count,
+                  const PixelRows& /*room*/) {
+  jpeg_skip_scanlines(&info, count);
+}
+
+#else
+
+constexpr J_COLOR_SPACE kJpegColours = JCS_RGB;
+
+JDIMENSION CropJpegColumns(jpeg_decompress_struct& /*info*/,
+                           const PixelRect& /*region*/) {
+  return 0;
+}
+
+void SkipJpegRows(jpeg_decompress_struct& info, int count,
+                  const PixelRows& room) {
+  auto* row = reinterpret_cast<JSAMPROW>(room.first);
+  for (int y = 0; y < count; ++y) jpeg_read_scanlines(&info, &row, 1);
+}
+
+#endif
+
 // Made anew for each image, since libjpeg would otherwise lend one image's
 // tables to the next.
 class JpegImage final : public OpenImage {
@@ -49,8 +105,14 @@ class JpegImage final : public OpenImage {
   ~JpegImage() override { jpeg_destroy_decompress(&info_); }
 
   absl::Status Open(std::string_view bytes) {
+    if (const absl::Status status =
+            Guard([&] { jpeg_create_decompress(&info_); });
+        !status.ok()) {
+      // Such as a library of another version, which is no fault of the image.
+      return absl::IsDataLoss(status) ? absl::InternalError(status.message())
+                                      : status;
+    }
     STOKER_RETURN_IF_ERROR(Guard([&] {
-      jpeg_create_decompress(&info_);
       info_.progress = &progress_;
       jpeg_mem_src(&info_, reinterpret_cast<const uint8_t*>(bytes.data()),
                    bytes.size());
@@ -83,24 +145,30 @@ class JpegImage final : public OpenImage {
                       TakeRows take, std::optional<JpegShortcut>* shortcut) {
     const PixelRect& region = request.region;
     const bool has_inks = info_.num_components == 4;
-    info_.out_color_space = has_inks ? JCS_CMYK : JCS_EXT_RGBX;
+    info_.out_color_space = has_inks ? JCS_CMYK : kJpegColours;
     info_.scale_num = 1;
     info_.scale_denom = request.reduction;
 
     JDIMENSION left = 0;
-    STOKER_RETURN_IF_ERROR(Guard([&] { left = Start(region); }));
+    STOKER_RETURN_IF_ERROR(Guard([&] {
+      jpeg_start_decompress(&info_);
+      left = CropJpegColumns(info_, region);
+    }));
     if (shortcut != nullptr) shortcut->emplace(info_, left);
-    if (region.top > 0) {
-      STOKER_RETURN_IF_ERROR(
-          Guard([&] { jpeg_skip_scanlines(&info_, region.top); }));
-    }
     const auto width = static_cast<int>(info_.output_width);
     const int step = request.in_strips ? kPixelStrip : region.height;
     const PixelRows rows = buffer.Reserve(width, step);
+    if (region.top > 0) {
+      STOKER_RETURN_IF_ERROR(
+          Guard([&] { SkipJpegRows(info_, region.top, rows); }));
+    }
     for (int top = 0; top < region.height; top += step) {
       const int count = std::min(step, region.height - top);
       STOKER_RETURN_IF_ERROR(Guard([&] { ReadRows(count, rows); }));
-      for (int y = 0; has_inks && y < count; ++y) InksToRgb(rows.row(y), width);
+      for (int y = 0; y < count; ++y) {
+        if (has_inks) InksToRgb(rows.row(y), width);
+        if (info_.output_components == 3) WidenRgb(rows.row(y), width);
+      }
       take({rows.first + (region.left - left), rows.stride}, top, count);
     }
     return absl::OkStatus();
@@ -184,22 +252,6 @@ class JpegImage final : public OpenImage {
       if (data.starts_with("Exif")) return ExifOrientation(data);
     }
     return 1;
-  }
-
-  // Returns the first column that will be decoded. The margins make the pixels
-  // those of a whole decode, since colour is interpolated from neighbours.
-  JDIMENSION Start(const PixelRect& region) {
-    constexpr int kMargin = 2;
-    constexpr int kLeastWidth = 16;
-    jpeg_start_decompress(&info_);
-    const auto whole = static_cast<int>(info_.output_width);
-    const int right = std::min(
-        whole, std::max(region.left + region.width + kMargin, kLeastWidth));
-    JDIMENSION left =
-        std::max(0, std::min(region.left - kMargin, right - kLeastWidth));
-    JDIMENSION width = right - left;
-    jpeg_crop_scanline(&info_, &left, &width);
-    return left;
   }
 
   void ReadRows(int height, const PixelRows& rows) {

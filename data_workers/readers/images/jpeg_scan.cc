@@ -184,7 +184,9 @@ void JpegCode::FindLeaps() {
   }
 }
 
-size_t JpegScan::Begin(std::string_view bytes, std::span<const Slot> slots) {
+size_t JpegScan::Begin(std::string_view bytes, std::span<const Slot> slots,
+                       bool may_use_bmi2) {
+  may_use_bmi2_ = may_use_bmi2;
   slots_.assign(slots.begin(), slots.end());
   last_dc_ = {};
   bytes_.resize(std::max(bytes_.size(), bytes.size() + kScanPadding));
@@ -234,7 +236,8 @@ bool JpegScan::NextAnywhere(Block* const* blocks) { return DecodeUnit(blocks); }
 
 bool JpegScan::Next(Block* const* blocks) {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("bmi2")) return NextWithBmi2(blocks);
+  if (may_use_bmi2_ && __builtin_cpu_supports("bmi2"))
+    return NextWithBmi2(blocks);
 #endif
   return NextAnywhere(blocks);
 }

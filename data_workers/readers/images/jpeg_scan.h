@@ -76,7 +76,8 @@ class JpegScan {
   JpegCode& code(bool is_dc, int number) { return codes_[is_dc][number]; }
 
   // `bytes` start with the scan. Returns how many precede the next marker.
-  size_t Begin(std::string_view bytes, std::span<const Slot> slots);
+  size_t Begin(std::string_view bytes, std::span<const Slot> slots,
+               bool may_use_bmi2);
   // Decodes the next unit into zeroed blocks, or passes over it if `blocks` is
   // null. False if a code is unknown or the scan has run out.
   bool Next(Block* const* blocks);
@@ -101,6 +102,7 @@ class JpegScan {
   std::vector<uint8_t> bytes_;  // Unstuffed, and then padded.
   const uint8_t* end_ = nullptr;
   Position position_;
+  bool may_use_bmi2_ = true;
   std::array<uint16_t, kMostComponents> last_dc_ = {};
 };
 

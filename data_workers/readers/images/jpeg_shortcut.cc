@@ -2,11 +2,14 @@
 
 #include <cstdio>
 #include <memory>
+#include <string_view>
 
 // clang-format off
 #include <jpeglib.h>  // After <cstdio>, which it needs.
 #include <jerror.h>
-#if __has_include(<jpegint.h>)
+// The versions whose private header this was written for.
+#if defined(LIBJPEG_TURBO_VERSION_NUMBER) && \
+    LIBJPEG_TURBO_VERSION_NUMBER / 1000 == 2001 && __has_include(<jpegint.h>)
 extern "C" {
 #include <jpegint.h>
 }
@@ -19,6 +22,19 @@ extern "C" {
 namespace stoker::internal {
 
 #ifdef STOKER_HAS_JPEG_INTERNALS
+
+namespace {
+
+// The library that is loaded may be another than the header's. It has no call
+// that gives its version, but its messages name its maker, and other versions
+// have more or fewer of them.
+bool IsLibjpegOfTheHeaders(const jpeg_error_mgr& errors) {
+  return errors.last_jpeg_message == JMSG_LASTMSGCODE - 1 &&
+         std::string_view(errors.jpeg_message_table[JMSG_COPYRIGHT])
+                 .find("libjpeg-turbo") != std::string_view::npos;
+}
+
+}  // namespace
 
 struct JpegShortcut::State {
   // On the heap, since its tables would burden every thread of the host.
@@ -59,13 +75,15 @@ struct JpegShortcut::State {
   int64_t units_left = 0;
 };
 
-JpegShortcut::JpegShortcut(jpeg_decompress_struct& info, int64_t left) {
+JpegShortcut::JpegShortcut(jpeg_decompress_struct& info, int64_t left,
+                           bool may_use_bmi2) {
   // For less, making the tables may cost more than they save.
   constexpr size_t kLeastBytes = 4 << 10;
   jpeg_source_mgr& source = *info.src;
-  if (jpeg_has_multiple_scans(&info) || info.arith_code ||
-      info.restart_interval != 0 || info.data_precision != 8 ||
-      info.Se != DCTSIZE2 - 1 || info.blocks_in_MCU > JpegScan::kMostBlocks ||
+  if (!IsLibjpegOfTheHeaders(*info.err) || jpeg_has_multiple_scans(&info) ||
+      info.arith_code || info.restart_interval != 0 ||
+      info.data_precision != 8 || info.Se != DCTSIZE2 - 1 ||
+      info.blocks_in_MCU > JpegScan::kMostBlocks ||
       source.bytes_in_buffer < kLeastBytes) {
     return;
   }
@@ -77,10 +95,10 @@ JpegShortcut::JpegShortcut(jpeg_decompress_struct& info, int64_t left) {
     slots[block] = {component, state.UseCode(info, true, about.dc_tbl_no),
                     state.UseCode(info, false, about.ac_tbl_no)};
   }
-  const size_t scan_bytes =
-      state.scan.Begin({reinterpret_cast<const char*>(source.next_input_byte),
-                        source.bytes_in_buffer},
-                       std::span(slots).first(info.blocks_in_MCU));
+  const size_t scan_bytes = state.scan.Begin(
+      {reinterpret_cast<const char*>(source.next_input_byte),
+       source.bytes_in_buffer},
+      std::span(slots).first(info.blocks_in_MCU), may_use_bmi2);
   source.next_input_byte += scan_bytes;
   source.bytes_in_buffer -= scan_bytes;
 
@@ -101,8 +119,8 @@ JpegShortcut::~JpegShortcut() {
 
 #else
 
-JpegShortcut::JpegShortcut(jpeg_decompress_struct& /*info*/, int64_t /*left*/) {
-}
+JpegShortcut::JpegShortcut(jpeg_decompress_struct& /*info*/, int64_t /*left*/,
+                           bool /*may_use_bmi2*/) {}
 JpegShortcut::~JpegShortcut() = default;
 
 #endif

@@ -1,5 +1,6 @@
 // Puts a JpegScan in the place of libjpeg's Huffman decoder. That needs
-// libjpeg's header jpegint.h; without it, libjpeg decodes everything.
+// libjpeg-turbo 2.1, with its private header jpegint.h when this is built, and
+// the same version when it runs. Otherwise libjpeg decodes everything.
 
 #ifndef STOKER_DATA_WORKERS_READERS_IMAGES_JPEG_SHORTCUT_H_
 #define STOKER_DATA_WORKERS_READERS_IMAGES_JPEG_SHORTCUT_H_
@@ -19,8 +20,9 @@ class JpegShortcut {
  public:
   // After jpeg_crop_scanline, which gave `left`. It does nothing unless the
   // image has one sequential scan, with no restart markers. Throws
-  // std::bad_alloc.
-  JpegShortcut(jpeg_decompress_struct& info, int64_t left);
+  // std::bad_alloc. Without `may_use_bmi2`, it runs the code for any processor.
+  JpegShortcut(jpeg_decompress_struct& info, int64_t left,
+               bool may_use_bmi2 = true);
   JpegShortcut(const JpegShortcut&) = delete;
   JpegShortcut& operator=(const JpegShortcut&) = delete;
   ~JpegShortcut();

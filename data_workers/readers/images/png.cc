@@ -41,7 +41,10 @@ class PngImage final : public OpenImage {
     png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail, Ignore);
     if (png_ != nullptr) info_ = png_create_info_struct(png_);
     if (info_ == nullptr) {
-      return absl::ResourceExhaustedError("no memory to decode a PNG image");
+      return absl::ResourceExhaustedError(
+          Cat("libpng ", png_get_libpng_ver(nullptr),
+              " cannot start: there is no memory, or it does not match its "
+              "header, " PNG_LIBPNG_VER_STRING));
     }
     STOKER_RETURN_IF_ERROR(Guard([&] {
       png_set_read_fn(png_, this, Supply);
@@ -103,13 +106,18 @@ class PngImage final : public OpenImage {
   // that has a destructor.
   template <typename Calls>
   absl::Status Guard(const Calls& calls) {
-    if (setjmp(png_jmpbuf(png_)) != 0) {
-      return absl::DataLossError(
-          is_cut_off_ ? "the PNG image is cut off"
-                      : Cat("cannot decode the PNG image: ", message_));
-    }
+    if (setjmp(png_jmpbuf(png_)) != 0) return LastError();
     calls();
     return absl::OkStatus();
+  }
+
+  absl::Status LastError() const {
+    if (is_cut_off_) return absl::DataLossError("the PNG image is cut off");
+    // libpng has no codes for its errors.
+    return absl::Status(std::strstr(message_, "memory") != nullptr
+                            ? absl::StatusCode::kResourceExhausted
+                            : absl::StatusCode::kDataLoss,
+                        Cat("cannot decode the PNG image: ", message_));
   }
 
   png_structp png_ = nullptr;

@@ -24,8 +24,8 @@ constexpr int64_t kMaxSequenceOption = std::numeric_limits<int32_t>::max();
 // Each may be set for one blob, as BLOB.KEY, or plainly for all that option
 // `sequence` names.
 constexpr std::string_view kSequenceKeys[] = {
-    "split",     "vocab",      "tokens",       "unknown",   "unknown_id",
-    "truncate",  "max_length", "pad",          "pad_to",    "pad_value",
+    "split",     "vocab",      "tokens",       "unknown_token", "unknown_id",
+    "truncate",  "max_length", "pad",          "pad_to",        "pad_value",
     "pad_token", "lengths",    "pad_multiple", "time_major"};
 
 // By path, so that blobs which share a file share its table.
@@ -102,9 +102,10 @@ std::optional<int64_t> TakeToken(const SequenceKeys& key, std::string_view name,
 }
 
 void TakeUnknown(const SequenceKeys& key, SequenceOptions& sequence) {
-  sequence.unknown_id = TakeToken(key, "unknown", sequence.vocabulary);
+  sequence.unknown_id = TakeToken(key, "unknown_token", sequence.vocabulary);
   if (!sequence.vocabulary.has_value() || sequence.unknown_id.has_value()) {
-    key.Inapplicable({"unknown_id"}, "needs vocab or tokens, and no unknown");
+    key.Inapplicable({"unknown_id"},
+                     "needs vocab or tokens, and no unknown_token");
     return;
   }
   sequence.unknown_id = key.options().Integer(

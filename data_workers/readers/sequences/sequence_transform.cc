@@ -1,6 +1,7 @@
 // The step of a source that splits, cuts, looks up and pads one blob.
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstring>
 #include <numeric>
@@ -161,7 +162,7 @@ class SequenceCall {
             Quoted(word.substr(0, 100)), " is not in the vocabulary; ",
             may_be_sentence
                 ? "set split=true for its words, or split=false for one token"
-                : "option unknown names a token to take its place");
+                : "option unknown_token names a token to take its place");
       }
       std::memcpy(to, &*id, sizeof(int64_t));
       to += sizeof(int64_t);
@@ -235,6 +236,21 @@ class SequenceCall {
   const DataType type_;  // The result's.
 };
 
+// Saved states hold it, so it must not change. It leaves out `split` and
+// `unknown_id`, which an error may ask for before a run is resumed.
+uint64_t SequenceFingerprint(const std::string& blob,
+                             const SequenceOptions& options) {
+  std::string text = Cat(Quoted(blob), " max_length=", options.max_length);
+  if (options.truncate == Side::kFront) text += " truncate=front";
+  if (options.vocabulary)
+    text += Cat(" vocab=", options.vocabulary->fingerprint());
+  if (options.pad) {
+    text += Cat(options.pad == Side::kFront ? " pad=front:" : " pad=back:",
+                std::bit_cast<uint64_t>(options.pad_value));
+  }
+  return HashBytes(text);
+}
+
 }  // namespace
 }  // namespace internal
 
@@ -246,7 +262,10 @@ absl::StatusOr<DataSource> TransformSequence(DataSource source,
                                      ": max_length must be at least 1");
   }
   Transform transform = {
-      .name = "sequence", .inputs = {blob}, .outputs = {blob}};
+      .name = "sequence",
+      .inputs = {blob},
+      .outputs = {blob},
+      .fingerprint = internal::SequenceFingerprint(blob, options)};
   if (!options.lengths.empty()) {
     if (std::ranges::count(source.blobs(), options.lengths) > 0) {
       return internal::InvalidArgument(

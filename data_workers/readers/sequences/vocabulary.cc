@@ -8,7 +8,8 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/paths.h"
+#include "data_workers/readers/text_file.h"
+#include "stoker/random.h"
 #include "stoker/sequences.h"
 #include "workspace/errors.h"
 #include "workspace/json.h"
@@ -20,6 +21,7 @@ struct Vocabulary::Table {
   std::optional<int64_t> Add(std::string_view token, int64_t id) {
     const auto [entry, is_new] = ids.try_emplace(std::string(token), id);
     size = std::max(size, id + 1);
+    fingerprint += HashBytes(token, id);
     return is_new ? std::nullopt : std::optional(entry->second);
   }
 
@@ -28,6 +30,7 @@ struct Vocabulary::Table {
 
   absl::flat_hash_map<std::string, int64_t> ids;
   int64_t size = 0;
+  uint64_t fingerprint = 0;  // A sum, so that the order in a file is no matter.
 };
 
 namespace internal {
@@ -151,6 +154,7 @@ absl::StatusOr<Vocabulary> Vocabulary::FromTokens(
 }
 
 absl::StatusOr<Vocabulary> Vocabulary::Parse(std::string_view text) {
+  text = internal::WithoutUtf8Mark(text);
   auto table = std::make_shared<Table>();
   STOKER_RETURN_IF_ERROR(internal::IsJsonVocabulary(text)
                              ? table->AddJson(text)
@@ -162,16 +166,17 @@ absl::StatusOr<Vocabulary> Vocabulary::Parse(std::string_view text) {
 absl::StatusOr<Vocabulary> Vocabulary::Load(
     const std::string& path, std::shared_ptr<const FileSystem> file_system) {
   constexpr int64_t kMaxBytes = int64_t{1} << 31;
-  STOKER_ASSIGN_OR_RETURN(
-      const std::string text,
-      internal::ReadWholeText({.file_system = std::move(file_system)}, path,
-                              kMaxBytes));
-  absl::StatusOr<Vocabulary> vocabulary = Parse(text);
+  const absl::StatusOr<std::string> text = internal::ReadWholeText(
+      {.file_system = std::move(file_system)}, path, kMaxBytes);
+  absl::StatusOr<Vocabulary> vocabulary =
+      text.ok() ? Parse(*text) : text.status();
   if (!vocabulary.ok()) return internal::Annotate(vocabulary.status(), path);
   return vocabulary;
 }
 
 int64_t Vocabulary::size() const { return table_->size; }
+
+uint64_t Vocabulary::fingerprint() const { return table_->fingerprint; }
 
 std::optional<int64_t> Vocabulary::Find(std::string_view token) const {
   const auto found = table_->ids.find(internal::ToAbsl(token));

@@ -1,11 +1,14 @@
-"""Writes kinds/: arrays by NumPy and archives by Python's tarfile.
+"""Writes kinds/: arrays by NumPy, archives by Python's tarfile, and gzip members.
 
 The other folders hold made-up data that TensorFlow 2.19, NumPy and tarfile wrote, and in
 expected.jsonl what those programs read back.
 """
 
+import gzip
 import io
+import struct
 import tarfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +46,23 @@ def write_tar(name: str, form: int, members: dict[str, bytes | None]) -> None:
             info.size = len(data or b"")
             archive.addfile(info, io.BytesIO(data or b""))
         size = archive.offset + 2 * tarfile.BLOCKSIZE
-    (FOLDER / name).write_bytes(packed.getvalue()[:size])
+    whole = packed.getvalue()[:size]
+    (FOLDER / name).write_bytes(gzip.compress(whole, mtime=0) if name.endswith(".gz") else whole)
+
+
+def write_gzip_headers() -> None:
+    """A member for each set of RFC 1952's flags, which holds that number."""
+    parts = {4: b"\6\0xy\2\0zz", 8: b"name\0", 16: b"comment\0"}
+    packed = b""
+    for flags in range(32):
+        plain = gzip.compress(b"%d\n" % flags, mtime=0)
+        header = plain[:3] + bytes([flags]) + plain[4:10]
+        header += b"".join(part for flag, part in parts.items() if flags & flag)
+        if flags & 2:
+            header += struct.pack("<H", zlib.crc32(header) & 0xFFFF)
+        packed += header + plain[10:]
+    gzip.decompress(packed)
+    (FOLDER / "headers.txt.gz").write_bytes(packed)
 
 
 def main() -> None:
@@ -69,6 +88,11 @@ def main() -> None:
         "d.seg.png": b"x",
     }
     write_tar("faults.tar", tarfile.USTAR_FORMAT, faults)
+    names: dict[str, bytes | None] = {"./é.d/日本.TXT": b"hi", "e\udcff.txt": b"hi"}
+    forms = {"gnu": tarfile.GNU_FORMAT, "pax": tarfile.PAX_FORMAT, "ustar": tarfile.USTAR_FORMAT}
+    for kind, form in forms.items():
+        write_tar(f"names_{kind}.tar.gz", form, names)
+    write_gzip_headers()
 
 
 if __name__ == "__main__":

@@ -137,6 +137,8 @@ def make_results(files: dict[str, bytes]) -> dict[str, Array]:
         "reduced": draft.resize((16, 12), bilinear, (0, 0, 75 / 4, 53 / 4)),
     }
     results.update({name: np.asarray(result) for name, result in others.items()})
+    results["grey"] = np.array(upright_rgb(files["rgb8.png"]).convert("L"))[..., None]
+    results["grey_smaller"] = np.array(others["smaller"].convert("L"))[..., None]
 
     # The mean and the deviation of top, left, height and width.
     torch.manual_seed(0)

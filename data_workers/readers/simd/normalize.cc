@@ -1,10 +1,10 @@
-#include "data_workers/readers/simd/standardize.h"
+#include "data_workers/readers/simd/normalize.h"
 
 #include <cstdint>
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "data_workers/readers/simd/standardize.cc"
+#define HWY_TARGET_INCLUDE "data_workers/readers/simd/normalize.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 // clang-format on
@@ -12,8 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace stoker::internal::HWY_NAMESPACE {
 
-void StandardizeKernel(Standardization numbers, const uint8_t* bytes,
-                       size_t count, float* out, const char* later) {
+void NormalizeKernel(ByteScaling numbers, const uint8_t* bytes, size_t count,
+                     float* out, const char* later) {
   namespace hn = hwy::HWY_NAMESPACE;
   using Floats = hn::ScalableTag<float>;
   const Floats floats;
@@ -39,10 +39,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stoker::internal {
 
-HWY_EXPORT(StandardizeKernel);
-void Standardize(const Standardization& numbers, std::span<const char> bytes,
-                 char* floats, const char* later) {
-  const auto kernel = HWY_DYNAMIC_DISPATCH(StandardizeKernel);
+HWY_EXPORT(NormalizeKernel);
+void NormalizeBytes(const ByteScaling& numbers, std::span<const char> bytes,
+                    char* floats, const char* later) {
+  const auto kernel = HWY_DYNAMIC_DISPATCH(NormalizeKernel);
   kernel(numbers, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
          reinterpret_cast<float*>(floats), later);
 }
