@@ -14,6 +14,7 @@ namespace stoker {
 namespace {
 
 using internal::Cat;
+using internal::kOptimizerPrefix;
 using internal::Quoted;
 
 constexpr char kCheckpointVersion[] = "1";
@@ -24,8 +25,6 @@ constexpr char kStepKey[] = "stoker.step";
 constexpr char kSamplesKey[] = "stoker.samples";
 constexpr char kDataStateKey[] = "stoker.data_state";
 constexpr std::string_view kSettingPrefix = "stoker.job.";
-// Weights have no prefix, so that they are a state dict as they stand.
-constexpr std::string_view kOptimizerPrefix = "optimizer/";
 
 // Of all tensors, and all metadata but the checksum itself.
 std::string ChecksumOf(const Safetensors& file) {
@@ -46,7 +45,10 @@ std::string MetadataOf(const Safetensors& file, std::string_view key) {
 
 absl::Status ReadCount(const Safetensors& file, const char* key,
                        int64_t& count) {
-  if (absl::SimpleAtoi(MetadataOf(file, key), &count) && count >= 0) {
+  // With room to count on.
+  constexpr int64_t kLargestCount = int64_t{1} << 62;
+  if (absl::SimpleAtoi(MetadataOf(file, key), &count) && count >= 0 &&
+      count <= kLargestCount) {
     return absl::OkStatus();
   }
   return absl::DataLossError(Cat(Quoted(key), " is not a count"));
@@ -101,15 +103,14 @@ absl::Status WriteCheckpoint(const std::string& path,
   for (const auto& [name, tensor] : checkpoint.optimizer_state) {
     file.tensors[Cat(kOptimizerPrefix, name)] = tensor;
   }
-  const std::string what = Cat("cannot write ", Quoted(path), ": ");
+  const std::string what = Cat("cannot write ", Quoted(path));
+  for (const auto& weight : checkpoint.weights) {
+    STOKER_RETURN_IF_ERROR(
+        internal::Annotate(internal::CheckWeightName(weight.first), what));
+  }
   for (const auto& [name, tensor] : file.tensors) {
-    if (name.starts_with(kOptimizerPrefix) &&
-        checkpoint.weights.contains(name)) {
-      return internal::InvalidArgument(what, "the weight ", Quoted(name),
-                                       " would pass for optimizer state");
-    }
     if (!tensor.device().is_cpu()) {
-      return internal::InvalidArgument(what, Quoted(name), " is on ",
+      return internal::InvalidArgument(what, ": ", Quoted(name), " is on ",
                                        tensor.device().ToString());
     }
   }

@@ -1,7 +1,9 @@
 #include "training/job_checks.h"
 
 #include "stoker/trainer.h"
+#include "training/state.h"
 #include "workspace/errors.h"
+#include "workspace/json.h"
 
 namespace stoker::internal {
 namespace {
@@ -18,6 +20,21 @@ bool HasNoRecords(const DataSource& source) {
 // The steps that `records` take, the last of which may be short.
 int64_t StepsFor(int64_t records, int64_t batch_size) {
   return records / batch_size + (records % batch_size != 0 ? 1 : 0);
+}
+
+// So that a run does not train up to its first checkpoint and fail there.
+absl::Status CheckCanBeSaved(const TrainingJob& job) {
+  for (const auto* names : {&job.model.parameters, &job.model.statistics}) {
+    for (const std::string& name : *names) {
+      STOKER_RETURN_IF_ERROR(CheckWeightName(name));
+    }
+  }
+  for (const auto& [name, value] : job.settings) {
+    if (IsValidUtf8(name) && IsValidUtf8(value)) continue;
+    return InvalidArgument("a checkpoint cannot hold the setting ",
+                           Quoted(name), ", which is not UTF-8");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -48,6 +65,7 @@ absl::Status CheckJob(const TrainingJob& job) {
   status.Update(CheckAtLeast(checkpoints.every_steps, 0, "every_steps"));
   status.Update(CheckAtLeast(checkpoints.keep, 0, "keep"));
   status.Update(CheckScheduleHasLength(job));
+  if (!checkpoints.dir.empty()) status.Update(CheckCanBeSaved(job));
   return status;
 }
 

@@ -135,8 +135,8 @@ std::vector<OperatorTiming> OperatorTimings(const CostReport& cost,
     const auto time = times.operators.find({op.type, op.outputs[0].name});
     if (time == times.operators.end() || time->second == absl::ZeroDuration())
       continue;
-    OperatorTiming& timing = timings.emplace_back(OperatorTiming{
-        op.outputs[0].name, op.type, time->second / times.steps});
+    OperatorTiming& timing = timings.emplace_back(
+        OperatorTiming{op.name, op.type, time->second / times.steps});
     if (!op.problem.empty()) continue;
     timing.gflops_per_s = GigaRate(op.cost.flops, times, time->second);
     timing.gb_per_s = GigaRate(op.cost.bytes_accessed, times, time->second);

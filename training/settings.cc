@@ -7,8 +7,10 @@
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include "workspace/errors.h"
+#include "workspace/json.h"
 #include "workspace/text.h"
 
 namespace stoker::internal {
@@ -57,9 +59,27 @@ std::string ScheduleText(const RateSchedule& schedule) {
   return text + ")";
 }
 
+Settings SettingsOfFields(const TrainingJob& job) {
+  return {
+      {"train_data", SourceText(job.train)},
+      {"seed", Cat(job.seed)},
+      {"shuffle", BoolText(job.shuffle)},
+      {"surplus", job.surplus == Surplus::kKeep ? "keep" : "drop"},
+      {"epochs", Cat(job.epochs)},
+      {"batch_size", Cat(job.batch_size)},
+      {"optimizer", OptimizerText(job.optimizer)},
+      {"learning_rate", ExactText(job.optimizer.schedule.rate)},
+      {"schedule", ScheduleText(job.optimizer.schedule)},
+      {"matrix_product", job.cpu.matrix_product == MatrixProduct::kOneDnn
+                             ? "onednn"
+                             : "built_in"},
+  };
+}
+
 // Adds what decides which collectives a rank calls, and when.
 Settings RunSettings(const TrainingJob& job) {
-  Settings settings = TrainingSettings(job);
+  Settings settings = SettingsOfFields(job);
+  settings["net"] = FingerprintText(job.model.forward.Fingerprint());
   settings["max_steps"] = job.max_steps ? Cat(*job.max_steps) : "none";
   settings["evaluation_data"] = SourceText(job.evaluation);
   settings["evaluate_every"] = Cat(job.evaluate_every);
@@ -77,6 +97,22 @@ std::string SettingOf(const Settings& settings, const std::string& name) {
   return found != settings.end() ? found->second : "nothing";
 }
 
+std::string ChangeText(const std::string& name, const Settings& saved,
+                       const Settings& present) {
+  return Cat(name, " was ", SettingOf(saved, name), " and is now ",
+             SettingOf(present, name));
+}
+
+// Without their prefix.
+Settings NetSettingsIn(const Settings& settings) {
+  Settings net;
+  for (const auto& [name, value] : settings) {
+    absl::string_view rest = name;
+    if (absl::ConsumePrefix(&rest, kNetSettingPrefix)) net.emplace(rest, value);
+  }
+  return net;
+}
+
 Settings ParseSettings(const std::string& text) {
   Settings settings;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
@@ -92,22 +128,32 @@ std::string ExactText(double number) {
   return {text, std::to_chars(text, std::end(text), number).ptr};
 }
 
-Settings TrainingSettings(const TrainingJob& job) {
-  return {
-      {"net", FingerprintText(job.model.forward.Fingerprint())},
-      {"train_data", SourceText(job.train)},
-      {"seed", Cat(job.seed)},
-      {"shuffle", BoolText(job.shuffle)},
-      {"surplus", job.surplus == Surplus::kKeep ? "keep" : "drop"},
-      {"epochs", Cat(job.epochs)},
-      {"batch_size", Cat(job.batch_size)},
-      {"optimizer", OptimizerText(job.optimizer)},
-      {"learning_rate", ExactText(job.optimizer.schedule.rate)},
-      {"schedule", ScheduleText(job.optimizer.schedule)},
-      {"matrix_product", job.cpu.matrix_product == MatrixProduct::kOneDnn
-                             ? "onednn"
-                             : "built_in"},
+std::string NamesAsJson(const std::vector<std::string>& names) {
+  const auto append = [](std::string* text, const std::string& name) {
+    *text += JsonString(name);
   };
+  return Cat("[", absl::StrJoin(names, ", ", append), "]");
+}
+
+absl::StatusOr<std::vector<std::string>> NamesFromJson(
+    const std::string& text) {
+  STOKER_ASSIGN_OR_RETURN(const JsonView list, JsonView::Parse(text));
+  if (!list.is_array()) return InvalidArgument("it is no list");
+  std::vector<std::string> names;
+  STOKER_RETURN_IF_ERROR(
+      list.ForEach([&](const std::string& /*key*/, JsonView item) {
+        const std::optional<std::string> name = item.AsString();
+        if (!name) return InvalidArgument("it lists what is no name");
+        names.push_back(*name);
+        return absl::OkStatus();
+      }));
+  return names;
+}
+
+Settings TrainingSettings(const TrainingJob& job) {
+  Settings settings = SettingsOfFields(job);
+  settings.insert(job.settings.begin(), job.settings.end());
+  return settings;
 }
 
 absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world) {
@@ -139,17 +185,34 @@ absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world) {
   return FailedPrecondition("the ranks' jobs differ:", differences);
 }
 
+absl::Status CheckSameNet(const Settings& saved, const Settings& present) {
+  const Settings before = NetSettingsIn(saved);
+  const Settings now = NetSettingsIn(present);
+  if (before.empty() || now.empty() || before == now) return absl::OkStatus();
+  Settings both = before;
+  both.insert(now.begin(), now.end());
+  std::vector<std::string> changes;
+  for (const auto& entry : both) {
+    const std::string& name = entry.first;
+    if (SettingOf(before, name) == SettingOf(now, name)) continue;
+    changes.push_back(ChangeText(name, before, now));
+  }
+  return FailedPrecondition("it is another net's: ",
+                            absl::StrJoin(changes, "; "));
+}
+
 absl::StatusOr<std::vector<std::string>> CompareForResume(
     const Settings& saved, const Settings& present) {
+  STOKER_RETURN_IF_ERROR(CheckSameNet(saved, present));
   std::vector<std::string> changes;
   std::vector<std::string> conflicts;
   for (const auto& [name, value] : present) {
-    const std::string old = SettingOf(saved, name);
-    if (old == value) continue;
-    const bool must_stay = name == "net" || name == "train_data" ||
-                           name == "seed" || name == "shuffle";
+    // One that the checkpoint lacks is newer than it.
+    if (!saved.contains(name) || saved.at(name) == value) continue;
+    const bool must_stay =
+        name == "train_data" || name == "seed" || name == "shuffle";
     (must_stay ? conflicts : changes)
-        .push_back(Cat(name, " was ", old, " and is now ", value));
+        .push_back(ChangeText(name, saved, present));
   }
   if (conflicts.empty()) return changes;
   return FailedPrecondition(absl::StrJoin(conflicts, "; "));

@@ -17,14 +17,26 @@ namespace stoker::internal {
 
 using Settings = std::map<std::string, std::string>;
 
+// Starts the names of the settings that say what the net is.
+inline constexpr char kNetSettingPrefix[] = "net.";
+
 // The shortest text that reads back as `number`.
 std::string ExactText(double number);
 
-// What the weights depend on. Checkpoints store it.
+// A list as the value of a setting, and back.
+std::string NamesAsJson(const std::vector<std::string>& names);
+absl::StatusOr<std::vector<std::string>> NamesFromJson(const std::string& text);
+
+// What the weights depend on. Checkpoints store it, so later releases must put
+// the same job in the same words, whatever operators they build it from.
 Settings TrainingSettings(const TrainingJob& job);
 
 // An error on all ranks, naming each difference, unless they have the same job.
 absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world);
+
+// An error that names each difference, unless the two state the same net or one
+// of them states none.
+absl::Status CheckSameNet(const Settings& saved, const Settings& present);
 
 // Compares a checkpoint's settings with the job's. Another net, other data or
 // another order of samples is an error. Returns the other changes, in words.

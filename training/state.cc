@@ -10,6 +10,7 @@
 #include "stoker/accelerator.h"
 #include "stoker/random.h"
 #include "workspace/errors.h"
+#include "workspace/json.h"
 #include "workspace/text.h"
 
 namespace stoker::internal {
@@ -86,6 +87,18 @@ absl::Status RestoreState(const Checkpoint& checkpoint,
       STOKER_ASSIGN_OR_RETURN(Tensor placed, CopyToDevice(backend, tensor));
       STOKER_RETURN_IF_ERROR(workspace.Feed(name, std::move(placed)));
     }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckWeightName(const std::string& name) {
+  if (name.starts_with(kOptimizerPrefix)) {
+    return InvalidArgument("in a checkpoint, the weight ", Quoted(name),
+                           " would pass for optimizer state");
+  }
+  if (name == "__metadata__" || !IsValidUtf8(name)) {
+    return InvalidArgument("a checkpoint cannot hold a weight named ",
+                           Quoted(name));
   }
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
@@ -29,6 +30,12 @@ absl::StatusOr<Checkpoint> CaptureState(const TrainingNets& nets,
 absl::Status RestoreState(const Checkpoint& checkpoint,
                           const TrainingNets& nets, Workspace workspace,
                           Backend& backend);
+
+// Weights have no prefix in a checkpoint, so that they are a state dict.
+inline constexpr std::string_view kOptimizerPrefix = "optimizer/";
+
+// An error unless a checkpoint can hold a weight of this name.
+absl::Status CheckWeightName(const std::string& name);
 
 // Of names, types, shapes and bits. It never changes between releases.
 uint64_t DigestOf(const NamedTensors& tensors);

@@ -13,8 +13,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdint>
+#include <functional>
 #include <iostream>
 #include <memory>
 #include <span>
@@ -22,7 +24,6 @@
 #include <thread>
 #include <vector>
 
-#include <stoker/checkpoint.h>
 #include <stoker/predictor.h>
 #include <stoker/request_batcher.h>
 #include <stoker/training_job.h>
@@ -34,18 +35,12 @@ using stoker::ValueOrThrow;
 constexpr int64_t kSide = 28;
 constexpr size_t kImageBytes = kSide * kSide;
 
-// The input is the one of `model`, and the output its scores.
-stoker::BatchFunction LoadNewest(const stoker::Model& model,
+// It needs none of the job's data.
+stoker::BatchFunction LoadNewest(const std::string& job_file,
                                  const std::string& folder) {
-  const std::vector<std::string> paths =
-      ValueOrThrow(stoker::ListCheckpoints(folder));
-  if (paths.empty())
-    throw stoker::Error(absl::NotFoundError(folder + " has no checkpoint"));
-  const stoker::Checkpoint checkpoint =
-      ValueOrThrow(stoker::ReadCheckpoint(paths.back()));
-  return ValueOrThrow(
-             stoker::Predictor::Create(
-                 model, {checkpoint.weights.begin(), checkpoint.weights.end()}))
+  const stoker::TrainedModel trained =
+      ValueOrThrow(stoker::LoadTrainedModel(job_file, folder));
+  return ValueOrThrow(stoker::Predictor::Create(trained.model, trained.weights))
       ->AsFunction();
 }
 
@@ -116,8 +111,7 @@ void Serve(const std::string& job_file, const std::string& folder, int port,
   sigaddset(&stop_signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
 
-  const stoker::Model model = ValueOrThrow(stoker::LoadJobFile(job_file)).model;
-  const auto load = [&] { return LoadNewest(model, folder); };
+  const auto load = [&] { return LoadNewest(job_file, folder); };
   const auto batcher = ValueOrThrow(stoker::RequestBatcher::Create(
       {.name = "fashion",
        .inputs = {{"data", stoker::DataType::kUint8, {kSide, kSide}}},

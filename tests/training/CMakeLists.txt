@@ -11,4 +11,4 @@ target_link_libraries(job_waves PRIVATE m)
 add_dependencies(training_test job_waves)
 target_compile_definitions(training_test PRIVATE
   STOKER_WAVES_PLUGIN="$<TARGET_FILE:job_waves>"
-  STOKER_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+  STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

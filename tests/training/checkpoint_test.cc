@@ -221,7 +221,9 @@ TEST_F(Checkpoints, ThoseOfAnotherJobAreLeftAlone) {
        std::vector<std::pair<std::string, std::string>>{
            {"layers[1].units=13", "float32 [12], not float32 [13]"},
            {"layers[1].bias=false", "\"fc1.bias\""},
-           {"layers[2].type=tanh", "net was"},
+           {"layers[2].type=tanh",
+            R"(layers[2] was {type="relu"} and is now {type="tanh"})"},
+           {"layers[0].mean=99", "{mean=100, std=60, type="},
            {"optimizer={type='adamw', learning_rate=1}", "another optimizer"},
            {"seed=6", "seed was 5 and is now 6"},
            {"shuffle=false", "shuffle was true"},
@@ -234,6 +236,32 @@ TEST_F(Checkpoints, ThoseOfAnotherJobAreLeftAlone) {
   files_.WriteSamples("train", 100, /*seed=*/7);
   EXPECT_TRUE(FailsWith(Train(Job()), {Newest(), "train_data was"}));
   EXPECT_TRUE(Folder() == before);
+}
+
+// As a later release may build the same layers.
+TEST_F(Checkpoints, TheSameJobResumesOnOtherOperators) {
+  TrainingJob undisturbed = Job();
+  undisturbed.checkpoints = {};
+  ASSERT_OK(Train(Job({"max_steps=5"})));
+  TrainingJob job = Job({"layers[0]={std=6e1, mean=100.0, type='normalize'}"});
+  std::vector<OpDef>& ops = job.model.forward.ops;
+  const auto relu = std::ranges::find(ops, "Relu", &OpDef::type);
+  const std::string input = std::exchange(relu->inputs[0], "passed_on");
+  ops.insert(relu, {"Identity", {input}, {"passed_on"}});
+  EXPECT_EQ(Ok(Train(job)).weights_digest,
+            Ok(Train(undisturbed)).weights_digest);
+}
+
+TEST_F(Checkpoints, AWeightThatNoneCanHoldIsReportedBeforeTraining) {
+  EXPECT_TRUE(
+      FailsWith(LoadJobFile(files_.file(), {"layers[1].name=optimizer/a"}),
+                {"layers[1].name", "optimizer's state"}));
+  for (const char* name : {"optimizer/a", "__metadata__", "\xff"}) {
+    TrainingJob job = Job();
+    job.model.parameters.emplace_back(name);
+    EXPECT_TRUE(FailsWith(Train(job), {"checkpoint", "weight"}));
+    EXPECT_FALSE(std::filesystem::exists(files_.checkpoints()));
+  }
 }
 
 TEST_F(Checkpoints, AFolderThatCannotServeIsReportedBeforeTraining) {

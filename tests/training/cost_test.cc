@@ -18,7 +18,7 @@ TEST(PeakFootprintTest, IsWithinATenthForTheFashionExamples) {
   const std::string labels = files.Write("labels.idx", IdxOfBytes({1}, {9}));
   for (const std::string name : {"mlp", "cnn"}) {
     const TrainingJob job = Ok(LoadJobFile(
-        STOKER_TESTS_DIR "/../examples/fashion_mnist/" + name + ".toml",
+        STOKER_SOURCE_DIR "/tests/../examples/fashion_mnist/" + name + ".toml",
         {"train.data=" + images, "train.labels=" + labels,
          "evaluation.data=" + images, "evaluation.labels=" + labels}));
     EXPECT_TRUE(PredictsPeakFootprint(job.model, job.optimizer,

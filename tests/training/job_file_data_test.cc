@@ -152,7 +152,7 @@ std::string ImageTables(const TempDir& files) {
   for (const char* image : {"420.jpg", "rgb8.png"}) {
     std::filesystem::create_directories(files.Path("images/") + image[0]);
     std::filesystem::copy(
-        absl::StrCat(STOKER_TESTS_DIR "/readers/data/images/", image),
+        absl::StrCat(STOKER_SOURCE_DIR "/tests/readers/data/images/", image),
         files.Path("images/") + image[0]);
   }
   return R"(
@@ -198,8 +198,8 @@ TEST_F(JobFileData, LayersNormalizeEachChannel) {
 }
 
 TEST_F(JobFileData, AnOnnxModelsInputIsNormalized) {
-  const std::string model =
-      "model = '" STOKER_TESTS_DIR "/onnx/data/residual_cnn/model.onnx'\n";
+  const std::string model = "model = '" STOKER_SOURCE_DIR
+                            "/tests/onnx/data/residual_cnn/model.onnx'\n";
   ExpectNormalizesAsTheReader(
       files_, model, absl::StrCat(model, "inputs.x = {", kImageNetLevels, "}"));
   EXPECT_TRUE(FailsWith(LoadJobFile(files_.file(), {"train.options.size=8"}),
@@ -207,7 +207,7 @@ TEST_F(JobFileData, AnOnnxModelsInputIsNormalized) {
 }
 
 TEST_F(JobFileData, AnOnnxModelTakesPyTorchsSteps) {
-  const std::string folder = STOKER_TESTS_DIR "/onnx/data/mlp/";
+  const std::string folder = STOKER_SOURCE_DIR "/tests/onnx/data/mlp/";
   std::filesystem::copy(folder + "model.onnx", files_.path());
   std::filesystem::copy(folder + "inputs.safetensors", files_.path());
   std::filesystem::copy(folder + "gradients.safetensors", files_.path());

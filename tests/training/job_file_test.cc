@@ -114,6 +114,8 @@ TEST(JobFile, PathsStartAtTheFileAndOverridesAtTheWorkingFolder) {
        {"out", "/a b/c=d", "007", "1e3", "true", "2030-01-01", "1 #2", "é"}) {
     EXPECT_EQ(dir({"checkpoint_dir=" + typed}), typed);
   }
+  files.Write("job.toml", EditedJob("seed = 5", "checkpoint_dir = 'a://b'"));
+  EXPECT_EQ(dir({}), "a://b");
   if (const char* home = std::getenv("HOME")) {
     EXPECT_EQ(dir({"checkpoint_dir=~/out"}), absl::StrCat(home, "/out"));
   }
@@ -175,7 +177,7 @@ TEST(JobFile, AMistakeInTheFileIsGivenWithItsLine) {
            {"\"fc\"", "\"fx\"", {":7:", "\"fx\"", "mean \"fc\""}},
            {"\"cosine\"", "\"cosine\"\nthreads = 2", {":22:", "top-level"}},
            {"version = 1", "version = 2\nnew = 1", {":1: version is 2"}},
-           {"version = 1", "", {"version is missing"}},
+           {"version = 1", "version = '1'", {":1: version", "whole number"}},
            {"epochs = 3", "epochs = '3'", {":2:", "whole number", "string"}},
            {"epochs = 3", "epochs = 3.0", {":2:", "whole number, not 3.0"}},
            {"= 16", "= 0", {":3: batch_size must be at least 1, not 0"}},
@@ -207,7 +209,8 @@ TEST(JobFile, AMistakeInTheFileIsGivenWithItsLine) {
     EXPECT_TRUE(FailsWith(job, {files.file()}));
   }
   EXPECT_TRUE(FailsWith(LoadJobFile(files.Path("none.toml")), {"none.toml"}));
-  EXPECT_TRUE(FailsWith(LoadJobFile(files.Write("job.toml", "")), {"version"}));
+  EXPECT_TRUE(FailsWith(LoadJobFile(files.Write("job.toml", "")),
+                        {"layers is missing"}));
 }
 
 TEST(JobFile, AMistakeInAnOverrideNamesIt) {

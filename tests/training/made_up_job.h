@@ -89,6 +89,21 @@ class MadeUpJob : public TempDir {
   }
 };
 
+// The mean, for float32 scores of [samples, classes].
+inline double CrossEntropyOf(const Tensor& scores,
+                             std::span<const int64_t> labels) {
+  EXPECT_EQ(scores.dim(0), std::ssize(labels));
+  double loss = 0;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const std::span<const float> row =
+        scores.Span<float>().subspan(i * scores.dim(1), scores.dim(1));
+    double sum = 0;
+    for (const float score : row) sum += std::exp(score - row[labels[i]]);
+    loss += std::log(sum);
+  }
+  return loss / static_cast<double>(labels.size());
+}
+
 // Infinite if a value is not a number.
 inline double LargestDifference(const NamedTensors& left,
                                 const NamedTensors& right) {

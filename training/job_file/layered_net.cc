@@ -15,10 +15,10 @@ std::string DescribeBlob(const NetBuilder& net, const std::string& blob) {
   return spec != nullptr ? spec->Describe() : "a tensor of unknown shape";
 }
 
-absl::Status DeclareInput(const JobData& data, const std::string& blob,
+absl::Status DeclareInput(const BlobSpecs& data, const std::string& blob,
                           NetBuilder& net) {
   STOKER_ASSIGN_OR_RETURN(const TensorSpec spec, data.Spec(blob));
-  if (spec.shape[0] != BatchOf(spec.type, {}).shape[0]) {
+  if (!HasSamplesFirst(spec)) {
     return InvalidArgument("the blob ", Quoted(blob),
                            " is time-major, but layers take samples first");
   }
@@ -84,7 +84,8 @@ absl::StatusOr<std::string> AddLayers(const std::vector<JobLayer>& layers,
 
 }  // namespace
 
-absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan, const JobData& data,
+absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
+                                       const BlobSpecs& data,
                                        const TensorSpec& label, uint64_t seed) {
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> inputs,
                           InputBlobs(plan, data));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "training/state.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 
@@ -14,6 +15,14 @@ int64_t ReadRequiredSize(JobTable& table, std::string_view key) {
   table.Require(key);
   table.ReadInteger(key, size, kPositiveInteger);
   return size;
+}
+
+void ReadLayerName(JobTable& table, std::string& name) {
+  if (table.ReadString("name", name) && name.starts_with(kOptimizerPrefix)) {
+    table.Reject("name", Cat("cannot start with ", Quoted(kOptimizerPrefix),
+                             ", which marks the optimizer's state in "
+                             "checkpoints"));
+  }
 }
 
 JobLayer::Add ReadRescale(JobTable& table) {
@@ -82,7 +91,7 @@ JobLayer::Add ReadEmbedding(JobTable& table) {
   if (int64_t id = 0; table.ReadInteger("padding_id", id, {.max = rows - 1})) {
     options.padding_id = id;
   }
-  table.ReadString("name", options.name);
+  ReadLayerName(table, options.name);
   return [=](NetBuilder& net, const std::string& ids) {
     std::string vectors = net.Embedding(ids, rows, units, options);
     if (pool == "none") return vectors;
@@ -109,7 +118,7 @@ JobLayer::Add ReadFc(JobTable& table) {
   const int64_t units = ReadRequiredSize(table, "units");
   FcOptions options;
   table.ReadBool("bias", options.bias);
-  table.ReadString("name", options.name);
+  ReadLayerName(table, options.name);
   return [=](NetBuilder& net, const std::string& x) {
     return net.FC(x, units, options);
   };
@@ -124,7 +133,7 @@ JobLayer::Add ReadConv(JobTable& table) {
   table.ReadInteger("dilation", options.dilation, kPositiveInteger);
   table.ReadInteger("groups", options.groups, kPositiveInteger);
   table.ReadBool("bias", options.bias);
-  table.ReadString("name", options.name);
+  ReadLayerName(table, options.name);
   return [=](NetBuilder& net, const std::string& x) {
     return net.Conv(x, filters, size, options);
   };
@@ -145,7 +154,7 @@ JobLayer::Add ReadBatchNorm(JobTable& table) {
   BatchNormOptions options;
   table.ReadNumber("momentum", options.momentum, {.min = 0, .max = 1});
   table.ReadNumber("epsilon", options.epsilon, kPositive);
-  table.ReadString("name", options.name);
+  ReadLayerName(table, options.name);
   return [=](NetBuilder& net, const std::string& x) {
     return net.BatchNorm(x, options);
   };
@@ -190,7 +199,8 @@ constexpr LayerType kLayerTypes[] = {
 JobLayer ReadLayer(JobTable& table) {
   std::vector<std::string> names;
   for (const LayerType& type : kLayerTypes) names.emplace_back(type.name);
-  JobLayer layer = {.place = table.Locate()};
+  JobLayer layer = {.place = table.Locate(),
+                    .stated = table.value().CanonicalText()};
   table.Require("type");
   const bool is_known = table.ReadChoice("type", layer.type, names);
   for (const LayerType& type : kLayerTypes) {

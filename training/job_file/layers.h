@@ -17,7 +17,8 @@ struct JobLayer {
   using Add = std::function<std::string(NetBuilder&, const std::string&)>;
 
   std::string type;
-  std::string place;  // For messages.
+  std::string place;   // For messages.
+  std::string stated;  // For checkpoints.
   Add add;
 };
 

@@ -1,19 +1,15 @@
-// From a job file to a TrainingJob. All keys are checked before any data is
-// read, so that a slip shows at once.
+// From a job file to a TrainingJob, or with a checkpoint to a TrainedModel.
 
-#include <limits>
+#include <filesystem>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "stoker/checkpoint.h"
 #include "stoker/training_job.h"
 #include "training/job_checks.h"
-#include "training/job_file/net_plan.h"
-#include "training/job_file/sources.h"
-#include "training/job_file/table.h"
-#include "training/job_file/value.h"
+#include "training/job_file/job_plan.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 
@@ -21,149 +17,7 @@ namespace stoker {
 namespace internal {
 namespace {
 
-constexpr int64_t kJobFileVersion = 1;
-constexpr IntegerRange kAnyCount = {0, std::numeric_limits<int64_t>::max()};
-constexpr IntegerRange kThreadCount = {0, 1024};
-
-// What [evaluation] asks for: data, a split of the training data, or neither.
-struct EvaluationPlan {
-  std::optional<DataPlan> data;
-  std::optional<SplitOptions> split;
-  std::string split_place;
-};
-
-void ReadThreads(JobTable& top, int& threads) {
-  const JobValue* value = top.Take("threads");
-  if (value == nullptr || value->kind != JobValue::Kind::kString) {
-    top.ReadInteger("threads", threads, kThreadCount);
-  } else if (value->text == "auto") {
-    threads = kAutoThreads;
-  } else {
-    top.Reject("threads", Cat("must be a whole number or \"auto\", not ",
-                              value->Describe()));
-  }
-}
-
-void ReadRunSettings(JobTable& top, TrainingJob& job) {
-  top.ReadInteger("epochs", job.epochs, kPositiveInteger);
-  if (int64_t steps = 0; top.ReadInteger("max_steps", steps, kAnyCount)) {
-    job.max_steps = steps;
-  }
-  top.ReadInteger("batch_size", job.batch_size, kPositiveInteger);
-  if (int64_t seed = 0; top.ReadInteger("seed", seed, kAnyCount)) {
-    job.seed = seed;
-  }
-  top.ReadBool("shuffle", job.shuffle);
-  ReadThreads(top, job.num_threads);
-  top.ReadInteger("compute_threads", job.cpu.num_threads, kThreadCount);
-  if (std::string product;
-      top.ReadChoice("matrix_product", product, {"built_in", "onednn"})) {
-    job.cpu.matrix_product =
-        product == "onednn" ? MatrixProduct::kOneDnn : MatrixProduct::kBuiltIn;
-  }
-  if (double seconds = 0; top.ReadNumber("timeout", seconds, kPositive)) {
-    job.timeout = absl::Seconds(seconds);
-  }
-  top.ReadPath("checkpoint_dir", job.checkpoints.dir);
-  top.ReadInteger("checkpoint_every", job.checkpoints.every_steps, kAnyCount);
-  top.ReadInteger("checkpoint_keep", job.checkpoints.keep, kAnyCount);
-}
-
-void ReadSchedule(JobTable& table, RateSchedule& schedule) {
-  std::string type = "constant";
-  const bool is_known =
-      table.ReadChoice("type", type, {"constant", "step", "cosine", "linear"});
-  schedule.kind = ValueOrThrow(ParseScheduleKind(type));
-  table.ReadInteger("warmup_steps", schedule.warmup_steps, kAnyCount);
-  table.ReadInteger("step_size", schedule.step_size, kPositiveInteger);
-  table.ReadNumber("gamma", schedule.gamma, kPositive);
-  table.ReadNumber("final_rate", schedule.final_rate, kNotNegative);
-  table.ReadInteger("total_steps", schedule.total_steps, kPositiveInteger);
-
-  if (is_known && type == "step") table.Require("step_size");
-  const auto allow_only_if = [&](bool applies, const char* key) {
-    if (applies || !table.Has(key)) return;
-    table.Reject(key, Cat("has no effect on a ", type, " schedule"));
-  };
-  allow_only_if(type == "step", "step_size");
-  allow_only_if(type == "step", "gamma");
-  allow_only_if(type == "cosine" || type == "linear", "final_rate");
-  allow_only_if(type == "cosine" || type == "linear", "total_steps");
-}
-
-void ReadOptimizer(JobTable& table, OptimizerOptions& optimizer) {
-  std::string type = "sgd";
-  table.ReadChoice("type", type, {"sgd", "adamw"});
-  const bool is_sgd = type == "sgd";
-  optimizer.kind = is_sgd ? OptimizerKind::kSgd : OptimizerKind::kAdamW;
-  table.Require("learning_rate");
-  table.ReadNumber("learning_rate", optimizer.schedule.rate, kNotNegative);
-  table.ReadNumber("weight_decay", optimizer.weight_decay, kNotNegative);
-  table.ReadNumber("momentum", optimizer.momentum, kBelowOne);
-  table.ReadBool("nesterov", optimizer.nesterov);
-  table.ReadNumber("beta1", optimizer.beta1, kBelowOne);
-  table.ReadNumber("beta2", optimizer.beta2, kBelowOne);
-  table.ReadNumber("epsilon", optimizer.epsilon, kPositive);
-
-  const auto allow_only_if = [&](bool applies, const char* key) {
-    if (applies || !table.Has(key)) return;
-    table.Reject(key, Cat("has no effect on ", type));
-  };
-  for (const char* key : {"momentum", "nesterov"}) allow_only_if(is_sgd, key);
-  for (const char* key : {"beta1", "beta2", "epsilon"}) {
-    allow_only_if(!is_sgd, key);
-  }
-  if (optimizer.nesterov && optimizer.momentum == 0) {
-    table.Reject("nesterov", "needs a momentum above 0");
-  }
-}
-
-// A job on the CPU reads these too, and does not use them.
-void ReadGpuSettings(JobTable& table, TrainingJob& job) {
-  constexpr int64_t kMib = int64_t{1} << 20;
-  table.ReadBool("tf32", job.device.tf32);
-  if (int64_t mib = 0; table.ReadInteger("pinned_mib", mib, {})) {
-    job.feed.pinned_bytes = mib * kMib;
-  }
-  table.ReadInteger("batches_ahead", job.feed.batches_ahead, {.max = 64});
-  job.device.timeout = job.timeout;
-}
-
-DataPlan ReadTrain(JobTable& table, TrainingJob& job) {
-  std::string surplus = "keep";
-  table.ReadChoice("surplus", surplus, {"keep", "drop"});
-  job.surplus = surplus == "keep" ? Surplus::kKeep : Surplus::kDrop;
-  return ReadDataPlan(table);
-}
-
-EvaluationPlan ReadEvaluation(JobTable& top, TrainingJob& job) {
-  JobTable& table = top.Table("evaluation");
-  EvaluationPlan plan = {.split_place = table.Locate("split")};
-  table.ReadInteger("every", job.evaluate_every, {});
-  SplitOptions split;
-  int64_t split_seed = 0;
-  table.ReadInteger("split_seed", split_seed, kAnyCount);
-  split.seed = split_seed;
-  table.ReadNumber(
-      "split", split.validation_fraction,
-      {.min = 0, .max = 1, .excludes_min = true, .excludes_max = true});
-  if (table.Has("split")) {
-    plan.split = split;
-    if (NamesData(table)) {
-      table.Reject("split", "cannot be combined with data of its own");
-      ReadDataPlan(table);
-    }
-  } else if (top.Has("evaluation")) {
-    if (table.Has("split_seed")) table.Reject("split_seed", "needs a split");
-    plan.data = ReadDataPlan(table);
-    if (plan.data->run_out != RunOut::kContinue) {
-      table.Reject(
-          "run_out",
-          "must be \"continue\", so that an evaluation sees each record once");
-    }
-  }
-  return plan;
-}
+constexpr char kClassesSetting[] = "classes";
 
 absl::Status SplitOffEvaluation(const EvaluationPlan& plan, TrainingJob& job) {
   if (job.train.dataset == nullptr) {
@@ -185,48 +39,65 @@ absl::Status SplitOffEvaluation(const EvaluationPlan& plan, TrainingJob& job) {
   return absl::OkStatus();
 }
 
-absl::Status ReadJob(const JobValue& root,
+absl::Status OpenJob(const JobPlan& plan,
                      const std::shared_ptr<Context>& context,
                      TrainingJob& job) {
-  JobTable top(root);
-  // Another version may have other keys, so it is reported before them.
-  if (int64_t version = 0; top.ReadInteger("version", version, kAnyCount) &&
-                           version != kJobFileVersion) {
-    return InvalidArgument(top.Locate("version"), " is ", version,
-                           ", but this release of Stoker reads version ",
-                           kJobFileVersion);
-  }
-  if (!top.Has("version")) {
-    top.Reject("version", Cat("is missing; start the file with version = ",
-                              kJobFileVersion));
-  }
-  ReadRunSettings(top, job);
-  const NetPlan net_plan = ReadNetPlan(top);
-  const DataPlan train_plan = ReadTrain(top.Table("train"), job);
-  const EvaluationPlan evaluation = ReadEvaluation(top, job);
-  ReadOptimizer(top.Table("optimizer"), job.optimizer);
-  JobTable& schedule = top.Table("schedule");
-  ReadSchedule(schedule, job.optimizer.schedule);
-  ReadGpuSettings(top.Table("gpu"), job);
-  STOKER_RETURN_IF_ERROR(top.Finish());
-
+  job = plan.job;
   STOKER_ASSIGN_OR_RETURN(const JobData train,
-                          OpenData(train_plan, context, job.timeout));
+                          OpenData(plan.train, {}, context, job.timeout));
   job.train = train.source;
   STOKER_RETURN_IF_ERROR(
-      Annotate(CheckScheduleHasLength(job), schedule.Locate("type")));
-  STOKER_ASSIGN_OR_RETURN(const JobNet net,
-                          BuildNet(net_plan, train, job.seed));
-  job.model = net.model;
+      Annotate(CheckScheduleHasLength(job), plan.schedule_place));
+  STOKER_ASSIGN_OR_RETURN(JobNet net,
+                          BuildNet(plan.net, train.blobs, job.seed));
+  job.model = std::move(net.model);
+  job.settings = std::move(net.settings);
+  const std::vector<std::string>& classes = train.source.classes;
+  if (!classes.empty()) job.settings[kClassesSetting] = NamesAsJson(classes);
   STOKER_RETURN_IF_ERROR(train.CheckLabels(net.classes));
+  for (const std::string& warning : net.warnings) {
+    context->Log(LogLevel::kWarning, warning);
+  }
+  const EvaluationPlan& evaluation = plan.evaluation;
   if (evaluation.split) return SplitOffEvaluation(evaluation, job);
   if (!evaluation.data) return absl::OkStatus();
 
-  STOKER_ASSIGN_OR_RETURN(const JobData held_out,
-                          OpenData(*evaluation.data, context, job.timeout));
+  STOKER_ASSIGN_OR_RETURN(
+      const JobData held_out,
+      OpenData(*evaluation.data, classes, context, job.timeout));
   job.evaluation = held_out.source;
   STOKER_RETURN_IF_ERROR(held_out.CheckSameLayoutAs(train, net.blobs));
   return held_out.CheckLabels(net.classes);
+}
+
+absl::StatusOr<std::string> FindCheckpoint(const std::string& place) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(place, ignored)) return place;
+  STOKER_ASSIGN_OR_RETURN(const auto paths, ListCheckpoints(place));
+  if (!paths.empty()) return paths.back();
+  return absl::NotFoundError(Cat(Quoted(place), " holds no checkpoint"));
+}
+
+absl::Status RebuildModel(const JobPlan& plan, const Checkpoint& checkpoint,
+                          TrainedModel& trained) {
+  const Settings& saved = checkpoint.settings;
+  STOKER_ASSIGN_OR_RETURN(const BlobSpecs blobs, BlobSpecs::Restore(saved));
+  STOKER_ASSIGN_OR_RETURN(JobNet net, BuildNet(plan.net, blobs, plan.job.seed));
+  STOKER_RETURN_IF_ERROR(CheckSameNet(saved, net.settings));
+  trained.model = std::move(net.model);
+  trained.weights = checkpoint.weights;
+  if (!saved.contains(kClassesSetting)) return absl::OkStatus();
+  const auto classes = NamesFromJson(saved.at(kClassesSetting));
+  if (classes.ok()) trained.classes = *classes;
+  return Annotate(classes.status(), "its setting \"classes\"");
+}
+
+absl::Status OpenTrainedModel(const JobPlan& plan, const std::string& place,
+                              TrainedModel& trained) {
+  STOKER_ASSIGN_OR_RETURN(const std::string path, FindCheckpoint(place));
+  STOKER_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ReadCheckpoint(path));
+  return Annotate(RebuildModel(plan, checkpoint, trained),
+                  Cat("cannot use ", Quoted(path)));
 }
 
 }  // namespace
@@ -235,19 +106,34 @@ absl::Status ReadJob(const JobValue& root,
 absl::StatusOr<TrainingJob> LoadJobFile(
     const std::string& path, const std::vector<std::string>& overrides,
     std::shared_ptr<Context> context) {
-  if (context == nullptr)
+  if (context == nullptr) {
     context = Context::Create({.timeline_from_environment = false});
+  }
   TrainingJob job;
-  const absl::Status status = internal::CallCatching([&]() -> absl::Status {
-    STOKER_ASSIGN_OR_RETURN(internal::JobValue root,
-                            internal::ParseJobFile(path));
-    for (const std::string& assignment : overrides) {
-      STOKER_RETURN_IF_ERROR(internal::ApplyOverride(assignment, root));
-    }
-    return internal::ReadJob(root, context, job);
-  });
-  if (!status.ok()) return status;
+  STOKER_RETURN_IF_ERROR(internal::CallCatching([&]() -> absl::Status {
+    STOKER_ASSIGN_OR_RETURN(const internal::JobPlan plan,
+                            internal::ReadJobPlan(path, overrides));
+    return internal::OpenJob(plan, context, job);
+  }));
   return job;
+}
+
+absl::StatusOr<TrainedModel> LoadTrainedModel(
+    const std::string& job_path, const std::string& checkpoint,
+    const std::vector<std::string>& overrides) {
+  TrainedModel trained;
+  STOKER_RETURN_IF_ERROR(internal::CallCatching([&]() -> absl::Status {
+    STOKER_ASSIGN_OR_RETURN(const internal::JobPlan plan,
+                            internal::ReadJobPlan(job_path, overrides));
+    const std::string& place =
+        checkpoint.empty() ? plan.job.checkpoints.dir : checkpoint;
+    if (place.empty()) {
+      return internal::InvalidArgument(
+          job_path, " has no checkpoint_dir, and no checkpoint was named");
+    }
+    return internal::OpenTrainedModel(plan, place, trained);
+  }));
+  return trained;
 }
 
 }  // namespace stoker

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data_workers/readers/paths.h"
 #include "nets/shapes.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
@@ -14,6 +15,7 @@ void ReadModelKeys(JobTable& top, NetPlan& plan) {
   top.ReadPath("model", plan.model);
   top.ReadString("output", plan.output);
   top.ReadBool("batch_statistics", plan.batch_statistics);
+  plan.batch_statistics_place = top.Locate("batch_statistics");
   JobTable& inputs = top.Table("inputs");
   for (const std::string& name : inputs.Keys()) {
     JobTable& table = inputs.Table(name);
@@ -24,7 +26,44 @@ void ReadModelKeys(JobTable& top, NetPlan& plan) {
   }
 }
 
-absl::StatusOr<TensorSpec> LabelSpec(const NetPlan& plan, const JobData& data) {
+Settings StatedNet(const JobTable& top, const NetPlan& plan) {
+  Settings stated;
+  for (size_t i = 0; i < plan.layers.size(); ++i) {
+    stated[Cat(kNetSettingPrefix, "layers[", i, "]")] = plan.layers[i].stated;
+  }
+  for (const char* key : {"inputs", "output"}) {
+    if (const JobValue* value = top.value().Find(key)) {
+      stated[Cat(kNetSettingPrefix, key)] = value->CanonicalText();
+    }
+  }
+  if (plan.batch_statistics) {
+    stated[Cat(kNetSettingPrefix, "batch_statistics")] = "true";
+  }
+  return stated;
+}
+
+absl::StatusOr<std::vector<std::string>> StatedInputBlobs(
+    const NetPlan& plan, const BlobSpecs& data) {
+  std::vector<std::string> blobs;
+  for (const std::string& pattern : plan.input) {
+    absl::StatusOr<std::vector<std::string>> names = std::vector{pattern};
+    if (!data.Has(pattern)) names = ExpandBraces(pattern);
+    STOKER_RETURN_IF_ERROR(Annotate(names.status(), plan.input_place));
+    for (const std::string& name : *names) {
+      STOKER_RETURN_IF_ERROR(
+          Annotate(data.Spec(name).status(), plan.input_place));
+      if (name == plan.label || std::ranges::count(blobs, name) > 0) {
+        return InvalidArgument(plan.input_place, " names ", Quoted(name),
+                               name == plan.label ? ", the label" : " twice");
+      }
+      blobs.push_back(name);
+    }
+  }
+  return blobs;
+}
+
+absl::StatusOr<TensorSpec> LabelSpec(const NetPlan& plan,
+                                     const BlobSpecs& data) {
   STOKER_ASSIGN_OR_RETURN(TensorSpec spec, data.Spec(plan.label));
   if (IsInteger(spec.type)) return spec;
   return InvalidArgument(
@@ -45,6 +84,7 @@ NetPlan ReadNetPlan(JobTable& top) {
   }
   plan.layers = ReadLayers(top);
   ReadModelKeys(top, plan);
+  plan.stated = StatedNet(top, plan);
   if (top.Has("model")) {
     if (top.Has("layers"))
       top.Reject("model", "cannot be combined with layers");
@@ -58,9 +98,9 @@ NetPlan ReadNetPlan(JobTable& top) {
 }
 
 absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
-                                                    const JobData& data) {
-  if (!plan.input.empty()) return plan.input;
-  std::vector<std::string> others = data.blobs();
+                                                    const BlobSpecs& data) {
+  if (!plan.input.empty()) return StatedInputBlobs(plan, data);
+  std::vector<std::string> others = data.names();
   std::erase(others, plan.label);
   if (std::ranges::count(others, kDataBlob) > 0) {
     return std::vector<std::string>{kDataBlob};
@@ -71,17 +111,24 @@ absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
   for (const std::string& blob : others) std::erase(main, blob + "_length");
   if (main.size() == 1) return main;
   return InvalidArgument(plan.input_place,
-                         " is missing, and must say which blob the net takes; "
+                         " is missing, and must name the blob that the net "
+                         "takes, or list several to join; "
                          "besides the label, the data has ",
                          QuotedList(others));
 }
 
-absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const JobData& data,
+absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
                                 uint64_t seed) {
   const absl::StatusOr<TensorSpec> label = LabelSpec(plan, data);
   if (!label.ok()) return Annotate(label.status(), plan.label_place);
-  return plan.layers.empty() ? BuildFromOnnx(plan, data, *label, seed)
-                             : BuildFromLayers(plan, data, *label, seed);
+  STOKER_ASSIGN_OR_RETURN(JobNet net,
+                          plan.layers.empty()
+                              ? BuildFromOnnx(plan, data, *label, seed)
+                              : BuildFromLayers(plan, data, *label, seed));
+  net.settings.insert(plan.stated.begin(), plan.stated.end());
+  net.settings[Cat(kNetSettingPrefix, "blobs")] = NamesAsJson(net.blobs);
+  data.Store(net.blobs, net.settings);
+  return net;
 }
 
 }  // namespace stoker::internal

@@ -12,8 +12,9 @@
 #include <absl/status/statusor.h>
 
 #include "stoker/model.h"
+#include "training/job_file/blob_specs.h"
+#include "training/job_file/data.h"
 #include "training/job_file/layers.h"
-#include "training/job_file/sources.h"
 #include "training/job_file/table.h"
 
 namespace stoker::internal {
@@ -38,6 +39,9 @@ struct NetPlan {
   std::map<std::string, ModelInputPlan> model_inputs;
   std::string output;
   bool batch_statistics = false;
+  std::string batch_statistics_place;
+
+  Settings stated;  // The keys that shape the net, for checkpoints.
 };
 
 // Usable only if `top` finishes without an error.
@@ -48,17 +52,21 @@ struct JobNet {
   Model model;
   std::vector<std::string> blobs;  // Those that it takes from each batch.
   std::optional<int64_t> classes;
+  Settings settings;                  // For TrainingJob::settings.
+  std::vector<std::string> warnings;  // Of what will run, but learn badly.
 };
 
-absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const JobData& data,
+absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
                                 uint64_t seed);
 
-// The parts of that. The blobs that `input` names, or else the obvious one.
+// The parts of that. The blobs that `input` names, with ranges such as p{0..9}
+// written out, or else the obvious one.
 absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
-                                                    const JobData& data);
-absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan, const JobData& data,
+                                                    const BlobSpecs& data);
+absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
+                                       const BlobSpecs& data,
                                        const TensorSpec& label, uint64_t seed);
-absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const JobData& data,
+absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
                                      const TensorSpec& label, uint64_t seed);
 
 }  // namespace stoker::internal

@@ -1,5 +1,6 @@
 #include "training/job_file/reader_plan.h"
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -104,6 +105,11 @@ const std::string& PlaceAtFault(const ReaderPlan& plan,
   return plan.place;
 }
 
+bool StartsWithClasses(const std::vector<std::string>& all,
+                       const std::vector<std::string>& first) {
+  return std::ranges::mismatch(first, all).in1 == first.end();
+}
+
 }  // namespace
 
 void ReaderPlan::ReadOptions(JobTable& table) {
@@ -129,13 +135,31 @@ void ReaderPlan::Read(JobTable& table) {
 }
 
 absl::StatusOr<DataSource> ReaderPlan::Open(
+    const std::vector<std::string>& classes,
     std::shared_ptr<Context> context) const {
   ReaderOptions options = reader;
   options.context = std::move(context);
   absl::StatusOr<DataSource> source = OpenReader(options);
-  if (source.ok()) return source;
-  return Annotate(source.status(),
-                  PlaceAtFault(*this, FromAbsl(source.status().message())));
+  if (!source.ok()) {
+    return Annotate(source.status(),
+                    PlaceAtFault(*this, FromAbsl(source.status().message())));
+  }
+  if (!uses_classes) source->classes.clear();
+  const std::vector<std::string> own = source->classes;
+  if (classes.empty() || StartsWithClasses(classes, own)) return source;
+  if (options.options.emplace("classes", absl::StrJoin(classes, ",")).second) {
+    source = OpenReader(options);
+    if (source.ok() && source->classes == classes) return source;
+  }
+  const auto stranger = std::ranges::find_if(own, [&](const std::string& name) {
+    return std::ranges::find(classes, name) == classes.end();
+  });
+  return InvalidArgument(
+      place, ": ",
+      stranger != own.end()
+          ? Cat("its class ", Quoted(*stranger), " is not among")
+          : Cat("its classes, ", QuotedList(own), ", are not numbered like"),
+      " those of the job's first data, ", QuotedList(classes));
 }
 
 }  // namespace stoker::internal

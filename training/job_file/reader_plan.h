@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
 
@@ -21,11 +22,14 @@ struct ReaderPlan {
   // Reads `path`, `format`, `plugin`, `options` and `zip`.
   void Read(JobTable& table);
 
-  // An error starts with the place of the key that is at fault.
-  absl::StatusOr<DataSource> Open(std::shared_ptr<Context> context) const;
+  // Data that names its classes numbers them as `classes` does, if there are
+  // any. An error starts with the place of the key that is at fault.
+  absl::StatusOr<DataSource> Open(const std::vector<std::string>& classes,
+                                  std::shared_ptr<Context> context) const;
 
   ReaderOptions reader;
-  std::string place;                                 // Of the path.
+  bool uses_classes = true;  // Not if the labels come from elsewhere.
+  std::string place;         // Of the path.
   std::map<std::string, std::string> option_places;  // By the option's name.
 };
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "stoker/data_workers.h"
-#include "stoker/net_builder.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 
@@ -56,11 +55,14 @@ bool HaveSameBatching(const DataSource& left, const DataSource& right) {
 
 // Buckets and padding work on batches, so they move from the parts to the mix.
 absl::StatusOr<DataSource> OpenMix(const DataPlan& plan,
+                                   std::vector<std::string> classes,
                                    const std::shared_ptr<Context>& context) {
   std::vector<MixPart> parts;
   DataSource first;
   for (size_t i = 0; i < plan.readers.size(); ++i) {
-    STOKER_ASSIGN_OR_RETURN(DataSource part, plan.readers[i].Open(context));
+    STOKER_ASSIGN_OR_RETURN(DataSource part,
+                            plan.readers[i].Open(classes, context));
+    if (classes.empty()) classes = part.classes;
     if (i == 0) first = part;
     if (!HaveSameBatching(part, first)) {
       return InvalidArgument(plan.readers[i].place,
@@ -73,6 +75,7 @@ absl::StatusOr<DataSource> OpenMix(const DataPlan& plan,
   }
   absl::StatusOr<DataSource> mix = Mix(std::move(parts), plan.run_out);
   if (!mix.ok()) return Annotate(mix.status(), plan.place);
+  mix->classes = std::move(classes);
   mix->buckets = first.buckets;
   mix->padding = first.padding;
   return mix;
@@ -100,9 +103,9 @@ absl::Status ReadFirstBatch(const std::shared_ptr<Context>& context,
   workers.Stop(std::min(timeout, absl::Seconds(5))).IgnoreError();
   if (IsEndOfData(batch.status())) return InvalidArgument("it has no samples");
   STOKER_RETURN_IF_ERROR(batch.status());
-  for (const std::string& blob : batch->names()) {
-    data.first_batch[blob] = (*batch)[blob];
-  }
+  NamedTensors first;
+  for (const std::string& blob : batch->names()) first[blob] = (*batch)[blob];
+  data.blobs = BlobSpecs::OfBatch(first, data.source.padding);
   return absl::OkStatus();
 }
 
@@ -137,52 +140,19 @@ DataPlan ReadDataPlan(JobTable& table) {
   return plan;
 }
 
-std::vector<std::string> JobData::blobs() const {
-  std::vector<std::string> names;
-  names.reserve(first_batch.size());
-  for (const auto& entry : first_batch) names.push_back(entry.first);
-  return names;
-}
-
-absl::StatusOr<TensorSpec> JobData::Spec(const std::string& blob) const {
-  const auto found = first_batch.find(blob);
-  if (found == first_batch.end()) {
-    return InvalidArgument("the data has no blob ", Quoted(blob), "; it has ",
-                           QuotedList(blobs()));
-  }
-  const Tensor& tensor = found->second;
-  if (tensor.type() == DataType::kBytes) {
-    return InvalidArgument(
-        "the blob ", Quoted(blob),
-        " holds text or bytes; among the options, give it a type in `columns`, "
-        "a `vocab` or `tokens`, or for images a `size`");
-  }
-  if (tensor.is_ragged()) {
-    return InvalidArgument(
-        "the blob ", Quoted(blob),
-        " holds lists; among the options, give it a type of "
-        "fixed size in `columns`, or a `max_length` or `pad`");
-  }
-  TensorSpec spec = BatchOf(
-      tensor.type(), Shape(tensor.shape().begin() + 1, tensor.shape().end()));
-  for (size_t i = 0; i < source.padding.size(); ++i) {
-    const PadOptions& pad = source.padding[i];
-    if (pad.blob != blob) continue;
-    spec.shape[1] = Expr::Symbol(i == 0 ? "length" : Cat("length", i + 1));
-    if (pad.time_major) std::swap(spec.shape[0], spec.shape[1]);
-  }
-  return spec;
-}
-
 absl::Status JobData::CheckSameLayoutAs(
     const JobData& train, const std::vector<std::string>& used) const {
   if (samples && train.samples) {
     return samples->CheckSameLayoutAs(*train.samples);
   }
+  constexpr char kOwnOptions[] =
+      ". [evaluation] takes no options from [train], so repeat those it needs";
   for (const std::string& blob : used) {
-    const absl::StatusOr<TensorSpec> own = Spec(blob);
-    if (!own.ok()) return Annotate(own.status(), place);
-    STOKER_ASSIGN_OR_RETURN(const TensorSpec wanted, train.Spec(blob));
+    const absl::StatusOr<TensorSpec> own = blobs.Spec(blob);
+    if (!own.ok()) {
+      return InvalidArgument(place, ": ", own.status().message(), kOwnOptions);
+    }
+    STOKER_ASSIGN_OR_RETURN(const TensorSpec wanted, train.blobs.Spec(blob));
     // Where the net takes any length, it takes a fixed one.
     const auto fits = [](const Expr& size, const Expr& wanted_size) {
       return !wanted_size.number() || size == wanted_size;
@@ -193,31 +163,38 @@ absl::Status JobData::CheckSameLayoutAs(
     }
     return InvalidArgument(place, ": the blob ", Quoted(blob), " is ",
                            own->Describe(), ", but in the training data it is ",
-                           wanted.Describe());
+                           wanted.Describe(), kOwnOptions);
   }
   return absl::OkStatus();
 }
 
-absl::Status JobData::CheckLabels(std::optional<int64_t> classes) const {
-  return samples && classes ? samples->CheckLabels(*classes) : absl::OkStatus();
+absl::Status JobData::CheckLabels(std::optional<int64_t> scores) const {
+  if (!scores) return absl::OkStatus();
+  if (std::ssize(source.classes) > *scores) {
+    return InvalidArgument(place, ": there are ", source.classes.size(),
+                           " classes, ", QuotedList(source.classes),
+                           ", but the net gives ", *scores, " scores");
+  }
+  return samples ? samples->CheckLabels(*scores) : absl::OkStatus();
 }
 
 absl::StatusOr<JobData> OpenData(const DataPlan& plan,
+                                 const std::vector<std::string>& classes,
                                  const std::shared_ptr<Context>& context,
                                  absl::Duration timeout) {
   JobData data = {.place = plan.place};
   if (plan.files) {
     STOKER_ASSIGN_OR_RETURN(data.samples, LabelledSamples::Load(*plan.files));
-    data.first_batch = {{kDataBlob, data.samples->data},
-                        {kLabelBlob, data.samples->labels}};
-    STOKER_ASSIGN_OR_RETURN(
-        data.source,
-        DatasetFromTensors({data.first_batch.begin(), data.first_batch.end()}));
+    const NamedTensors all = {{kDataBlob, data.samples->data},
+                              {kLabelBlob, data.samples->labels}};
+    data.blobs = BlobSpecs::OfBatch(all, {});
+    STOKER_ASSIGN_OR_RETURN(data.source,
+                            DatasetFromTensors({all.begin(), all.end()}));
     return data;
   }
-  STOKER_ASSIGN_OR_RETURN(data.source, plan.weights.empty()
-                                           ? plan.readers[0].Open(context)
-                                           : OpenMix(plan, context));
+  STOKER_ASSIGN_OR_RETURN(
+      data.source, plan.weights.empty() ? plan.readers[0].Open(classes, context)
+                                        : OpenMix(plan, classes, context));
   STOKER_RETURN_IF_ERROR(
       Annotate(ReadFirstBatch(context, timeout, data), plan.place));
   return data;

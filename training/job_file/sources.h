@@ -4,7 +4,6 @@
 #define STOKER_TRAINING_JOB_FILE_SOURCES_H_
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,7 +14,7 @@
 #include <absl/time/time.h>
 
 #include "stoker/data_source.h"
-#include "stoker/net_def.h"
+#include "training/job_file/blob_specs.h"
 #include "training/job_file/data.h"
 #include "training/job_file/reader_plan.h"
 #include "training/job_file/table.h"
@@ -36,24 +35,22 @@ bool NamesData(const JobTable& table);
 DataPlan ReadDataPlan(JobTable& table);
 
 struct JobData {
-  std::vector<std::string> blobs() const;
-  // What batches hold, with symbols for the sizes that vary. Lists and text,
-  // which no net takes, get an error that says what to set.
-  absl::StatusOr<TensorSpec> Spec(const std::string& blob) const;
-
   absl::Status CheckSameLayoutAs(const JobData& train,
                                  const std::vector<std::string>& used) const;
-  // For labels that are in memory. The net checks the others as they come.
-  absl::Status CheckLabels(std::optional<int64_t> classes) const;
+  // For labels that are named or in memory. The net checks the others as they
+  // come.
+  absl::Status CheckLabels(std::optional<int64_t> scores) const;
 
   std::string place;
   DataSource source;
-  NamedTensors first_batch;
+  BlobSpecs blobs;
   std::optional<LabelledSamples> samples;
 };
 
-// Reads a first batch, to see what the data is like.
+// Reads a first batch, to see what the data is like. `classes` are as for
+// ReaderPlan::Open.
 absl::StatusOr<JobData> OpenData(const DataPlan& plan,
+                                 const std::vector<std::string>& classes,
                                  const std::shared_ptr<Context>& context,
                                  absl::Duration timeout);
 

@@ -15,6 +15,15 @@ bool Lists(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
+// Names from other tools, which no count of edits would lead to ours.
+constexpr std::pair<const char*, const char*> kKeysElsewhere[] = {
+    {"lr", "learning_rate"},      {"eps", "epsilon"},
+    {"num_workers", "threads"},   {"num_threads", "threads"},
+    {"out_features", "units"},    {"out_channels", "filters"},
+    {"kernel_size", "size"},      {"p", "ratio"},
+    {"validation", "evaluation"}, {"val", "evaluation"},
+    {"eval", "evaluation"},       {"test", "evaluation"}};
+
 bool IsInRange(double number, const NumberRange& range) {
   return (range.excludes_min ? number > range.min : number >= range.min) &&
          (range.excludes_max ? number < range.max : number <= range.max);
@@ -262,7 +271,9 @@ bool JobTable::ToPath(std::string_view key, const JobValue& found,
       home != nullptr && path.starts_with("~/")) {
     path.replace(0, 1, home);
   }
-  value = std::filesystem::path(found.folder) / path;
+  // A plugin may take an address, such as s3://bucket/name.
+  const bool is_address = path.find("://") != std::string::npos;
+  value = std::filesystem::path(is_address ? "" : found.folder) / path;
   return true;
 }
 
@@ -287,21 +298,26 @@ absl::Status JobTable::UnknownKey(
     const JobValue& entry, const std::vector<const JobTable*>& all) const {
   const std::string problem =
       Cat(entry.origin, ": unknown key ", Quoted(PathOf(entry.key)));
+  std::string meant = entry.key;
+  for (const auto& [theirs, ours] : kKeysElsewhere) {
+    if (entry.key == theirs) meant = ours;
+  }
   // A key that is spelt right may stand in the wrong table.
   for (const JobTable* table : all) {
-    if (!Lists(table->valid_keys_, entry.key)) continue;
+    if (Lists(valid_keys_, meant) || !Lists(table->valid_keys_, meant))
+      continue;
     if (table->path_.empty()) {
-      return InvalidArgument(problem, "; ", Quoted(entry.key),
+      return InvalidArgument(problem, "; ", Quoted(meant),
                              " is a top-level key, and belongs before the "
                              "first [table]");
     }
     if (path_.empty()) {
       return InvalidArgument(problem, "; did you mean ",
-                             Quoted(table->PathOf(entry.key)), "?");
+                             Quoted(table->PathOf(meant)), "?");
     }
   }
   return InvalidArgument(problem, "; did you mean ",
-                         Quoted(Nearest(entry.key, valid_keys_)),
+                         Quoted(Nearest(meant, valid_keys_)),
                          "? The keys here are ", QuotedList(valid_keys_));
 }
 

@@ -69,6 +69,7 @@ class JobTable {
   std::vector<std::string> Keys() const;
   const JobValue* Take(std::string_view key);
 
+  const JobValue& value() const { return value_; }
   bool Has(std::string_view key) const { return value_.Find(key) != nullptr; }
   void Require(std::string_view key);
   // Keeps the error "PLACE: KEY `complaint`".

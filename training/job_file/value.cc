@@ -5,13 +5,16 @@
 #include <utility>
 
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <toml++/toml.h>
 
 #include "training/job_file/encoding.h"
+#include "training/settings.h"
 #include "workspace/errors.h"
 #include "workspace/files.h"
+#include "workspace/json.h"
 #include "workspace/text.h"
 
 namespace stoker::internal {
@@ -21,6 +24,7 @@ using Kind = JobValue::Kind;
 
 constexpr size_t kMaxJobFileBytes = 1 << 20;
 constexpr int kMaxNesting = 16;
+constexpr size_t kLongestShownOverride = 100;
 // toml++ recurses over the parts of a dotted key without a limit of its own.
 constexpr int kMaxDotsInLine = 200;
 
@@ -162,7 +166,27 @@ std::string JobValue::Describe() const {
   return "a table";
 }
 
+std::string JobValue::CanonicalText() const {
+  if (kind == Kind::kString) return JsonString(text.value_or(""));
+  if (kind == Kind::kInteger || kind == Kind::kFloat) return ExactText(number);
+  if (kind != Kind::kList && kind != Kind::kTable) return Describe();
+  std::vector<std::string> items;
+  items.reserve(children.size());
+  for (const JobValue& child : children) {
+    items.push_back((kind == Kind::kTable ? child.key + "=" : "") +
+                    child.CanonicalText());
+  }
+  if (kind == Kind::kList) return Cat("[", absl::StrJoin(items, ", "), "]");
+  std::ranges::sort(items);
+  return Cat("{", absl::StrJoin(items, ", "), "}");
+}
+
 absl::StatusOr<JobValue> ParseJobFile(const std::string& path) {
+  if (path.ends_with(".onnx")) {
+    return InvalidArgument(Quoted(path),
+                           " is a model, not a job file; write a TOML file "
+                           "that names it as `model`, and gives its data");
+  }
   STOKER_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxJobFileBytes));
   const absl::StatusOr<std::string> text = NormalizeText(std::move(bytes));
   if (!text.ok()) return Annotate(text.status(), path);
@@ -176,8 +200,11 @@ absl::StatusOr<JobValue> ParseJobFile(const std::string& path) {
 }
 
 absl::Status ApplyOverride(const std::string& assignment, JobValue& root) {
-  const std::string origin = Cat("--set ", Quoted(assignment));
   const size_t equals = assignment.find('=');
+  const bool is_long = assignment.size() > kLongestShownOverride;
+  const std::string origin =
+      Cat("--set ",
+          Quoted(is_long ? assignment.substr(0, equals) + "=..." : assignment));
   if (equals == std::string::npos) {
     return InvalidArgument(origin, ": the form is KEY=VALUE");
   }

@@ -22,6 +22,9 @@ struct JobValue {
   const JobValue* Find(std::string_view name) const;
   // For messages: "the string "ten"", "2.5", "a table".
   std::string Describe() const;
+  // All of it, such as {type="fc", units=12}, whatever its spacing, the order
+  // of its keys and the spelling of its numbers. Checkpoints store this.
+  std::string CanonicalText() const;
 
   Kind kind = Kind::kTable;
   std::string key;      // In its table.

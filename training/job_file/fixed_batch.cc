@@ -1,0 +1,110 @@
+#include "training/job_file/fixed_batch.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "nets/check.h"
+#include "nets/specs.h"
+#include "stoker/net_builder.h"
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+// The batch size that shapes are tried with: a prime that no layer is likely to
+// have as a size of its own.
+constexpr int64_t kTrialBatchSize = 10007;
+
+std::optional<int64_t> FixedBatchSize(const NetDef& net) {
+  std::optional<int64_t> fixed;
+  for (const std::string& input : net.inputs) {
+    const std::optional<TensorSpec> spec = SpecIn(net.declared, input);
+    if (!spec || spec->rank() == 0) return std::nullopt;
+    const std::optional<int64_t> size = spec->shape[0].number();
+    if (!size || fixed.value_or(*size) != *size) return std::nullopt;
+    fixed = size;
+  }
+  return fixed;
+}
+
+void SetBatchSize(const Expr& size, NetDef& net) {
+  for (const std::string& input : net.inputs) {
+    net.declared.at(input).shape[0] = size;
+  }
+}
+
+bool HasTrialRows(const std::optional<TensorSpec>& spec) {
+  return spec && spec->rank() > 0 && spec->shape[0] == Expr(kTrialBatchSize);
+}
+
+// The shape for `op` in which 0 keeps the batch's size, if it is a Reshape from
+// a row for each sample to `fixed` rows. Else empty.
+std::vector<int64_t> FreedShape(const OpDef& op, const TensorSpecs& blobs,
+                                int64_t fixed) {
+  if (op.type != "Reshape" || !HasTrialRows(SpecIn(blobs, op.inputs[0]))) {
+    return {};
+  }
+  const std::optional<TensorSpec> target = SpecIn(blobs, op.inputs[1]);
+  if (!target || !target->values) return {};
+  std::vector<int64_t> shape;
+  for (const Expr& size : *target->values) {
+    shape.push_back(size.number().value_or(0));
+  }
+  // In [1, 1, n], either size may be the batch's.
+  if (shape.empty() || shape[0] != fixed || std::ranges::count(shape, 0) > 0 ||
+      (shape.size() == 3 && shape[0] == 1 && shape[1] == 1)) {
+    return {};
+  }
+  shape[0] = 0;
+  return shape;
+}
+
+// Returns whether there were any. That may bring later ones to light.
+bool FreeReshapes(const TensorSpecs& blobs, int64_t fixed, NetDef& net) {
+  std::set<std::string> taken = BlobNames(net);
+  std::vector<OpDef> constants;
+  for (OpDef& op : net.ops) {
+    const std::vector<int64_t> shape = FreedShape(op, blobs, fixed);
+    if (shape.empty()) continue;
+    op.inputs[1] = ClaimName(op.outputs[0] + ".shape", taken);
+    op.attributes.erase("allowzero");
+    constants.push_back(
+        {"Constant",
+         {},
+         {op.inputs[1]},
+         {{"value", Tensor::FromValues({std::ssize(shape)}, shape)}}});
+  }
+  net.ops.insert(net.ops.begin(), constants.begin(), constants.end());
+  return !constants.empty();
+}
+
+}  // namespace
+
+absl::Status FreeBatchSize(Model& model, const std::string& scores) {
+  NetDef& net = model.forward;
+  const std::optional<int64_t> fixed = FixedBatchSize(net);
+  if (!fixed) return absl::OkStatus();
+  net.hints.clear();
+  SetBatchSize(kTrialBatchSize, net);
+  const OperatorRegistry registry = OperatorRegistry::Standard();
+  const TensorSpecs weights = InferAll(model.init, {}, registry).blobs;
+  while (FreeReshapes(InferAll(net, weights, registry).blobs, *fixed, net)) {
+  }
+
+  const NetSpecs specs = InferAll(net, weights, registry);
+  const std::optional<TensorSpec> result = SpecIn(specs.blobs, scores);
+  if ((result && !HasTrialRows(result)) ||
+      std::ranges::any_of(
+          specs.ops, [](const OperatorSpecs& op) { return !op.status.ok(); })) {
+    return InvalidArgument(
+        "it was exported for batches of ", *fixed,
+        " and runs on no others; give torch.onnx.export dynamic_shapes or "
+        "dynamic_axes for axis 0");
+  }
+  SetBatchSize(BatchOf(DataType::kFloat32, {}).shape[0], net);
+  return absl::OkStatus();
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,34 @@
+// Feeding the blobs of a job's batches to the inputs of its ONNX model.
+
+#ifndef STOKER_TRAINING_JOB_FILE_ONNX_INPUTS_H_
+#define STOKER_TRAINING_JOB_FILE_ONNX_INPUTS_H_
+
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include "stoker/onnx.h"
+#include "training/job_file/net_plan.h"
+
+namespace stoker::internal {
+
+// Those that the job names, the one of the input's own name, or for a model
+// with no other input the obvious one.
+absl::StatusOr<std::vector<std::string>> BlobsForInput(const NetPlan& plan,
+                                                       const BlobSpecs& data,
+                                                       const std::string& input,
+                                                       bool is_alone);
+
+// Changes `net` and `options` so that `input` takes `blobs`, joined into one
+// row if there are several, and normalised unless `by` is null. It may throw
+// Error.
+absl::Status AddModelInput(const BlobSpecs& data, std::string input,
+                           const std::vector<std::string>& blobs,
+                           const Normalization* by, NetDef& net,
+                           TrainableOptions& options);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_TRAINING_JOB_FILE_ONNX_INPUTS_H_
