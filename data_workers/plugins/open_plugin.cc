@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 #include <utility>
 
@@ -49,6 +50,13 @@ absl::StatusOr<StokerPlugin> ReadPluginTable(void* library) {
     return InvalidArgument("`save` and `restore` go together, with `fetch`");
   }
   return table;
+}
+
+// So that a run resumes from any working folder. A path need not be a file's.
+std::string CanonicalIfFile(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path whole = std::filesystem::canonical(path, error);
+  return error ? path : whole.string();
 }
 
 // An open plugin, which keeps its library loaded. It is a Dataset only if the
@@ -133,8 +141,9 @@ class PluginInstance final : public Dataset {
       digest = HashBytes(blob, digest);
     if (declared_.fingerprint)
       return CombineKeys({digest, *declared_.fingerprint});
-    for (const std::string& path : opening.paths)
-      digest = HashBytes(path, digest);
+    for (const std::string& path : opening.paths) {
+      digest = HashBytes(CanonicalIfFile(path), digest);
+    }
     for (const auto& [key, value] : opening.asked) {
       if (value.has_value()) digest = HashBytes(*value, HashBytes(key, digest));
     }
