@@ -36,6 +36,8 @@ struct Usage {
   std::string name;
   std::string summary;
   std::vector<Argument> arguments;
+  // A sentence that ends the help, and the error for a word that is not known.
+  std::string hint;
 };
 
 class Command {

@@ -19,6 +19,11 @@ using internal::Cat;
 using internal::Quoted;
 using Words = std::vector<std::string>;
 
+// "--ranks" of "-n,--ranks".
+std::string LongName(const Argument& argument) {
+  return argument.name.substr(argument.name.find(',') + 1);
+}
+
 bool IsPositional(const Argument& argument) {
   return !argument.name.starts_with('-');
 }
@@ -29,23 +34,24 @@ absl::StatusOr<int64_t> ParseInteger(const Argument& argument,
   int64_t value = 0;
   if (!absl::SimpleAtoi(word, &value)) {
     return UsageError(
-        Cat(argument.name, " takes a whole number, not ", Quoted(word)));
+        Cat(LongName(argument), " takes a whole number, not ", Quoted(word)));
   }
   if (value < argument.min) {
-    return UsageError(
-        Cat(argument.name, " must be at least ", argument.min, ", not ", word));
+    return UsageError(Cat(LongName(argument), " must be at least ",
+                          argument.min, ", not ", word));
   }
   if (value > argument.max) {
-    return UsageError(
-        Cat(argument.name, " must be at most ", argument.max, ", not ", word));
+    return UsageError(Cat(LongName(argument), " must be at most ", argument.max,
+                          ", not ", word));
   }
   return value;
 }
 
 absl::Status Store(const Argument& argument, const Words& words) {
   if (words.empty()) {
-    return argument.required ? UsageError(Cat(argument.name, " is required"))
-                             : absl::OkStatus();
+    return argument.required
+               ? UsageError(Cat(LongName(argument), " is required"))
+               : absl::OkStatus();
   }
   const std::string& word = words.back();
   const Words& choices = argument.choices;
@@ -55,7 +61,7 @@ absl::Status Store(const Argument& argument, const Words& words) {
     **flag = true;
   } else if (const auto* text = std::get_if<std::string*>(&argument.target)) {
     if (!choices.empty() && std::ranges::find(choices, word) == choices.end()) {
-      return UsageError(Cat(argument.name, " must be one of ",
+      return UsageError(Cat(LongName(argument), " must be one of ",
                             internal::QuotedList(choices), ", not ",
                             Quoted(word)));
     }
@@ -79,9 +85,11 @@ class Subcommand {
     for (const Argument& argument : usage_.arguments) {
       options_.push_back(AddOption(argument));
     }
+    parser_->footer(usage_.hint);
   }
 
   const std::string& name() const { return usage_.name; }
+  const std::string& hint() const { return usage_.hint; }
   bool chosen() const { return parser_->parsed(); }
 
   // `literal` are the words after "--", which the parser must not see: it would
@@ -139,6 +147,14 @@ absl::Status UnknownCommand(const std::string& word,
                         Quoted(internal::Nearest(word, names)), "?"));
 }
 
+absl::Status UnexpectedWord(const std::string& word,
+                            const std::vector<Subcommand>& subcommands) {
+  const auto chosen = std::ranges::find_if(subcommands, &Subcommand::chosen);
+  const std::string hint = chosen != subcommands.end() ? chosen->hint() : "";
+  return UsageError(Cat("unexpected argument ", Quoted(word), "; see --help",
+                        hint.empty() ? "" : ". ", hint));
+}
+
 }  // namespace
 
 absl::Status RunCommandLine(
@@ -150,6 +166,10 @@ absl::Status RunCommandLine(
   subcommands.reserve(commands.size());
   for (const auto& command : commands) subcommands.emplace_back(app, *command);
 
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   if (!words.empty() && !words[0].starts_with('-')) {
     STOKER_RETURN_IF_ERROR(UnknownCommand(words[0], subcommands));
   }
@@ -166,6 +186,8 @@ absl::Status RunCommandLine(
     return PrintResult(app.help());
   } catch (const CLI::CallForVersion& version) {
     return PrintResult(Cat(version.what(), "\n"));
+  } catch (const CLI::ExtrasError&) {
+    return UnexpectedWord(app.remaining(/*recurse=*/true).front(), subcommands);
   } catch (const CLI::ParseError& error) {
     return UsageError(Cat(error.what(), "; see --help"));
   }

@@ -7,10 +7,10 @@
 #include <utility>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
 #include "cli/commands.h"
+#include "cli/job_flags.h"
 #include "cli/output.h"
 #include "stoker/job_profile.h"
 #include "stoker/onnx.h"
@@ -59,23 +59,24 @@ class CostCommand : public Command {
              {.name = "--training",
               .target = &optimizer_,
               .help = "For a model: count a whole step with this optimizer",
-              .value_name = "OPTIMIZER",
+              .value_name = "sgd|momentum|adamw",
               .choices = {"sgd", "momentum", "adamw"}},
-             {"--set", &overrides_, "For a job: override a key", "KEY=VALUE"},
+             SetArgument(overrides_),
              {"--steps", &steps_,
               "For a job: steps to time (default: 50; 0 runs nothing)", "N",
               false, 0, INT32_MAX},
-             {"--ranks", &ranks_, "For a job: time it on N ranks", "N", false,
-              1, 1024},
+             {"-n,--ranks", &ranks_, "For a job: time it on N ranks", "N",
+              false, 1, 1024},
              {"--dot", &drawing_, "Write a drawing for Graphviz", "FILE"},
-             {"--json", &json_, "Print one line of JSON"}}};
+             {"--json", &json_, "Print the result as one line of JSON"}}};
   }
 
   absl::Status Run() override {
     STOKER_ASSIGN_OR_RETURN(const Expr::Bindings bindings,
                             ParseBindings(bindings_));
+    STOKER_RETURN_IF_ERROR(CheckOverrides(overrides_));
     std::optional<TrainingJob> job;
-    if (absl::EndsWithIgnoreCase(path_, ".toml")) {
+    if (IsJobFile(path_)) {
       if (!optimizer_.empty())
         return UsageError("--training is for models; a job has its optimizer");
       STOKER_ASSIGN_OR_RETURN(job, LoadJobFile(path_, overrides_));

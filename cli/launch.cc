@@ -30,14 +30,17 @@ class LaunchCommand : public Command {
               "WHERE"},
              {"--no-prefix", &no_prefix_, "Leave the rank off lines of output"},
              {"--report-time", &report_seconds_,
-              "Time for the other ranks to report when one fails (5)",
+              "Time for the other ranks to report when one fails (default: 5)",
               "SECONDS", /*required=*/false, 0},
              {"--grace-time", &grace_seconds_,
-              "Time between a forwarded signal and SIGKILL (30)", "SECONDS",
+              "Time between a forwarded signal and SIGKILL (default: 30)",
+              "SECONDS",
               /*required=*/false, 0},
              {"COMMAND", &options_.command,
               "The program and its arguments, after --", "",
-              /*required=*/true}}};
+              /*required=*/true}},
+            "Put -- before the command, as in: stoker launch -n 2 -- stoker "
+            "train job.toml"};
   }
 
   absl::Status Run() override {

@@ -1,13 +1,17 @@
-// stoker predict: runs an ONNX model on the tensors of a file.
+// stoker predict: runs an ONNX model, or what a job has trained, on the tensors
+// of a file.
 
 #include <memory>
 #include <utility>
 
 #include "cli/commands.h"
+#include "cli/job_flags.h"
 #include "cli/output.h"
 #include "stoker/accelerator.h"
 #include "stoker/onnx.h"
+#include "stoker/predictor.h"
 #include "stoker/safetensors.h"
+#include "stoker/training_job.h"
 #include "workspace/errors.h"
 
 namespace stoker::cli {
@@ -16,34 +20,46 @@ namespace {
 class PredictCommand : public Command {
  public:
   Usage Describe() override {
-    return {
-        "predict",
-        "Run an ONNX model",
-        {{"MODEL", &model_, "The .onnx file", "", /*required=*/true},
-         {"--inputs", &inputs_, "A safetensors file with the model's inputs",
-          "FILE", /*required=*/true},
-         {"--outputs", &outputs_, "The safetensors file to write", "FILE",
-          /*required=*/true},
-         {.name = "--device",
-          .target = &device_,
-          .help = "Where the model runs",
-          .choices = {"cpu", "cuda"}}}};
+    return {"predict",
+            "Run an ONNX model, or the net that a job has trained",
+            {{"FILE", &path_, "An ONNX model, or a job file named *.toml", "",
+              /*required=*/true},
+             {"--inputs", &inputs_, "A safetensors file with the net's inputs",
+              "FILE", /*required=*/true},
+             {"--outputs", &outputs_, "The safetensors file to write", "FILE",
+              /*required=*/true},
+             {"--checkpoint", &checkpoint_,
+              "For a job: a checkpoint, or a folder whose newest is taken "
+              "(default: its checkpoint_dir)",
+              "PATH"},
+             SetArgument(overrides_),
+             DeviceArgument(device_)}};
   }
 
   absl::Status Run() override {
-    STOKER_ASSIGN_OR_RETURN(const Model model, LoadOnnx(model_));
+    STOKER_RETURN_IF_ERROR(CheckOverrides(overrides_));
+    if (path_.ends_with(".safetensors")) {
+      return UsageError(
+          "a checkpoint holds no net; name its job file, and give the "
+          "checkpoint as --checkpoint");
+    }
+    if (!IsJobFile(path_) && (!checkpoint_.empty() || !overrides_.empty())) {
+      return UsageError("--checkpoint and --set are for job files");
+    }
     STOKER_ASSIGN_OR_RETURN(const Safetensors inputs, ReadSafetensors(inputs_));
     const Workspace workspace;
-    NetOptions options;
+    std::shared_ptr<Backend> backend;
     if (device_ == "cuda") {
       STOKER_ASSIGN_OR_RETURN(const auto cuda, LoadCudaAccelerator());
       STOKER_ASSIGN_OR_RETURN(const auto device,
                               cuda->Open(workspace.context(), 0, {}));
-      options.backend = device->backend();
+      backend = device->backend();
     }
     Safetensors outputs;
     STOKER_ASSIGN_OR_RETURN(outputs.tensors,
-                            Predict(model, inputs.tensors, workspace, options));
+                            IsJobFile(path_)
+                                ? RunJob(inputs.tensors, workspace, backend)
+                                : RunModel(inputs.tensors, workspace, backend));
     STOKER_RETURN_IF_ERROR(WriteSafetensors(outputs_, outputs));
     for (const auto& [name, tensor] : outputs.tensors) {
       PrintMessage(
@@ -53,9 +69,39 @@ class PredictCommand : public Command {
   }
 
  private:
-  std::string model_;
+  absl::StatusOr<NamedTensors> RunModel(
+      const NamedTensors& inputs, const Workspace& workspace,
+      const std::shared_ptr<Backend>& backend) const {
+    STOKER_ASSIGN_OR_RETURN(const Model model, LoadOnnx(path_));
+    return Predict(model, inputs, workspace, {.backend = backend});
+  }
+
+  absl::StatusOr<NamedTensors> RunJob(
+      const NamedTensors& inputs, const Workspace& workspace,
+      const std::shared_ptr<Backend>& backend) const {
+    STOKER_ASSIGN_OR_RETURN(const TrainedModel trained,
+                            LoadTrainedModel(path_, checkpoint_, overrides_));
+    PredictorOptions options = {.context = workspace.context()};
+    if (backend != nullptr) options.backends = {backend};
+    STOKER_ASSIGN_OR_RETURN(
+        const auto predictor,
+        Predictor::Create(trained.model, trained.weights, options));
+    for (const auto& [name, spec] : predictor->inputs()) {
+      if (inputs.contains(name)) continue;
+      return internal::InvalidArgument(internal::Quoted(inputs_), " lacks ",
+                                       internal::Quoted(name), ", ",
+                                       spec.Describe());
+    }
+    NamedTensors outputs;
+    STOKER_RETURN_IF_ERROR(predictor->Run(0, inputs, outputs));
+    return outputs;
+  }
+
+  std::string path_;
   std::string inputs_;
   std::string outputs_;
+  std::string checkpoint_;
+  std::vector<std::string> overrides_;
   std::string device_ = "cpu";
 };
 

@@ -21,7 +21,8 @@ class ProfileCommand : public Command {
     std::vector<Argument> arguments = source_.Arguments();
     arguments.push_back({"--seconds", &seconds_,
                          "Stop after this long (default: 30)", "N", false, 1});
-    arguments.push_back({"--json", &json_, "Print one JSON object"});
+    arguments.push_back(
+        {"--json", &json_, "Print the result as one line of JSON"});
     return {"profile", "Measure a source alone, and find its bottleneck",
             arguments};
   }

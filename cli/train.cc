@@ -12,6 +12,7 @@
 #include <absl/strings/str_format.h>
 
 #include "cli/commands.h"
+#include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/stop_signals.h"
@@ -36,7 +37,7 @@ std::string ResultAsJson(const TrainingResult& result, int ranks) {
   return absl::StrFormat(
       R"({"steps": %d, "samples": %d, "samples_per_s": %.1f, )"
       R"("eval_loss": %s, "eval_accuracy": %s, "eval_samples": %d, )"
-      R"("weights_digest": "%s", "training_seconds": %.6f, "ranks": %d, )"
+      R"("weights_digest": "%s", "training_s": %.6f, "ranks": %d, )"
       R"("stopped": %s, "skipped": %d, "dropped": %d, "eval_skipped": %d})"
       "\n",
       result.steps, result.samples, result.samples_per_s,
@@ -49,10 +50,13 @@ std::string ResultAsJson(const TrainingResult& result, int ranks) {
 }
 
 std::string ResultAsText(const TrainingResult& result) {
-  std::string text = absl::StrFormat(
-      "steps       %d%s\nsamples     %d\nspeed       %.0f samples/s\n",
-      result.steps, result.stopped ? " (stopped early)" : "", result.samples,
-      result.samples_per_s);
+  std::string text = Cat("steps       ", result.steps,
+                         result.stopped ? " (stopped early)" : "",
+                         "\nsamples     ", result.samples, "\n");
+  if (result.samples_per_s > 0) {
+    text +=
+        absl::StrFormat("speed       %.0f samples/s\n", result.samples_per_s);
+  }
   if (result.skipped > 0) text += Cat("skipped     ", result.skipped, "\n");
   if (result.dropped > 0) text += Cat("dropped     ", result.dropped, "\n");
   if (result.evaluation) {
@@ -70,27 +74,21 @@ class TrainCommand : public Command {
               .target = &path_,
               .help = "A job file in TOML",
               .required = true},
-             {.name = "--set",
-              .target = &overrides_,
-              .help = "Override a key, as in optimizer.learning_rate=0.1",
-              .value_name = "KEY=VALUE"},
-             {.name = "--ranks",
+             SetArgument(overrides_),
+             {.name = "-n,--ranks",
               .target = &thread_ranks_,
               .help = "Train on N ranks, as threads of this process",
               .value_name = "N",
               .min = 1,
               .max = 1024},
-             {.name = "--device",
-              .target = &device_,
-              .help = "Where the net runs; the default is cpu",
-              .value_name = "cpu|cuda",
-              .choices = {"cpu", "cuda"}},
+             DeviceArgument(device_),
              {.name = "--resume",
               .target = &resume_,
               .help = "Go on from the newest checkpoint in checkpoint_dir"},
              {.name = "--json",
               .target = &json_,
-              .help = "Print the result as one line of JSON"}}};
+              .help = "Print the result as one line of JSON"}},
+            "A key of the job is changed with --set, as in --set epochs=3."};
   }
 
   absl::Status Run() override {
@@ -158,12 +156,7 @@ class TrainCommand : public Command {
   }
 
   absl::Status CheckUsage(const ProcessRank& place) const {
-    for (const std::string& assignment : overrides_) {
-      if (assignment.find('=') == std::string::npos) {
-        return UsageError(
-            Cat("--set takes KEY=VALUE, not ", Quoted(assignment)));
-      }
-    }
+    STOKER_RETURN_IF_ERROR(CheckOverrides(overrides_));
     if (place.size > 1 && thread_ranks_ > 1) {
       return UsageError(
           Cat("--ranks makes threads, but a launcher has started ", place.size,

@@ -24,7 +24,7 @@ TrainReport TrainReport::Of(const Outcome& outcome) {
           .eval_accuracy = number("eval_accuracy"),
           .eval_samples = json.at("eval_samples"),
           .weights_digest = json.at("weights_digest"),
-          .training_seconds = json.at("training_seconds"),
+          .training_s = json.at("training_s"),
           .ranks = json.at("ranks"),
           .stopped = json.at("stopped")};
 }

@@ -28,7 +28,7 @@ struct TrainReport {
   std::optional<double> eval_accuracy;
   int64_t eval_samples = 0;
   std::string weights_digest;
-  double training_seconds = 0;
+  double training_s = 0;
   int ranks = 0;
   bool stopped = false;
 };

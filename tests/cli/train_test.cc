@@ -30,7 +30,7 @@ TEST(Train, PutsTheResultOnStdoutAndProgressOnStderr) {
   const TrainReport report = TrainReport::Of(outcome);
   EXPECT_EQ(report.steps, 21);
   EXPECT_EQ(report.samples, 300);
-  EXPECT_NEAR(report.samples_per_s * report.training_seconds, 300, 3);
+  EXPECT_NEAR(report.samples_per_s * report.training_s, 300, 3);
   EXPECT_EQ(report.eval_samples, 50);
   EXPECT_GT(report.eval_accuracy, 0.9);
   EXPECT_GT(report.eval_loss, 0);
@@ -77,7 +77,10 @@ TEST(Train, TellsWrongUsageFromFailure) {
            {{"train"}, 2, "JOB is required"},
            {{"trian", "job.toml"}, 2, "did you mean \"train\""},
            {{"train", "job.toml", "other.toml"}, 2, "other.toml"},
-           {{"train", "job.toml", "--ranks", "0"}, 2, "at least 1"},
+           {{"train", "job.toml", "-n", "0"}, 2, " --ranks must be at least 1"},
+           {{"train", "job.toml", "--epochs", "2"}, 2, "--set epochs=3"},
+           {{"launch", "-n", "2", "stoker", "--json"}, 2, "Put -- before"},
+           {{"cost", "job.toml", "--set", "epochs"}, 2, "KEY=VALUE"},
            {{"train", "job.toml", "--ranks", "two"}, 2, "whole number"},
            {{"train", "job.toml", "--device", "tpu"}, 2, "\"cuda\""},
            {{"train", "job.toml", "--set", "epochs"}, 2, "KEY=VALUE"},
