@@ -64,35 +64,20 @@ HWY_INLINE void ScatterRow(const PatchLayout& p, const float* from, float* to) {
 
 HWY_INLINE void LoadPairs(const float* from, int64_t pairs, Vector& left,
                           Vector& right) {
-  const Vector low = LoadFirst(from, 2 * pairs);
-  const Vector high = LoadFirst(from + kLanes, 2 * pairs - kLanes);
-#if HWY_TARGET == HWY_SCALAR
-  left = low;
-  right = high;
-#else
-  left = hn::ConcatEven(kFloats, high, low);
-  right = hn::ConcatOdd(kFloats, high, low);
-#endif
-}
-
-// Pairs up the lanes of the lower half, or with `half` of 1 the upper.
-HWY_INLINE Vector PairsOfHalf(Vector left, Vector right, int half) {
-#if HWY_TARGET == HWY_SCALAR
-  return half == 0 ? left : right;
-#else
-  const hn::RebindToSigned<Floats> ints;
-  const auto twice = hn::IndicesFromVec(
-      kFloats, hn::ShiftRight<1>(hn::Iota(ints, half * kLanes)));
-  return hn::OddEven(hn::TableLookupLanes(right, twice),
-                     hn::TableLookupLanes(left, twice));
-#endif
+  HWY_ALIGN float lanes[2 * kLanes];
+  hn::Store(LoadFirst(from, 2 * pairs), kFloats, lanes);
+  hn::Store(LoadFirst(from + kLanes, 2 * pairs - kLanes), kFloats,
+            lanes + kLanes);
+  hn::LoadInterleaved2(kFloats, lanes, left, right);
 }
 
 HWY_INLINE void StorePairs(Vector left, Vector right, float* to,
                            int64_t pairs) {
-  StoreFirst(PairsOfHalf(left, right, 0), to, 2 * pairs);
-  if (2 * pairs <= kLanes) return;
-  StoreFirst(PairsOfHalf(left, right, 1), to + kLanes, 2 * pairs - kLanes);
+  HWY_ALIGN float lanes[2 * kLanes];
+  hn::StoreInterleaved2(left, right, kFloats, lanes);
+  StoreFirst(hn::Load(kFloats, lanes), to, 2 * pairs);
+  StoreFirst(hn::Load(kFloats, lanes + kLanes), to + kLanes,
+             2 * pairs - kLanes);
 }
 
 // The maxima of `count` blocks, and which corner, from 0 to 3, each is in.
