@@ -5,14 +5,11 @@
 
 #include "nets/check.h"
 #include "nets/graph.h"
+#include "nets/ops/temporaries.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {
 namespace {
-
-void ThrowUnlessOk(absl::Status status) {
-  if (!status.ok()) throw Error(std::move(status));
-}
 
 // For memory that lasts, which a pool's size classes would round up.
 absl::Status AllocateLasting(DataType type, const Shape& shape, size_t bytes,
@@ -221,7 +218,7 @@ Tensor* Step::optional_output(size_t index) {
   Output& output = outputs_[index];
   if (output.written) return output.blob->tensor.get();
   if (!output.in_place) return SizedOutput(index, output_shape(index));
-  ThrowUnlessOk(Own(*output.blob->tensor));
+  ThrowIfError(Own(*output.blob->tensor));
   output.written = true;
   return output.blob->tensor.get();
 }
@@ -264,20 +261,19 @@ Tensor* Step::AllocateOutput(size_t index, DataType type, const Shape& shape) {
            origin_ == Origin::kData && bytes > 0;
   };
   if (is_temporary() && bytes > blob.capacity) {
-    ThrowUnlessOk(graph_.MakeRoom(op_.outputs[index], type, shape));
+    ThrowIfError(graph_.MakeRoom(op_.outputs[index], type, shape));
   }
   if (is_temporary()) {
-    ThrowUnlessOk(graph_.arena().Place(blob, type, shape));
+    ThrowIfError(graph_.arena().Place(blob, type, shape));
   } else if (graph_.runs() == 0 && tensor.data() == nullptr && bytes > 0 &&
              !on_host_) {
-    ThrowUnlessOk(
-        AllocateLasting(type, shape, bytes, backend().pool(), tensor));
+    ThrowIfError(AllocateLasting(type, shape, bytes, backend().pool(), tensor));
   } else if (bytes > 0 && bytes <= tensor.buffer().capacity() / 2 &&
              tensor.buffer().IsReusableIn(backend().pool())) {
     // Reallocate would trade it for a smaller one, which the pool may not have.
     tensor = ValueOrThrow(Tensor::FromBuffer(type, shape, tensor.buffer()));
   } else {
-    ThrowUnlessOk(tensor.Reallocate(type, shape, &backend().pool()));
+    ThrowIfError(tensor.Reallocate(type, shape, &backend().pool()));
   }
   outputs_[index].written = true;
   outputs_[index].is_view = false;
@@ -292,7 +288,7 @@ void Step::SetOutput(size_t index, Tensor tensor) {
     const NetBlob* source = input_blob(0);
     if (output.blob->kind != Lifetime::Kind::kView || source == nullptr ||
         tensor.data() != source->tensor->data()) {
-      ThrowUnlessOk(backend().Copy(
+      ThrowIfError(backend().Copy(
           tensor, *AllocateOutput(index, tensor.type(), tensor.shape())));
       return;
     }

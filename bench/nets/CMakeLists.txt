@@ -1,2 +1,2 @@
 find_package(hwy REQUIRED)
-stoker_add_benchmark(nets stoker::nets hwy::hwy)
+stoker_add_benchmark(nets stoker::nets stoker::data_workers hwy::hwy)

@@ -11,6 +11,7 @@
 #include <benchmark/benchmark.h>
 #include <hwy/targets.h>
 
+#include "bench/support.h"
 #include "stoker/blobs_queue.h"
 #include "stoker/net.h"
 #include "stoker/net_builder.h"
@@ -19,11 +20,9 @@
 namespace stoker {
 namespace {
 
-constexpr int64_t kBatchSize = 128;
+using bench::Check;
 
-void Check(const absl::Status& status) {
-  if (!status.ok()) throw Error(status);
-}
+constexpr int64_t kBatchSize = 128;
 
 Model ImageModel(bool convolutional) {
   NetBuilder net;
