@@ -7,3 +7,5 @@ stoker_add_library(collectives
 # At -O2, g++ vectorises only loops whose length it knows.
 set_source_files_properties(reduce.cc PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+set_source_files_properties(gloo_context.cc PROPERTIES
+  COMPILE_OPTIONS -idirafter${CMAKE_CURRENT_SOURCE_DIR}/stand_in)

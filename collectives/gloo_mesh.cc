@@ -5,7 +5,6 @@
 #include <exception>
 #include <mutex>
 #include <stdexcept>
-#include <thread>
 #include <utility>
 
 #include <gloo/allgatherv.h>
@@ -14,10 +13,9 @@
 #include <gloo/broadcast.h>
 #include <gloo/context.h>
 #include <gloo/transport/context.h>
-#include <gloo/transport/tcp/device.h>
 
+#include "collectives/gloo_context.h"
 #include "workspace/errors.h"
-#include "workspace/threads.h"
 
 namespace stoker::internal {
 
@@ -112,25 +110,6 @@ class ListedBuffer final : public GlooBuffer {
   const std::unique_ptr<GlooBuffer> inner_;
 };
 
-// Gloo's event loop inherits the signal mask of the thread that starts it.
-absl::StatusOr<std::shared_ptr<gloo::transport::Device>> CreateGlooDevice(
-    const std::string& host) {
-  std::shared_ptr<gloo::transport::Device> device;
-  absl::Status status;
-  const auto create = [&] {
-    status = CallCatching([&] {
-      gloo::transport::tcp::attr attributes;
-      attributes.hostname = host;
-      device = gloo::transport::tcp::CreateDevice(attributes);
-      return absl::OkStatus();
-    });
-  };
-  STOKER_ASSIGN_OR_RETURN(std::thread thread, StartThread("gloo", create));
-  thread.join();
-  STOKER_RETURN_IF_ERROR(status);
-  return device;
-}
-
 }  // namespace
 
 // Gloo's TCP context, but with buffers that are listed.
@@ -159,25 +138,22 @@ class GlooMesh::Pairs final : public gloo::transport::Context {
 
 class GlooMesh::Group final : public gloo::Context {
  public:
-  Group(std::shared_ptr<gloo::transport::Device> device,
-        std::shared_ptr<Pairs> pairs)
+  explicit Group(std::shared_ptr<Pairs> pairs)
       : Context(pairs->rank, pairs->size) {
-    device_ = std::move(device);
     transportContext_ = std::move(pairs);
   }
 };
 
 absl::StatusOr<std::unique_ptr<GlooMesh>> GlooMesh::Create(
     int rank, int size, const std::string& host, absl::Duration timeout) {
-  STOKER_ASSIGN_OR_RETURN(auto device, CreateGlooDevice(host));
+  STOKER_ASSIGN_OR_RETURN(auto tcp, CreateGlooContext(rank, size, host));
   const std::chrono::milliseconds limit = absl::ToChronoMilliseconds(
       std::clamp(timeout, absl::Milliseconds(1), kLongestGlooTimeout));
   std::unique_ptr<GlooMesh> mesh(new GlooMesh());
   STOKER_RETURN_IF_ERROR(CallCatching([&] {
-    auto tcp = device->createContext(rank, size);
     tcp->setTimeout(limit);
     mesh->pairs_ = std::make_shared<Pairs>(std::move(tcp));
-    mesh->group_ = std::make_shared<Group>(device, mesh->pairs_);
+    mesh->group_ = std::make_shared<Group>(mesh->pairs_);
     mesh->group_->setTimeout(limit);
     for (int other = 0; other < size; ++other) {
       if (other != rank) mesh->pairs_->createPair(other);
@@ -205,9 +181,8 @@ absl::Status GlooMesh::Connect(int rank, std::string_view address) {
   }
 }
 
-// Closing a pair resets its connection, and Gloo aborts a process that then
-// accepts it. So those that are made are left to the destructor, which ends
-// them in order.
+// Closing a pair resets its connection, which the far end would report ahead of
+// the real cause. So those that are made are left to the destructor.
 void GlooMesh::Close() { ClosePairs(*pairs_, first_unconnected_); }
 
 void GlooMesh::Interrupt() { pairs_->buffers().Interrupt(); }

@@ -1,5 +1,5 @@
 // Gloo's connections and collectives, behind plain types and statuses, and made
-// interruptible. The only code that includes Gloo.
+// interruptible.
 
 #ifndef STOKER_COLLECTIVES_GLOO_MESH_H_
 #define STOKER_COLLECTIVES_GLOO_MESH_H_

@@ -69,6 +69,11 @@ class LoopbackSocket {
     socklen_t length = sizeof(address);
     return getpeername(socket_.get(), Generic(address), &length) == 0;
   }
+  void Reset() {
+    const linger at_once = {1, 0};
+    setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+    socket_.Reset();
+  }
   void FinishSending() const { shutdown(socket_.get(), SHUT_WR); }
   // Blocks until the far end closes.
   std::string ReadToEnd() const {
