@@ -135,7 +135,8 @@ absl::StatusOr<Rendezvous::StoreLocation> Rendezvous::Locate() const {
   const std::vector<std::string> words = absl::StrSplit(
       absl::string_view(bytes.data(), length < 0 ? 0 : length), ' ');
   int port = 0;
-  if (words.size() != 3 || !ParsePort(words[1], port) ||
+  // Any release may add words, and is then told apart by its greeting.
+  if (words.size() < 3 || !ParsePort(words[1], port) ||
       !absl::SimpleAtoi(words[2], &location.nonce) || location.nonce == 0) {
     return absl::DataLossError(Quoted(note_path_) + " holds no address");
   }

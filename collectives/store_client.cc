@@ -72,11 +72,15 @@ class StoreClient final : public StoreChannel {
         return TryAgain(endpoint, FromAbsl(frame.status().message()));
       }
       if (frame->has_value()) {
-        WireReader fields(**frame);
-        if (greeted) return TakeAnswer(endpoint, socket, fields);
-        if (const std::string fault = GreetingFault(fields, nonce);
-            !fault.empty()) {
-          return TryAgain(endpoint, fault);
+        if (greeted) return TakeAnswer(endpoint, socket, WireReader(**frame));
+        const auto greeting = StoreGreeting::From(**frame);
+        if (!greeting) return TryAgain(endpoint, "some other program answers");
+        if (nonce != 0 && greeting->nonce != nonce) {
+          return TryAgain(endpoint, "another job answers");
+        }
+        if (greeting->version != kStoreVersion) {
+          socket.Send(StoreGreeting().ToFrame());
+          return OtherRelease(greeting->version);
         }
         greeted = true;
         SayHello(socket);
@@ -93,15 +97,11 @@ class StoreClient final : public StoreChannel {
     }
   }
 
-  static std::string GreetingFault(WireReader& fields, uint64_t nonce) {
-    if (fields.Choice(StoreFrame::kEnd) != StoreFrame::kGreeting ||
-        fields.Text() != kStoreMagic) {
-      return "some other program answers";
-    }
-    if (fields.Number() != kStoreVersion) {
-      return "another version of Stoker answers";
-    }
-    return nonce == 0 || fields.Number() == nonce ? "" : "another job answers";
+  absl::Status OtherRelease(uint64_t version) const {
+    return FailedPrecondition(
+        "rank 0 at ", rendezvous_.description(), " has version ", version,
+        " of Stoker's protocol, and rank ", place_.rank, " has version ",
+        kStoreVersion, ": run the same release on all ranks");
   }
 
   void SayHello(FrameSocket& socket) {
@@ -116,7 +116,7 @@ class StoreClient final : public StoreChannel {
   }
 
   absl::Status TakeAnswer(const Endpoint& endpoint, FrameSocket& socket,
-                          WireReader& fields) {
+                          WireReader fields) {
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
     if (type == StoreFrame::kRefusal) {
       const bool is_final = fields.Number() != 0;

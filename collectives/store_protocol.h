@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,8 @@
 namespace stoker::internal {
 
 inline constexpr std::string_view kStoreMagic = "stoker store";
+// It covers all that ranks send each other: these frames, the negotiator's
+// messages, and the calls by which gloo_transport.cc moves values.
 inline constexpr uint64_t kStoreVersion = 1;
 
 inline constexpr size_t kLongestJobToken = 1024;
@@ -22,7 +25,9 @@ inline constexpr size_t kLongestStrangerFrame = 2048;
 inline constexpr size_t kLongestMemberFrame = size_t{64} << 20;
 
 enum class StoreFrame : uint8_t {
-  // The store speaks first, so that a rank tells its token to nothing else.
+  // The store speaks first, so that a rank tells its token to nothing else. A
+  // rank of another version answers with a greeting of its own, and leaves. So
+  // this frame must stay as it is in all versions.
   kGreeting,  // Magic, version, nonce.
   kHello,     // Token, rank, size, host, process id, heartbeat period in ms.
   kRefusal,   // Whether it is final, and why.
@@ -44,6 +49,31 @@ inline WireWriter StartFrame(StoreFrame type, std::string& frame) {
   writer.Number(static_cast<uint64_t>(type));
   return writer;
 }
+
+struct StoreGreeting {
+  // Empty if the frame is no greeting.
+  static std::optional<StoreGreeting> From(std::string_view frame) {
+    WireReader fields(frame);
+    if (fields.Choice(StoreFrame::kEnd) != StoreFrame::kGreeting ||
+        fields.Text() != kStoreMagic) {
+      return std::nullopt;
+    }
+    const StoreGreeting greeting{fields.Number(), fields.Number()};
+    return fields.ok() ? std::optional(greeting) : std::nullopt;
+  }
+
+  std::string ToFrame() const {
+    std::string frame;
+    StartFrame(StoreFrame::kGreeting, frame)
+        .Text(kStoreMagic)
+        .Number(version)
+        .Number(nonce);
+    return frame;
+  }
+
+  uint64_t version = kStoreVersion;
+  uint64_t nonce = 0;
+};
 
 }  // namespace stoker::internal
 

@@ -128,12 +128,8 @@ class StoreServer final : public StoreChannel {
     if (strangers_.size() >= kMostStrangers + place_.size) {
       strangers_.pop_front();
     }
-    StartFrame(StoreFrame::kGreeting, frame_)
-        .Text(kStoreMagic)
-        .Number(kStoreVersion)
-        .Number(nonce_);
     strangers_.emplace_back(std::move(socket), kLongestStrangerFrame)
-        .Send(frame_);
+        .Send(StoreGreeting{.nonce = nonce_}.ToFrame());
   }
 
   // Leaves `stranger` open only if it has not finished its hello.
@@ -145,6 +141,13 @@ class StoreServer final : public StoreChannel {
   }
 
   void AnswerHello(FrameSocket& stranger, const std::string& hello) {
+    // It has shown no token, so it cannot end the job.
+    if (const auto greeting = StoreGreeting::From(hello)) {
+      last_refusal_ =
+          Cat("; refused a rank of another release, with version ",
+              greeting->version, " of Stoker's protocol, not ", kStoreVersion);
+      return;
+    }
     WireReader fields(hello);
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
     const std::string_view token = fields.Text();

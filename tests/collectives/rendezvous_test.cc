@@ -1,9 +1,10 @@
 // Start-up, with the ranks as threads that connect as processes do.
 
-#include <cstring>
+#include <fcntl.h>
+
+#include <filesystem>
 #include <future>
 
-#include "collectives/gloo_mesh.h"
 #include "collectives/store_protocol.h"
 #include "stoker/random.h"
 #include "tests/collectives/loopback.h"
@@ -14,6 +15,7 @@ namespace {
 
 using internal::StartFrame;
 using internal::StoreFrame;
+using internal::StoreGreeting;
 
 // A rank that connects in the background, and can be waited for.
 class Arrival {
@@ -119,23 +121,23 @@ TEST(RendezvousTest, ARankThatLeavesWaitsForOneThatIsStillInATransfer) {
   leaving.wait();
 }
 
-// Gloo would abort the process that accepts it.
-TEST(RendezvousTest, ARankThatGivesUpResetsNoConnection) {
-  const LoopbackSocket peer = LoopbackSocket::Reserve();
-  ASSERT_TRUE(peer.Listen());
-  // Of a pair, the end with the higher address connects.
-  auto mesh =
-      Ok(internal::GlooMesh::Create(0, 3, "127.0.0.2", absl::Minutes(1)));
-  std::string address = mesh->AddressFor(1);
-  const sockaddr_in other = {
-      AF_INET, htons(peer.port()), {htonl(INADDR_LOOPBACK)}};
-  std::memcpy(address.data(), &other, sizeof(other));
-  ASSERT_OK(mesh->Connect(1, address));
-  mesh->Close();
-  mesh.reset();
-  const LoopbackSocket accepted = peer.Accept();
-  EXPECT_EQ(accepted.ReadToEnd(), "");
-  EXPECT_TRUE(accepted.HasPeer());
+TEST(RendezvousTest, ProgramsThatARankStartsInheritNoConnection) {
+  const auto inheritable = [] {
+    int count = 0;
+    for (const auto& entry :
+         std::filesystem::directory_iterator("/proc/self/fd")) {
+      std::error_code gone;
+      if (entry.is_socket(gone) &&
+          fcntl(std::stoi(entry.path().filename()), F_GETFD) == 0)
+        ++count;
+    }
+    return count;
+  };
+  const int before = inheritable();
+  const TempDir folder;
+  Arrival first(0, 2, "file:" + folder.path());
+  const auto second = Ok(Arrival(1, 2, "file:" + folder.path()).Get());
+  EXPECT_EQ(inheritable(), before);
 }
 
 TEST(RendezvousTest, ListensOnLoopbackUnlessGivenAnAddress) {
@@ -193,6 +195,26 @@ TEST(RendezvousTest, AnotherJobsRankIsKeptOut) {
   EXPECT_TRUE(absl::IsCancelled(foreign.Get().status()));
 }
 
+TEST(RendezvousTest, RanksOfTwoReleasesRefuseEachOther) {
+  // Spelled out, since no release may change it.
+  const std::string newer("\0\x0cstoker store\x63\0", 16);
+  const LoopbackSocket store = LoopbackSocket::Reserve();
+  ASSERT_TRUE(store.Listen());
+  Arrival refusing(1, 2, store.rendezvous());
+  const LoopbackSocket caller = store.Accept();
+  caller.SendFrame(newer);
+  EXPECT_TRUE(FailsWith(refusing.Get(), {"version 99", "the same release"}));
+  EXPECT_EQ(caller.ReadToEnd().substr(4), StoreGreeting().ToFrame());
+
+  const LoopbackSocket port = LoopbackSocket::Reserve();
+  Arrival first(0, 2, port.rendezvous());
+  first.AwaitReport("for rank 1 to arrive");
+  const LoopbackSocket refused;
+  ASSERT_TRUE(refused.Connect(port.port()));
+  refused.SendFrame(newer);
+  first.AwaitReport("another release, with version 99");
+}
+
 TEST(RendezvousTest, RefusesAnotherSizeAndARankTwice) {
   const LoopbackSocket port = LoopbackSocket::Reserve();
   Arrival first(0, 3, port.rendezvous());
@@ -234,11 +256,7 @@ TEST(RendezvousTest, TellsItsTokenToNothingThatHoldsAStalePort) {
                absl::StrCat("127.0.0.1 ", squatter.port(), " 5\n"));
   Arrival second(1, 2, "file:" + folder.path());
 
-  std::string other_job;
-  StartFrame(StoreFrame::kGreeting, other_job)
-      .Text(internal::kStoreMagic)
-      .Number(internal::kStoreVersion)
-      .Number(6);
+  const std::string other_job = StoreGreeting{.nonce = 6}.ToFrame();
   for (const std::string& greeting : {other_job, std::string("hello")}) {
     const LoopbackSocket caller = squatter.Accept();
     caller.SendFrame(greeting);
