@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 #include <map>
 #include <random>
@@ -16,13 +15,13 @@
 #include <utility>
 
 #include <absl/cleanup/cleanup.h>
-#include <absl/strings/numbers.h>
 
 #include "collectives/launch_job.h"
 #include "collectives/launch_keeper.h"
 #include "collectives/launch_notes.h"
 #include "collectives/launch_output.h"
 #include "collectives/launch_signals.h"
+#include "collectives/rendezvous.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 
@@ -33,15 +32,6 @@ using internal::Cat;
 using internal::InvalidArgument;
 using internal::OutputRelay;
 using internal::Quoted;
-
-bool LooksLikeRendezvous(const std::string& text) {
-  if (text.starts_with("file:")) return text != "file:";
-  const size_t colon = text.rfind(':');
-  int port = 0;
-  return text.starts_with("tcp:") && colon > std::strlen("tcp:") &&
-         absl::SimpleAtoi(text.substr(colon + 1), &port) && port > 0 &&
-         port <= UINT16_MAX;
-}
 
 absl::Status CheckLaunchOptions(const LaunchOptions& options) {
   if (options.command.empty()) return InvalidArgument("no command is given");
@@ -59,9 +49,10 @@ absl::Status CheckLaunchOptions(const LaunchOptions& options) {
     return InvalidArgument("ranks ", options.first_rank, " to ", last_rank,
                            " do not fit a world size of ", world_size);
   }
-  if (!options.rendezvous.empty() && !LooksLikeRendezvous(options.rendezvous)) {
-    return InvalidArgument("the rendezvous ", Quoted(options.rendezvous),
-                           " is neither file:FOLDER nor tcp:HOST:PORT");
+  if (!options.rendezvous.empty()) {
+    STOKER_RETURN_IF_ERROR(
+        internal::Rendezvous::Parse({.rendezvous = options.rendezvous})
+            .status());
   }
   if (world_size > options.num_ranks && options.rendezvous.empty()) {
     return InvalidArgument(

@@ -10,48 +10,23 @@
 #include "collectives/settings.h"
 #include "stoker/communicator.h"
 #include "workspace/errors.h"
+#include "workspace/launchers.h"
 
 namespace stoker {
 namespace internal {
 namespace {
 
-// One launcher's variables. An empty name stands for one that it lacks.
-struct LauncherVariables {
-  std::string rank;
-  std::string size;
-  std::string local_rank;
-  std::string local_size;
-  // Those that are alike on all ranks of a job, and tell it from other jobs.
-  std::vector<std::string> job;
-};
+// Whether these are Slurm's variables, but without those that srun adds.
+bool LacksSlurmStep(const LauncherVariables& launcher,
+                    const VariableLookup& lookup) {
+  return launcher.rank == "SLURM_PROCID" && !lookup("SLURM_STEP_NUM_TASKS");
+}
 
-// The inner launcher comes first: torchrun or mpirun often runs under Slurm.
-std::vector<LauncherVariables> KnownLaunchers(const VariableLookup& lookup) {
-  return {
-      {"STOKER_RANK", "STOKER_WORLD_SIZE", "STOKER_LOCAL_RANK",
-       "STOKER_LOCAL_SIZE"},
-      {"RANK",
-       "WORLD_SIZE",
-       "LOCAL_RANK",
-       "LOCAL_WORLD_SIZE",
-       {"MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
-      {"OMPI_COMM_WORLD_RANK",
-       "OMPI_COMM_WORLD_SIZE",
-       "OMPI_COMM_WORLD_LOCAL_RANK",
-       "OMPI_COMM_WORLD_LOCAL_SIZE",
-       {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid",
-        "OMPI_MCA_orte_precondition_transports"}},
-      {"PMI_RANK",
-       "PMI_SIZE",
-       "MPI_LOCALRANKID",
-       "MPI_LOCALNRANKS",
-       {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
-      {"SLURM_PROCID",
-       lookup("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS",
-       "SLURM_LOCALID",
-       "",
-       {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
-  };
+// Slurm gives the number of tasks only if it was asked for. By default there is
+// one on each node.
+std::string SlurmTasksVariable(const VariableLookup& lookup) {
+  return !lookup("SLURM_NTASKS") && lookup("SLURM_NNODES") ? "SLURM_NNODES"
+                                                           : "SLURM_NTASKS";
 }
 
 // -1 if the variable is not set.
@@ -80,7 +55,7 @@ absl::StatusOr<bool> IsInUse(const LauncherVariables& launcher,
     return HalfSet(launcher.rank, launcher.size);
   }
   // An allocation's shell has a number of tasks, but is none of them.
-  if (launcher.size == "SLURM_NTASKS" && !lookup(launcher.local_rank)) {
+  if (LacksSlurmStep(launcher, lookup) && !lookup(launcher.local_rank)) {
     return false;
   }
   for (const std::string& name :
@@ -134,7 +109,9 @@ absl::StatusOr<ProcessRank> ProcessRankFrom(const VariableLookup& lookup) {
   place.job_token = lookup("STOKER_JOB_TOKEN").value_or("");
   place.address = lookup("STOKER_ADDRESS").value_or("");
 
-  for (const LauncherVariables& launcher : KnownLaunchers(lookup)) {
+  for (LauncherVariables& launcher : KnownLaunchers()) {
+    if (LacksSlurmStep(launcher, lookup))
+      launcher.size = SlurmTasksVariable(lookup);
     STOKER_ASSIGN_OR_RETURN(const bool in_use, IsInUse(launcher, lookup));
     if (!in_use) continue;
     STOKER_ASSIGN_OR_RETURN(place.size,
@@ -150,7 +127,7 @@ absl::StatusOr<ProcessRank> ProcessRankFrom(const VariableLookup& lookup) {
         NumberFrom(lookup, launcher.local_rank, 0, most_local - 1));
     if (place.size == 1) return place;
 
-    if (launcher.size == "SLURM_NTASKS" && lookup("SLURM_JOB_ID") &&
+    if (LacksSlurmStep(launcher, lookup) && lookup("SLURM_JOB_ID") &&
         !lookup("SLURM_STEP_ID") && !lookup("SLURM_STEPID")) {
       return FailedPrecondition(
           "this Slurm job has ", place.size,

@@ -13,6 +13,7 @@
 
 #include "workspace/errors.h"
 #include "workspace/files.h"
+#include "workspace/launchers.h"
 #include "workspace/text.h"
 
 namespace stoker::internal {
@@ -74,12 +75,17 @@ absl::StatusOr<TimelineOptions> TimelineOptionsFromEnvironment() {
 }
 
 absl::StatusOr<int> TimelineRankFromEnvironment() {
-  // Launchers nest, as with torchrun under srun, and the inner one counts. RANK
-  // alone is too common a name to trust.
-  const bool torchrun = !FirstTimelineVariable({"WORLD_SIZE"}).value.empty();
-  const TimelineVariable variable = FirstTimelineVariable(
-      {"STOKER_RANK", torchrun ? "RANK" : "STOKER_RANK", "OMPI_COMM_WORLD_RANK",
-       "PMI_RANK", "SLURM_PROCID"});
+  TimelineVariable variable;
+  const std::vector<LauncherVariables> launchers = KnownLaunchers();
+  for (const LauncherVariables& launcher : launchers) {
+    // RANK alone is too common a name to trust.
+    if (launcher.rank == "RANK" &&
+        FirstTimelineVariable({launcher.size.c_str()}).value.empty()) {
+      continue;
+    }
+    variable = FirstTimelineVariable({launcher.rank.c_str()});
+    if (!variable.value.empty()) break;
+  }
   int rank = 0;
   if (!variable.value.empty() &&
       (!absl::SimpleAtoi(variable.value, &rank) || rank < 0)) {

@@ -79,6 +79,16 @@ TEST(ProcessRankTest, TheInnerLauncherCounts) {
             "0/1 -1/-1 ");
 }
 
+TEST(ProcessRankTest, ABatchScriptThatAskedForNoTasksHasOneOnEachNode) {
+  const Variables script = {{"SLURM_PROCID", "0"},
+                            {"SLURM_LOCALID", "0"},
+                            {"SLURM_JOB_ID", "5"},
+                            {"SLURM_NNODES", "1"}};
+  EXPECT_EQ(Summary(script), "0/1 0/-1 ");
+  EXPECT_TRUE(FailsWith(PlaceFrom(With(script, {{"SLURM_NNODES", "2"}})),
+                        {"has 2 tasks", "srun did not start"}));
+}
+
 TEST(ProcessRankTest, EachJobHasATokenOfItsOwn) {
   const auto token = [](const Variables& job, const Variables& changes) {
     return Ok(PlaceFrom(With(job, changes))).job_token;
@@ -87,6 +97,8 @@ TEST(ProcessRankTest, EachJobHasATokenOfItsOwn) {
             token(Mpirun(), {{"OMPI_COMM_WORLD_RANK", "0"}}));
   EXPECT_NE(token(Mpirun(), {}), token(Mpirun(), {{"PMIX_NAMESPACE", "78"}}));
   EXPECT_NE(token(Srun(), {}), token(Srun(), {{"SLURM_STEP_ID", "1"}}));
+  EXPECT_EQ(token(Torchrun(), {{"TORCHELASTIC_RESTART_COUNT", "0"}}),
+            token(Torchrun(), {{"TORCHELASTIC_RESTART_COUNT", "1"}}));
   EXPECT_EQ(token(Srun(), {{"STOKER_JOB_TOKEN", "mine"}}), "mine");
 }
 

@@ -247,9 +247,10 @@ TEST_F(LaunchTest, RefusesBadOptions) {
       {{.command = command, .first_rank = -1}, "ranks -1"},
       {{.command = command, .world_size = 2}, "needs a rendezvous"},
       {{.command = command, .world_size = 2, .rendezvous = "file:x"}, "token"},
-      {{.command = command, .rendezvous = "file:"}, "neither"},
-      {{.command = command, .rendezvous = "tcp:29500"}, "neither"},
-      {{.command = command, .rendezvous = "tcp:localhost:65536"}, "neither"},
+      {{.command = command, .rendezvous = "file:"}, "not file:FOLDER"},
+      {{.command = command, .rendezvous = "tcp:29500"}, "not file:FOLDER"},
+      {{.command = command, .rendezvous = "tcp:localhost:65536"},
+       "not file:FOLDER"},
       {{.command = command, .stdout_descriptor = -1}, "not open"},
       {{.command = command, .grace_time = absl::Seconds(-1)}, "negative"}};
   for (const auto& [options, cause] : cases) {
