@@ -5,6 +5,8 @@
 
 #include <absl/strings/ascii.h>
 
+#include "nets/ops/rules.h"
+#include "nets/polynomial.h"
 #include "workspace/errors.h"
 
 namespace stoker {
@@ -31,10 +33,27 @@ absl::Status CheckArity(const std::vector<std::string>& names,
 
 // Whether a tensor could fit both.
 bool MayAgree(const TensorSpec& a, const TensorSpec& b) {
-  return a.type == b.type &&
-         std::ranges::equal(a.shape, b.shape, [](const Expr& x, const Expr& y) {
-           return (x - y).number().value_or(0) == 0;
-         });
+  return a.type == b.type && MayEqual(a.shape, b.shape);
+}
+
+// A rule may use a size twice in one formula, and a chain of operators would
+// then double it again and again. So beyond some point it counts as unknown.
+void ForgetUnwieldyFormulas(ShapeContext& context) {
+  constexpr int kMostNestedAtoms = 100;
+  const auto is_unwieldy = [](const Expr& formula) {
+    return NestsMoreThan(formula, kMostNestedAtoms);
+  };
+  for (size_t i = 0; i < context.outputs.size(); ++i) {
+    std::optional<TensorSpec>& spec = context.outputs[i];
+    if (!spec.has_value()) continue;
+    if (spec->values && std::ranges::any_of(*spec->values, is_unwieldy)) {
+      spec->values.reset();
+    }
+    for (int axis = 0; axis < spec->rank(); ++axis) {
+      if (!is_unwieldy(spec->shape[axis])) continue;
+      spec->shape[axis] = context.UnknownSize(Cat("size", i, "_", axis));
+    }
+  }
 }
 
 absl::Status InferOutputs(const OpDef& op, const OperatorSchema& schema,
@@ -78,6 +97,7 @@ absl::Status ApplyShapeRule(const OperatorSchema& schema,
                             ShapeContext& context) {
   STOKER_RETURN_IF_ERROR(CallCatching([&] { return schema.shape(context); }));
   context.outputs.resize(context.op.outputs.size());
+  ForgetUnwieldyFormulas(context);
   return absl::OkStatus();
 }
 

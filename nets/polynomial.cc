@@ -69,6 +69,20 @@ class SignProver {
   int tries_left_ = 24;
 };
 
+// Takes the atoms within others from `allowed`, and stops once that is spent.
+void CountNestedAtoms(const Expr& expr, bool is_nested, int& allowed) {
+  if (expr.number().has_value()) return;
+  const auto polynomial = Polynomial::Of(expr);
+  for (const auto& term : polynomial->terms) {
+    for (const Atom& atom : term.first) {
+      if (is_nested) --allowed;
+      if (allowed < 0) return;
+      CountNestedAtoms(atom.a, true, allowed);
+      CountNestedAtoms(atom.b, true, allowed);
+    }
+  }
+}
+
 }  // namespace
 
 bool operator<(const Atom& left, const Atom& right) {
@@ -144,6 +158,11 @@ Monomial MonomialProduct(const Monomial& x, const Monomial& y) {
 bool NeverNegative(const Expr& expr) {
   if (const std::optional<int64_t> number = expr.number()) return *number >= 0;
   return SignProver().Proves(expr);
+}
+
+bool NestsMoreThan(const Expr& expr, int most) {
+  CountNestedAtoms(expr, false, most);
+  return most < 0;
 }
 
 }  // namespace stoker::internal

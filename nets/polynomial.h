@@ -54,6 +54,9 @@ Monomial MonomialProduct(const Monomial& x, const Monomial& y);
 // cannot tell.
 bool NeverNegative(const Expr& expr);
 
+// Whether more than `most` atoms lie within other atoms, as it is written out.
+bool NestsMoreThan(const Expr& expr, int most);
+
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_POLYNOMIAL_H_

@@ -99,10 +99,9 @@ std::vector<Expr> SplitSizes(const ShapeContext& context, const Expr& whole) {
   std::vector<Expr> sizes;
   if (!context.has_input(1)) {
     const Expr share = Expr::FloorDiv(whole + (count - 1), count);
-    Expr left = whole;
     for (int64_t i = 0; i < count; ++i) {
+      const Expr left = Expr::Max(whole - i * share, 0);
       sizes.push_back(i + 1 < count ? Expr::Min(share, left) : left);
-      left = left - sizes.back();
     }
     return sizes;
   }

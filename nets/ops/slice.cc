@@ -7,6 +7,7 @@
 #include "nets/ops/rules.h"
 #include "nets/ops/temporaries.h"
 #include "nets/ops/values.h"
+#include "nets/polynomial.h"
 
 namespace stoker::internal {
 namespace {
@@ -18,28 +19,40 @@ enum SliceInput : size_t {
   kStepsInput
 };
 
-// A start or an end as a place from `lowest` to size - 1 + `beyond`.
-Expr SlicePlace(const Expr& index, const Expr& size, int64_t lowest,
-                int64_t beyond) {
+// A start or an end, counted from the front. It may lie outside the axis.
+Expr SlicePlace(const Expr& index, const Expr& size) {
   // Exporters write the extremes of int32 or int64 for "to the end", and no
   // size that is a symbol is taken to reach them.
   constexpr int64_t kFar = std::numeric_limits<int32_t>::max();
-  Expr highest = size - 1 + beyond;
   if (const std::optional<int64_t> number = index.number()) {
     const int64_t far = size.number().value_or(kFar - 1);
-    if (*number > far) return highest;
-    if (*number < -far) return Expr::Min(lowest, highest);
+    if (*number > far) return size;
+    if (*number < -far) return -1;
   }
-  const Expr negative = Expr::Less(index, 0);
-  if (negative == 0) return Expr::Min(index, highest);
-  return Expr::Min(Expr::Max(index + negative * size, lowest), highest);
+  return index + Expr::Less(index, 0) * size;
+}
+
+// The length from one such place to another, within the axis; 0 or less if
+// there is none.
+Expr SliceSpan(const Expr& size, const Expr& first, const Expr& end,
+               bool forward) {
+  if (!forward) {
+    return Expr::Min(Expr::Max(first, 0), size - 1) - Expr::Max(end, -1);
+  }
+  // In the second form, the parts of an axis add up to it. But it repeats the
+  // size, so that slices of slices would make it ever longer.
+  if (NestsMoreThan(size, 2)) {
+    return Expr::Min(Expr::Min(end - first, end),
+                     Expr::Min(size - first, size));
+  }
+  return Expr::Min(Expr::Max(end, 0), size) -
+         Expr::Min(Expr::Max(first, 0), size);
 }
 
 Expr SliceLength(const Expr& size, const Expr& start, const Expr& end,
                  int64_t step) {
   const Expr span =
-      step > 0 ? SlicePlace(end, size, 0, 1) - SlicePlace(start, size, 0, 1)
-               : SlicePlace(start, size, 0, 0) - SlicePlace(end, size, -1, 0);
+      SliceSpan(size, SlicePlace(start, size), SlicePlace(end, size), step > 0);
   constexpr int64_t kLongest = int64_t{1} << 60;
   const int64_t stride = std::abs(std::clamp(step, -kLongest, kLongest));
   return Expr::FloorDiv(Expr::Max(span, 0) + (stride - 1), stride);

@@ -184,16 +184,75 @@ TEST(SymbolicTest, RandomSlicesHaveTheRightFormulaAndValues) {
         {"Slice", {"x", "start", "end", "", "step"}, {"y"}}};
     SCOPED_TRACE(::testing::PrintToString(Ints{size, start, end, step}));
     const Values expected = PlacesInSlice(size, start, end, step);
-    const Expr formula =
-        SpecsOf(ops, {{"x", {DataType::kInt64, {Expr::Symbol("n")}}}})
-            .at("y")
-            .shape[0];
-    EXPECT_EQ(Ok(formula.Evaluate({{"n", size}})), std::ssize(expected));
+    const Expr n = Expr::Symbol("n");
+    // A size that is nested already gets another form.
+    for (const Expr& given : {n, Expr::Min(Expr::Max(n, 2 * n - 9), 9)}) {
+      const Expr formula =
+          SpecsOf(ops, {{"x", {DataType::kInt64, {given}}}}).at("y").shape[0];
+      EXPECT_EQ(Ok(formula.Evaluate({{"n", size}})), std::ssize(expected));
+    }
     const Values all = PlacesInSlice(size, 0, size, 1);
     const Tensor x =
         Tensor::FromValues<int64_t>({size}, {all.begin(), all.end()});
     EXPECT_EQ(ValuesOf(Ok(RunOps(ops, {{"x", x}})), "y"), expected);
   }
+}
+
+TEST(SymbolicTest, SlicesOfSlicesAndManyPartsStayExact) {
+  const Expr n = Expr::Symbol("n");
+  std::vector<OpDef> ops = {
+      IntsNamed("zero", {0}),
+      IntsNamed("one", {1}),
+      IntsNamed("last", {-1}),
+      IntsNamed("end", {INT64_MAX}),
+      {"Slice", {"x0", "zero", "one"}, {"head"}},
+      {"Slice", {"x0", "one", "end"}, {"tail"}},
+      {"Concat", {"tail", "head"}, {"rolled"}, {{"axis", 0}}}};
+  OpDef split{"Split", {"x0"}};
+  for (int i = 0; i < 30; ++i) {
+    ops.push_back({"Slice",
+                   {"x" + std::to_string(i), "one", "last"},
+                   {"x" + std::to_string(i + 1)}});
+    split.outputs.push_back("part" + std::to_string(i));
+  }
+  ops.push_back(split);
+  const TensorSpecs specs = SpecsOf(ops, {{"x0", {DataType::kFloat32, {n}}}});
+  const auto length = [&](const char* blob, int64_t whole) {
+    return Ok(specs.at(blob).shape[0].Evaluate({{"n", whole}}));
+  };
+  EXPECT_EQ(specs.at("rolled").shape[0], n);
+  EXPECT_EQ(length("x30", 67), 7);
+  EXPECT_EQ(length("x30", 59), 0);
+  EXPECT_EQ(length("part21", 67), 3);
+  EXPECT_EQ(length("part22", 67), 1);
+  EXPECT_EQ(length("part29", 67), 0);
+}
+
+TEST(SymbolicTest, AFormulaThatKeepsDoublingBecomesUnknown) {
+  const Expr n = Expr::Symbol("n");
+  std::vector<OpDef> ops = {{"Shape", {"x"}, {"v0"}},
+                            {"Shape", {"other"}, {"m"}},
+                            IntsNamed("back", {-1}),
+                            IntsNamed("front", {INT64_MIN}),
+                            {"Relu", {"x"}, {"x0"}}};
+  for (int i = 0; i < 12; ++i) {
+    const auto at = [&](const char* name, int ahead = 0) {
+      return name + std::to_string(i + ahead);
+    };
+    ops.insert(ops.end(),
+               {{"Add", {at("v"), "m"}, {at("sum")}},
+                {"Mul", {at("v"), "m"}, {at("product")}},
+                {"Min", {at("sum"), at("product")}, {at("v", 1)}},
+                {"Slice", {at("x"), "m", "front", "", "back"}, {at("cut")}},
+                {"Concat", {at("x"), at("cut")}, {at("x", 1)}, {{"axis", 0}}}});
+  }
+  const TensorSpecs specs =
+      SpecsOf(ops, {{"x", {DataType::kFloat32, {n}}},
+                    {"other", {DataType::kFloat32, {Expr::Symbol("m")}}}});
+  EXPECT_TRUE(specs.at("v3").values.has_value());
+  EXPECT_FALSE(specs.at("v12").values.has_value());
+  EXPECT_EQ(Ok(specs.at("x2").shape[0].Evaluate({{"n", 9}, {"m", 1}})), 13);
+  EXPECT_THAT(specs.at("x12").Describe(), ::testing::HasSubstr("_size0_0"));
 }
 
 TEST(SymbolicTest, CostsFollowTheConventions) {
