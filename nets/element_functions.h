@@ -88,6 +88,7 @@ STOKER_ELEMENT_FUNCTION T Remainder(T a, T b, bool sign_of_b) {
   T rest = 0;
   if constexpr (std::is_floating_point_v<T>) {
     rest = std::fmod(a, b);
+    if (sign_of_b && rest == 0) return std::copysign(rest, b);
   } else if (b != 0 && !(IsNegative(b) && b + 1 == 0)) {
     rest = a % b;
   }
@@ -147,9 +148,9 @@ STOKER_ELEMENT_FUNCTION T OfFloats(const MapFunction& f, T a, T b, T c) {
     case MapOp::kElu: return beta * (a > 0 ? a : alpha * std::expm1(a));
     case MapOp::kCelu: return a > 0 ? a : alpha * std::expm1(a / alpha);
     case MapOp::kLeakyRelu: return a < 0 ? alpha * a : a;
-    case MapOp::kThresholdedRelu: return a <= alpha ? 0 : a;
+    case MapOp::kThresholdedRelu: return a > alpha ? a : 0;
     case MapOp::kHardSigmoid: return Min<T>(Max<T>(alpha * a + beta, 0), 1);
-    case MapOp::kHardSwish: return a * Min<T>(Max<T>(a + 3, 0), 6) / 6;
+    case MapOp::kHardSwish: return a * (Min<T>(Max<T>(a + 3, 0), 6) / 6);
     case MapOp::kShrink: return a < -alpha ? a + beta : a > alpha ? a - beta : 0;
     case MapOp::kIsNan: return IsNan(a) ? 1 : 0;
     case MapOp::kIsInf: return std::isinf(a) ? (a < 0 ? alpha : beta) : 0;
@@ -170,7 +171,7 @@ STOKER_ELEMENT_FUNCTION T OfIntegers(MapOp op, T a, T b) {
     case MapOp::kBitOr: return a | b;
     case MapOp::kBitXor: return a ^ b;
     case MapOp::kShiftLeft: return count < 64 ? static_cast<T>(static_cast<uint64_t>(a) << count) : 0;
-    case MapOp::kShiftRight: return count < 64 ? a >> count : 0;
+    case MapOp::kShiftRight: return count < 64 ? a >> count : IsNegative(a) ? static_cast<T>(-1) : 0;
     default: return 0;
   }
 }

@@ -65,9 +65,6 @@ struct FileModel {
 absl::StatusOr<FileModel> ReadFileModel(const std::string& path,
                                         bool read_weights);
 
-// A file that holds one TensorProto, as those of ONNX's tests do.
-absl::StatusOr<Tensor> ReadTensorProtoFile(const std::string& path);
-
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_ONNX_FILE_MODEL_H_

@@ -8,7 +8,6 @@
 #include <absl/strings/str_split.h>
 
 #include "workspace/errors.h"
-#include "workspace/files.h"
 
 namespace stoker::internal {
 namespace {
@@ -231,17 +230,6 @@ std::optional<std::string> ModuleOf(const onnx::NodeProto& node) {
       FieldsByNumber(node, kMetadataField))["pkg.torch.onnx.name_scopes"]);
   if (scopes.size() < 2) return std::nullopt;
   return scopes[scopes.size() - 2];
-}
-
-absl::StatusOr<Tensor> ReadTensorProtoFile(const std::string& path) {
-  STOKER_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  onnx::TensorProto proto;
-  if (!proto.ParseFromString(bytes)) {
-    return InvalidArgument(Quoted(path), " holds no tensor");
-  }
-  STOKER_ASSIGN_OR_RETURN(const StoredTensor stored,
-                          TensorReader(path, true).Read(proto, false));
-  return stored.values.value();
 }
 
 }  // namespace stoker::internal

@@ -72,6 +72,8 @@ class Upgrade {
     if (Before("BatchNormalization", 14) && op_.outputs.size() > 1) {
       op_.attributes["training_mode"] = 1;
     }
+    if (Before("OneHot", 11) && !op_.inputs.empty())
+      PutNegativeIndicesOutside();
     for (const MovedAttribute& moved : kMovedAttributes) {
       if (Before(moved.type, moved.since) && op_.Has(moved.attribute)) {
         MakeInput(moved.attribute, moved.input);
@@ -130,8 +132,32 @@ class Upgrade {
     Tensor value = AttributeTensor(op_, key);
     if (op_.type == "TopK") value = ValueOrThrow(value.Reshaped({1}));
     op_.attributes.erase(key);
-    op_.inputs[input] = NewBlob(key);
-    ops_.push_back({"Constant", {}, {op_.inputs[input]}, {{"value", value}}});
+    op_.inputs[input] = Prepend("Constant", key, {}, {{"value", value}});
+  }
+
+  // Adds an operator ahead of this one, and returns its output.
+  std::string Prepend(std::string type, std::string_view role,
+                      std::vector<std::string> inputs,
+                      Attributes attributes = {}) {
+    ops_.push_back({std::move(type),
+                    std::move(inputs),
+                    {NewBlob(role)},
+                    std::move(attributes)});
+    return ops_.back().outputs[0];
+  }
+
+  // They once gave a row without a hot place, and now count from the end.
+  void PutNegativeIndicesOutside() {
+    const auto number = [&](std::string_view role, int64_t value) {
+      return Prepend("Constant", role, {},
+                     {{"value", Tensor::FromValues<int64_t>({}, {value})}});
+    };
+    const std::string whole =
+        Prepend("Cast", "whole", {op_.inputs[0]}, {{"to", "int64"}});
+    const std::string negative =
+        Prepend("Less", "negative", {whole, number("zero", 0)});
+    op_.inputs[0] = Prepend("Where", "indices",
+                            {negative, number("outside", INT64_MAX), whole});
   }
 
   // They once took all axes from `axis` on as one.

@@ -10,7 +10,7 @@
 
 namespace stoker::internal {
 
-inline constexpr int64_t kNewestOpset = 23;
+inline constexpr int64_t kNewestOpset = 29;
 
 // Appends what `op` means in opset `version` to `ops`. It takes new names from
 // `model`, and notes there a form that has no equal. Throws Error if an

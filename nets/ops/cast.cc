@@ -107,10 +107,13 @@ OperatorSchema CastGradientSchema() {
 
 }  // namespace
 
-// `saturate` concerns only the 8-bit floats, which tensors do not hold.
+// `saturate` and `round_mode` concern only the 8-bit floats, which tensors do
+// not hold.
 Schemas CastOperators() {
-  return {RescaleSchema(), CastSchema("Cast", 1, {"to", "saturate"}),
-          CastSchema("CastLike", 2, {"saturate"}), CastGradientSchema()};
+  return {RescaleSchema(),
+          CastSchema("Cast", 1, {"to", "saturate", "round_mode"}),
+          CastSchema("CastLike", 2, {"saturate", "round_mode"}),
+          CastGradientSchema()};
 }
 
 }  // namespace stoker::internal

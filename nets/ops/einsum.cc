@@ -58,9 +58,18 @@ LetteredBlob Contracted(OperatorParts& parts, const LetteredBlob& a,
       LettersAmong(LettersAmong(a.letters, shared, false), needed);
   const std::string columns =
       LettersAmong(LettersAmong(b.letters, shared, false), needed);
-  const std::string left = Arranged(parts, a, batch + rows + inner);
-  const std::string right = Arranged(parts, b, batch + inner + columns);
+  std::string left = Arranged(parts, a, batch + rows + inner);
+  std::string right = Arranged(parts, b, batch + inner + columns);
   const int64_t first = std::ssize(batch);
+  if (inner.size() > 1) {
+    // Once they are one axis, [1, n] and [n, 1] would pass for the same.
+    left = parts.Apply(
+        "Expand", {left, parts.Sizes(right, first, first + std::ssize(inner))});
+    OperatorParts::Names sizes(1 + columns.size(), parts.List(1));
+    sizes[0] = parts.Sizes(left, first + std::ssize(rows),
+                           std::ssize(batch + rows + inner));
+    right = parts.Apply("Expand", {right, parts.Join(sizes)});
+  }
   const auto matrices = [&](const std::string& x, int64_t down,
                             int64_t across) {
     return parts.Reshape(

@@ -249,6 +249,7 @@ Schemas GenerateOperators() {
        .kernel = ConstantOfShapeKernel},
       {.type = "Range",
        .inputs = {3},
+       .attributes = {"stash_type"},  // Floats are computed as float64.
        .value_inputs = {0, 1, 2},
        .shape = RangeShape,
        .gradient = RangeGradient,

@@ -93,7 +93,9 @@ Kernel GemmKernel(const KernelSetup& setup) {
     MatMulArgs args{run.input(0), run.input(1), gemm.transpose_a,
                     gemm.transpose_b, gemm.alpha};
     args.relu = gemm.relu;
-    if (const Tensor* c = run.optional_input(2)) {
+    // As in BLAS, a factor of 0 stops even a NaN.
+    if (const Tensor* c = run.optional_input(2);
+        c != nullptr && gemm.beta != 0) {
       args.accumulate =
           gemm.beta != 1 || WithRank(c->shape(), 2) != Shape{1, y.dim(1)};
       if (args.accumulate) {

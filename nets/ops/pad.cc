@@ -97,7 +97,11 @@ class Padding {
         run.input_values(first_ + kPadAxesInput);
     Shape before(from.rank(), 0);
     for (size_t i = 0; i < pads.size() / 2; ++i) {
-      before[axes.empty() ? i : AxisIn(axes[i], from.rank())] = pads[i];
+      const auto axis =
+          static_cast<int>(axes.empty() ? i : AxisIn(axes[i], from.rank()));
+      // Beyond this nothing is kept either way, but offsets would overflow.
+      const int64_t most = std::max(from.dim(axis), to.dim(axis));
+      before[axis] = std::clamp(pads[i], -most, most);
     }
     if (mode_ != PadMode::kConstant && from.num_elements() > 0 &&
         to.num_elements() > 0) {

@@ -126,7 +126,9 @@ class Reduction {
     }
     const Temporaries temporaries(backend);
     const DataType wide = WideType(x.type());
-    const bool widens = wide != x.type() && x.type() != DataType::kBool;
+    // An extreme is exact in its own type, and that of nothing is that type's.
+    const bool widens = wide != x.type() && statistic_ != Statistic::kMax &&
+                        statistic_ != Statistic::kMin;
     Tensor y = widens ? temporaries.New(wide, kept) : View(out, kept);
     Compute(temporaries, temporaries.As(y.type(), x), divisor, y);
     return widens ? backend.Cast(View(y, out.shape()), out) : absl::OkStatus();

@@ -28,7 +28,8 @@ WindowSettings::WindowSettings(const OpDef& op)
       round_up_(op.Int("ceil_mode", 0) != 0) {
   const std::string mode = op.String("auto_pad", "NOTSET");
   if (mode == "NOTSET") return;
-  Require(pads_.empty(), "it has both pads and auto_pad");
+  Require(std::ranges::count(pads_, 0) == std::ssize(pads_),
+          "it has both pads and auto_pad");
   round_up_ = false;
   if (mode == "VALID") return;
   Require(mode == "SAME_UPPER" || mode == "SAME_LOWER", "auto_pad is ",

@@ -97,6 +97,12 @@ TEST(OperatorTest, IntegerDivisionNeverTraps) {
   EXPECT_TRUE(SameTensor(RunOp({"Mod", {"a", "b"}, {"y"}}, in), Longs({0, 0})));
 }
 
+TEST(OperatorTest, PadsOfAnySizeMoveEverythingOut) {
+  const Blobs in = {{"x", RandomTensor({2, 3}, 1)},
+                    {"pads", Longs({INT64_MIN, 0, INT64_MAX, 0})}};
+  EXPECT_EQ(ValuesOf(RunOp({"Pad", {"x", "pads"}, {"y"}}, in)), Values(3, 0));
+}
+
 TEST(OperatorTest, AnIndexOutOfRangeIsAnError) {
   for (const int64_t index : {3, -4}) {
     const Blobs in = {{"x", RandomTensor({3}, 1)},

@@ -5,13 +5,20 @@
 #include <map>
 #include <set>
 
-#include "nets/onnx/file_model.h"
+#include "nets/onnx/proto_values.h"
 #include "tests/onnx/onnx_support.h"
 
 namespace stoker::test {
 namespace {
 
 namespace fs = std::filesystem;
+
+Tensor TensorInFile(const std::string& path) {
+  onnx::TensorProto proto;
+  EXPECT_TRUE(proto.ParseFromString(FileContents(path))) << path;
+  return Ok(internal::TensorReader(path, true).Read(proto, false))
+      .values.value();
+}
 
 class ConformanceTest : public ::testing::Test {
  protected:
@@ -48,8 +55,7 @@ class ConformanceTest : public ::testing::Test {
   absl::Status RunCase(Model model, const fs::path& folder) {
     const auto read = [&](const std::string& file, const std::string& blob,
                           const TensorSpecs& specs) {
-      Tensor tensor =
-          Ok(internal::ReadTensorProtoFile(folder / (file + ".pb")));
+      Tensor tensor = TensorInFile(folder / (file + ".pb"));
       // The suite stores bfloat16 as uint16, since NumPy lacks it.
       if (specs.contains(blob) && specs.at(blob).type == DataType::kBfloat16) {
         return Ok(Tensor::FromBuffer(DataType::kBfloat16, tensor.shape(),
@@ -151,6 +157,20 @@ TEST_F(ConformanceTest, SoftmaxBeforeOpset13SpansAllTrailingAxes) {
   EXPECT_EQ(softmax(12).shape(), (Shape{1, 2, 2}));
   EXPECT_TRUE(Near(ValuesOf(softmax(12)), Values(4, 0.25)));
   EXPECT_TRUE(Near(ValuesOf(softmax(13)), Values(4, 0.5)));
+}
+
+TEST_F(ConformanceTest, OneHotBeforeOpset11HasNoPlaceForANegativeIndex) {
+  const TempDir folder;
+  const auto one_hot = [&](int opset) {
+    const std::string path = folder.Write("m.onnx", ModelBytes(opset, R"(
+        (int64[2] x) => (float[2,2] y) <int64 n = {2}, float[2] v = {0, 1}> {
+          y = OneHot(x, n, v)
+        })"));
+    const Tensor x = Tensor::FromValues<int64_t>({2}, {0, -1});
+    return ValuesOf(Ok(Predict(Ok(LoadOnnx(path)), {{"x", x}})).at("y"));
+  };
+  EXPECT_EQ(one_hot(10), (Values{1, 0, 0, 0}));
+  EXPECT_EQ(one_hot(11), (Values{1, 0, 0, 1}));
 }
 
 }  // namespace

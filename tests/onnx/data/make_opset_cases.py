@@ -1,7 +1,7 @@
 """Writes exporter_marks.onnx, and opsets/: small models with the reference evaluator's results.
 
-They cover what opsets 18 to 23 changed, the older forms that import converts, and control flow.
-Needs onnx 1.18 or later, NumPy and safetensors.
+They cover what opsets 18 to 29 changed, the older forms that import converts, control flow, and
+edges that ONNX's own tests leave out. Needs onnx 1.24 or later, NumPy and safetensors.
 """
 
 from pathlib import Path
@@ -125,6 +125,29 @@ CASES: dict[str, tuple[int, str, str]] = {
                    else_branch = b () => (float[] q) { q = Identity(x) }>""",
     ),
     "functions": (18, "float[2,3] x", "y1 = local.Twice<slope = 0.25>(x)  y2 = local.Leak(x)"),
+    "newest_opset": (
+        29,
+        "int8[8] a, float[6] x, float[6] b, float[1,1,2,2] image",
+        """n = Constant<value = int8[8] {0, 1, 7, 8, 64, -1, 100, -100}>()
+        y1 = BitShift<direction = "RIGHT">(a, n)  y2 = BitShift<direction = "LEFT">(a, n)
+        y3 = Mod(x, b)  z = Mod(x, x)  y4 = Reciprocal(z)
+        y5 = Cast<to = 10, round_mode = "up">(x)
+        one = Constant<value_float = 1.0>()  four = Constant<value_float = 4.0>()
+        y6 = Range<stash_type = 1>(one, four, one)
+        y7 = SpaceToDepth<blocksize = 2, mode = "CRD">(image)""",
+    ),
+    "edges": (
+        22,
+        "int32[2,0] none, float[1,3] row, float[3,1] column, float[1,1,3,3] image,"
+        " float[2,3,1] left, float[1,3,2] right",
+        """a = Constant<value_ints = [1]>()  y1 = ReduceMax(none, a)  y2 = ReduceMin(none, a)
+        large = Constant<value_floats = [3e38, -3e38, 1.0]>()  y3 = HardSwish(large)
+        roots = Sqrt(large)  y4 = ThresholdedRelu(roots)
+        y5 = Gemm<beta = 0.0>(column, row, roots)
+        y6 = Einsum<equation = "ij,ij->">(row, column)
+        y7 = Einsum<equation = "bij,ijk->bk">(left, right)
+        y8 = MaxPool<kernel_shape = [2, 2], auto_pad = "VALID", pads = [0, 0, 0, 0]>(image)""",
+    ),
 }
 
 FUNCTIONS = """
