@@ -21,6 +21,7 @@ using OpsetVersions = std::map<std::string, int64_t>;
 constexpr int kMostNestedGraphs = 8;
 constexpr int kMostNestedCalls = 64;
 constexpr int64_t kMostInlinedNodes = 200'000;
+constexpr size_t kMostInlinedMebibytes = 256;
 
 std::string DomainName(const std::string& domain) {
   return domain == "ai.onnx" ? "" : domain;
@@ -81,6 +82,12 @@ class GraphReader {
     std::deque<onnx::AttributeProto> defaults;
   };
 
+  // What takes a pass over a whole node, its tensors and subgraphs included.
+  struct NodeNotes {
+    const Function* function = nullptr;  // That it calls.
+    std::optional<std::string> module;
+  };
+
   static std::string FunctionKey(const std::string& domain,
                                  const std::string& name,
                                  const std::vector<std::string>& overload) {
@@ -99,6 +106,20 @@ class GraphReader {
         function.defaults.pop_back();
       }
     }
+  }
+
+  // A function's nodes are read for each call of it, but noted once.
+  const NodeNotes& NotesOn(const onnx::NodeProto& node) {
+    constexpr int kOverloadField = 8;
+    const auto [notes, is_new] = notes_.try_emplace(&node);
+    if (!is_new) return notes->second;
+    notes->second.module = ModuleOf(node);
+    if (functions_.empty()) return notes->second;
+    const auto function = functions_.find(FunctionKey(
+        node.domain(), node.op_type(), FieldsByNumber(node, kOverloadField)));
+    if (function != functions_.end())
+      notes->second.function = &function->second;
+    return notes->second;
   }
 
   // Keeps going after what is only unsupported, so that all of that is listed.
@@ -164,7 +185,13 @@ class GraphReader {
       if (tensor.name().empty()) {
         return InvalidArgument("an initializer has no name");
       }
+      // All calls of a function share the weights of its subgraphs.
+      if (const auto read = weights_.find(&tensor); read != weights_.end()) {
+        frame.blobs[tensor.name()] = read->second;
+        continue;
+      }
       STOKER_ASSIGN_OR_RETURN(std::string blob, Define(tensor.name(), frame));
+      weights_[&tensor] = blob;
       auto stored = tensors_.Read(tensor, /*is_initializer=*/true);
       STOKER_RETURN_IF_ERROR(
           Note(stored.status(), Cat("initializer ", Quoted(tensor.name()))));
@@ -194,26 +221,35 @@ class GraphReader {
 
   absl::Status ReadNodes(const ProtoList<onnx::NodeProto>& nodes,
                          NameFrame& frame, NetDef& net) {
-    constexpr int kOverloadField = 8;
     for (const onnx::NodeProto& node : nodes) {
       if (calls_ > 0 && ++inlined_nodes_ > kMostInlinedNodes) {
         return InvalidArgument("its functions expand to more than ",
                                kMostInlinedNodes, " operators");
       }
-      const auto function = functions_.empty()
-                                ? functions_.end()
-                                : functions_.find(FunctionKey(
-                                      node.domain(), node.op_type(),
-                                      FieldsByNumber(node, kOverloadField)));
-      const absl::Status status =
-          function != functions_.end()
-              ? Inline(node, function->second, frame, net)
-              : ReadNode(node, frame, net);
+      const Function* function = NotesOn(node).function;
+      const absl::Status status = function != nullptr
+                                      ? Inline(node, *function, frame, net)
+                                      : ReadNode(node, frame, net);
       if (status.ok()) continue;
       return Annotate(status, Cat("node ", Quoted(node.name()), " of type ",
                                   Quoted(node.op_type())));
     }
     return absl::OkStatus();
+  }
+
+  // Each call gets its own copy of a list or a text, so that a small file could
+  // ask for any amount of memory.
+  absl::Status CountCopy(const onnx::AttributeProto& attribute) {
+    if (calls_ == 0) return absl::OkStatus();
+    inlined_bytes_ +=
+        attribute.s().size() +
+        sizeof(int64_t) * (attribute.ints().size() + attribute.floats().size());
+    for (const std::string& text : attribute.strings()) {
+      inlined_bytes_ += sizeof(std::string) + text.size();
+    }
+    if (inlined_bytes_ <= kMostInlinedMebibytes << 20) return absl::OkStatus();
+    return InvalidArgument("its functions expand to more than ",
+                           kMostInlinedMebibytes, " MiB of attributes");
   }
 
   // Empty if it refers to an attribute that the call left out.
@@ -237,6 +273,7 @@ class GraphReader {
     for (const onnx::AttributeProto& written : node.attribute()) {
       const auto argument = Resolve(written, frame);
       if (!argument.has_value()) continue;
+      STOKER_RETURN_IF_ERROR(CountCopy(*argument->proto));
       auto value = argument->proto->type() == onnx::AttributeProto::GRAPH
                        ? ReadSubgraph(argument->proto->g(), *argument->frame)
                        : tensors_.ReadAttribute(*argument->proto);
@@ -248,7 +285,8 @@ class GraphReader {
     for (const std::string& output : node.output()) {
       STOKER_ASSIGN_OR_RETURN(op.outputs.emplace_back(), Define(output, frame));
     }
-    if (const auto module = ModuleOf(node); module && !op.outputs.empty()) {
+    if (const auto& module = NotesOn(node).module;
+        module && !op.outputs.empty()) {
       model_.modules[op.outputs[0]] = *module;
     }
     if (!domain.empty()) {
@@ -317,11 +355,14 @@ class GraphReader {
   const onnx::ModelProto& proto_;
   TensorReader tensors_;
   std::map<std::string, Function> functions_;
+  std::map<const onnx::NodeProto*, NodeNotes> notes_;
+  std::map<const onnx::TensorProto*, std::string> weights_;  // Their blobs.
   NameFrame top_;
   FileModel model_;
   int graphs_ = 0;  // That are being read, one inside another.
   int calls_ = 0;
   int64_t inlined_nodes_ = 0;
+  size_t inlined_bytes_ = 0;
 };
 
 }  // namespace

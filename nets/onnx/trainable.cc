@@ -55,19 +55,26 @@ class TrainableWriter {
             ? 0
             : std::ranges::find(net_.outputs, options_.scores) -
                   net_.outputs.begin();
-    const std::vector<std::string> inputs = net_.inputs;
+    const std::vector<std::string> names = net_.inputs;
     for (const char* own : {kLossBlob, kLossSumBlob, kAccuracyBlob,
                             kCorrectBlob, kStepBlob, kRateBlob}) {
       Reserve(own);
     }
     Reserve(options_.label);
+    std::vector<BatchInput> inputs;
+    for (const std::string& name : names) {
+      const auto given = options_.inputs.find(name);
+      BatchInput& input = inputs.emplace_back(
+          given != options_.inputs.end() ? given->second : BatchInput());
+      if (input.blob.empty()) input.blob = name;
+      batch_blobs_.push_back(input.blob);
+      dequeue_.outputs.push_back(
+          Reserve(input.blob) ? input.blob
+                              : ClaimName(input.blob + ".batch", taken_));
+    }
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto given = options_.inputs.find(inputs[i]);
-      BatchInput input =
-          given != options_.inputs.end() ? given->second : BatchInput();
-      if (input.blob.empty()) input.blob = inputs[i];
       STOKER_RETURN_IF_ERROR(
-          Annotate(AddInput(i, input), Cat("input ", Quoted(inputs[i]))));
+          Annotate(AddInput(i, inputs[i]), Cat("input ", Quoted(names[i]))));
     }
     dequeue_.outputs.push_back(options_.label);
     batch_blobs_.push_back(options_.label);
@@ -103,10 +110,14 @@ class TrainableWriter {
     return absl::OkStatus();
   }
 
-  // Moves a blob of the model's out of the way of one of ours.
-  void Reserve(const std::string& blob) {
-    if (taken_.insert(blob).second) return;
-    RenameBlob(model_, blob, ClaimName("model." + blob, taken_));
+  // Moves a blob of the model's out of the way of one of ours. False if we have
+  // that name already.
+  bool Reserve(const std::string& blob) {
+    if (!reserved_.insert(blob).second) return false;
+    if (!taken_.insert(blob).second) {
+      RenameBlob(model_, blob, ClaimName("model." + blob, taken_));
+    }
+    return true;
   }
 
   absl::Status AddInput(size_t index, const BatchInput& input) {
@@ -135,15 +146,13 @@ class TrainableWriter {
       STOKER_ASSIGN_OR_RETURN(steps.emplace_back(),
                               ReshapeSamples(*given, *wanted));
     }
-    std::string blob = name;
-    if (!steps.empty()) {
+    std::string blob = dequeue_.outputs[index];
+    if (steps.empty()) {
+      RenameBlob(model_, name, blob);
+    } else {
       net_.declared.erase(name);
-      blob =
-          ClaimName(input.blob == name ? name + ".batch" : input.blob, taken_);
     }
     if (given.has_value()) net_.declared[blob] = *given;
-    dequeue_.outputs.push_back(blob);
-    batch_blobs_.push_back(input.blob);
     for (OpDef& step : steps) {
       step.inputs[0] = blob;
       blob = &step == &steps.back() ? name : ClaimName(name + ".cast", taken_);
@@ -229,6 +238,7 @@ class TrainableWriter {
   const TrainableOptions& options_;
   const OperatorRegistry& registry_;
   std::set<std::string> taken_;
+  std::set<std::string> reserved_;
   OpDef dequeue_{"Dequeue"};
   std::vector<std::string> batch_blobs_;
   std::vector<OpDef> conversions_;

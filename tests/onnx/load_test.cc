@@ -62,7 +62,7 @@ TEST_F(LoadTest, ARefusalListsAllThatIsMissing) {
 
 TEST_F(LoadTest, RefusesOpsetsWhoseMeaningItDoesNotKnow) {
   const std::string graph = "(float[2] x) => (float[2] y) { y = PRelu(x, x) }";
-  EXPECT_TRUE(FailsWith(Load(ModelBytes(24, graph)), {"opset 24"}));
+  EXPECT_TRUE(FailsWith(Load(ModelBytes(30, graph)), {"opset 30"}));
   EXPECT_TRUE(FailsWith(Load(ModelBytes(6, graph)), {"PRelu", "opset 6"}));
 }
 
@@ -103,6 +103,69 @@ TEST_F(LoadTest, TheExportersNotesTellBuffersAndMergedWeights) {
               ::testing::ElementsAre("first.weight", "val_2", "second.weight"));
   EXPECT_THAT(model.forward.ToString(),
               ::testing::HasSubstr(R"(Mul("b", "first.weight"))"));
+}
+
+TEST_F(LoadTest, CallsOfAFunctionShareTheWeightsOfItsSubgraphs) {
+  const Model model = Ok(Load(ModelBytes(17, R"(
+      (float[2] x, bool c) => (float[2] y) {
+        h = f.Step(x, c)
+        y = f.Step(h, c)
+      }
+      <domain: "f", opset_import: ["" : 17]>
+      Step (a, c) => (b) {
+        b = If(c) <then_branch = g () => (float[2] p) <float[2] w = {2, 3}> {
+                     p = Mul(a, w)
+                   },
+                   else_branch = h () => (float[2] q) { q = Neg(a) }>
+      })")));
+  EXPECT_EQ(model.parameters.size(), 1);
+  const NamedTensors inputs = {{"x", Tensor::FromValues<float>({2}, {1, 1})},
+                               {"c", Tensor::FromValues<bool>({}, {true})}};
+  EXPECT_EQ(ValuesOf(Ok(Predict(model, inputs)).at("y")), (Values{4, 9}));
+}
+
+TEST_F(LoadTest, FunctionsCannotMultiplyTheirAttributesWithoutBound) {
+  std::string calls;
+  for (int i = 0; i < 300; ++i) {
+    calls += absl::StrCat("y", i, " = f.Text(x) ");
+  }
+  EXPECT_TRUE(FailsWith(
+      Load(ModelBytes(
+          17, "(float x) => (float y0) {" + calls + "}",
+          R"(functions { domain: "f" name: "Text" input: "a" output: "b"
+                     node { op_type: "Neg" input: "a" output: "b"
+                            attribute { name: "text" type: STRING s: ")" +
+              std::string(1 << 20, 't') + "\" } } }")),
+      {"m.onnx", "256 MiB of attributes"}));
+}
+
+TEST_F(LoadTest, AModelToTrainIsFedByTheNamesOfTheBatchesBlobs) {
+  const Model model = Ok(Load(ModelBytes(17, R"(
+      (float[n,2] a, float[n,2] b, float[n,2] c, float[n,2] d) => (float[n,2] y) {
+        text = Sub(a, b)
+        e = Mul(c, d)
+        y = Add(text, e)
+      })")));
+  // A conversion under the input's own name, none under the name of an inner
+  // blob, and two inputs from a blob with the name of a third.
+  const Model trainable =
+      Ok(MakeTrainable(model, {.queue = "",
+                               .inputs = {{"a", {.scale = 2}},
+                                          {"b", {"text"}},
+                                          {"c", {"b"}},
+                                          {"d", {.blob = "b", .shift = 1}}}}));
+  EXPECT_THAT(trainable.forward.inputs,
+              ::testing::ElementsAre("a", "text", "b", "b.batch", "label"));
+  const auto row = [](float x) {
+    return Tensor::FromValues<float>({1, 2}, {x, 0});
+  };
+  const NamedTensors inputs = {
+      {"a", row(100)},
+      {"text", row(1)},
+      {"b", row(3)},
+      {"b.batch", row(3)},
+      {"label", Tensor::FromValues<int64_t>({1}, {0})}};
+  EXPECT_EQ(ValuesOf(Ok(Predict(trainable, inputs)).at("y")), (Values{211, 0}));
 }
 
 TEST_F(LoadTest, ADamagedGraphGetsItsCause) {
