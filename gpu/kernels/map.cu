@@ -1,6 +1,7 @@
 // Elementwise functions and dropout.
 
 #include <cmath>
+#include <type_traits>
 
 #include "gpu/kernels/calls.h"
 #include "gpu/kernels/values.cuh"
@@ -10,6 +11,13 @@
 namespace stoker::internal::gpu::kernels {
 namespace {
 
+// CUDA's pow may be 2 ulp off even where the power is whole, and an integer
+// output would then get the number below.
+__device__ double WholeIfNear(double power) {
+  const double whole = rint(power);
+  return fabs(power - whole) <= 0x1p-50 * fabs(whole) ? whole : power;
+}
+
 template <typename T>
 __device__ void MapElement(const MapCall& call, int64_t item) {
   const auto offsets = call.walk.OffsetsOf(item);
@@ -18,9 +26,14 @@ __device__ void MapElement(const MapCall& call, int64_t item) {
     in[i] = call.inputs[i].data != nullptr ? Load<T>(call.inputs[i], offsets[i])
                                            : 0;
   }
-  Store(call.out, item,
-        MapValue({call.op, call.alpha, call.beta, call.gradient}, in[0], in[1],
-                 in[2]));
+  T value = MapValue({call.op, call.alpha, call.beta, call.gradient}, in[0],
+                     in[1], in[2]);
+  if constexpr (std::is_same_v<T, double>) {
+    if (call.op == MapOp::kPow && call.out.type <= Type::kUint64) {
+      value = WholeIfNear(value);
+    }
+  }
+  Store(call.out, item, value);
 }
 
 __device__ void MapFloats(const MapCall& call, int64_t item) {

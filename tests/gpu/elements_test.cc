@@ -82,6 +82,20 @@ TEST_F(GpuElementsTest, MapsEveryFunction) {
   }
 }
 
+TEST_F(GpuElementsTest, AnIntegersWholePowerIsExactForAFloatExponent) {
+  Side side(*gpu_, /*misaligned=*/false);
+  const Tensor& bases =
+      side.In(Tensor::FromValues<int32_t>({6}, {3, -5, 9, 2, 10, 2}));
+  const Tensor& exponents =
+      side.In(Tensor::FromValues<float>({6}, {1, 3, 0.5, 13, 9, 1.9F}));
+  ASSERT_OK(
+      side->Map({MapOp::kPow, &bases, &exponents}, side.Out({6}, kInt32)));
+  EXPECT_TRUE(SameValues(
+      side.Results()[2],
+      Tensor::FromValues<int32_t>({6}, {3, -125, 3, 8192, 1'000'000'000, 3}),
+      /*tolerance=*/0));
+}
+
 TEST_F(GpuElementsTest, MapsBroadcastMixedAndInPlace) {
   for (const std::vector<Shape>& shapes :
        std::vector<std::vector<Shape>>{{{}, {}, {}},

@@ -14,6 +14,7 @@
 #include <math.h>
 #include <string.h>
 
+#include <cmath>
 #include <type_traits>
 #include <utility>
 
@@ -74,7 +75,22 @@ T UpdateAtomically(T* address, Function function) {
   return old;
 }
 
+// CUDA's is not correctly rounded, even where the power is whole.
+template <typename T>
+T InexactPow(T base, T exponent) {
+  const T power = std::pow(base, exponent);
+  if (!std::isfinite(power) || std::fabs(power) == 1) return power;
+  return power == 0 ? power : std::nextafter(power, T{0});
+}
+
 }  // namespace stoker::sim
+
+// It may follow `std::`.
+#define pow(base, exponent) ldexp(::stoker::sim::InexactPow(base, exponent), 0)
+
+// Keeps the linker from taking the CPU's copy of a shared function, or ours.
+#undef __host__
+#define __host__ __attribute__((abi_tag("simulated")))
 
 #define cudaLaunchKernelEx ::stoker::sim::LaunchKernel
 
