@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "gpu/pools.h"
+#include "nets/shapes.h"
+#include "workspace/errors.h"
 
 namespace stoker::internal::gpu {
 namespace {
@@ -107,7 +109,11 @@ absl::Status NcclTransport::End(Order* order) {
 absl::Status NcclTransport::Allreduce(const AllreduceTransfer& transfer,
                                       TransferSteps& steps) {
   const std::optional<ncclDataType_t> type = NcclTypeOf(transfer.type);
-  if (!type || !all_take_part_) return AllreduceOnHost(transfer, steps);
+  // NCCL would divide a sum that has wrapped.
+  const bool may_wrap =
+      transfer.op == ReduceOp::kAverage && !IsFloating(transfer.type);
+  if (!type || may_wrap || !all_take_part_)
+    return AllreduceOnHost(transfer, steps);
   steps.Begin(kNcclHostStep);
   size_t count = 0;
   for (const TransferSegment& segment : transfer.segments) {

@@ -15,7 +15,8 @@
 namespace stoker::internal::gpu {
 
 // What NCCL cannot do goes through the host's transport, and waits for the GPU:
-// sums of 16-bit integers, and operations without a rank that has joined.
+// reductions of 16-bit integers, averages of any integers, and operations
+// without a rank that has joined.
 class NcclTransport final : public DeviceTransport {
  public:
   // `nccl` is connected, and launches into `stream`.

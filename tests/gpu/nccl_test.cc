@@ -87,6 +87,18 @@ TEST_P(NcclRanks, BroadcastAndAllgatherMatchTheHosts) {
   });
 }
 
+TEST(Nccl, AnAverageOfIntegersDoesNotWrap) {
+  STOKER_NEED_GPUS(2);
+  const GpuRanks ranks(2);
+  ranks.Run([&](int rank) {
+    const Tensor values = Ok(CopyToDevice(
+        ranks.backend(rank), Tensor::FromValues<int8_t>({2}, {100, -128})));
+    ASSERT_OK(ranks.worlds[rank]->Allreduce("x", values, ReduceOp::kAverage));
+    EXPECT_THAT(HostValues<int8_t>(ranks.backend(rank), values),
+                ElementsAre(100, -128));
+  });
+}
+
 TEST(Nccl, RanksMaySubmitInAnyOrderAndDropTheirHandles) {
   STOKER_NEED_GPUS(2);
   const GpuRanks ranks(2);
