@@ -75,8 +75,8 @@ class CudaAccelerator final : public Accelerator {
     STOKER_ASSIGN_OR_RETURN(const int count, CountDevices());
     std::vector<DeviceInfo> devices;
     for (int index = 0; index < count; ++index) {
-      cudaDeviceProp properties = {};
-      STOKER_CUDA_CALL(cudaGetDeviceProperties, &properties, index);
+      STOKER_ASSIGN_OR_RETURN(const cudaDeviceProp properties,
+                              PropertiesOf(index));
       devices.push_back({properties.name,
                          Cat("sm_", properties.major, properties.minor),
                          static_cast<int64_t>(properties.totalGlobalMem)});
@@ -105,7 +105,6 @@ class CudaAccelerator final : public Accelerator {
   absl::StatusOr<std::shared_ptr<AcceleratorDevice>> Open(
       std::shared_ptr<Context> context, int index,
       const DeviceOptions& options) override {
-    if (context == nullptr) return InvalidArgument("a device needs a context");
     STOKER_ASSIGN_OR_RETURN(
         std::shared_ptr<CudaBackend> backend,
         CudaBackend::Create(std::move(context), {.device = index,

@@ -13,7 +13,6 @@
 #include "gpu/stream.h"
 #include "stoker/backend.h"
 #include "stoker/context.h"
-#include "stoker/timeline.h"
 
 namespace stoker::internal::gpu {
 
@@ -22,9 +21,9 @@ struct BackendOptions {
   // Lets matrix products and convolutions round their inputs to 10 bits.
   bool tf32 = false;
   absl::Duration timeout = absl::Minutes(10);  // Of each wait for the device.
-  // A convolution algorithm that needs more scratch memory is passed over.
+  // A convolution algorithm that needs more scratch memory is passed over. If
+  // all do, the batch is convolved in parts.
   size_t max_convolution_scratch_bytes = size_t{1} << 30;
-  int rank = kProcessRank;  // Whose row the operators get in the timeline.
   // A batch with more is convolved in parts. This is the most that cuDNN takes.
   int max_convolved_values = std::numeric_limits<int>::max();
 };

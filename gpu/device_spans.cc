@@ -1,5 +1,7 @@
 #include "gpu/device_spans.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -8,6 +10,16 @@
 
 namespace stoker::internal::gpu {
 namespace {
+
+// Without a profiler, a push or a pop tests one pointer.
+void PushNvtxRange(std::string_view name) {
+  // NVTX sets itself up in its first call, which must not race with another.
+  static std::once_flag set_up;
+  std::call_once(set_up, [] { nvtxInitialize(nullptr); });
+  char text[128];
+  text[name.copy(text, sizeof(text) - 1)] = '\0';
+  nvtxRangePushA(text);
+}
 
 absl::StatusOr<TimePoint::duration> TimeBetween(const Event& first,
                                                 const Event& second) {
@@ -38,7 +50,7 @@ void DeviceSpans::Begin(std::string_view name, std::string_view subject,
 }
 
 void DeviceSpans::End() {
-  PopNvtxRange();
+  nvtxRangePop();
   const std::lock_guard lock(mutex_);
   Span* span = InnermostOfThisThread();
   if (span == nullptr) return;

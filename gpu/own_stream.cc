@@ -7,28 +7,11 @@
 #include "gpu/nccl/attach.h"
 #include "gpu/user_stream.h"
 #include "stoker/cuda.h"
+#include "workspace/errors.h"
 
 namespace stoker::cuda {
-namespace {
 
 namespace gpu = internal::gpu;
-
-absl::StatusOr<gpu::UserStream> AdoptStream(int device, cudaStream_t stream) {
-  STOKER_RETURN_IF_ERROR(gpu::CheckDeviceIndex(device));
-  if (stream == cudaStreamPerThread) {
-    return internal::InvalidArgument(
-        "cudaStreamPerThread is another stream on each thread; pass one that "
-        "you have created");
-  }
-  gpu::UserStream user(device, stream);
-  // This fails if the stream is another device's.
-  STOKER_RETURN_IF_ERROR(internal::Annotate(
-      user.Record().status(),
-      internal::Cat("the stream cannot be used on cuda:", device)));
-  return user;
-}
-
-}  // namespace
 
 absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateFeed(
     std::shared_ptr<Context> context, int device, cudaStream_t stream,
@@ -36,13 +19,14 @@ absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateFeed(
   if (context == nullptr) {
     return internal::InvalidArgument("a feed needs a context");
   }
-  STOKER_ASSIGN_OR_RETURN(gpu::UserStream user, AdoptStream(device, stream));
+  STOKER_ASSIGN_OR_RETURN(gpu::UserStream user,
+                          gpu::UserStream::Adopt(device, stream));
   return gpu::CreateCudaFeed(std::move(context), std::move(user), options,
                              DeviceOptions().timeout);
 }
 
 absl::Status Attach(Communicator& world, int device, cudaStream_t stream) {
-  absl::StatusOr<gpu::UserStream> user = AdoptStream(device, stream);
+  absl::StatusOr<gpu::UserStream> user = gpu::UserStream::Adopt(device, stream);
   if (user.ok()) return gpu::AttachNccl(world, *std::move(user));
   world.Abort(user.status());
   return user.status();

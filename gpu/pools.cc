@@ -3,32 +3,14 @@
 #include <atomic>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
-#include <absl/cleanup/cleanup.h>
-
-#include "gpu/kernels/kernel_list.h"
+#include "gpu/growth.h"
 #include "gpu/runtime.h"
-#include "gpu/wait.h"
 #include "stoker/status.h"
 
 namespace stoker::internal::gpu {
 namespace {
-
-// The number of fences, or minus the number of threads that are growing.
-std::atomic<int> fence_balance{0};
-
-constexpr int kFenceSide = 1;
-constexpr int kGrowthSide = -1;
-
-bool TryToJoin(int side) {
-  int balance = fence_balance.load();
-  while (balance * side >= 0) {
-    if (fence_balance.compare_exchange_weak(balance, balance + side)) {
-      return true;
-    }
-  }
-  return false;
-}
 
 class DriverAllocator final : public Allocator {
  public:
@@ -91,41 +73,6 @@ std::shared_ptr<MemoryPool> CreateDevicePool(std::shared_ptr<Stream> stream) {
 
 std::shared_ptr<MemoryPool> CreatePinnedPool(std::shared_ptr<Stream> stream) {
   return CreateDriverPool(std::move(stream), /*pinned=*/true);
-}
-
-absl::StatusOr<GrowthFence> GrowthFence::Raise(Context& context,
-                                               absl::Duration timeout) {
-  STOKER_RETURN_IF_ERROR(PollUntil(
-      context, timeout, [] { return TryToJoin(kFenceSide); },
-      [] { return "a collective has waited for a CUDA allocation to end"; }));
-  GrowthFence fence;
-  fence.raised_ = true;
-  return fence;
-}
-
-GrowthFence::~GrowthFence() {
-  if (raised_) fence_balance -= kFenceSide;
-}
-
-absl::Status Grow(const Stream& stream,
-                  absl::FunctionRef<absl::Status()> grow) {
-  STOKER_RETURN_IF_ERROR(PollUntil(
-      *stream.context(), stream.timeout(),
-      [] { return TryToJoin(kGrowthSide); },
-      [&] {
-        return Cat("an allocation for ", Quoted(stream.name()),
-                   " has waited for all ranks to launch a collective");
-      }));
-  const absl::Cleanup leave = [] { fence_balance -= kGrowthSide; };
-  const DeviceGuard guard(stream.device().index);
-  STOKER_RETURN_IF_ERROR(guard.status());
-  return grow();
-}
-
-absl::Status LoadKernels(const Stream& stream) {
-  return Grow(stream, [] {
-    return CudaStatus(kernels::LoadListedKernels(), "loading the kernels");
-  });
 }
 
 }  // namespace stoker::internal::gpu

@@ -1,9 +1,5 @@
 #include "gpu/runtime.h"
 
-#include <dlfcn.h>
-#include <nvtx3/nvToolsExt.h>
-
-#include <mutex>
 #include <string>
 
 #include "stoker/memory.h"
@@ -16,10 +12,14 @@ namespace {
 bool DeviceIsInUse(int device) {
   using GetState = int (*)(int device, unsigned* flags, int* active);
   static const auto get_state = [] {
-    void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    return reinterpret_cast<GetState>(
-        driver != nullptr ? dlsym(driver, "cuDevicePrimaryCtxGetState")
-                          : nullptr);
+    constexpr unsigned kVersionOfSignature = 12000;
+    void* function = nullptr;
+    CudaStatus(cudaGetDriverEntryPointByVersion("cuDevicePrimaryCtxGetState",
+                                                &function, kVersionOfSignature,
+                                                cudaEnableDefault),
+               "cudaGetDriverEntryPointByVersion")
+        .IgnoreError();
+    return reinterpret_cast<GetState>(function);
   }();
   unsigned flags = 0;
   int active = 0;
@@ -27,34 +27,30 @@ bool DeviceIsInUse(int device) {
          active != 0;
 }
 
+// Gives this thread's earlier mode. It fails only if later calls will.
+std::optional<cudaStreamCaptureMode> ExchangeCaptureMode(
+    cudaStreamCaptureMode mode) {
+  if (cudaThreadExchangeStreamCaptureMode(&mode) == cudaSuccess) return mode;
+  cudaGetLastError();
+  return std::nullopt;
+}
+
 }  // namespace
 
-absl::Status CudaStatus(cudaError_t error, std::string_view call) {
+absl::Status CudaStatus(cudaError_t error, std::string_view call,
+                        std::optional<int> device) {
   if (error == cudaSuccess) return absl::OkStatus();
-  int device = 0;
+  if (int current = 0; !device && cudaGetDevice(&current) == cudaSuccess) {
+    device = current;
+  }
   const std::string place =
-      cudaGetDevice(&device) == cudaSuccess
-          ? Cat(" on ", Device{DeviceType::kCuda, device}.ToString())
-          : "";
+      device ? Cat(" on ", Device{DeviceType::kCuda, *device}.ToString()) : "";
   cudaGetLastError();
   return absl::Status(
       error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
                                          : absl::StatusCode::kInternal,
       Cat(call, " failed", place, ": ", cudaGetErrorString(error), " (",
           cudaGetErrorName(error), ")"));
-}
-
-absl::Status LibraryError(std::string_view call, int device,
-                          std::string_view error, bool out_of_memory) {
-  // The libraries' codes hide the runtime's, such as an earlier kernel's fault.
-  const cudaError_t cause = cudaGetLastError();
-  return absl::Status(
-      out_of_memory ? absl::StatusCode::kResourceExhausted
-                    : absl::StatusCode::kInternal,
-      Cat(call, " failed on ", Device{DeviceType::kCuda, device}.ToString(),
-          ": ", error,
-          cause != cudaSuccess ? Cat(" (", cudaGetErrorString(cause), ")")
-                               : ""));
 }
 
 absl::StatusOr<int> CountDevices() {
@@ -81,34 +77,36 @@ absl::Status CheckDeviceIndex(int device) {
                          count == 1 ? " device" : " devices");
 }
 
+absl::StatusOr<cudaDeviceProp> PropertiesOf(int device) {
+  cudaDeviceProp properties = {};
+  STOKER_RETURN_IF_ERROR(
+      CudaStatus(cudaGetDeviceProperties(&properties, device),
+                 "cudaGetDeviceProperties", device));
+  return properties;
+}
+
 DeviceGuard::DeviceGuard(int device) {
   // A new thread reports device 0 but has no context, and cuBLAS and cuDNN
   // launch some kernels through the driver, which does not give it one.
   thread_local bool has_context = false;
   int current = 0;
   status_ = CudaStatus(cudaGetDevice(&current), "cudaGetDevice");
-  if (!status_.ok() || (current == device && has_context)) return;
-  status_ = CudaStatus(cudaSetDevice(device), "cudaSetDevice");
   if (!status_.ok()) return;
-  has_context = true;
-  if (current != device && DeviceIsInUse(current)) restore_ = current;
+  if (current != device || !has_context) {
+    status_ = CudaStatus(cudaSetDevice(device), "cudaSetDevice", device);
+    if (!status_.ok()) return;
+    has_context = true;
+    if (current != device && DeviceIsInUse(current)) restore_ = current;
+  }
+  // This makes a context too, so both exchanges are made on `device`.
+  earlier_mode_ = ExchangeCaptureMode(cudaStreamCaptureModeRelaxed);
 }
 
 DeviceGuard::~DeviceGuard() {
+  if (earlier_mode_) ExchangeCaptureMode(*earlier_mode_);
   if (restore_ >= 0 && cudaSetDevice(restore_) != cudaSuccess) {
     cudaGetLastError();
   }
 }
-
-void PushNvtxRange(std::string_view name) {
-  // NVTX sets itself up in its first call, which must not race with another.
-  static std::once_flag set_up;
-  std::call_once(set_up, [] { nvtxInitialize(nullptr); });
-  char text[128];
-  text[name.copy(text, sizeof(text) - 1)] = '\0';
-  nvtxRangePushA(text);
-}
-
-void PopNvtxRange() { nvtxRangePop(); }
 
 }  // namespace stoker::internal::gpu

@@ -8,7 +8,8 @@ namespace {
 
 absl::StatusOr<bool> QueryResult(cudaError_t error, std::string_view call) {
   if (error == cudaErrorNotReady) {
-    cudaGetLastError();
+    // The thread's last error may be one that its owner has yet to check.
+    if (cudaPeekAtLastError() == cudaErrorNotReady) cudaGetLastError();
     return false;
   }
   STOKER_RETURN_IF_ERROR(CudaStatus(error, call));
@@ -28,6 +29,14 @@ absl::StatusOr<bool> Event::Done() const {
   const DeviceGuard guard(pool_->device_);
   STOKER_RETURN_IF_ERROR(guard.status());
   return QueryResult(cudaEventQuery(event_), "cudaEventQuery");
+}
+
+absl::Status Event::Precede(int device, cudaStream_t stream) const {
+  if (event_ == nullptr) return absl::OkStatus();
+  const DeviceGuard guard(device);
+  STOKER_RETURN_IF_ERROR(guard.status());
+  STOKER_CUDA_CALL(cudaStreamWaitEvent, stream, event_, 0);
+  return absl::OkStatus();
 }
 
 EventPool::~EventPool() {
@@ -85,19 +94,6 @@ Stream::~Stream() {
   if (stream_ == nullptr) return;
   const DeviceGuard guard(options_.device);
   CudaStatus(cudaStreamDestroy(stream_), "cudaStreamDestroy").IgnoreError();
-}
-
-absl::Status Stream::WaitFor(const Event& event) {
-  if (event.get() == nullptr) return absl::OkStatus();
-  const DeviceGuard guard(options_.device);
-  STOKER_RETURN_IF_ERROR(guard.status());
-  STOKER_CUDA_CALL(cudaStreamWaitEvent, stream_, event.get(), 0);
-  return absl::OkStatus();
-}
-
-absl::Status Stream::WaitFor(Stream& other) {
-  STOKER_ASSIGN_OR_RETURN(const Event event, other.Record());
-  return WaitFor(event);
 }
 
 absl::Status Stream::CopyAsync(void* to, const void* from, size_t bytes,

@@ -39,6 +39,8 @@ class Event {
   cudaEvent_t get() const { return event_; }
   // Never waits.
   absl::StatusOr<bool> Done() const;
+  // Later work in `stream`, which is of any `device`, starts only after this.
+  absl::Status Precede(int device, cudaStream_t stream) const;
 
  private:
   friend class EventPool;
@@ -99,10 +101,9 @@ class Stream {
 
   // Marks the work so far.
   absl::StatusOr<Event> Record() { return events_->Record(stream_); }
-  // Later work starts only after `event`, which may be of another device.
-  absl::Status WaitFor(const Event& event);
-  // The same for the work that is now in `other`.
-  absl::Status WaitFor(Stream& other);
+  absl::Status WaitFor(const Event& event) {
+    return event.Precede(options_.device, stream_);
+  }
   // Host memory must be pinned, and stay as it is until the copy is done.
   absl::Status CopyAsync(void* to, const void* from, size_t bytes,
                          cudaMemcpyKind kind);

@@ -7,9 +7,7 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
-#include <utility>
 
-#include "gpu/runtime.h"
 #include "gpu/stream.h"
 
 namespace stoker::internal::gpu {
@@ -17,29 +15,22 @@ namespace stoker::internal::gpu {
 // Safe for several threads.
 class UserStream {
  public:
-  explicit UserStream(std::shared_ptr<Stream> stream)
-      : UserStream(stream->device().index, stream->get()) {
-    owned_ = std::move(stream);
-  }
-  // `stream` must outlive this.
-  UserStream(int device, cudaStream_t stream)
-      : device_(device),
-        stream_(stream),
-        events_(std::make_shared<EventPool>(device, /*timed=*/false)) {}
+  explicit UserStream(std::shared_ptr<Stream> stream);
+  // `stream` must outlive the result.
+  static absl::StatusOr<UserStream> Adopt(int device, cudaStream_t stream);
 
   Device device() const { return {DeviceType::kCuda, device_}; }
 
-  // As those of Stream.
-  absl::StatusOr<Event> Record() const { return events_->Record(stream_); }
-  absl::Status WaitFor(const Event& event) const {
-    if (event.get() == nullptr) return absl::OkStatus();
-    const DeviceGuard guard(device_);
-    STOKER_RETURN_IF_ERROR(guard.status());
-    STOKER_CUDA_CALL(cudaStreamWaitEvent, stream_, event.get(), 0);
-    return absl::OkStatus();
-  }
+  // As those of Stream. They fail, and do no harm, while the stream is being
+  // captured into a graph.
+  absl::StatusOr<Event> Record() const;
+  absl::Status WaitFor(const Event& event) const;
 
  private:
+  UserStream(int device, cudaStream_t stream);
+
+  absl::Status CheckNotCaptured() const;
+
   int device_;
   cudaStream_t stream_;
   std::shared_ptr<EventPool> events_;

@@ -4,8 +4,8 @@
 
 #include <string_view>
 
-#include "gpu/pools.h"
-#include "gpu/runtime.h"
+#include "gpu/growth.h"
+#include "workspace/errors.h"
 
 #define STOKER_CUBLAS_CALL(function, ...) \
   STOKER_RETURN_IF_ERROR(                 \
@@ -17,19 +17,14 @@ namespace {
 absl::Status CublasStatus(cublasStatus_t status, std::string_view call,
                           const Stream& stream) {
   if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
-  return LibraryError(call, stream.device().index, cublasGetStatusName(status),
+  return LibraryError(stream, call, cublasGetStatusName(status),
                       status == CUBLAS_STATUS_ALLOC_FAILED);
 }
 
 // What cuBLAS chooses its kernel by.
-std::array<int64_t, 8> KindOfProduct(const GemmBatch& batch) {
-  constexpr uintptr_t kWidestLoad = 16;
-  const auto misalignment = [](const float* data) {
-    return static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) %
-                                kWidestLoad);
-  };
+LoadedKernels::Kind KindOfProduct(const GemmBatch& batch) {
   const auto layout = [&](const GemmBatch::Operand& operand) {
-    return 4 * misalignment(operand.data) + (operand.transpose ? 2 : 0) +
+    return 4 * Misalignment(operand.data) + (operand.transpose ? 2 : 0) +
            (operand.stride != 0 ? 1 : 0);
   };
   return {batch.m,
@@ -38,7 +33,7 @@ std::array<int64_t, 8> KindOfProduct(const GemmBatch& batch) {
           batch.count,
           layout(batch.a),
           layout(batch.b),
-          misalignment(batch.c),
+          Misalignment(batch.c),
           batch.beta != 0 ? 1 : 0};
 }
 
@@ -72,19 +67,12 @@ absl::Status Blas::Start(MemoryPool& pool, bool tf32) {
 }
 
 absl::Status Blas::Multiply(const GemmBatch& batch) {
-  constexpr size_t kMostKinds = 1 << 14;
   const std::lock_guard lock(mutex_);
-  const auto kind = KindOfProduct(batch);
-  if (loaded_.contains(kind)) return Launch(batch);
-  STOKER_RETURN_IF_ERROR(Grow(stream_, [&] { return Launch(batch); }));
-  if (loaded_.size() == kMostKinds) loaded_.clear();
-  loaded_.insert(kind);
-  return absl::OkStatus();
+  return loaded_.Launch(stream_, KindOfProduct(batch),
+                        [&] { return Launch(batch); });
 }
 
 absl::Status Blas::Launch(const GemmBatch& batch) {
-  const DeviceGuard guard(stream_.device().index);
-  STOKER_RETURN_IF_ERROR(guard.status());
   // Read by columns, each matrix is its transpose, and c' = b' * a'.
   const auto& [m, n, k, count, a, b, c, alpha, beta] = batch;
   const cublasOperation_t a_op = a.transpose ? CUBLAS_OP_T : CUBLAS_OP_N;

@@ -3,13 +3,12 @@
 #ifndef STOKER_GPU_BACKEND_BLAS_H_
 #define STOKER_GPU_BACKEND_BLAS_H_
 
-#include <array>
 #include <cstdint>
 #include <mutex>
-#include <set>
 
 #include <absl/status/status.h>
 
+#include "gpu/backend/library.h"
 #include "gpu/stream.h"
 #include "stoker/memory.h"
 
@@ -59,8 +58,7 @@ class Blas {
   std::mutex mutex_;
   Buffer workspace_;
   cublasContext* handle_ = nullptr;
-  // Kinds of product that have run, so that cuBLAS has loaded their kernels.
-  std::set<std::array<int64_t, 8>> loaded_;
+  LoadedKernels loaded_;
 };
 
 }  // namespace stoker::internal::gpu

@@ -48,13 +48,14 @@ class DeviceBackend::Convolution {
     return backend_.CopyStrided(Overlap(), padded, InPadded(), dx, InImage());
   }
 
-  // cuDNN counts in ints, so a large batch goes in parts.
+  // cuDNN counts in ints, and its scratch memory grows with the batch, so a
+  // large one goes in parts. They depend on the shapes alone.
   absl::Status Run(ConvPass pass, const Tensor& first, const Tensor& second,
                    Tensor& out) {
     const int64_t x_step = SizeFrom(x_shape_, 1);
     const int64_t y_step = SizeFrom(y_shape_, 1);
     const int64_t most = backend_.most_convolved_values_;
-    const int64_t part = most / std::max(x_step, y_step);
+    int64_t part = most / std::max(x_step, y_step);
     if (part == 0 || args_.weights.num_elements() > most) {
       return absl::UnimplementedError(
           Cat("cuDNN takes at most ", most,
@@ -65,14 +66,21 @@ class DeviceBackend::Convolution {
     const int64_t out_step = pass == ConvPass::kForward ? y_step
                              : pass == ConvPass::kInput ? x_step
                                                         : 0;
-    for (int64_t done = 0; done < x_shape_[0]; done += part) {
+    for (int64_t done = 0; done < x_shape_[0];) {
+      part = std::min(part, x_shape_[0] - done);
       STOKER_RETURN_IF_ERROR(backend_.pace_.Admit());
-      STOKER_RETURN_IF_ERROR(
-          backend_.dnn_.Convolve(ProblemOf(std::min(part, x_shape_[0] - done)),
-                                 pass, ValuesIn(first) + done * first_step,
+      STOKER_ASSIGN_OR_RETURN(
+          const bool queued,
+          backend_.dnn_.Convolve(ProblemOf(part), pass,
+                                 ValuesIn(first) + done * first_step,
                                  ValuesIn(second) + done * second_step,
                                  /*accumulate=*/out_step == 0 && done > 0,
                                  ValuesOut(out) + done * out_step));
+      if (queued) {
+        done += part;
+      } else {
+        part = kernels::DivideUp(part, 2);
+      }
     }
     return absl::OkStatus();
   }

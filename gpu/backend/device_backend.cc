@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "gpu/kernel_queue.h"
 #include "gpu/pools.h"
 
 namespace stoker::internal::gpu {
@@ -30,7 +31,7 @@ DeviceBackend::DeviceBackend(std::shared_ptr<Stream> stream,
       pinned_pool_(CreatePinnedPool(stream_)),
       most_convolved_values_(options.max_convolved_values),
       pace_(*stream_),
-      spans_(stream_, options.rank),
+      spans_(stream_),
       faults_(*stream_),
       staging_(*stream_),
       blas_(*stream_),
@@ -38,16 +39,10 @@ DeviceBackend::DeviceBackend(std::shared_ptr<Stream> stream,
            options.max_convolution_scratch_bytes) {}
 
 absl::Status DeviceBackend::Start(const BackendOptions& options) {
-  // A multiprocessor holds up to 8 blocks. More than that evens out the end.
-  constexpr int kBlocksPerProcessor = 16;
-  int processors = 0;
-  STOKER_CUDA_CALL(cudaDeviceGetAttribute, &processors,
-                   cudaDevAttrMultiProcessorCount, options.device);
-  STOKER_RETURN_IF_ERROR(LoadKernels(*stream_));
+  STOKER_ASSIGN_OR_RETURN(queue_, OpenKernelQueue(*stream_));
   STOKER_RETURN_IF_ERROR(faults_.Start(*pool_, *pinned_pool_));
   STOKER_RETURN_IF_ERROR(staging_.Start(*pinned_pool_));
-  queue_ = {stream_->get(), processors * kBlocksPerProcessor,
-            faults_.on_device()};
+  queue_.fault = faults_.on_device();
   return blas_.Start(*pool_, options.tf32);
 }
 

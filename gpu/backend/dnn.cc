@@ -3,11 +3,14 @@
 #include <cudnn.h>
 
 #include <algorithm>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
-#include "gpu/pools.h"
-#include "gpu/runtime.h"
+#include "gpu/backend/library.h"
+#include "gpu/growth.h"
+#include "workspace/errors.h"
 
 // These are the legacy calls, which cuDNN 9 deprecates for its graph API.
 #pragma GCC diagnostic push
@@ -22,8 +25,13 @@ namespace {
 absl::Status CudnnStatus(cudnnStatus_t status, std::string_view call,
                          const Stream& stream) {
   if (status == CUDNN_STATUS_SUCCESS) return absl::OkStatus();
+  std::string error = cudnnGetErrorString(status);
+  char message[512] = {};
+  cudnnGetLastErrorString(message, sizeof(message));
+  if (*message != '\0')
+    error += Cat(" (its last message: ", Quoted(message), ")");
   return LibraryError(
-      call, stream.device().index, cudnnGetErrorString(status),
+      stream, call, error,
       status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
           status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
 }
@@ -53,9 +61,9 @@ struct Dnn::Plan {
   cudnnTensorDescriptor_t y = nullptr;
   cudnnFilterDescriptor_t weights = nullptr;
   cudnnConvolutionDescriptor_t conv = nullptr;
-  int algorithm = -1;
+  std::optional<int> algorithm;  // None if none is fit.
   size_t scratch_bytes = 0;
-  bool has_run = false;  // So its kernels are loaded.
+  LoadedKernels loaded;
 };
 
 Dnn::Dnn(Stream& stream, MemoryPool& pool, bool tf32, size_t most_scratch_bytes)
@@ -119,10 +127,14 @@ absl::Status Dnn::ChooseAlgorithm(Plan& plan) const {
   // `plain` is documented as deterministic, and the list need not have it.
   const auto choose = [&](const auto* ranking, auto plain,
                           const auto& measure) {
+    cudnnStatus_t measured = CUDNN_STATUS_SUCCESS;
     const auto takes = [&](auto algorithm) {
-      plan.algorithm = algorithm;
-      return measure(algorithm) == CUDNN_STATUS_SUCCESS &&
-             plan.scratch_bytes <= most_scratch_bytes_;
+      measured = measure(algorithm);
+      if (measured == CUDNN_STATUS_SUCCESS &&
+          plan.scratch_bytes <= most_scratch_bytes_) {
+        plan.algorithm = algorithm;
+      }
+      return plan.algorithm.has_value();
     };
     for (int i = 0; i < listed; ++i) {
       if (ranking[i].status == CUDNN_STATUS_SUCCESS &&
@@ -131,12 +143,13 @@ absl::Status Dnn::ChooseAlgorithm(Plan& plan) const {
         return absl::OkStatus();
       }
     }
-    if (takes(plain)) return absl::OkStatus();
-    return absl::ResourceExhaustedError(
-        Cat("cuDNN has no deterministic algorithm for this convolution that "
-            "needs at most ",
-            FormatBytes(static_cast<double>(most_scratch_bytes_)),
-            " of scratch memory"));
+    // Too large a batch is one reason for this status.
+    if (takes(plain) ||
+        (plan.problem.x[0] > 1 &&
+         CUDNN_STATUS_CATEGORY(measured) == CUDNN_STATUS_NOT_SUPPORTED)) {
+      return absl::OkStatus();
+    }
+    return CudnnStatus(measured, "measuring a convolution", stream_);
   };
   if (plan.pass == ConvPass::kForward) {
     cudnnConvolutionFwdAlgoPerf_t ranking[kMostListed];
@@ -194,24 +207,30 @@ absl::StatusOr<Dnn::Plan*> Dnn::FindPlan(const ConvProblem& problem,
   return &plan;
 }
 
-absl::Status Dnn::Convolve(const ConvProblem& problem, ConvPass pass,
-                           const float* first, const float* second,
-                           bool accumulate, float* out) {
+absl::StatusOr<bool> Dnn::Convolve(const ConvProblem& problem, ConvPass pass,
+                                   const float* first, const float* second,
+                                   bool accumulate, float* out) {
   const std::lock_guard lock(mutex_);
-  const DeviceGuard guard(stream_.device().index);
-  STOKER_RETURN_IF_ERROR(guard.status());
   if (handle_ == nullptr) STOKER_RETURN_IF_ERROR(Start());
   STOKER_ASSIGN_OR_RETURN(Plan* const plan, FindPlan(problem, pass));
+  if (!plan->algorithm) {
+    if (problem.x[0] > 1) return false;
+    return absl::ResourceExhaustedError(
+        Cat("cuDNN has no deterministic algorithm that convolves one such "
+            "image with at most ",
+            FormatBytes(static_cast<double>(most_scratch_bytes_)),
+            " of scratch memory"));
+  }
   if (plan->scratch_bytes > scratch_.capacity()) {
     scratch_ = Buffer();
     STOKER_ASSIGN_OR_RETURN(scratch_, pool_.Allocate(plan->scratch_bytes));
   }
-  const auto launch = [&] {
-    return Launch(*plan, first, second, accumulate, out);
-  };
-  STOKER_RETURN_IF_ERROR(plan->has_run ? launch() : Grow(stream_, launch));
-  plan->has_run = true;
-  return absl::OkStatus();
+  STOKER_RETURN_IF_ERROR(plan->loaded.Launch(
+      stream_,
+      {Misalignment(first), Misalignment(second), Misalignment(out),
+       accumulate ? 1 : 0},
+      [&] { return Launch(*plan, first, second, accumulate, out); }));
+  return true;
 }
 
 absl::Status Dnn::Launch(const Plan& plan, const float* first,
@@ -221,19 +240,19 @@ absl::Status Dnn::Launch(const Plan& plan, const float* first,
   if (plan.pass == ConvPass::kForward) {
     STOKER_CUDNN_CALL(cudnnConvolutionForward, handle_, &one, plan.x, first,
                       plan.weights, second, plan.conv,
-                      static_cast<cudnnConvolutionFwdAlgo_t>(plan.algorithm),
+                      static_cast<cudnnConvolutionFwdAlgo_t>(*plan.algorithm),
                       scratch_.data(), plan.scratch_bytes, &kept, plan.y, out);
   } else if (plan.pass == ConvPass::kInput) {
     STOKER_CUDNN_CALL(
         cudnnConvolutionBackwardData, handle_, &one, plan.weights, first,
         plan.y, second, plan.conv,
-        static_cast<cudnnConvolutionBwdDataAlgo_t>(plan.algorithm),
+        static_cast<cudnnConvolutionBwdDataAlgo_t>(*plan.algorithm),
         scratch_.data(), plan.scratch_bytes, &kept, plan.x, out);
   } else {
     STOKER_CUDNN_CALL(
         cudnnConvolutionBackwardFilter, handle_, &one, plan.x, first, plan.y,
         second, plan.conv,
-        static_cast<cudnnConvolutionBwdFilterAlgo_t>(plan.algorithm),
+        static_cast<cudnnConvolutionBwdFilterAlgo_t>(*plan.algorithm),
         scratch_.data(), plan.scratch_bytes, &kept, plan.weights, out);
   }
   return absl::OkStatus();

@@ -54,10 +54,11 @@ class Dnn {
   Dnn& operator=(const Dnn&) = delete;
   ~Dnn();
 
-  // The inputs are in the order that ConvPass gives.
-  absl::Status Convolve(const ConvProblem& problem, ConvPass pass,
-                        const float* first, const float* second,
-                        bool accumulate, float* out);
+  // The inputs are in the order that ConvPass gives. False, with nothing done,
+  // if no algorithm is fit for so many samples.
+  absl::StatusOr<bool> Convolve(const ConvProblem& problem, ConvPass pass,
+                                const float* first, const float* second,
+                                bool accumulate, float* out);
   // cudnnDestroy waits for the device, so after a hang the handle is lost.
   void Abandon() { handle_ = nullptr; }
 

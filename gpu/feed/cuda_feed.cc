@@ -9,16 +9,17 @@
 #include "gpu/feed/cuda_feed.h"
 
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <mutex>
 #include <utility>
 #include <vector>
 
 #include "gpu/device_spans.h"
-#include "gpu/feed/image_floats.h"
+#include "gpu/feed/normalization.h"
 #include "gpu/feed/pinned_arena.h"
+#include "gpu/kernel_queue.h"
 #include "gpu/pools.h"
+#include "gpu/runtime.h"
 #include "gpu/wait.h"
 
 namespace stoker::internal::gpu {
@@ -26,24 +27,6 @@ namespace {
 
 // With one free slot only, a copy would wait for the step just before it.
 constexpr int kFreeSlotsWanted = 2;
-
-absl::Status CheckNormalization(const DeviceNormalization& normalization) {
-  for (const auto* values : {&normalization.mean, &normalization.stddev}) {
-    if (values->empty() || values->size() > kMostImageChannels) {
-      return InvalidArgument("`mean` and `stddev` take 1 to ",
-                             kMostImageChannels, " values, not ",
-                             values->size());
-    }
-    if (!std::ranges::all_of(*values,
-                             [](float x) { return std::isfinite(x); })) {
-      return InvalidArgument("`mean` and `stddev` must be finite");
-    }
-  }
-  if (*std::ranges::min_element(normalization.stddev) <= 0) {
-    return InvalidArgument("`stddev` must be positive");
-  }
-  return absl::OkStatus();
-}
 
 absl::Status CheckFeedOptions(const FeedOptions& options) {
   constexpr int kMostAhead = 64;
@@ -66,47 +49,13 @@ absl::Status CheckFeedOptions(const FeedOptions& options) {
   return absl::OkStatus();
 }
 
-// All of the kernel's arguments but the addresses, and the result's shape.
-absl::StatusOr<NormalizeArgs> PlanNormalization(const DeviceNormalization& how,
-                                                const Tensor& images,
-                                                Shape& shape) {
-  if (images.type() != DataType::kUint8 || images.is_ragged() ||
-      images.rank() < 2 || !images.device().is_cpu()) {
-    return InvalidArgument(
-        "only uint8 images on the host can be normalised, not ",
-        images.Describe());
-  }
-  shape = images.shape();
-  if (how.channels_last) {
-    std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
-  }
-  NormalizeArgs args = {.images = shape[0],
-                        .channels = shape[1],
-                        .pixels = 1,
-                        .channels_last = how.channels_last};
-  for (size_t axis = 2; axis < shape.size(); ++axis) args.pixels *= shape[axis];
-  for (const auto* values : {&how.mean, &how.stddev}) {
-    if (values->size() == 1 || std::ssize(*values) == args.channels) continue;
-    return InvalidArgument(images.Describe(), " has ", args.channels,
-                           " channels, but is normalised with ", values->size(),
-                           " values");
-  }
-  for (size_t c = 0; c < kMostImageChannels; ++c) {
-    const double mean = how.mean[std::min(c, how.mean.size() - 1)];
-    const double stddev = how.stddev[std::min(c, how.stddev.size() - 1)];
-    args.scale[c] = static_cast<float>(1 / (255 * stddev));
-    args.shift[c] = static_cast<float>(-mean / stddev);
-  }
-  return args;
-}
-
 class CudaFeed final : public DeviceFeed {
  public:
   CudaFeed(UserStream user, FeedOptions options, std::shared_ptr<Stream> copies,
-           std::shared_ptr<PinnedArena> arena, int most_blocks)
+           std::shared_ptr<PinnedArena> arena, const kernels::Queue& queue)
       : user_(std::move(user)),
         options_(std::move(options)),
-        most_blocks_(most_blocks),
+        kernel_queue_(queue),
         copies_(std::move(copies)),
         arena_(std::move(arena)),
         host_pool_(MemoryPool::Create(
@@ -311,7 +260,7 @@ class CudaFeed final : public DeviceFeed {
     const DeviceGuard guard(device().index);
     STOKER_RETURN_IF_ERROR(guard.status());
     const DeviceSpan span(spans_, "NORMALIZE", name);
-    STOKER_CUDA_CALL(LaunchNormalize, args, most_blocks_, copies_->get());
+    STOKER_CUDA_CALL(LaunchNormalize, kernel_queue_, args);
     return absl::OkStatus();
   }
 
@@ -337,7 +286,7 @@ class CudaFeed final : public DeviceFeed {
 
   const UserStream user_;
   const FeedOptions options_;
-  const int most_blocks_;
+  const kernels::Queue kernel_queue_;  // Set if there is work for it.
   const std::shared_ptr<Stream> copies_;
   const std::shared_ptr<PinnedArena> arena_;
   const std::shared_ptr<MemoryPool> host_pool_;
@@ -356,22 +305,20 @@ class CudaFeed final : public DeviceFeed {
 absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateCudaFeed(
     std::shared_ptr<Context> context, UserStream user,
     const FeedOptions& options, absl::Duration timeout) {
-  constexpr int kBlocksOnEachProcessor = 8;
   STOKER_RETURN_IF_ERROR(CheckFeedOptions(options));
   const int device = user.device().index;
   STOKER_ASSIGN_OR_RETURN(
       std::shared_ptr<Stream> copies,
       Stream::Create(std::move(context),
                      {.device = device, .name = "copy", .timeout = timeout}));
-  if (!options.normalize.empty()) STOKER_RETURN_IF_ERROR(LoadKernels(*copies));
-  int processors = 0;
-  STOKER_CUDA_CALL(cudaDeviceGetAttribute, &processors,
-                   cudaDevAttrMultiProcessorCount, device);
+  kernels::Queue queue;
+  if (!options.normalize.empty()) {
+    STOKER_ASSIGN_OR_RETURN(queue, OpenKernelQueue(*copies));
+  }
   STOKER_ASSIGN_OR_RETURN(std::shared_ptr<PinnedArena> arena,
                           PinnedArena::Create(copies, options.pinned_bytes));
   return std::make_shared<CudaFeed>(std::move(user), options, std::move(copies),
-                                    std::move(arena),
-                                    processors * kBlocksOnEachProcessor);
+                                    std::move(arena), queue);
 }
 
 }  // namespace stoker::internal::gpu

@@ -20,10 +20,10 @@ __device__ void NormalizePixel(const NormalizeArgs& args, int64_t item) {
 
 }  // namespace
 
-cudaError_t LaunchNormalize(const NormalizeArgs& args, int most_blocks,
-                            cudaStream_t stream) {
-  return kernels::ForEachItem<NormalizePixel>({stream, most_blocks},
-                                              args.images * args.pixels, args);
+cudaError_t LaunchNormalize(const kernels::Queue& queue,
+                            const NormalizeArgs& args) {
+  return kernels::ForEachItem<NormalizePixel>(queue, args.images * args.pixels,
+                                              args);
 }
 
 }  // namespace stoker::internal::gpu

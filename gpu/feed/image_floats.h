@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+#include "gpu/kernels/queue.h"
+
 namespace stoker::internal::gpu {
 
 inline constexpr int kMostImageChannels = 4;
@@ -25,8 +27,8 @@ struct NormalizeArgs {
 };
 
 // On the current device.
-cudaError_t LaunchNormalize(const NormalizeArgs& args, int most_blocks,
-                            cudaStream_t stream);
+cudaError_t LaunchNormalize(const kernels::Queue& queue,
+                            const NormalizeArgs& args);
 
 }  // namespace stoker::internal::gpu
 

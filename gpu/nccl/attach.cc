@@ -1,6 +1,7 @@
 #include "gpu/nccl/attach.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string>
@@ -8,14 +9,15 @@
 
 #include "collectives/engine.h"
 #include "gpu/nccl/nccl_transport.h"
+#include "gpu/runtime.h"
 
 namespace stoker::internal::gpu {
 namespace {
 
 // Every rank's GPU, as bytes that no other GPU has.
 absl::StatusOr<Tensor> GatherGpuIds(Communicator& world, int device) {
-  cudaDeviceProp properties = {};
-  STOKER_CUDA_CALL(cudaGetDeviceProperties, &properties, device);
+  STOKER_ASSIGN_OR_RETURN(const cudaDeviceProp properties,
+                          PropertiesOf(device));
   Tensor own = Tensor::Zeros(DataType::kUint8, {1, sizeof(properties.uuid)});
   std::memcpy(own.mutable_data(), &properties.uuid, own.num_bytes());
   return world.Allgather("nccl.gpus", own);
@@ -47,6 +49,15 @@ absl::StatusOr<ncclUniqueId> ShareUniqueId(Communicator& world) {
   return id;
 }
 
+// The variable overrides the communicator's own setting.
+void WarnIfNcclBlocks(Context& context) {
+  const char* value = std::getenv("NCCL_COMM_BLOCKING");
+  if (value == nullptr || std::strcmp(value, "1") != 0) return;
+  context.Log(LogLevel::kWarning,
+              "NCCL_COMM_BLOCKING is 1, so a wait inside NCCL has no deadline "
+              "and cannot be aborted; unset it");
+}
+
 // Tells the others, who would otherwise wait for this rank.
 absl::Status AbortUnlessOk(Communicator& world, const absl::Status& status) {
   if (status.ok()) return status;
@@ -67,6 +78,7 @@ absl::Status ConnectNccl(Communicator& world, UserStream user) {
                                        .name = "nccl",
                                        .high_priority = true,
                                        .timeout = settings.timeout}));
+  WarnIfNcclBlocks(*world.context());
   STOKER_ASSIGN_OR_RETURN(const ncclUniqueId id, ShareUniqueId(world));
   const auto end_group =
       [weak = engine.weak_from_this()](const absl::Status& reason) {

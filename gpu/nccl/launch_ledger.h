@@ -10,7 +10,7 @@
 #include <mutex>
 #include <string>
 
-#include "gpu/pools.h"
+#include "gpu/growth.h"
 
 namespace stoker::internal::gpu {
 

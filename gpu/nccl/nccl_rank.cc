@@ -25,7 +25,7 @@ absl::Status NcclStatus(ncclResult_t result, std::string_view call) {
   std::string text = Cat(call, " failed: ", ncclGetErrorString(result));
   if (const char* detail = ncclGetLastError(nullptr);
       detail != nullptr && *detail != '\0') {
-    text += Cat(" (", Quoted(detail), ")");
+    text += Cat(" (its last warning: ", Quoted(detail), ")");
   }
   return result == ncclRemoteError || result == ncclSystemError
              ? absl::UnavailableError(text)

@@ -30,6 +30,7 @@ void Reset(const Options& options) {
   world.options = options;
   for (DeviceState& device : world.devices) {
     device.sticky_error = cudaSuccess;
+    device.has_context = false;
     device.loaded_kernels.clear();
   }
   world.counters = {.live_device_bytes = world.counters.live_device_bytes,
@@ -85,6 +86,11 @@ void LosePeer(int rank, const PeerLoss& loss) {
 Counters GetCounters() {
   const Call call("GetCounters");
   return GetWorld().counters;
+}
+
+bool HasContext(int device) {
+  const Call call("HasContext");
+  return GetWorld().devices.at(device).has_context;
 }
 
 void CollectViolations() {

@@ -1,5 +1,5 @@
 // How tests steer and inspect the simulated CUDA runtime, cuBLAS, cuDNN and
-// NCCL. Safe for several threads. docs/gpu-testing.md says what is simulated.
+// NCCL. Safe for several threads. docs/testing.md says what is simulated.
 
 #ifndef STOKER_TESTS_GPU_SIM_CONTROL_H_
 #define STOKER_TESTS_GPU_SIM_CONTROL_H_
@@ -27,7 +27,8 @@ struct Options {
 };
 
 // Waits until the streams are quiet, then forgets errors, planned faults,
-// counts and loaded kernels. Memory, streams, events and violations stay.
+// counts, contexts and loaded kernels. Memory, streams, events and violations
+// stay.
 void Reset(const Options& options = {});
 
 enum class Work {
@@ -70,8 +71,10 @@ void Peek(const void* on_device, void* on_host, size_t bytes);
 enum class Fault {
   kDeviceAllocation,
   kPinnedAllocation,
-  kLaunch,     // The call that would start a kernel fails.
-  kExecution,  // A kernel fails as it runs, and the device stays broken.
+  kLaunch,         // The call that would start a kernel fails.
+  kExecution,      // A kernel fails as it runs, and the device stays broken.
+  kBusyDevice,     // cudaSetDevice finds it held by another process.
+  kNoKernelImage,  // A kernel was not compiled for the device.
 };
 
 struct FaultPlan {
@@ -109,6 +112,9 @@ struct Counters {
 };
 
 Counters GetCounters();
+
+// Whether a call has made a context on it, which takes hundreds of MiB.
+bool HasContext(int device);
 
 // A call that breaks a library's rules ends the process with a message. After
 // CollectViolations() it returns the library's error, and is noted instead.

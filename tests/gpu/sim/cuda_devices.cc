@@ -3,7 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstdio>
-#include <utility>
+#include <string_view>
 
 #include "tests/gpu/sim/stream.h"
 #include "tests/gpu/sim/world.h"
@@ -27,6 +27,12 @@ cudaError_t DeviceQuery(const char* name, int device,
   return error;
 }
 
+int GetContextState(int device, unsigned* flags, int* active) {
+  *flags = 0;
+  *active = HasContext(device) ? 1 : 0;
+  return 0;
+}
+
 struct ErrorText {
   cudaError_t error;
   const char* name;
@@ -42,6 +48,10 @@ ErrorText Describe(cudaError_t error) {
        "invalid configuration argument"},
       {cudaErrorInsufficientDriver, "cudaErrorInsufficientDriver",
        "CUDA driver version is insufficient for CUDA runtime version"},
+      {cudaErrorDevicesUnavailable, "cudaErrorDevicesUnavailable",
+       "CUDA-capable device(s) is/are busy or unavailable"},
+      {cudaErrorNoKernelImageForDevice, "cudaErrorNoKernelImageForDevice",
+       "no kernel image is available for execution on the device"},
       {cudaErrorNoDevice, "cudaErrorNoDevice",
        "no CUDA-capable device is detected"},
       {cudaErrorInvalidDevice, "cudaErrorInvalidDevice",
@@ -81,19 +91,23 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaSetDevice(int device) {
   return DeviceQuery(__func__, device, [&](Call&) {
+    if (GetWorld().Strikes(Fault::kBusyDevice, device)) {
+      return cudaErrorDevicesUnavailable;
+    }
     ThisThread().device = device;
-    ThisThread().has_context = true;
+    ThisThread().BindContext();
     return cudaSuccess;
   });
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute,
-                                   int device) {
-  return DeviceQuery(__func__, device, [&](Call& call) {
-    if (attribute != cudaDevAttrMultiProcessorCount) {
-      return call.Refuse(cudaErrorInvalidValue, "not a simulated attribute");
+cudaError_t cudaGetDriverEntryPointByVersion(
+    const char* symbol, void** function, unsigned /*version*/,
+    unsigned long long /*flags*/, cudaDriverEntryPointQueryResult* /*found*/) {
+  return RuntimeCall(__func__, [&](Call& call) {
+    if (std::string_view(symbol) != "cuDevicePrimaryCtxGetState") {
+      return call.Refuse(cudaErrorInvalidValue, "not a simulated function");
     }
-    *value = kMultiprocessors;
+    *function = reinterpret_cast<void*>(&GetContextState);
     return cudaSuccess;
   });
 }
@@ -113,6 +127,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes,
                                   const void* kernel) {
   return RuntimeCall(__func__, [&](Call&) {
+    if (GetWorld().Strikes(Fault::kNoKernelImage, ThisThread().device)) {
+      return cudaErrorNoKernelImageForDevice;
+    }
     *attributes = {};
     GetWorld().devices[ThisThread().device].loaded_kernels.insert(kernel);
     return cudaSuccess;
@@ -138,11 +155,16 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetLastError() {
+cudaError_t cudaPeekAtLastError() {
   Call call(__func__);
-  const cudaError_t last = std::exchange(ThisThread().last_error, cudaSuccess);
   const cudaError_t lasting = call.CheckDevice();
-  return lasting != cudaSuccess ? lasting : last;
+  return lasting != cudaSuccess ? lasting : ThisThread().last_error;
+}
+
+cudaError_t cudaGetLastError() {
+  const cudaError_t error = cudaPeekAtLastError();
+  ThisThread().last_error = cudaSuccess;
+  return error;
 }
 
 const char* cudaGetErrorName(cudaError_t error) { return Describe(error).name; }

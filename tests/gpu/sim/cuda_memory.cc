@@ -16,7 +16,9 @@ namespace {
 
 constexpr size_t kMaxPinnedBytes = size_t{1} << 36;
 
-cudaError_t AllocateCounted(void** pointer, size_t bytes, bool pinned) {
+cudaError_t AllocateCounted(Call& call, void** pointer, size_t bytes,
+                            bool pinned) {
+  call.CheckCaptures();
   if (bytes == 0) {
     *pointer = nullptr;
     return cudaSuccess;
@@ -44,6 +46,7 @@ cudaError_t AllocateCounted(void** pointer, size_t bytes, bool pinned) {
 
 // Waits for every device that could be using the memory.
 cudaError_t FreeCounted(Call& call, void* pointer, bool pinned) {
+  call.CheckCaptures();
   if (pointer == nullptr) return cudaSuccess;
   Allocation* allocation = FindAllocation(pointer);
   if (allocation == nullptr || allocation->freed ||
@@ -151,8 +154,9 @@ void Peek(const void* on_device, void* on_host, size_t bytes) {
 extern "C" {
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
-  return RuntimeCall(
-      __func__, [&](Call&) { return AllocateCounted(pointer, bytes, false); });
+  return RuntimeCall(__func__, [&](Call& call) {
+    return AllocateCounted(call, pointer, bytes, false);
+  });
 }
 
 cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned flags) {
@@ -161,7 +165,7 @@ cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned flags) {
                  cudaHostAllocWriteCombined)) {
       return call.Refuse(cudaErrorInvalidValue, "unknown flags");
     }
-    return AllocateCounted(pointer, bytes, true);
+    return AllocateCounted(call, pointer, bytes, true);
   });
 }
 
@@ -173,16 +177,6 @@ cudaError_t cudaFree(void* pointer) {
 cudaError_t cudaFreeHost(void* pointer) {
   return ReleasingCall(
       __func__, [&](Call& call) { return FreeCounted(call, pointer, true); });
-}
-
-cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  return RuntimeCall(__func__, [&](Call&) {
-    const World& world = GetWorld();
-    *total = world.options.device_bytes;
-    *free = std::max<int64_t>(
-        *total - world.devices[ThisThread().device].used_bytes, 0);
-    return cudaSuccess;
-  });
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes,

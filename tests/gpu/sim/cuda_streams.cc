@@ -21,7 +21,9 @@ using EventHandles = Handles<cudaEvent_t, Event>;
 
 constexpr cudaError_t kBadHandle = cudaErrorInvalidResourceHandle;
 
-cudaError_t QueryTask(int device, const std::shared_ptr<Task>& task) {
+cudaError_t QueryTask(Call& call, int device,
+                      const std::shared_ptr<Task>& task) {
+  call.CheckCaptures();
   World& world = GetWorld();
   // An error that is reported has ended the work, whatever was left of it.
   const cudaError_t error = world.devices[device].sticky_error;
@@ -88,10 +90,20 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
   });
 }
 
+cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* device) {
+  return RuntimeCall(__func__, [&](Call& call) {
+    const auto stream = Stream::Find(call, handle);
+    if (!stream) return kBadHandle;
+    *device = stream->device();
+    return cudaSuccess;
+  });
+}
+
 cudaError_t cudaStreamQuery(cudaStream_t handle) {
   return RuntimeCall(__func__, [&](Call& call) {
     const auto stream = FindSettledStream(call, handle);
-    return stream ? QueryTask(stream->device(), stream->tail()) : kBadHandle;
+    return stream ? QueryTask(call, stream->device(), stream->tail())
+                  : kBadHandle;
   });
 }
 
@@ -150,7 +162,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event_handle,
 cudaError_t cudaEventQuery(cudaEvent_t handle) {
   return RuntimeCall(__func__, [&](Call& call) {
     const auto event = EventHandles::Find(call, handle);
-    return event ? QueryTask(event->device, event->record) : kBadHandle;
+    return event ? QueryTask(call, event->device, event->record) : kBadHandle;
   });
 }
 

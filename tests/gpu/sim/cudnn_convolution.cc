@@ -165,8 +165,9 @@ cudnnStatus_t LaunchConvolution(const char* name, cudnnHandle_t handle,
     Convolve(convolution, result, tensors, alpha, beta,
              algorithm->deterministic ? 0 : random);
   });
-  return error == cudaSuccess ? CUDNN_STATUS_SUCCESS
-                              : CUDNN_STATUS_EXECUTION_FAILED;
+  if (error == cudaSuccess) return CUDNN_STATUS_SUCCESS;
+  last_dnn_message = "the kernel did not start";
+  return CUDNN_STATUS_EXECUTION_FAILED;
 }
 
 }  // namespace

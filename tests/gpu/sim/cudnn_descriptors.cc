@@ -1,8 +1,10 @@
 #include "tests/gpu/sim/cudnn_descriptors.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <limits>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace stoker::sim {
@@ -132,6 +134,10 @@ const char* cudnnGetErrorString(cudnnStatus_t status) {
     default:
       return "a status that the simulation never gives";
   }
+}
+
+void cudnnGetLastErrorString(char* message, size_t bytes) {
+  std::snprintf(message, bytes, "%s", std::exchange(last_dnn_message, ""));
 }
 
 cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* handle) {

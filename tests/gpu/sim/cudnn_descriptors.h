@@ -17,6 +17,9 @@ struct Dnn {
 
 using DnnHandles = Handles<cudnnHandle_t, Dnn>;
 
+// For cudnnGetLastErrorString.
+inline thread_local const char* last_dnn_message = "";
+
 struct ConvolutionDescriptors {
   cudnnTensorDescriptor_t x;
   cudnnFilterDescriptor_t w;

@@ -311,7 +311,8 @@ const char* ncclGetErrorString(ncclResult_t result) {
   return result < std::size(kTexts) ? kTexts[result] : "unknown result code";
 }
 
-const char* ncclGetLastError(ncclComm_t /*handle*/) { return ""; }
+// It need not be about the call that has just failed.
+const char* ncclGetLastError(ncclComm_t /*handle*/) { return "long ago"; }
 
 }  // extern "C"
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

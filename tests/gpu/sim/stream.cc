@@ -50,6 +50,9 @@ std::shared_ptr<Task> Stream::Enqueue(Call& call, std::optional<Work> work,
   if (promised_collectives > 0) {
     call.Violate("the stream is used while an NCCL call on it is in progress");
   }
+  if (GetWorld().captured.contains(this)) {
+    call.Violate("the stream is being captured");
+  }
   auto task = std::make_shared<Task>();
   task->work = work;
   task->body = std::move(body);

@@ -48,6 +48,10 @@ HostThread& ThisThread() {
   return thread;
 }
 
+void HostThread::BindContext() {
+  has_context = GetWorld().devices[device].has_context = true;
+}
+
 // Also called from a signal handler.
 void Die(std::string_view message) {
   const std::string_view parts[] = {"Simulated CUDA: ", message, ".\n"};
@@ -118,11 +122,18 @@ cudaError_t Call::CheckDevice() {
   return world.devices[ThisThread().device].sticky_error;
 }
 
+void Call::CheckCaptures() {
+  if (!GetWorld().captured.empty() &&
+      ThisThread().capture_mode != cudaStreamCaptureModeRelaxed) {
+    Violate("it ruins the capture of a graph");
+  }
+}
+
 cudaError_t RuntimeCall(const char* name,
                         const std::function<cudaError_t(Call&)>& body) {
   Call call(name);
   const cudaError_t error = call.CheckDevice();
-  ThisThread().has_context = true;
+  ThisThread().BindContext();
   return Remember(error != cudaSuccess ? error : body(call));
 }
 
@@ -131,6 +142,7 @@ cudaError_t ReleasingCall(const char* name,
   Call call(name);
   cudaError_t error = call.CheckDevice();
   if (error == cudaSuccess || error == cudaErrorLaunchFailure) {
+    ThisThread().BindContext();
     const cudaError_t own = body(call);
     if (error == cudaSuccess) error = own;
   }

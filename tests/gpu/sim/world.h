@@ -38,6 +38,7 @@ struct HoldState {
 
 struct DeviceState {
   cudaError_t sticky_error = cudaSuccess;
+  bool has_context = false;
   int64_t used_bytes = 0;
   std::set<const void*> loaded_kernels;
   std::shared_ptr<Stream> default_stream;  // Made when first used.
@@ -65,6 +66,7 @@ struct World {
   std::vector<std::shared_ptr<HoldState>> holds;
   std::multimap<Fault, FaultPlan> faults;
   std::map<int, PeerLoss> peer_losses;  // By rank.
+  std::set<const Stream*> captured;     // Into a graph, in the global mode.
   bool collect_violations = false;
   std::vector<std::string> violations;
 };
@@ -73,10 +75,14 @@ struct World {
 World& GetWorld();
 
 struct HostThread {
+  // Gives it the context of its device, which is made if there is none.
+  void BindContext();
+
   int device = 0;
   cudaError_t last_error = cudaSuccess;
   // From cudaSetDevice or a call that does work, but not from cudaGetDevice.
   bool has_context = false;
+  cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 };
 
 HostThread& ThisThread();
@@ -103,6 +109,9 @@ class Call {
 
   // Why the calling thread cannot use its device, or cudaSuccess.
   cudaError_t CheckDevice();
+  // For queries and allocations, which a capture forbids unless this thread is
+  // relaxed.
+  void CheckCaptures();
 
  private:
   const char* name_;

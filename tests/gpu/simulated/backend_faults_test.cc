@@ -4,7 +4,7 @@
 #include <optional>
 #include <thread>
 
-#include "gpu/pools.h"
+#include "gpu/growth.h"
 #include "stoker/blobs_queue.h"
 #include "stoker/cuda.h"
 #include "tests/gpu/parity.h"
@@ -248,7 +248,8 @@ TEST_F(SimulatedBackendTest, AConvolutionThatHasNotRunWaitsLikewise) {
   const auto convolve = [&] { return gpu->Conv({x, x}, nullptr, false, y); };
   // So it has a plan and scratch memory, but no kernel yet.
   sim::Inject(sim::Fault::kLaunch);
-  ASSERT_FALSE(convolve().ok());
+  ASSERT_TRUE(FailsWith(convolve(), {"cudnnConvolutionForward failed on cuda:0",
+                                     "the kernel did not start"}));
   GrowthFence fence = Ok(GrowthFence::Raise(*context_, absl::ZeroDuration()));
   auto first = std::async(std::launch::async, convolve);
   EXPECT_THAT(FirstStallReport(world, first),
@@ -257,6 +258,42 @@ TEST_F(SimulatedBackendTest, AConvolutionThatHasNotRunWaitsLikewise) {
   EXPECT_OK(first.get());
   fence = Ok(GrowthFence::Raise(*context_, absl::ZeroDuration()));
   EXPECT_OK(convolve());
+}
+
+TEST_F(SimulatedBackendTest, SoDoesOneWhoseOperandsLieOtherwise) {
+  const FakeWorld world;
+  const auto gpu = Ok(CudaBackend::Create(
+      world.context, {.timeout = absl::InfiniteDuration()}));
+  Side aligned(*gpu, /*misaligned=*/false);
+  Side misaligned(*gpu, /*misaligned=*/true);
+  const Tensor& x = aligned.Random({1, 1, 1, 1});
+  Tensor& y = misaligned.Out(x.shape());
+  ASSERT_OK(gpu->Conv({x, x}, nullptr, false, aligned.Out(x.shape())));
+  GrowthFence fence = Ok(GrowthFence::Raise(*context_, absl::ZeroDuration()));
+  auto first = std::async(std::launch::async, [&] {
+    return gpu->Conv({x, x}, nullptr, false, y);
+  });
+  EXPECT_THAT(FirstStallReport(world, first),
+              HasSubstr("to launch a collective"));
+  fence = GrowthFence();
+  EXPECT_OK(first.get());
+}
+
+// Here a gradient's deterministic algorithm needs 16 bytes more than y has
+// values, and y has 18 in each sample.
+TEST_F(SimulatedBackendTest, ABatchThatNeedsTooMuchScratchMemoryGoesInParts) {
+  const Case gradients = [](Side& side) {
+    const ConvArgs args{side.Random({7, 1, 3, 3}), side.Random({2, 1, 1, 1})};
+    return side->ConvGradient(
+        args, side.Random({7, 2, 3, 3}),
+        {&side.Out(args.x.shape()), &side.Out(args.weights.shape())});
+  };
+  OpenGpu({.max_convolution_scratch_bytes = 16 + 2 * 18});
+  ExpectParity(gradients);
+  OpenGpu({.max_convolution_scratch_bytes = 16});
+  Side side(*gpu_, /*misaligned=*/false);
+  EXPECT_TRUE(
+      FailsWith(gradients(side), {"one such image", "at most 16 bytes"}));
 }
 
 TEST_F(SimulatedBackendTest, ANewThreadMayStartWithAProductOnTheFirstDevice) {
@@ -297,6 +334,15 @@ TEST_F(SimulatedBackendTest, APoolThatWaitsToFreeStillTakesBuffersBack) {
   fence = GrowthFence();
   trim.get();
   EXPECT_EQ(sim::GetCounters().frees, 1);
+}
+
+TEST_F(SimulatedBackendTest, NamesTheGpuThatCannotBeOpenedAndWhy) {
+  sim::Inject(sim::Fault::kBusyDevice, {.device = 2});
+  EXPECT_TRUE(FailsWith(CudaBackend::Create(context_, {.device = 2}),
+                        {"failed on cuda:2", "busy"}));
+  sim::Inject(sim::Fault::kNoKernelImage);
+  EXPECT_TRUE(FailsWith(CudaBackend::Create(context_, {.device = 1}),
+                        {"on cuda:1", "80 in STOKER_CUDA_ARCHITECTURES"}));
 }
 
 TEST_F(SimulatedBackendTest, SaysInOneLineThatThereIsNoDriver) {

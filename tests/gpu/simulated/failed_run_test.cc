@@ -76,7 +76,9 @@ TEST(FailedRun, ALostPeerEndsAllRanksAndLeavesNoCheckpoint) {
     job.checkpoints.dir = folder.path();
     const Trainer trainer(job);
     for (const auto& result : RunEach({&trainer, &trainer, &trainer})) {
-      EXPECT_TRUE(FailsWith(result, {"remote process exited"})) << after;
+      EXPECT_TRUE(
+          FailsWith(result, {"remote process exited", "its last warning"}))
+          << after;
     }
     EXPECT_THAT(Ok(ListCheckpoints(folder.path())), ::testing::IsEmpty());
   }

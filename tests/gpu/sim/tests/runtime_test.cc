@@ -238,6 +238,19 @@ TEST(SimulatedRuntime, RefusesWhatCudaRefuses) {
                 "another device");
 }
 
+TEST(SimulatedRuntime, ACaptureForbidsQueriesUnlessTheThreadIsRelaxed) {
+  const StreamAndEvent own;
+  Must(cudaStreamBeginCapture(own.stream, cudaStreamCaptureModeGlobal));
+  ExpectRefusal(cudaEventQuery(own.event), cudaSuccess, "ruins the capture");
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  Must(cudaThreadExchangeStreamCaptureMode(&mode));
+  Must(cudaEventQuery(own.event));
+  ExpectRefusal(cudaEventRecord(own.event, own.stream), cudaSuccess,
+                "being captured");
+  cudaGraph_t graph = nullptr;
+  Must(cudaStreamEndCapture(own.stream, &graph));
+}
+
 TEST(SimulatedRuntime, WithoutADriverTheCountStaysUnwritten) {
   Reset({.driver = false});
   int count = 7;

@@ -1,0 +1,34 @@
+#include "gpu/backend/library.h"
+
+#include "gpu/growth.h"
+#include "gpu/runtime.h"
+
+namespace stoker::internal::gpu {
+
+absl::Status LibraryError(const Stream& stream, std::string_view call,
+                          std::string_view error, bool out_of_memory) {
+  // Each library has its own copy of the runtime, and so its own last error.
+  // This thread's may be one that its owner has yet to check.
+  const absl::Status device = stream.Idle().status();
+  return absl::Status(
+      out_of_memory ? absl::StatusCode::kResourceExhausted
+                    : absl::StatusCode::kInternal,
+      Cat(call, " failed on ", stream.device().ToString(), ": ", error,
+          device.ok() ? "" : "; then ", device.message()));
+}
+
+absl::Status LoadedKernels::Launch(const Stream& stream, const Kind& kind,
+                                   absl::FunctionRef<absl::Status()> launch) {
+  constexpr size_t kMostKinds = 1 << 14;
+  if (kinds_.contains(kind)) {
+    const DeviceGuard guard(stream.device().index);
+    STOKER_RETURN_IF_ERROR(guard.status());
+    return launch();
+  }
+  STOKER_RETURN_IF_ERROR(Grow(stream, launch));
+  if (kinds_.size() == kMostKinds) kinds_.clear();
+  kinds_.insert(kind);
+  return absl::OkStatus();
+}
+
+}  // namespace stoker::internal::gpu

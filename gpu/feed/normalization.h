@@ -1,0 +1,24 @@
+// From a feed's options to the arguments of the kernel that normalises images.
+
+#ifndef STOKER_GPU_FEED_NORMALIZATION_H_
+#define STOKER_GPU_FEED_NORMALIZATION_H_
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include "gpu/feed/image_floats.h"
+#include "stoker/device_feed.h"
+#include "stoker/tensor.h"
+
+namespace stoker::internal::gpu {
+
+absl::Status CheckNormalization(const DeviceNormalization& normalization);
+
+// All of the arguments but the addresses, and the result's shape.
+absl::StatusOr<NormalizeArgs> PlanNormalization(const DeviceNormalization& how,
+                                                const Tensor& images,
+                                                Shape& shape);
+
+}  // namespace stoker::internal::gpu
+
+#endif  // STOKER_GPU_FEED_NORMALIZATION_H_

@@ -1,0 +1,38 @@
+#include "gpu/kernel_queue.h"
+
+#include "gpu/growth.h"
+#include "gpu/kernels/kernel_list.h"
+#include "gpu/runtime.h"
+
+namespace stoker::internal::gpu {
+namespace {
+
+// The GPU is older than the PTX, or the driver cannot compile that.
+bool LacksCodeForTheGpu(cudaError_t error) {
+  return error == cudaErrorNoKernelImageForDevice ||
+         error == cudaErrorInvalidDeviceFunction ||
+         error == cudaErrorUnsupportedPtxVersion ||
+         error == cudaErrorJitCompilerNotFound ||
+         error == cudaErrorJitCompilationDisabled;
+}
+
+}  // namespace
+
+absl::StatusOr<kernels::Queue> OpenKernelQueue(const Stream& stream) {
+  // A multiprocessor holds up to 8 blocks. More than that evens out the end.
+  constexpr int kBlocksPerProcessor = 16;
+  STOKER_ASSIGN_OR_RETURN(const cudaDeviceProp gpu,
+                          PropertiesOf(stream.device().index));
+  STOKER_RETURN_IF_ERROR(Grow(stream, [&] {
+    const cudaError_t error = kernels::LoadListedKernels();
+    absl::Status status = CudaStatus(error, "loading the kernels");
+    if (!LacksCodeForTheGpu(error)) return status;
+    return FailedPrecondition(status.message(), "; build Stoker with ",
+                              gpu.major, gpu.minor,
+                              " in STOKER_CUDA_ARCHITECTURES");
+  }));
+  return kernels::Queue{stream.get(),
+                        gpu.multiProcessorCount * kBlocksPerProcessor};
+}
+
+}  // namespace stoker::internal::gpu

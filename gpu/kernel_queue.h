@@ -1,0 +1,18 @@
+// Getting a stream ready for our own kernels.
+
+#ifndef STOKER_GPU_KERNEL_QUEUE_H_
+#define STOKER_GPU_KERNEL_QUEUE_H_
+
+#include <absl/status/statusor.h>
+
+#include "gpu/kernels/queue.h"
+#include "gpu/stream.h"
+
+namespace stoker::internal::gpu {
+
+// Loads all of them on the stream's device, by Grow. The result has no `fault`.
+absl::StatusOr<kernels::Queue> OpenKernelQueue(const Stream& stream);
+
+}  // namespace stoker::internal::gpu
+
+#endif  // STOKER_GPU_KERNEL_QUEUE_H_
