@@ -33,10 +33,11 @@ absl::Status PickArrays(const std::vector<Column>& columns,
     StoredArray& array =
         picked.emplace_back(header.arrays[found - names.begin()]);
     const std::string what = names.size() > 1 ? Quoted(*found) : "it";
+    const char* const advice =
+        names.size() > 1 ? "; pick the others with the option columns" : "";
     if (array.shape.empty()) {
       return InvalidArgument(
-          what, " holds one number, but a data set needs rows",
-          names.size() > 1 ? "; pick the others with the option columns" : "");
+          what, " holds one number, but a data set needs rows", advice);
     }
     if (column.typed && (column.type != array.type || column.is_list)) {
       return InvalidArgument(what, " holds ", array.Describe(), ", not ",
@@ -48,6 +49,11 @@ absl::Status PickArrays(const std::vector<Column>& columns,
                              picked[0].shape[0],
                              "; pick arrays of one length with the option "
                              "columns");
+    }
+    // No bytes in the file would vouch for its other sizes.
+    if (array.row_bytes() == 0) {
+      return InvalidArgument(what, " holds ", array.Describe(),
+                             ", whose rows have no values", advice);
     }
     if (array.row_bytes() > max_record_bytes) {
       return InvalidArgument("a row of ", array.Describe(),
@@ -304,7 +310,6 @@ absl::StatusOr<StreamPtr> StreamArrays(ArrayFiles arrays) {
   for (const ArrayHeader& header : arrays.headers) {
     const StoredArray& array = header.arrays[0];
     if (header.arrays.size() > 1 || array.column_major ||
-        array.row_bytes() == 0 ||
         array.offset + array.row_bytes() * array.shape[0] !=
             header.content_size) {
       return nullptr;

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -54,6 +55,17 @@ std::string IndexName(const RecordFormat& format, uint64_t content) {
       ".stoker-index");
 }
 
+// A checksum that fits does not show that Stoker wrote it.
+bool IsInOrder(const FileIndex& index) {
+  const auto is_in_range = [](int64_t word) {
+    return word >= 0 && word < int64_t{1} << 62;
+  };
+  return std::ranges::all_of(index.offsets, is_in_range) &&
+         std::ranges::all_of(index.lines, is_in_range) &&
+         std::ranges::adjacent_find(index.offsets, std::greater_equal()) ==
+             index.offsets.end();
+}
+
 // Nothing if the file is absent, stale, damaged or of another version.
 std::optional<RecordIndex> LoadIndex(const std::string& path,
                                      const IndexHeader& wanted) {
@@ -81,7 +93,8 @@ std::optional<RecordIndex> LoadIndex(const std::string& path,
   for (size_t i = 0; i < index.size(); ++i) {
     if (!read(words[i], index[i].offsets) ||
         !read((words[i] + kRecordsPerLineMark - 1) / kRecordsPerLineMark,
-              index[i].lines)) {
+              index[i].lines) ||
+        !IsInOrder(index[i])) {
       return std::nullopt;
     }
   }

@@ -217,8 +217,8 @@ void ReadSourceOptions(KeyValueOptions& options, DataSource& source) {
     return;
   }
   source.interleave =
-      static_cast<int>(options.Integer("interleave", 1, 4096).value_or(0));
-  source.shuffle_buffer = options.Integer("shuffle_buffer", 1, INT_MAX)
+      static_cast<int>(options.Integer("interleave", 1, 1024).value_or(0));
+  source.shuffle_buffer = options.Integer("shuffle_buffer", 1, 1 << 30)
                               .value_or(source.shuffle_buffer);
   source.shuffle_bytes =
       options.Integer("shuffle_bytes", 1, kMost).value_or(source.shuffle_bytes);

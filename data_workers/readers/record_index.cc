@@ -50,6 +50,13 @@ class IndexedRecords : public Dataset {
         STOKER_RETURN_IF_ERROR(
             Annotate(Hold(file, parser->encoding), files.path(file)));
       }
+      const std::vector<int64_t>& offsets = index_[file].offsets;
+      if (!offsets.empty() && offsets.back() >= ContentSize(file)) {
+        return absl::DataLossError(Cat(
+            files.path(file),
+            ": the index has a record past its end: the file shrank while it "
+            "was read, or else index_cache is damaged and should be deleted"));
+      }
     }
     return absl::OkStatus();
   }
@@ -92,6 +99,11 @@ class IndexedRecords : public Dataset {
   }
 
  private:
+  int64_t ContentSize(int file) const {
+    return held_[file] ? std::ssize(*held_[file])
+                       : format_->files().info(file).size;
+  }
+
   absl::Status Hold(int file, const std::string& encoding) {
     STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream,
                             OpenBytes(format_->files(), file, encoding));
@@ -99,10 +111,6 @@ class IndexedRecords : public Dataset {
     STOKER_RETURN_IF_ERROR(
         stream->ReadUpTo(std::numeric_limits<size_t>::max(), content));
     content.shrink_to_fit();
-    const std::vector<int64_t>& offsets = index_[file].offsets;
-    if (!offsets.empty() && offsets.back() >= std::ssize(content)) {
-      return absl::DataLossError("the file shrank while it was read");
-    }
     return absl::OkStatus();
   }
 
@@ -113,9 +121,8 @@ class IndexedRecords : public Dataset {
     const std::vector<int64_t>& offsets = index_[file].offsets;
     const int64_t limit = files.environment().max_record_bytes;
     const auto end_of = [&](size_t row) {
-      const int64_t next = row + 1 < offsets.size() ? offsets[row + 1]
-                           : held_[file]            ? std::ssize(*held_[file])
-                                                    : files.info(file).size;
+      const int64_t next =
+          row + 1 < offsets.size() ? offsets[row + 1] : ContentSize(file);
       // Blank rows may follow, without end; two bytes are for a line break.
       return std::min(next, offsets[row] + limit + 2);
     };

@@ -93,8 +93,6 @@ TEST(Npy, ReadsAnyOrderAndByteOrder) {
       counting + counting);
   EXPECT_EQ(Ok(ReadBothWays(KindPath("bool.npy"))),
             "{'data':true}\n{'data':false}\n");
-  EXPECT_EQ(Ok(ReadBothWays(KindPath("no_columns.npy"))),
-            "{'data':[]}\n{'data':[]}\n");
 }
 
 TEST(Npy, RefusesWhatIsNoTensor) {
@@ -103,6 +101,7 @@ TEST(Npy, RefusesWhatIsNoTensor) {
                  {"complex.npy", "<c8"},
                  {"structured.npy", "structured array"},
                  {"scalar.npy", "needs rows"},
+                 {"no_columns.npy", "rows have no values"},
                  {"{half,big_endian}.npy", "unlike"}}) {
     EXPECT_TRUE(FailsWith(ReadBothWays(KindPath(name)), {".npy", cause}));
   }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <filesystem>
 #include <string>
 #include <thread>
@@ -159,6 +160,34 @@ TEST_F(IndexCache, OneThatIsStaleDamagedOrNewerIsBuiltAgain) {
     EXPECT_EQ(Open()->size(), kLines + 1);
     EXPECT_EQ(FileContents(IndexPath()), sound);
   }
+}
+
+TEST_F(IndexCache, OffsetsAreCheckedEvenIfTheChecksumFits) {
+  Open();
+  const std::string sound = FileContents(IndexPath());
+  const auto set_last_offset = [&](int64_t offset) {
+    std::string bytes = sound;
+    std::memcpy(&bytes[8 * (4 + kLines)], &offset, 8);
+    uint64_t checksum = 0;
+    size_t at = 0;
+    for (const size_t words : {4, 1, kLines, 2}) {
+      checksum =
+          HashBytes(std::string_view(bytes).substr(at, 8 * words), checksum);
+      at += 8 * words;
+    }
+    std::memcpy(&bytes[at], &checksum, 8);
+    std::ofstream(IndexPath(), std::ios::binary) << bytes;
+  };
+  for (const int64_t offset : {int64_t{-1}, int64_t{7}, INT64_MAX}) {
+    set_last_offset(offset);
+    Open();
+    EXPECT_EQ(FileContents(IndexPath()), sound) << offset;
+  }
+  set_last_offset(std::ssize(text));
+  EXPECT_TRUE(FailsWith(OpenReader({{folder.Path("a.txt")},
+                                    "",
+                                    {{"index_cache", folder.Path("cache")}}}),
+                        {"a.txt", "past its end", "index_cache"}));
 }
 
 TEST_F(IndexCache, ResumingLateReadsNoMoreThanEarly) {

@@ -74,6 +74,7 @@ TEST(ReaderOptionChecks, NoOptionGoesUnheard) {
       {{{"columns", "id,id"}}, "twice"},
       {{{"columns", "id,"}}, "no name"},
       {{{"delimiter", "::"}}, "one ASCII character"},
+      {{{"interleave", "1025"}}, "from 1 to 1024"},
       {{{"list_delimiter", "|"}}, "needs a list"},
       {{{"columns", "id:int8[]"}, {"list_delimiter", ","}, {"decimal", ","}},
        "decimal mark"},

@@ -58,6 +58,15 @@ bool LooksLikeJsonMember(std::string_view line) {
                    line.find("\": ", 1) != std::string_view::npos;
 }
 
+// As where a stray comma or a comment spoils a JSON array. Tokens such as `["`
+// and `",` are shorter.
+bool LooksLikeJsonElements(std::string_view line, std::string_view previous) {
+  if (line.starts_with("[\""))
+    return line.find("\",", 3) != std::string_view::npos;
+  return previous == "[" && line.size() > 3 && line.starts_with('"') &&
+         line.ends_with("\",");
+}
+
 // Whether the lines are like "the 1234": different words, each with a number.
 // The first may be a header.
 bool HasColumnOfNumbers(const std::vector<std::string_view>& lines) {
@@ -127,6 +136,9 @@ absl::Status Vocabulary::Table::AddLines(std::string_view text) {
     }
     if (internal::LooksLikeJsonMember(token)) {
       return refuse(" looks like JSON, but the file does not start as JSON");
+    }
+    if (internal::LooksLikeJsonElements(token, id > 0 ? lines[id - 1] : "")) {
+      return refuse(" looks like a JSON array, but the file is not valid JSON");
     }
     if (token.find('\t') != std::string_view::npos) {
       return refuse(" has a tab", kOneColumn);
