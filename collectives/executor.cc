@@ -172,7 +172,9 @@ absl::Status CollectiveExecutor::Allgather() {
   gathered_bytes_.assign(negotiation.offers.size(), 0);
   for (const int rank : negotiation.contributors) {
     const int64_t more = negotiation.offers[rank].rows;
-    if (__builtin_add_overflow(rows, more, &rows)) {
+    int64_t all_bytes = 0;
+    if (__builtin_add_overflow(rows, more, &rows) ||
+        __builtin_mul_overflow(rows, request.bytes, &all_bytes)) {
       return InvalidArgument(request.Title(), " has too many rows");
     }
     gathered_bytes_[rank] = more * request.bytes;

@@ -8,6 +8,9 @@
 namespace stoker::internal {
 namespace {
 
+// No memory is as large, and the sizes of fused operations cannot wrap.
+constexpr size_t kMostRequestBytes = size_t{1} << 48;
+
 std::string DescribePart(const CollectiveRequest& request, size_t index,
                          int64_t rows) {
   const CollectiveRequest::Part& part = request.parts[index];
@@ -78,9 +81,14 @@ std::shared_ptr<const CollectiveRequest> CollectiveRequest::Decode(
     part.shape.resize(reader.Count());
     for (int64_t& dim : part.shape) {
       dim = reader.Int64();
-      part.count *= dim;
+      if (__builtin_mul_overflow(part.count, dim, &part.count)) return nullptr;
     }
-    request->bytes += part.count * DataTypeSize(part.type);
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(part.count, DataTypeSize(part.type), &bytes) ||
+        __builtin_add_overflow(request->bytes, bytes, &request->bytes) ||
+        request->bytes > kMostRequestBytes) {
+      return nullptr;
+    }
     request->parts.push_back(std::move(part));
   }
   const bool takes_one_tensor = request->kind == CollectiveKind::kBroadcast ||

@@ -153,6 +153,7 @@ class StoreClient final : public StoreChannel {
         if (started_) return false;
         place_.local_rank = fields.Int(place_.size - 1);
         place_.local_size = fields.Int(place_.size);
+        if (place_.local_rank >= place_.local_size) return false;
         if (const std::string_view address = fields.Text();
             own_address_.empty()) {
           own_address_ = address;

@@ -248,6 +248,21 @@ TEST(RendezvousTest, AnAdmittedRankThatTalksNonsenseIsNamed) {
   }
 }
 
+TEST(RendezvousTest, ALocalRankBeyondTheLocalSizeMakesNoSense) {
+  const LoopbackSocket store = LoopbackSocket::Reserve();
+  ASSERT_TRUE(store.Listen());
+  Arrival second(1, 2, store.rendezvous());
+  const LoopbackSocket caller = store.Accept();
+  caller.SendFrame(StoreGreeting().ToFrame());
+  std::string frame;
+  StartFrame(StoreFrame::kWelcome, frame).Text("host").Number(1);
+  caller.SendFrame(frame);
+  StartFrame(StoreFrame::kStart, frame).Number(1).Number(1).Text("127.0.0.1");
+  caller.SendFrame(frame);
+  caller.FinishSending();
+  EXPECT_TRUE(FailsWith(second.Get(), {"rank 0 (", "make sense"}));
+}
+
 TEST(RendezvousTest, TellsItsTokenToNothingThatHoldsAStalePort) {
   const TempDir folder;
   const LoopbackSocket squatter = LoopbackSocket::Reserve();
