@@ -108,6 +108,17 @@ TEST_F(PluginTest, Version1DataSetIsShuffledShardedAndResumed) {
             TestPlugin("counter", {{"count", "31"}}).fingerprint());
 }
 
+TEST_F(PluginTest, AFileIsTheSameDataHoweverItsPathIsSpelt) {
+  const TempDir folder;
+  const auto fingerprint = [&](const std::string& path) {
+    // With no fault named, it is a plugin that gives no fingerprint.
+    return Ok(LoadPlugin({PluginPath("faulty"), {path}})).fingerprint();
+  };
+  const uint64_t plain = fingerprint(folder.Write("a", ""));
+  EXPECT_EQ(fingerprint(std::filesystem::relative(folder.Path("a"))), plain);
+  EXPECT_NE(fingerprint(folder.Write("b", "")), plain);
+}
+
 TEST_F(PluginTest, Version1SkipsBadRecordsOnlyIfAsked) {
   DataSource source =
       TestPlugin("counter_indexed", {{"count", "5"}, {"bad", "2"}});
