@@ -14,6 +14,9 @@ TEST(CommandLine, HelpAndVersionAreResults) {
   EXPECT_THAT(help.out, HasSubstr("Usage: stoker"));
   EXPECT_EQ(help.err, "");
 
+  EXPECT_EQ(RunStoker({"help"}).out, help.out);
+  EXPECT_THAT(RunStoker({"help", "train"}).out, HasSubstr("--resume"));
+
   const Outcome version = RunStoker({"--version"});
   EXPECT_EQ(version.status, 0);
   EXPECT_THAT(version.out, ::testing::MatchesRegex("stoker [0-9.]+\n"));

@@ -76,6 +76,12 @@ TEST_F(PredictCommandTest, AFailureSaysWhyAndWritesNothing) {
   }
   EXPECT_FALSE(std::filesystem::exists(out_));
   EXPECT_EQ(RunStoker({"predict", model}).status, 2);
+  for (const std::string& file : {model, std::string("run/a.safetensors")}) {
+    EXPECT_EQ(RunStoker({"predict", file, "--inputs=in", "--outputs=out",
+                         "--checkpoint=run"})
+                  .status,
+              2);
+  }
 }
 
 }  // namespace
