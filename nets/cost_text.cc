@@ -11,6 +11,7 @@
 #include "nets/cost_fields.h"
 #include "stoker/cost.h"
 #include "workspace/json.h"
+#include "workspace/printable.h"
 #include "workspace/text.h"
 #include "workspace/text_table.h"
 
@@ -58,13 +59,22 @@ std::string OperatorJson(const OperatorReport& op) {
   return Cat("{", absl::StrJoin(members, ","), "}");
 }
 
+// Graphviz refuses a string of 16 KiB. Four of these fit, however escaped.
+std::string ShortenedForDot(const std::string& line) {
+  size_t size = 500;
+  if (line.size() <= size) return line;
+  while (size > 0 && (line[size] & 0xC0) == 0x80)
+    --size;  // Within a character.
+  return line.substr(0, size) + "...";
+}
+
 // A label in which Graphviz finds no escape and no entity.
 std::string DotLabel(const std::vector<std::string>& lines) {
   std::string label;
   for (const std::string& line : lines) {
     absl::StrAppend(
         &label, label.empty() ? "" : "\\n",
-        absl::StrReplaceAll(internal::Printable(line),
+        absl::StrReplaceAll(internal::Printable(ShortenedForDot(line)),
                             {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}}));
   }
   return Cat("label=\"", label, "\"");

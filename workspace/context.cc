@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "workspace/printable.h"
 #include "workspace/text.h"
 
 namespace stoker {
@@ -12,8 +13,8 @@ namespace {
 void WriteToStderr(LogLevel level, std::string_view message) {
   if (level == LogLevel::kInfo) return;
   const std::string line = internal::Cat(
-      "stoker: ", level == LogLevel::kError ? "error: " : "warning: ", message,
-      "\n");
+      "stoker: ", level == LogLevel::kError ? "error: " : "warning: ",
+      internal::PrintableLines(message), "\n");
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 

@@ -6,25 +6,10 @@
 
 #include "workspace/errors.h"
 #include "workspace/text.h"
+#include "workspace/utf8.h"
 
 namespace stoker::internal {
 namespace {
-
-// The length of the character that `text` starts with; 0 if it is not UTF-8.
-size_t Utf8CharacterSize(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return 1;
-  const size_t size = lead >= 0xF0 ? 4 : (lead >= 0xE0 ? 3 : 2);
-  if (lead < 0xC0 || lead > 0xF7 || text.size() < size) return 0;
-  uint32_t code = lead & (0x7FU >> size);
-  for (const char next : text.substr(1, size - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-  constexpr uint32_t kLeastCode[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code >= kLeastCode[size] && code <= 0x10FFFF && !surrogate ? size : 0;
-}
 
 void AppendUtf8Character(uint32_t code, std::string& out) {
   constexpr uint32_t kLeadBits[] = {0, 0xC0, 0xE0, 0xF0};
@@ -88,7 +73,7 @@ class JsonScanner {
         continue;
       }
       if (rest_.empty() || static_cast<uint8_t>(rest_[0]) < ' ') return false;
-      const size_t size = Utf8CharacterSize(rest_);
+      const size_t size = FirstUtf8Character(rest_).size;
       if (size == 0) return false;
       if (out != nullptr) out->append(rest_.substr(0, size));
       rest_.remove_prefix(size);
@@ -166,7 +151,7 @@ std::optional<Number> WholeTextAs(std::string_view text) {
 
 bool IsValidUtf8(std::string_view text) {
   while (!text.empty()) {
-    const size_t size = Utf8CharacterSize(text);
+    const size_t size = FirstUtf8Character(text).size;
     if (size == 0) return false;
     text.remove_prefix(size);
   }
@@ -181,7 +166,7 @@ char* WriteJsonString(std::string_view text, char* out) {
     if (byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\') {
       *out++ = text[0];
     } else if (byte >= 0x80) {
-      const size_t valid = Utf8CharacterSize(text);
+      const size_t valid = FirstUtf8Character(text).size;
       out = valid > 0 ? std::copy_n(text.data(), valid, out)
                       : std::copy_n("\\ufffd", 6, out);
       size = std::max<size_t>(valid, 1);

@@ -10,6 +10,8 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 
+#include "workspace/printable.h"
+
 namespace stoker::internal {
 namespace {
 
@@ -30,7 +32,7 @@ size_t EditDistance(std::string_view from, std::string_view to) {
 }  // namespace
 
 std::string Quoted(std::string_view text) {
-  return Cat("\"", absl::Utf8SafeCEscape(ToAbsl(text)), "\"");
+  return Cat("\"", Printable(absl::Utf8SafeCEscape(ToAbsl(text))), "\"");
 }
 
 std::string QuotedList(std::span<const std::string> names) {

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include <absl/strings/escaping.h>
-
-#include "workspace/json.h"
+#include "workspace/printable.h"
 
 namespace stoker::internal {
 namespace {
@@ -18,20 +16,6 @@ size_t CharacterCount(std::string_view utf8) {
 }
 
 }  // namespace
-
-std::string Printable(std::string_view text) {
-  const bool is_utf8 = IsValidUtf8(text);
-  std::string printable;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (byte < 0x20 || byte == 0x7F || (byte > 0x7F && !is_utf8)) {
-      printable += absl::CEscape({&letter, 1});
-    } else {
-      printable += letter;
-    }
-  }
-  return printable;
-}
 
 std::string FormatTable(const TextTable& rows) {
   TextTable shown = rows;

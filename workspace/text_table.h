@@ -7,14 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "workspace/printable.h"
+
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
 using TextTable = std::vector<std::vector<std::string>>;  // Rows of cells.
-
-// `text` with C escapes for control characters, and for all bytes beyond ASCII
-// unless it is UTF-8.
-std::string Printable(std::string_view text);
 
 // One line a row, with Printable cells in aligned columns. A very long cell
 // does not widen its column.
