@@ -2,15 +2,24 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <new>
 #include <string>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/cord.h>
 
 #include "workspace/errors.h"
+#include "workspace/printable.h"
 #include "workspace/text.h"
 
 namespace stoker::cli {
@@ -62,15 +71,20 @@ int Conclude(const absl::Status& outcome) {
   if (outcome.ok()) return 0;
   const auto exit_status = outcome.GetPayload(kExitStatusPayload);
   if (!exit_status || !outcome.message().empty()) {
-    PrintMessage(internal::Cat("stoker: ", outcome.message(), "\n"));
+    const std::string message =
+        internal::PrintableLines(internal::FromAbsl(outcome.message()));
+    PrintMessage(internal::Cat("stoker: ", message, "\n"));
   }
   return exit_status ? std::stoi(std::string(*exit_status)) : 1;
 }
 
 void PrepareStandardStreams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    // A new descriptor has the lowest number that is free.
-    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+    // A new descriptor has the lowest number that is free. Writing a result
+    // must still fail, or a saved state would count samples that nobody got.
+    if (fcntl(stream, F_GETFD) < 0) {
+      open("/dev/null", stream == STDOUT_FILENO ? O_RDONLY : O_RDWR);
+    }
   }
   // Unlike SIG_IGN, a handler is not passed on to the programs that we start.
   struct sigaction action = {};
@@ -78,6 +92,29 @@ void PrepareStandardStreams() {
   action.sa_flags = SA_RESTART;
   sigaction(SIGPIPE, &action, nullptr);
   sigaction(SIGXFSZ, &action, nullptr);
+}
+
+void ReportFatalLackOfMemory() {
+  static const std::terminate_handler usual = std::set_terminate([] {
+    try {
+      if (std::current_exception() != nullptr) throw;
+    } catch (const std::bad_alloc&) {
+      // Nothing here allocates. Files are whole, as they are after a kill.
+      std::array<char, 16> thread = {};
+      pthread_getname_np(pthread_self(), thread.data(), thread.size());
+      std::ranges::replace_if(
+          thread, [](char c) { return c != 0 && !absl::ascii_isprint(c); },
+          '?');
+      std::array<char, 64> line = {};
+      std::snprintf(line.data(), line.size(),
+                    "stoker: thread \"%s\": out of memory\n", thread.data());
+      PrintMessage(line.data());
+      std::_Exit(1);
+    } catch (...) {
+      // A bug, which `usual` reports.
+    }
+    usual();
+  });
 }
 
 }  // namespace stoker::cli

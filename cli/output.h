@@ -30,6 +30,10 @@ int Conclude(const absl::Status& outcome);
 // fatal signals, and keeps files from taking the place of a closed stream.
 void PrepareStandardStreams();
 
+// Makes a lack of memory where it cannot be handled, as in a destructor or on
+// another library's thread, a message and status 1 instead of an abort.
+void ReportFatalLackOfMemory();
+
 }  // namespace stoker::cli
 
 #endif  // STOKER_CLI_OUTPUT_H_

@@ -12,6 +12,7 @@
 namespace stoker {
 
 using internal::Annotate;
+using internal::CallCatching;
 using internal::Cat;
 using internal::Quoted;
 
@@ -39,7 +40,11 @@ DataWorkers::~DataWorkers() {
       workspace_.context()->Log(LogLevel::kError,
                                 internal::FromAbsl(status.message()));
     }
-    RemoveQueues(*member);
+    // Without memory even for a name, a stopped queue stays in the Workspace.
+    CallCatching([&] {
+      RemoveQueues(*member);
+      return absl::OkStatus();
+    }).IgnoreError();
   }
 }
 
@@ -62,8 +67,13 @@ absl::StatusOr<Coordinator*> DataWorkers::AddSource(SourceOptions options,
 absl::StatusOr<Coordinator*> DataWorkers::AddPlanned(
     std::string_view name, absl::StatusOr<internal::SourcePlan> plan) {
   if (!plan.ok()) return Annotate(plan.status(), "source " + Quoted(name));
-  auto source =
-      internal::Source::Create(workspace_.context(), *std::move(plan));
+  std::shared_ptr<internal::Source> source;
+  // The options decide how much memory its queues take.
+  const absl::Status created = CallCatching([&] {
+    source = internal::Source::Create(workspace_.context(), *std::move(plan));
+    return absl::OkStatus();
+  });
+  if (!created.ok()) return Annotate(created, "source " + Quoted(name));
   auto member = std::make_unique<Member>();
   member->group = source;
   member->coordinator.reset(new Coordinator(std::move(source)));
@@ -94,6 +104,7 @@ absl::Status DataWorkers::Admit(std::unique_ptr<Member> member) {
           Cat(other->group->label(), " exists already, and is not stopped"));
     }
     other->is_replaced = true;
+    other->group->JoinExited();  // Those that its Stop had to leave behind.
     RemoveQueues(*other);
   }
   if (member->coordinator != nullptr) {
@@ -135,10 +146,12 @@ absl::Status DataWorkers::Start() {
 
   absl::Status status;
   for (Member* member : fresh) {
-    if (status.ok()) status = member->group->Launch();
+    if (status.ok())
+      status = CallCatching([&] { return member->group->Launch(); });
   }
   for (Member* member : fresh) {
-    if (status.ok()) status = member->group->AwaitInit();
+    if (status.ok())
+      status = CallCatching([&] { return member->group->AwaitInit(); });
   }
   for (Member* member : fresh) {
     member->start_result = status;
@@ -179,7 +192,12 @@ absl::Status DataWorkers::StopMembers(const std::vector<Member*>& members,
     const absl::Status status =
         member->group->AwaitStop(timeout - clock.Since(start));
     if (status.ok()) continue;
-    all = all.ok() ? status : Annotate(status, Cat(all.message(), "\nalso"));
+    absl::Status both(status.code(),
+                      Cat(all.message(), "\nalso: ", status.message()));
+    status.ForEachPayload([&](absl::string_view key, const absl::Cord& value) {
+      both.SetPayload(key, value);
+    });
+    all = all.ok() ? status : both;
   }
   return all;
 }

@@ -302,7 +302,10 @@ void Source::PublishBatch(Lock& lock, Worker& worker, Cut& cut) {
   if (status.ok()) {
     ring.Fill(ticket, std::move(batch));
   } else {
-    status = Annotate(status, Cat(label(), ", batch ", cut.info.index));
+    // Consumers wait for this slot, so nothing may be thrown past it.
+    status = CallCatching([&] {
+      return Annotate(status, Cat(label(), ", batch ", cut.info.index));
+    });
     ring.CloseAt(ticket, status);
   }
   lock.lock();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "workspace/errors.h"
 #include "workspace/threads.h"
@@ -59,7 +58,8 @@ absl::Status WorkerGroup::Launch() {
 }
 
 absl::Status WorkerGroup::AddThread() {
-  absl::Status status = LaunchWorker(AddWorker());
+  Worker& worker = AddWorker();
+  absl::Status status = CallCatching([&] { return LaunchWorker(worker); });
   if (!status.ok()) workers_.pop_back();
   return status;
 }
@@ -70,16 +70,13 @@ void WorkerGroup::Main(Worker& worker) {
   if (--before_init_end_ == 0 || !init_error_.ok()) changed_.notify_all();
 
   changed_.wait(lock, [this] { return released_ || stopping_; });
-  try {
+  const absl::Status failure = RunOwnCode(lock, [&] {
     // Only a thread that was added after the start can get here so.
     if (!initialised && !stopping_) OnFailure(init_error_);
     if (!stopping_) Work(lock, worker);
-  } catch (...) {
-    // Users' exceptions are caught at their calls; this is lack of memory.
-    if (!lock.owns_lock()) lock.lock();
-    OnFailure(Annotate(CurrentExceptionStatus(), label_));
-  }
-  AfterWork(lock, worker);
+  });
+  if (!failure.ok()) OnFailure(failure);
+  KeepError(RunOwnCode(lock, [&] { AfterWork(lock, worker); }));
   SetActivity(worker, Activity::kIdle);
   if (--before_work_end_ == 0 || stopping_) changed_.notify_all();
 
@@ -95,11 +92,20 @@ void WorkerGroup::Main(Worker& worker) {
     }
     lock.unlock();
     options_.hooks = {};
-    OnLastExit();
-    lock.lock();
+    KeepError(RunOwnCode(lock, [this] { OnLastExit(); }));
   }
   SetActivity(worker, Activity::kExited);
   if (--before_exit_ == 0) changed_.notify_all();
+}
+
+absl::Status WorkerGroup::RunOwnCode(Lock& lock,
+                                     absl::FunctionRef<void()> code) {
+  const absl::Status status = CallCatching([&] {
+    code();
+    return absl::OkStatus();
+  });
+  if (!lock.owns_lock()) lock.lock();
+  return Annotate(status, label_);
 }
 
 // Chunks may use what the shutdown hooks free, so the hooks wait for Stop and
@@ -115,8 +121,7 @@ void WorkerGroup::AwaitBuffersDropped(Lock& lock) {
   if (buffers_dropped_) return;
   dropping_buffers_ = true;
   lock.unlock();
-  DropBuffers();
-  lock.lock();
+  KeepError(RunOwnCode(lock, [this] { DropBuffers(); }));
   dropping_buffers_ = false;
   buffers_dropped_ = true;
   changed_.notify_all();
@@ -153,8 +158,11 @@ absl::Status WorkerGroup::RunHook(Lock& lock, Worker& worker,
   const absl::Status status = CallCatching(hook);
   lock.lock();
   SetActivity(worker, Activity::kIdle);
-  return Annotate(WithoutMarks(status),
-                  Cat(label_, ", worker ", worker.id(), ", ", hook_name));
+  if (status.ok()) return absl::OkStatus();
+  return CallCatching([&] {
+    return Annotate(WithoutMarks(status),
+                    Cat(label_, ", worker ", worker.id(), ", ", hook_name));
+  });
 }
 
 absl::Status WorkerGroup::RunThreadHook(
@@ -223,18 +231,32 @@ void WorkerGroup::RequestStop() {
 
 absl::Status WorkerGroup::AwaitStop(absl::Duration timeout) {
   Lock lock(mutex_);
-  absl::Status status =
-      Await(lock, timeout, "stop", [this] { return before_exit_ == 0; });
-  status.Update(error_);
-  std::vector<std::thread> exited;
-  for (Worker& worker : workers_) {
-    if (worker.activity == Activity::kExited && worker.thread.joinable()) {
-      exited.push_back(std::move(worker.thread));
-    }
+  absl::Status status = CallCatching([&] {
+    return Await(lock, timeout, "stop", [this] { return before_exit_ == 0; });
+  });
+  if (!lock.owns_lock()) lock.lock();
+  // A report that found no memory must not end a wait that has no deadline.
+  if (timeout == absl::InfiniteDuration()) {
+    changed_.wait(lock, [this] { return before_exit_ == 0; });
   }
+  status.Update(error_);
   lock.unlock();
-  for (std::thread& thread : exited) thread.join();
+  JoinExited();
   return status;
+}
+
+void WorkerGroup::JoinExited() {
+  Lock lock(mutex_);
+  for (int id = 0; id < num_threads(); ++id) {
+    Worker& worker = workers_[id];
+    if (worker.activity != Activity::kExited || !worker.thread.joinable()) {
+      continue;
+    }
+    std::thread exited = std::move(worker.thread);
+    lock.unlock();
+    exited.join();
+    lock.lock();
+  }
 }
 
 void WorkerGroup::Detach() {

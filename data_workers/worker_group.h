@@ -62,6 +62,8 @@ class WorkerGroup : public std::enable_shared_from_this<WorkerGroup> {
   void RequestStop();
   // Joins the threads that end in time, and names those that do not.
   absl::Status AwaitStop(absl::Duration timeout);
+  // Joins the threads that have ended, which frees their stacks.
+  void JoinExited();
   // Lets go of the threads that have not been joined.
   void Detach();
 
@@ -113,6 +115,9 @@ class WorkerGroup : public std::enable_shared_from_this<WorkerGroup> {
   Worker& AddWorker();
   absl::Status LaunchWorker(Worker& worker);
   void Main(Worker& worker);
+  // Returns with the lock. Users' exceptions are caught at their calls, so an
+  // error is a lack of memory.
+  absl::Status RunOwnCode(Lock& lock, absl::FunctionRef<void()> code);
   bool Initialise(Lock& lock, Worker& worker);
   void AwaitBuffersDropped(Lock& lock);
   absl::Status RunHook(Lock& lock, Worker& worker, const char* hook_name,

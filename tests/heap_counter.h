@@ -10,6 +10,18 @@ namespace stoker::test {
 // Heap allocations so far, by all threads.
 int64_t HeapAllocations();
 
+// While it lives, `count` allocations in a row fail, after the next `after` of
+// any thread. It has no effect where a sanitizer owns the heap.
+class HeapFailure {
+ public:
+  HeapFailure(int64_t after, int64_t count);
+  HeapFailure(const HeapFailure&) = delete;
+  HeapFailure& operator=(const HeapFailure&) = delete;
+  ~HeapFailure();
+
+  bool has_begun() const;
+};
+
 // Whether 300 calls of `step` in a row come to make no allocation. How long
 // buffers go on growing before that depends on the threads' timing.
 template <typename Step>

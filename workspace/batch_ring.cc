@@ -102,8 +102,11 @@ void BatchRing::Fill(Ticket ticket, OwnedBatch batch) {
 void BatchRing::CloseAt(Ticket ticket, const absl::Status& error) {
   const std::lock_guard lock(mutex_);
   if (ticket >= end_.load()) return;
-  end_status_ = error.ok() ? EndOfDataStatus(label_ + " has no more data")
-                           : WithoutMarks(error);
+  // Consumers must wake even if there is no memory for the message.
+  end_status_ = CallCatching([&] {
+    return error.ok() ? EndOfDataStatus(label_ + " has no more data")
+                      : WithoutMarks(error);
+  });
   end_.store(ticket);
   result_ready_.notify_all();
 }
@@ -114,7 +117,10 @@ void BatchRing::Stop() {
     if (stopped_.exchange(true)) return;
     const Ticket head = head_.load();
     // A stream that has been read to its end keeps saying how it ended.
-    if (head < end_.load()) end_status_ = StoppedStatus(label_ + " is stopped");
+    if (head < end_.load()) {
+      end_status_ = CallCatching(
+          [this] { return StoppedStatus(label_ + " is stopped"); });
+    }
     end_.store(head);
     result_ready_.notify_all();
   }

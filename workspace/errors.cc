@@ -10,6 +10,8 @@
 #include <absl/strings/cord.h>
 
 #include "stoker/status.h"
+#include "workspace/printable.h"
+#include "workspace/process_limits.h"
 
 namespace stoker {
 namespace {
@@ -18,6 +20,26 @@ constexpr char kEndOfEpochMark[] = "stoker/end_of_epoch";
 constexpr char kEndOfDataMark[] = "stoker/end_of_data";
 constexpr char kTimeoutMark[] = "stoker/timeout";
 constexpr char kStoppedMark[] = "stoker/stopped";
+
+// Made ahead, for when there is no memory left to word an error.
+const absl::Status* const kBareOutOfMemory =
+    new absl::Status(absl::ResourceExhaustedError("out of memory"));
+
+absl::Status DescribeCurrentException() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    if (!error.status().ok()) return error.status();
+    return absl::UnknownError("threw an Error that holds no error");
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory" +
+                                        internal::MemoryLimitNote());
+  } catch (const std::exception& exception) {
+    return absl::UnknownError(internal::Cat("threw: ", exception.what()));
+  } catch (...) {
+    return absl::UnknownError("threw something that is not a std::exception");
+  }
+}
 
 absl::Status Marked(absl::StatusCode code, std::string_view message,
                     const char* mark) {
@@ -73,17 +95,25 @@ absl::Status SystemError(int error_number, std::string_view what) {
   // Not by std::error_category: UBSan needs a spare descriptor to check that
   // call, and this may be the news that there is none.
   char text[128];
-  return {CodeOfErrno(error_number),
-          Cat(what, ": ", strerror_r(error_number, text, sizeof(text)))};
+  return {
+      CodeOfErrno(error_number),
+      Cat(Printable(what), ": ", strerror_r(error_number, text, sizeof(text)),
+          error_number == EMFILE ? DescriptorLimitNote() : "",
+          error_number == ENOMEM ? MemoryLimitNote() : "")};
 }
 
 absl::Status Annotate(const absl::Status& status, std::string_view place) {
   if (status.ok()) return status;
-  absl::Status annotated(status.code(), Cat(place, ": ", status.message()));
-  status.ForEachPayload([&](absl::string_view key, const absl::Cord& value) {
-    annotated.SetPayload(key, value);
-  });
-  return annotated;
+  try {
+    absl::Status annotated(status.code(),
+                           Cat(Printable(place), ": ", status.message()));
+    status.ForEachPayload([&](absl::string_view key, const absl::Cord& value) {
+      annotated.SetPayload(key, value);
+    });
+    return annotated;
+  } catch (const std::bad_alloc&) {
+    return status;
+  }
 }
 
 absl::Status EndOfEpochStatus(std::string_view message) {
@@ -102,23 +132,17 @@ absl::Status StoppedStatus(std::string_view message) {
 absl::Status WithoutMarks(absl::Status status) {
   for (const char* mark :
        {kEndOfEpochMark, kEndOfDataMark, kTimeoutMark, kStoppedMark}) {
-    status.ErasePayload(mark);
+    // Erasing copies a shared status, for which there may be no memory.
+    if (status.GetPayload(mark).has_value()) status.ErasePayload(mark);
   }
   return status;
 }
 
 absl::Status CurrentExceptionStatus() {
   try {
-    throw;
-  } catch (const Error& error) {
-    if (!error.status().ok()) return error.status();
-    return absl::UnknownError("threw an Error that holds no error");
+    return DescribeCurrentException();
   } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("out of memory");
-  } catch (const std::exception& exception) {
-    return absl::UnknownError(Cat("threw: ", exception.what()));
-  } catch (...) {
-    return absl::UnknownError("threw something that is not a std::exception");
+    return *kBareOutOfMemory;
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "stoker/status.h"
 #include "workspace/host_memory.h"
+#include "workspace/process_limits.h"
 #include "workspace/text.h"
 
 namespace stoker {
@@ -55,9 +56,10 @@ absl::StatusOr<Buffer> Buffer::FromHeap(size_t bytes) {
   Buffer buffer(new Block{.capacity = bytes, .is_unpooled = true});
   buffer.block_->data = internal::AllocateOnHost(bytes);
   if (buffer.data() != nullptr) return buffer;
-  return absl::ResourceExhaustedError(internal::Cat(
-      "out of memory on cpu: ",
-      internal::FormatBytes(static_cast<double>(bytes)), " were asked for"));
+  return absl::ResourceExhaustedError(
+      internal::Cat("out of memory on cpu: ",
+                    internal::FormatBytes(static_cast<double>(bytes)),
+                    " were asked for", internal::MemoryLimitNote()));
 }
 
 void Buffer::Release() {
@@ -181,7 +183,7 @@ absl::Status MemoryPool::OutOfMemory(size_t bytes) const {
       internal::FormatBytes(static_cast<double>(bytes)),
       " were asked for, with ",
       internal::FormatBytes(static_cast<double>(stats().bytes_in_use)),
-      " in use"));
+      " in use", device_.is_cpu() ? internal::MemoryLimitNote() : ""));
 }
 
 void MemoryPool::Recycle(Buffer::Block* block) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <new>
 #include <utility>
 
 #include "stoker/context.h"
@@ -54,22 +55,24 @@ absl::Status StallWatch::Wait(std::condition_variable& wakeup,
 
 void StallWatch::Add(TimeoutGuard* guard) {
   std::unique_lock lock(mutex_);
+  // First, since a guard whose constructor throws must not stay in the list.
+  if (!thread_.joinable()) {
+    absl::StatusOr<std::thread> thread =
+        internal::StartThread("stall watch", [this] { WatchGuards(); });
+    if (thread.ok()) {
+      thread_ = *std::move(thread);
+    } else {
+      lock.unlock();
+      context_.Log(LogLevel::kWarning,
+                   internal::Cat(guard->activity_, " is not watched: ",
+                                 thread.status().message()));
+      lock.lock();
+    }
+  }
   guard->next_report_ =
       std::min(guard->deadline_, NextReport(guard->start_, guard->start_));
   guards_.push_back(guard);
   if (guard->next_report_ < next_check_) changed_.notify_all();
-  if (thread_.joinable()) return;
-
-  absl::StatusOr<std::thread> thread =
-      internal::StartThread("stall watch", [this] { WatchGuards(); });
-  if (thread.ok()) {
-    thread_ = *std::move(thread);
-    return;
-  }
-  lock.unlock();
-  context_.Log(LogLevel::kError,
-               internal::Cat(guard->activity_,
-                             " is not watched: ", thread.status().message()));
 }
 
 void StallWatch::Remove(TimeoutGuard* guard) {
@@ -99,13 +102,14 @@ void StallWatch::WatchGuards() {
                                   expired ? TimePoint::max() : guard.deadline_);
     reporting_ = &guard;
     lock.unlock();
-    if (expired) {
-      context_.Log(LogLevel::kError,
-                   internal::FromAbsl(guard.status().message()));
-      if (guard.options_.exit_process) std::_Exit(EXIT_FAILURE);
-    } else {
-      context_.Log(LogLevel::kWarning, guard.Describe());
+    try {
+      context_.Log(
+          expired ? LogLevel::kError : LogLevel::kWarning,
+          expired ? std::string(guard.status().message()) : guard.Describe());
+    } catch (const std::bad_alloc&) {
+      context_.Log(LogLevel::kWarning, guard.activity_);
     }
+    if (expired && guard.options_.exit_process) std::_Exit(EXIT_FAILURE);
     lock.lock();
     reporting_ = nullptr;
     changed_.notify_all();

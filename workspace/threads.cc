@@ -8,14 +8,16 @@
 #include <climits>
 #include <csignal>
 #include <cstdint>
-#include <exception>
 #include <fstream>
+#include <new>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
+#include "workspace/process_limits.h"
 #include "workspace/text.h"
 
 namespace stoker::internal {
@@ -23,9 +25,28 @@ namespace {
 
 constexpr size_t kSystemNameLength = 15;
 
-std::string& ThreadName() {
-  thread_local std::string name;
-  return name;
+// Without a destructor: the C library aborts if it has no memory to note one.
+thread_local const std::string* started_thread_name = nullptr;
+
+void RunNamed(const std::string& name, const std::function<void()>& body) {
+  std::array<char, kSystemNameLength + 1> system_name = {};
+  name.copy(system_name.data(), kSystemNameLength);
+  pthread_setname_np(pthread_self(), system_name.data());
+  started_thread_name = &name;
+  body();
+  started_thread_name = nullptr;
+}
+
+// A stack that took the last of the memory would leave none for the thread's
+// work, nor for saying so.
+bool HasMemoryForThread() {
+  constexpr size_t kSpareBytes = 2 << 20;
+  size_t stack_bytes = 0;
+  if (pthread_attr_t defaults; pthread_attr_init(&defaults) == 0) {
+    pthread_attr_getstacksize(&defaults, &stack_bytes);
+    pthread_attr_destroy(&defaults);
+  }
+  return MemoryLimitAllows(stack_bytes + kSpareBytes);
 }
 
 int AffinityCores() {
@@ -103,21 +124,25 @@ int AvailableCores(const std::string& root) {
 absl::StatusOr<std::thread> StartThread(const std::string& name,
                                         std::function<void()> body) {
   const ScopedSignalBlock block;
+  std::string cause;
   try {
-    return std::thread([name, body = std::move(body)] {
-      pthread_setname_np(pthread_self(),
-                         name.substr(0, kSystemNameLength).c_str());
-      ThreadName() = name;
-      body();
-    });
-  } catch (const std::exception& exception) {
-    return absl::ResourceExhaustedError(
-        Cat("cannot start thread ", Quoted(name), ": ", exception.what()));
+    if (HasMemoryForThread())
+      return std::thread(RunNamed, name, std::move(body));
+  } catch (const std::system_error& error) {
+    // The system gives the same error whichever limit was reached.
+    if (HasMemoryForThread()) {
+      cause = Cat(error.what(), " (see ulimit -u, and the cgroup's pids.max)");
+    }
+  } catch (const std::bad_alloc&) {
+    // Said below.
   }
+  if (cause.empty()) cause = "out of memory" + MemoryLimitNote();
+  return absl::ResourceExhaustedError(
+      Cat("cannot start thread ", Quoted(name), ": ", cause));
 }
 
 std::string CurrentThreadName() {
-  if (!ThreadName().empty()) return ThreadName();
+  if (started_thread_name != nullptr) return *started_thread_name;
   std::array<char, kSystemNameLength + 1> name = {};
   pthread_getname_np(pthread_self(), name.data(), name.size());
   return name.data();

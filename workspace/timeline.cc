@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "stoker/context.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
@@ -32,9 +34,13 @@ struct TimelineThread {
 const TimelineThread& ThisTimelineThread() {
   thread_local TimelineThread thread;
   if (thread.id == 0) {
-    thread.id = gettid();
-    thread.name_size =
-        internal::CurrentThreadName().copy(thread.name, sizeof(thread.name));
+    // Spans end in destructors, so lack of memory must not throw from here.
+    internal::CallCatching([] {
+      thread.name_size =
+          internal::CurrentThreadName().copy(thread.name, sizeof(thread.name));
+      thread.id = gettid();
+      return absl::OkStatus();
+    }).IgnoreError();
   }
   return thread;
 }
@@ -120,6 +126,9 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
     return internal::FailedPrecondition("the timeline is already writing ",
                                         internal::Quoted(stats().path));
   }
+  // Before the file, so that an earlier one stays if there is no memory.
+  STOKER_RETURN_IF_ERROR(state_->buffer.Open(options.max_buffered_bytes));
+  absl::Cleanup close_buffer = [this] { state_->buffer.Close(); };
   STOKER_ASSIGN_OR_RETURN(TimelineFile file,
                           find_free_file
                               ? LockFreeTimelineFile(options.path, options.rank)
@@ -128,14 +137,11 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
   auto writer = std::make_shared<internal::TimelineWriter>(context_, options,
                                                            std::move(file));
   STOKER_RETURN_IF_ERROR(writer->Reset());
-  STOKER_RETURN_IF_ERROR(state_->buffer.Open(options.max_buffered_bytes));
-  absl::StatusOr<std::thread> thread = internal::StartThread(
-      "timeline", [this, writer] { writer->Run(state_->buffer); });
-  if (!thread.ok()) {
-    state_->buffer.Close();
-    return thread.status();
-  }
-  state_->thread = *std::move(thread);
+  STOKER_ASSIGN_OR_RETURN(state_->thread,
+                          internal::StartThread("timeline", [this, writer] {
+                            writer->Run(state_->buffer);
+                          }));
+  std::move(close_buffer).Cancel();
   {
     const std::lock_guard lock(state_->writer_mutex);
     state_->writer = std::move(writer);

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
+#include <system_error>
 
 #include "workspace/errors.h"
 #include "workspace/text.h"
@@ -73,7 +75,15 @@ absl::Status TimelineFile::Reset(std::string_view first_element,
   max_bytes_ = max_bytes;
   end_ = std::ssize(kArrayOpening) + std::ssize(first_element);
   bracket_ = end_ + 1;
-  return WriteAt(0, Cat(kArrayOpening, first_element, kArrayClosing));
+  absl::Status status =
+      WriteAt(0, Cat(kArrayOpening, first_element, kArrayClosing));
+  if (!status.ok()) {
+    // What it holds is not JSON.
+    std::error_code ignored;
+    std::filesystem::remove(std::filesystem::canonical(path_, ignored),
+                            ignored);
+  }
+  return status;
 }
 
 absl::Status TimelineFile::RewriteFirst(std::string_view element) {

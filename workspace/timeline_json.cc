@@ -24,7 +24,9 @@ std::string HeaderUpToEventCount(std::string_view process) {
   TimelineLine line;
   line.Raw(R"({"ph":"M","pid":0,"tid":0,"name":)")
       .String(kTimelineHeaderName)
-      .Raw(R"(,"args":{"process":)")
+      .Raw(R"(,"args":{"version":)")
+      .Integer(kTimelineVersion)
+      .Raw(R"(,"process":)")
       .String(process.substr(0, kMaxTimelineText))
       .Raw(R"(,"events":)");
   return std::string(line.text());

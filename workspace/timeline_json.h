@@ -14,6 +14,7 @@ namespace stoker::internal {
 
 // The name of a file's first element.
 inline constexpr std::string_view kTimelineHeaderName = "stoker_timeline";
+inline constexpr int64_t kTimelineVersion = 1;
 
 // What a file's first element says about the rest.
 struct TimelineHeader {

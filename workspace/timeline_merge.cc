@@ -40,6 +40,12 @@ class TimelineReader {
       return internal::InvalidArgument(
           Quoted(path), " is not a timeline as Stoker writes them");
     }
+    if (reader.version_ != internal::kTimelineVersion) {
+      return internal::FailedPrecondition(
+          Quoted(path), " is a timeline of version ", reader.version_,
+          ", but this release of Stoker reads version ",
+          internal::kTimelineVersion);
+    }
     return reader;
   }
 
@@ -81,6 +87,8 @@ class TimelineReader {
       value = first->Member("args").Member(key).AsCount().value_or(-1);
       return value >= 0;
     };
+    if (!read("version", version_)) return false;
+    if (version_ != internal::kTimelineVersion) return true;
     constexpr int64_t kMaxCount = int64_t{1} << 48;  // Sums cannot overflow.
     return read("start_unix_ns", header_.start_unix_ns) &&
            read("events", header_.events) &&
@@ -92,6 +100,7 @@ class TimelineReader {
   std::ifstream stream_;
   std::string line_;
   int64_t line_number_ = 1;
+  int64_t version_ = 0;
   TimelineHeader header_;
 };
 

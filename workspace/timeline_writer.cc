@@ -193,8 +193,11 @@ void TimelineWriter::Fail(const absl::Status& status) {
     if (!status_.ok()) return;
     status_ = status;
   }
-  context_.Log(LogLevel::kError,
-               Cat(status.message(), "; further events are dropped"));
+  CallCatching([&] {
+    context_.Log(LogLevel::kError,
+                 Cat(status.message(), "; further events are dropped"));
+    return absl::OkStatus();
+  }).IgnoreError();
 }
 
 }  // namespace stoker::internal

@@ -1,5 +1,6 @@
 #include "workspace/threads.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <csignal>
@@ -68,6 +69,22 @@ TEST(StartedThreads, HaveTheirNameAndLeaveSignalsToTheHost) {
     EXPECT_TRUE(BlocksInterrupt());
   })).join();
   EXPECT_EQ(BlocksInterrupt(), host_blocks);
+}
+
+// A stack larger than the address space stands for any refusal.
+TEST(StartedThreads, SayWhichOneTheSystemRefused) {
+  pthread_attr_t usual;
+  pthread_attr_t impossible;
+  ASSERT_EQ(pthread_getattr_default_np(&usual), 0);
+  pthread_attr_init(&impossible);
+  ASSERT_EQ(pthread_attr_setstacksize(&impossible, size_t{1} << 60), 0);
+  ASSERT_EQ(pthread_setattr_default_np(&impossible), 0);
+  const absl::Status status = internal::StartThread("reader", [] {}).status();
+  pthread_setattr_default_np(&usual);
+  pthread_attr_destroy(&usual);
+  pthread_attr_destroy(&impossible);
+  EXPECT_TRUE(absl::IsResourceExhausted(status));
+  EXPECT_TRUE(FailsWith(status, {"cannot start thread \"reader\"", "ulimit"}));
 }
 
 }  // namespace

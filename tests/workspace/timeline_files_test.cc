@@ -165,6 +165,14 @@ TEST_F(TimelineFilesTest, AWriteErrorIsReportedOnceAndKeepsWhatWasWritten) {
   EXPECT_THAT(world.log->lines(), ElementsAre(HasSubstr("File too large")));
 }
 
+TEST_F(TimelineFilesTest, AStartThatFailsLeavesNoBrokenFile) {
+  const FakeWorld world;
+  const FileSizeLimit limit(10);
+  EXPECT_TRUE(FailsWith(world.context->timeline().Start({.path = path_}),
+                        {path_, "File too large"}));
+  EXPECT_FALSE(std::filesystem::exists(path_));
+}
+
 // The child does little but write, so kills can land inside a write.
 TEST_F(TimelineFilesTest, TheFileIsValidJsonWheneverItsWriterIsKilled) {
   std::mt19937 random(3);
@@ -260,6 +268,8 @@ TEST_F(TimelineFilesTest, MergeNamesBadInputAndKeepsTheOldOutput) {
                         {"no.json", "No such file"}));
   EXPECT_TRUE(FailsWith(merge_changed("stoker_timeline", "other"),
                         {"bad.json", "not a timeline"}));
+  EXPECT_TRUE(FailsWith(merge_changed("\"version\":1", "\"version\":2"),
+                        {"bad.json", "of version 2", "reads version 1"}));
   EXPECT_TRUE(FailsWith(merge_changed("_ns\":0", "_ns\":[]"), {"not a time"}));
   EXPECT_TRUE(FailsWith(merge_changed("\"B\"", "B"), {"bad.json\", line 5"}));
   EXPECT_TRUE(FailsWith(merge_changed("1.500", "null"), {"line 5", "time"}));

@@ -1,0 +1,31 @@
+// Work of a command's own that may hang on storage.
+
+#ifndef STOKER_CLI_WATCHED_H_
+#define STOKER_CLI_WATCHED_H_
+
+#include <string>
+
+#include "stoker/context.h"
+#include "stoker/stall_watch.h"
+#include "workspace/errors.h"
+
+namespace stoker::cli {
+
+// Returns the Status or StatusOr of `work`. Stall reports name `activity` while
+// it takes long, and so does the error if it throws.
+template <typename Work>
+auto Watched(const std::string& activity, const Work& work)
+    -> decltype(work()) {
+  const TimeoutGuard guard(
+      Context::Create({.timeline_from_environment = false}), activity,
+      absl::InfiniteDuration());
+  try {
+    return work();
+  } catch (...) {
+    return internal::Annotate(internal::CurrentExceptionStatus(), activity);
+  }
+}
+
+}  // namespace stoker::cli
+
+#endif  // STOKER_CLI_WATCHED_H_
