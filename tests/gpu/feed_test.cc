@@ -215,6 +215,8 @@ TEST(GpuFeed, NormalisesImagesOfEitherLayoutOnTheDevice) {
 TEST(GpuFeed, ServesAStreamOfTheCallersOwn) {
   STOKER_NEED_GPUS(1);
   constexpr int kBatches = 20;
+  // An earlier test may have left this thread on another.
+  ASSERT_EQ(cudaSetDevice(0), 0);
   cudaStream_t stream = nullptr;
   ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), 0);
   int32_t* seen = nullptr;

@@ -140,18 +140,6 @@ T atomicCAS(T* address, std::type_identity_t<T> expected,
       address, [=](T old) { return old == expected ? value : old; });
 }
 
-// For floats these are fmin and fmax, which prefer a number to a NaN.
-template <typename A, typename B, typename T = std::common_type_t<A, B>>
-T min(A a, B b) {
-  // NOLINTNEXTLINE(misc-redundant-expression): it tests for a NaN.
-  return T(b) < T(a) || a != a ? T(b) : T(a);
-}
-template <typename A, typename B, typename T = std::common_type_t<A, B>>
-T max(A a, B b) {
-  // NOLINTNEXTLINE(misc-redundant-expression): it tests for a NaN.
-  return T(b) > T(a) || a != a ? T(b) : T(a);
-}
-
 inline int __ffs(int x) { return __builtin_ffs(x); }
 
 // NOLINTEND(clang-diagnostic-reserved-*,readability-identifier-naming)
