@@ -1,5 +1,6 @@
 #include "stoker/data_state.h"
 
+#include <algorithm>
 #include <vector>
 
 #include <absl/strings/ascii.h>
@@ -41,6 +42,13 @@ bool ParseCursors(std::span<const absl::string_view> words, DataState& state) {
     }
   }
   return true;
+}
+
+// No run gets there, and counting on from there could overflow.
+bool IsOutOfReach(const DataState& state) {
+  constexpr int64_t kFarthest = int64_t{1} << 62;
+  return state.epoch < 0 || state.epoch > kFarthest || state.position < 0 ||
+         state.position > std::max(state.size, kFarthest);
 }
 
 }  // namespace
@@ -85,7 +93,7 @@ absl::StatusOr<DataState> DataState::Parse(std::string_view text) {
                       ParseField(words[7], "position", &state.position) &&
                       ParseCursors({words.data() + 8, words.size() - 9}, state);
   state.shuffle = shuffled != 0;
-  if (!parsed || state.Serialize() != line) {
+  if (!parsed || state.Serialize() != line || IsOutOfReach(state)) {
     return absl::DataLossError("the data state is damaged or cut short");
   }
   return state;

@@ -57,7 +57,7 @@ class ShuffleBuffer : public RecordFlow {
     const int64_t wanted = cursor.Take();
     inputs_ = cursor.Take(wanted);
     STOKER_RETURN_IF_ERROR(input_->Restore(call, cursor));
-    if (slots_.empty() && wanted > 0) return DamagedCursor();
+    if (!FillsEverySlot(inputs_, wanted)) return DamagedCursor();
     marks_.Pop();
     MarkInput();
     STOKER_RETURN_IF_ERROR(Feed(call, wanted - inputs_, nullptr));
@@ -88,6 +88,13 @@ class ShuffleBuffer : public RecordFlow {
   };
 
   int64_t size() const { return std::ssize(slots_); }
+
+  // Whether the inputs from `first` up to `end` do so.
+  bool FillsEverySlot(int64_t first, int64_t end) const {
+    if (slots_.empty()) return end == 0;
+    if (first == 0) return end >= size();
+    return end - std::max(first, size()) >= kSweepEvery * size();
+  }
 
   // Where input number `input` goes.
   int64_t SlotOf(int64_t input) const {

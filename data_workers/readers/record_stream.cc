@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data_workers/cursor.h"
 #include "data_workers/readers/record_format.h"
 #include "workspace/errors.h"
 
@@ -96,7 +97,12 @@ absl::Status RecordScanner::Next(MemoryPool& pool, RecordBlock& block,
 
 absl::Status RecordScanner::Start(absl::FunctionRef<bool()> cancelled) {
   constexpr int64_t kSkipStep = 64 << 20;
+  constexpr int64_t kMostLines = int64_t{1} << 62;
   position_ = from_.value_or(parser_->start);
+  if (position_.offset < parser_->start.offset || position_.line < 0 ||
+      position_.line > kMostLines) {
+    return DamagedCursor();
+  }
   STOKER_ASSIGN_OR_RETURN(stream_,
                           OpenBytes(format_.files(), file_, parser_->encoding));
   for (int64_t left = position_.offset; left > 0; left -= kSkipStep) {
