@@ -99,10 +99,12 @@ absl::Status Dialect::FieldsFromPieces(
     if (close == kNowhere ||
         SkipSpaces(*this, row, close + 1) != end_of(piece)) {
       fields.resize(made);
+      // An index cannot tell where such a row ends, so more lines may follow.
+      const size_t end = row.find_first_of("\r\n\x1a", open);
       return InvalidArgument(
           close == kNowhere ? "a quote is not closed"
                             : "text follows a closing quote",
-          " in ", QuotedStart(row.substr(open)),
+          " in ", QuotedStart(row.substr(open, end - open)),
           "; double the quotes within a field, or set quote=false if all are "
           "text");
     }
