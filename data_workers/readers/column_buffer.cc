@@ -226,10 +226,9 @@ absl::Status ColumnBuffer::EndSample() {
   return absl::OkStatus();
 }
 
-absl::Status ColumnBuffer::AddSampleFromText(std::string_view text,
-                                             NumberStyle style,
-                                             char list_delimiter) {
-  if (one_value_) return AddText(text, style);
+absl::Status ColumnBuffer::AddListFromText(std::string_view text,
+                                           NumberStyle style,
+                                           char list_delimiter) {
   if (column_->type != DataType::kBytes) {
     STOKER_RETURN_IF_ERROR(OpenNumberList(text, style, list_delimiter));
   }

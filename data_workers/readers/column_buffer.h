@@ -58,7 +58,10 @@ class ColumnBuffer {
   // `list_delimiter`. Without one, spaces do it, or commas between numbers in
   // brackets.
   absl::Status AddSampleFromText(std::string_view text, NumberStyle style,
-                                 char list_delimiter = 0);
+                                 char list_delimiter = 0) {
+    return one_value_ ? AddText(text, style)
+                      : AddListFromText(text, style, list_delimiter);
+  }
   // A field that is absent: `filler` for numbers, and else nothing.
   absl::Status AddMissingSample(const std::optional<std::string>& filler);
   // Forgets what follows the first `samples`, ended or not.
@@ -71,6 +74,8 @@ class ColumnBuffer {
   void Push(T value);
   template <typename Integer>
   absl::Status AddWhole(Integer value);
+  absl::Status AddListFromText(std::string_view text, NumberStyle style,
+                               char list_delimiter);
   // False, with nothing added, unless `text` is a number in its plainest form.
   bool AddPlainNumber(std::string_view text);
 

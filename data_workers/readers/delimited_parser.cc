@@ -46,9 +46,12 @@ absl::Status DelimitedParser::Parse(std::string_view record,
   std::vector<std::string_view>& fields = out.fields;
   const std::string_view row = WithoutUtf8Mark(record);
   bool is_ascii = false;
-  const absl::Status split = dialect.Split(row, out.arena, fields, &is_ascii);
-  if (checks_utf8_ && !is_ascii) STOKER_RETURN_IF_ERROR(CheckUtf8(row));
-  if (!split.ok()) return InField(split, FieldName(fields.size()));
+  if (const absl::Status status =
+          dialect.Split(row, out.arena, fields, &is_ascii);
+      !status.ok()) {
+    return InField(status, FieldName(fields.size()));
+  }
+  if (!is_ascii && checks_utf8_) STOKER_RETURN_IF_ERROR(CheckUtf8(row));
   if (fields.size() != width) STOKER_RETURN_IF_ERROR(CheckWidth(fields));
   ColumnBuffer* next = out.columns.data();
   for (const int place : places) {

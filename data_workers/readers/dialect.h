@@ -23,7 +23,7 @@ struct Dialect {
   // A quote counts only at a field's start. As FileParser::FindFrame.
   absl::Status FindRow(std::string_view bytes, bool at_end, Frame& frame) const;
   // Fields point into `row` or, where quotes were doubled, into `arena`. After
-  // an error, `fields` has those before the bad one. Either way it sets
+  // an error, `fields` has those before the bad one. It also sets
   // `is_ascii`, which the same pass shows.
   absl::Status Split(std::string_view row, ByteArena& arena,
                      std::vector<std::string_view>& fields,
