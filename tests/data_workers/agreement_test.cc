@@ -87,7 +87,7 @@ TEST(Agreement, EveryRankIsToldWhyOneFailed) {
 class TwoRanks : public ::testing::Test {
  public:
   Coordinator* Add(int rank, SourceOptions options = {"train", {}, 2, 2, 2}) {
-    return Ok(workers[rank].Add(
+    return Ok(workers[rank].AddSource(
         std::move(options), std::make_shared<MemoryStream>(Ids{1000}),
         {.rank = rank, .world_size = 2, .agree = sums.function()}));
   }
