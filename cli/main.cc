@@ -10,6 +10,7 @@
 int main(int argc, char** argv) {
   namespace cli = stoker::cli;
   cli::PrepareStandardStreams();
+  cli::ReportFatalLackOfMemory();
   return cli::Conclude(stoker::internal::CallCatching([&] {
     std::vector<std::unique_ptr<cli::Command>> commands;
     commands.push_back(cli::MakeCatCommand());

@@ -7,6 +7,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "stoker/status.h"
+#include "workspace/threads.h"
+
 namespace stoker::cli {
 namespace {
 
@@ -44,7 +47,7 @@ StopSignals::StopSignals(std::function<void()> action)
     : action_(std::move(action)) {
   const sigset_t signals = StopSignalSet();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  thread_ = std::thread([this] { Watch(); });
+  thread_ = ValueOrThrow(internal::StartThread("signals", [this] { Watch(); }));
 }
 
 StopSignals::~StopSignals() {

@@ -12,7 +12,8 @@ namespace stoker::cli {
 
 // The first signal runs the action, on a thread of this object's. A second one
 // ends the process at once. Make it before any other thread starts, since it
-// blocks both signals in the threads that descend from the caller.
+// blocks both signals in the threads that descend from the caller. Throws Error
+// if its thread cannot start.
 class StopSignals {
  public:
   explicit StopSignals(std::function<void()> action);

@@ -1,6 +1,7 @@
 #include "collectives/engine.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "collectives/spin.h"
@@ -310,7 +311,11 @@ void CollectiveEngine::RunThread() {
       answer_time_ = TimePoint::max();
     }
     if (now >= next_stall_check_) {
-      CheckStalls(lock);
+      try {
+        CheckStalls(lock);
+      } catch (const std::bad_alloc&) {
+        EndForException(lock);
+      }
     } else if (CanStep()) {
       Step(lock);
     } else {
@@ -320,9 +325,9 @@ void CollectiveEngine::RunThread() {
     }
   }
   if (!report_end_) return;
-  const std::string text = Cat("rank ", place_.rank, ": ", ended_.message());
+  const absl::Status news = Annotate(ended_, Cat("rank ", place_.rank));
   lock.unlock();
-  context()->Log(LogLevel::kError, text);
+  context()->Log(LogLevel::kError, FromAbsl(news.message()));
 }
 
 absl::Status CollectiveEngine::status() const {

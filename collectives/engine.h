@@ -111,6 +111,8 @@ class CollectiveEngine final
   void Execute(Lock& lock);
   static absl::Status LeftStatus(int rank);
   void EndUnlocked(Lock& lock, const absl::Status& reason);
+  // In a catch block, with or without the lock. Returns with it.
+  void EndForException(Lock& lock);
 
   // engine_device.cc: operations on a device.
   bool Reaches(Device device) const;

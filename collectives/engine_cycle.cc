@@ -58,12 +58,17 @@ bool CollectiveEngine::CanStep() const {
 
 void CollectiveEngine::Step(Lock& lock) {
   driving_ = true;
-  if (!protocol_error_.ok()) {
-    EndUnlocked(lock, absl::Status(protocol_error_));
-  } else if (negotiator_.has_heard_all()) {
-    Execute(lock);
-  } else {
-    Send(lock);
+  try {
+    if (!protocol_error_.ok()) {
+      EndUnlocked(lock, absl::Status(protocol_error_));
+    } else if (negotiator_.has_heard_all()) {
+      Execute(lock);
+    } else {
+      Send(lock);
+    }
+  } catch (const std::bad_alloc&) {
+    EndForException(lock);
+    executing_ = false;
   }
   driving_ = false;
   if (!ended_.ok()) FailPending();
@@ -145,6 +150,12 @@ void CollectiveEngine::EndUnlocked(Lock& lock, const absl::Status& reason) {
   lock.unlock();
   End(reason);
   lock.lock();
+}
+
+void CollectiveEngine::EndForException(Lock& lock) {
+  if (!lock.owns_lock()) lock.lock();
+  EndUnlocked(lock, Annotate(CurrentExceptionStatus(),
+                             Cat("rank ", place_.rank, " aborted")));
 }
 
 }  // namespace stoker::internal

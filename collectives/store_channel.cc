@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <new>
 #include <utility>
 
 #include "collectives/request.h"
@@ -68,8 +69,18 @@ std::string StoreChannel::Label(int rank, std::string_view host,
 absl::Status StoreChannel::Start() {
   wakeup_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wakeup_.is_open()) return SystemError(errno, "cannot open an eventfd");
-  STOKER_ASSIGN_OR_RETURN(thread_,
-                          StartThread("rendezvous", [this] { Run(); }));
+  const auto run = [this] {
+    try {
+      Run();
+    } catch (const std::bad_alloc&) {
+      const std::lock_guard lock(mutex_);
+      EndLocked(Annotate(CurrentExceptionStatus(),
+                         Cat("rank ", place_.rank, " aborted")));
+      for (Member& member : members_) member.socket = {};
+      changed_.notify_all();
+    }
+  };
+  STOKER_ASSIGN_OR_RETURN(thread_, StartThread("rendezvous", run));
   return absl::OkStatus();
 }
 

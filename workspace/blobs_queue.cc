@@ -114,9 +114,15 @@ absl::StatusOr<std::shared_ptr<BlobsQueue>> BlobsQueue::Create(
   std::string label = "queue " + internal::Quoted(options.name);
   STOKER_RETURN_IF_ERROR(
       internal::Annotate(internal::CheckQueueOptions(options), label));
-  auto ring = std::make_shared<internal::BatchRing>(
-      context ? std::move(context) : Context::Create(), std::move(options),
-      std::move(label));
+  std::shared_ptr<internal::BatchRing> ring;
+  // The options decide how much memory it takes.
+  const absl::Status created = internal::CallCatching([&] {
+    ring = std::make_shared<internal::BatchRing>(
+        context ? std::move(context) : Context::Create(), std::move(options),
+        label);
+    return absl::OkStatus();
+  });
+  STOKER_RETURN_IF_ERROR(internal::Annotate(created, label));
   auto queue = internal::BatchRing::MakeQueue(ring);
   queue->producer_ = std::make_shared<Producer>(ring);
   ring->SetFeeder(queue->producer_);

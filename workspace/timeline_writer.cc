@@ -38,7 +38,7 @@ absl::Status TimelineWriter::Reset() {
 void TimelineWriter::Run(TimelineBuffer& buffer) {
   for (bool last = false; !last; buffer.EndRound()) {
     last = buffer.BeginRound();
-    Fail(CallCatching([&] {
+    const absl::Status thrown = CallCatching([&] {
       for (size_t lane = 0; lane < TimelineBuffer::kLanes; ++lane) {
         WriteLane(lane, buffer.Take(lane));
       }
@@ -48,8 +48,10 @@ void TimelineWriter::Run(TimelineBuffer& buffer) {
       }
       WriteQueued();
       Publish();
-      return last ? file_.Close() : absl::OkStatus();
-    }));
+      if (last) Fail(file_.Close());
+      return absl::OkStatus();
+    });
+    Fail(Annotate(thrown, "writing the timeline"));
   }
 }
 

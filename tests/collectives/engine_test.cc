@@ -1,6 +1,9 @@
 // Handles, fusion, the cache, the stall watch and the costs of a step, with
 // ranks that one thread drives through asynchronous calls.
 
+#include <pthread.h>
+
+#include <array>
 #include <cstdlib>
 #include <fstream>
 #include <future>
@@ -12,10 +15,22 @@
 
 namespace {
 std::atomic<int64_t> heap_allocations{0};
+// The allocation on an engine's own thread that brings this to 0 fails.
+std::atomic<int64_t> engine_allocations_left{0};
+
+bool EngineAllocationFails() {
+  std::array<char, 16> thread = {};
+  return engine_allocations_left > 0 &&
+         pthread_getname_np(pthread_self(), thread.data(), thread.size()) ==
+             0 &&
+         std::string_view(thread.data()).starts_with("collectives ") &&
+         --engine_allocations_left == 0;
+}
 }  // namespace
 
 void* operator new(size_t bytes) {
   heap_allocations.fetch_add(1, std::memory_order_relaxed);
+  if (EngineAllocationFails()) throw std::bad_alloc();
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }
@@ -167,6 +182,28 @@ TEST(EngineTest, ASteadyStepAllocatesNothing) {
   ASSERT_GT(before, 0);
   steps();
   EXPECT_EQ(heap_allocations - before, 0);
+}
+
+TEST(EngineTest, LackOfMemoryOnItsThreadIsAnErrorOnEveryRank) {
+  int64_t errors = 0;
+  for (int64_t allocation = 1;; ++allocation) {
+    const auto ranks = Ok(Communicator::ForThreads(
+        2, {.context = Context::Create(
+                {.log_sink = std::make_shared<CapturedLog>()})}));
+    engine_allocations_left = allocation;
+    PendingCollective sums[] = {ranks[0]->AllreduceAsync("w", Filled({3}, 1)),
+                                ranks[1]->AllreduceAsync("w", Filled({3}, 2))};
+    for (PendingCollective& sum : sums) {
+      // With a timeout, a caller leaves the work to the engine's thread.
+      const absl::Status status = sum.Wait(absl::Minutes(1));
+      if (status.ok()) continue;
+      ++errors;
+      EXPECT_TRUE(FailsWith(status, {"rank ", "out of memory"})) << allocation;
+    }
+    // It ends once the operation has needed fewer allocations.
+    if (engine_allocations_left.exchange(0) > 0) break;
+  }
+  EXPECT_GT(errors, 10);
 }
 
 // How often the engines' threads have gone to sleep.
