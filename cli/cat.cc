@@ -25,8 +25,9 @@ class CatCommand : public Command {
     DataWorkers workers{Workspace()};
     STOKER_ASSIGN_OR_RETURN(Coordinator * source, flags_.AddTo(workers));
     STOKER_RETURN_IF_ERROR(workers.Start());
-    STOKER_ASSIGN_OR_RETURN(const Batch last, Print(source->queue()));
-    STOKER_RETURN_IF_ERROR(flags_.Finish(*source, last));
+    const absl::StatusOr<Batch> last = Print(source->queue());
+    if (!last.ok()) return flags_.Abandon(last.status());
+    STOKER_RETURN_IF_ERROR(flags_.Finish(*source, *last));
     return workers.Stop();
   }
 

@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
+#include "cli/watched.h"
 #include "stoker/job_profile.h"
 #include "stoker/onnx.h"
 #include "workspace/errors.h"
@@ -88,8 +89,9 @@ class CostCommand : public Command {
                             job ? AnalyzeCost(*job) : AnalyzeModel());
     STOKER_ASSIGN_OR_RETURN(const CostReport report, formulas.Bind(bindings));
     if (!drawing_.empty()) {
-      STOKER_RETURN_IF_ERROR(
-          internal::WriteFileAtomically(drawing_, report.ToDot()));
+      STOKER_RETURN_IF_ERROR(WatchWriting(drawing_, [&] {
+        return internal::WriteFileAtomically(drawing_, report.ToDot());
+      }));
     }
     std::string text = json_ ? report.ToJson() : report.ToText();
     if (job.has_value() && steps_ != 0) {
@@ -109,9 +111,10 @@ class CostCommand : public Command {
 
  private:
   absl::StatusOr<CostReport> AnalyzeModel() const {
-    STOKER_ASSIGN_OR_RETURN(
-        Model model,
-        LoadOnnx(path_, {.keep_unsupported = true, .read_weights = false}));
+    STOKER_ASSIGN_OR_RETURN(Model model, WatchReading(path_, [&] {
+                              return LoadOnnx(path_, {.keep_unsupported = true,
+                                                      .read_weights = false});
+                            }));
     if (optimizer_.empty()) return AnalyzeCost(model);
     OptimizerOptions optimizer;
     if (optimizer_ == "adamw") optimizer.kind = OptimizerKind::kAdamW;

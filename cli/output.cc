@@ -67,6 +67,10 @@ absl::Status QuietExit(int exit_status) {
   return WithExitStatus(absl::CancelledError(""), exit_status);
 }
 
+bool IsQuietSuccess(const absl::Status& outcome) {
+  return outcome == QuietExit(0);
+}
+
 int Conclude(const absl::Status& outcome) {
   if (outcome.ok()) return 0;
   const auto exit_status = outcome.GetPayload(kExitStatusPayload);

@@ -22,6 +22,8 @@ absl::Status UsageError(std::string_view message);
 
 // Ends the command with `exit_status` and no message.
 absl::Status QuietExit(int exit_status);
+// Whether `outcome` is QuietExit(0).
+bool IsQuietSuccess(const absl::Status& outcome);
 
 // Shows `outcome` if it is an error, and returns the exit status for it.
 int Conclude(const absl::Status& outcome);

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/job_flags.h"
 #include "cli/output.h"
+#include "cli/watched.h"
 #include "stoker/accelerator.h"
 #include "stoker/onnx.h"
 #include "stoker/predictor.h"
@@ -46,7 +47,9 @@ class PredictCommand : public Command {
     if (!IsJobFile(path_) && (!checkpoint_.empty() || !overrides_.empty())) {
       return UsageError("--checkpoint and --set are for job files");
     }
-    STOKER_ASSIGN_OR_RETURN(const Safetensors inputs, ReadSafetensors(inputs_));
+    STOKER_ASSIGN_OR_RETURN(
+        const Safetensors inputs,
+        WatchReading(inputs_, [&] { return ReadSafetensors(inputs_); }));
     const Workspace workspace;
     std::shared_ptr<Backend> backend;
     if (device_ == "cuda") {
@@ -60,7 +63,8 @@ class PredictCommand : public Command {
                             IsJobFile(path_)
                                 ? RunJob(inputs.tensors, workspace, backend)
                                 : RunModel(inputs.tensors, workspace, backend));
-    STOKER_RETURN_IF_ERROR(WriteSafetensors(outputs_, outputs));
+    STOKER_RETURN_IF_ERROR(WatchWriting(
+        outputs_, [&] { return WriteSafetensors(outputs_, outputs); }));
     for (const auto& [name, tensor] : outputs.tensors) {
       PrintMessage(
           internal::Cat(internal::Quoted(name), ": ", tensor.Describe(), "\n"));
@@ -72,7 +76,9 @@ class PredictCommand : public Command {
   absl::StatusOr<NamedTensors> RunModel(
       const NamedTensors& inputs, const Workspace& workspace,
       const std::shared_ptr<Backend>& backend) const {
-    STOKER_ASSIGN_OR_RETURN(const Model model, LoadOnnx(path_));
+    STOKER_ASSIGN_OR_RETURN(const Model model, WatchReading(path_, [&] {
+                              return LoadOnnx(path_);
+                            }));
     return Predict(model, inputs, workspace, {.backend = backend});
   }
 

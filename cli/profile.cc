@@ -37,8 +37,9 @@ class ProfileCommand : public Command {
         ProfileSource(workers, *source,
                       {absl::Seconds(seconds_), source_.batches()}));
     profile.open_time = absl::FromChrono(opened - start);
-    STOKER_RETURN_IF_ERROR(
-        PrintResult(json_ ? profile.ToJson() + "\n" : profile.ToText()));
+    const absl::Status printed =
+        PrintResult(json_ ? profile.ToJson() + "\n" : profile.ToText());
+    if (!printed.ok()) return source_.Abandon(printed);
     STOKER_RETURN_IF_ERROR(source_.Finish(*source, profile.last_batch));
     return workers.Stop();
   }

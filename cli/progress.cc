@@ -9,6 +9,7 @@
 #include <absl/strings/str_format.h>
 
 #include "cli/output.h"
+#include "workspace/printable.h"
 #include "workspace/text.h"
 
 namespace stoker::cli {
@@ -105,7 +106,8 @@ TrainerCallbacks ProgressDisplay::Callbacks(const TrainingJob& job) {
 }
 
 void ProgressDisplay::Write(LogLevel level, std::string_view message) {
-  ShowLine(Cat(level == LogLevel::kInfo ? "" : "stoker: ", message));
+  ShowLine(Cat(level == LogLevel::kInfo ? "" : "stoker: ",
+               internal::PrintableLines(message)));
 }
 
 void ProgressDisplay::Clear() {

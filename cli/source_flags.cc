@@ -7,6 +7,7 @@
 #include <absl/strings/numbers.h>
 
 #include "cli/output.h"
+#include "cli/watched.h"
 #include "stoker/reader.h"
 #include "workspace/errors.h"
 
@@ -14,7 +15,9 @@ namespace stoker::cli {
 namespace {
 
 absl::StatusOr<DataState> LoadDataState(const std::string& path) {
-  STOKER_ASSIGN_OR_RETURN(const std::string text, internal::ReadFile(path));
+  STOKER_ASSIGN_OR_RETURN(const std::string text, WatchReading(path, [&] {
+                            return internal::ReadFile(path);
+                          }));
   absl::StatusOr<DataState> state = DataState::Parse(text);
   if (!state.ok()) return internal::Annotate(state.status(), path);
   return state;
@@ -81,7 +84,9 @@ absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers) {
   // Made first, so that no sample is used whose state cannot be saved.
   if (!save_state_.empty()) {
     STOKER_ASSIGN_OR_RETURN(internal::AtomicFile file,
-                            internal::AtomicFile::Create(save_state_));
+                            WatchWriting(save_state_, [&] {
+                              return internal::AtomicFile::Create(save_state_);
+                            }));
     state_file_.emplace(std::move(file));
   }
   STOKER_ASSIGN_OR_RETURN(const DataSource source, Open());
@@ -104,8 +109,17 @@ absl::Status SourceFlags::Finish(const Coordinator& source, const Batch& last) {
   }
   if (!state_file_.has_value()) return absl::OkStatus();
   STOKER_ASSIGN_OR_RETURN(const DataState state, source.StateAfter(last));
-  STOKER_RETURN_IF_ERROR(state_file_->Append(state.Serialize() + "\n"));
-  return state_file_->Commit();
+  return WatchWriting(save_state_, [&] {
+    STOKER_RETURN_IF_ERROR(state_file_->Append(state.Serialize() + "\n"));
+    return state_file_->Commit();
+  });
+}
+
+absl::Status SourceFlags::Abandon(const absl::Status& cause) const {
+  if (!state_file_.has_value() || !IsQuietSuccess(cause)) return cause;
+  return absl::AbortedError(internal::Cat(
+      "stdout was closed before the end, so ", internal::Quoted(save_state_),
+      " is not written; to stop early and save the state, use --batches"));
 }
 
 absl::StatusOr<SamplingOptions> SourceFlags::Sampling() const {

@@ -32,6 +32,8 @@ class SourceFlags {
   // Call it when all went well, with the last batch that was used, if any.
   // Saves the state if that was asked for, and tells of skipped records.
   absl::Status Finish(const Coordinator& source, const Batch& last);
+  // In place of Finish: the outcome of a run that `cause` has cut short.
+  absl::Status Abandon(const absl::Status& cause) const;
 
  private:
   absl::StatusOr<SamplingOptions> Sampling() const;

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/watched.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 
@@ -28,8 +29,10 @@ class TimelineCommand : public Command {
   }
 
   absl::Status Run() override {
-    STOKER_ASSIGN_OR_RETURN(const Timeline::Stats merged,
-                            MergeTimelines(inputs_, output_));
+    STOKER_ASSIGN_OR_RETURN(
+        const Timeline::Stats merged,
+        Watched("merging " + internal::QuotedList(inputs_),
+                [&] { return MergeTimelines(inputs_, output_); }));
     PrintMessage(internal::Cat("wrote ", merged.events, " events to ",
                                internal::Quoted(output_), "; ",
                                merged.dropped_events, " had been dropped\n"));

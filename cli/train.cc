@@ -146,9 +146,6 @@ class TrainCommand : public Command {
       STOKER_ASSIGN_OR_RETURN(accelerator, LoadCudaAccelerator());
       STOKER_RETURN_IF_ERROR(accelerator->Devices().status());
     }
-    const TimeoutGuard guard(context,
-                             Cat("reading ", Quoted(path_), " and its data"),
-                             absl::InfiniteDuration());
     STOKER_ASSIGN_OR_RETURN(TrainingJob job,
                             LoadJobFile(path_, overrides_, context));
     job.accelerator = std::move(accelerator);

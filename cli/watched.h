@@ -26,6 +26,16 @@ auto Watched(const std::string& activity, const Work& work)
   }
 }
 
+template <typename Work>
+auto WatchReading(const std::string& path, const Work& work) {
+  return Watched("reading " + internal::Quoted(path), work);
+}
+
+template <typename Work>
+auto WatchWriting(const std::string& path, const Work& work) {
+  return Watched("writing " + internal::Quoted(path), work);
+}
+
 }  // namespace stoker::cli
 
 #endif  // STOKER_CLI_WATCHED_H_

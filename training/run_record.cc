@@ -20,6 +20,10 @@ RunRecord::RunRecord(RankTools& tools, const TrainingNets& nets,
 absl::Status RunRecord::Open() {
   const CheckpointOptions& options = tools_.job.checkpoints;
   if (!options.dir.empty() && tools_.world.rank() == 0) {
+    const TimeoutGuard guard(
+        workspace_.context(),
+        Cat("opening the checkpoints in ", Quoted(options.dir)),
+        tools_.job.timeout);
     absl::StatusOr<CheckpointFolder> folder =
         CheckpointFolder::Open(options, tools_.job.stop_patience);
     STOKER_RETURN_IF_ERROR(Annotate(folder.status(), "checkpoint_dir"));
@@ -156,6 +160,10 @@ absl::StatusOr<std::string> RunRecord::Save(const Checkpoint& state) {
 
 void RunRecord::PruneIfDue() {
   if (!std::exchange(prune_due_, false) || !folder_) return;
+  const TimeoutGuard guard(
+      workspace_.context(),
+      Cat("removing old checkpoints from ", Quoted(tools_.job.checkpoints.dir)),
+      tools_.job.timeout);
   if (const absl::Status pruned = folder_->Prune(); !pruned.ok()) {
     Log(LogLevel::kWarning, std::string(pruned.message()));
   }

@@ -7,8 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "workspace/printable.h"
-
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 

@@ -8,8 +8,8 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
+#include "workspace/printable.h"
 #include "workspace/text.h"
-#include "workspace/text_table.h"
 
 namespace stoker {
 namespace internal {
@@ -50,8 +50,9 @@ class PrometheusLines {
   PrometheusLines(std::string_view metric, std::string_view batcher,
                   std::string& text)
       : metric_(metric),
-        batcher_(absl::StrReplaceAll(Printable(batcher),
-                                     {{"\\", "\\\\"}, {"\"", "\\\""}})),
+        batcher_(absl::StrReplaceAll(
+            PrintableLines(batcher),
+            {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}})),
         text_(text) {}
 
   template <typename Number>

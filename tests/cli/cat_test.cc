@@ -106,12 +106,17 @@ TEST_F(CatFiles, TextThatIsSavedOnOneRankResumesOnTwo) {
             "{\"text\":\"b\"}\n{\"text\":\"d\"}\n");
 }
 
-TEST_F(CatFiles, AReaderThatLeavesEndsItQuietlyAndSavesNoState) {
-  const Outcome outcome =
-      RunStoker({"cat", ten, "--epochs=1000000000", "--save-state", state},
-                {.stdout_reader_gone = true});
+TEST_F(CatFiles, AReaderThatLeavesEndsItQuietlyUnlessAStateWasWanted) {
+  const Outcome outcome = RunStoker({"cat", ten, "--epochs=1000000000"},
+                                    {.stdout_reader_gone = true});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.err, "");
+  for (const char* command : {"cat", "profile"}) {
+    const Outcome saving = RunStoker({command, ten, "--save-state", state},
+                                     {.stdout_reader_gone = true});
+    EXPECT_EQ(saving.status, 1);
+    EXPECT_THAT(saving.err, HasSubstr(state + "\" is not written"));
+  }
   EXPECT_FALSE(std::filesystem::exists(state));
 }
 

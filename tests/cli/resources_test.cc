@@ -1,12 +1,17 @@
 // Each command under limits of the system: it says what it lacks and where, and
 // keeps what was saved.
 
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
+#include "stoker/training_job.h"
 #include "tests/cli/process.h"
 #include "tests/sanitizers/detect.h"
 #include "tests/training/made_up_job.h"
@@ -67,6 +72,7 @@ class LimitsTest : public ::testing::Test {
     std::map<std::string, std::string> files;
     for (const auto& entry :
          std::filesystem::directory_iterator(folder_.Path("saved"))) {
+      if (entry.path().extension() == ".lock") continue;  // Empty.
       files[entry.path().filename()] = FileContents(entry.path());
     }
     return files;
@@ -184,6 +190,21 @@ TEST_F(LimitsTest, SamplesThatNobodyGotAreNotSavedAsDone) {
   // Messages are not worth failing for.
   EXPECT_EQ(Run("exec 2>&- <&-", words).status, 0);
   EXPECT_EQ(Saved().size(), 1);
+}
+
+// A pipe without a writer stands for storage that does not answer.
+TEST(StuckStorage, AJobFileThatDoesNotComeIsReported) {
+  const TempDir folder;
+  const std::string path = folder.Path("job.toml");
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  const auto log = std::make_shared<CapturedLog>();
+  const std::jthread storage([&] {
+    EXPECT_THAT(log->AwaitLine(0), HasSubstr("reading \"" + path + "\""));
+    folder.Write("job.toml", "epochs = = 1");
+  });
+  const auto context = Context::Create(
+      {.log_sink = log, .stall_warning = absl::Milliseconds(1)});
+  EXPECT_TRUE(FailsWith(LoadJobFile(path, {}, context), {"job.toml"}));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "stoker/cost.h"
+#include "stoker/request_batcher.h"
 #include "tests/cli/process.h"
 #include "tests/test_support.h"
 
@@ -79,6 +80,15 @@ TEST(UserText, FitsWhatGraphvizReads) {
       EXPECT_LT(line.size(), 16384);  // Its longest string.
     }
     EXPECT_THAT(drawing, Not(HasSubstr("\\346")));  // No character is cut.
+  }
+}
+
+TEST(UserText, KeepsBatchersApartInMetrics) {
+  const BatcherMetrics batchers[] = {{"a\nb"}, {"a\\nb"}, {"\"\r\377"}};
+  const std::string text = PrometheusText(batchers);
+  for (const std::string label : {R"(a\nb)", R"(a\\nb)", R"(\"\\r\\377)"}) {
+    EXPECT_THAT(text, HasSubstr("\nstoker_requests_total{batcher=\"" + label +
+                                "\",outcome=\"failed\"} 0\n"));
   }
 }
 

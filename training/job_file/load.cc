@@ -109,6 +109,9 @@ absl::StatusOr<TrainingJob> LoadJobFile(
   if (context == nullptr) {
     context = Context::Create({.timeline_from_environment = false});
   }
+  const TimeoutGuard guard(
+      context, "reading " + internal::Quoted(path) + " and its data",
+      absl::InfiniteDuration());
   TrainingJob job;
   STOKER_RETURN_IF_ERROR(internal::CallCatching([&]() -> absl::Status {
     STOKER_ASSIGN_OR_RETURN(const internal::JobPlan plan,
@@ -121,6 +124,10 @@ absl::StatusOr<TrainingJob> LoadJobFile(
 absl::StatusOr<TrainedModel> LoadTrainedModel(
     const std::string& job_path, const std::string& checkpoint,
     const std::vector<std::string>& overrides) {
+  const TimeoutGuard guard(
+      Context::Create({.timeline_from_environment = false}),
+      "reading " + internal::Quoted(job_path) + " and its checkpoint",
+      absl::InfiniteDuration());
   TrainedModel trained;
   STOKER_RETURN_IF_ERROR(internal::CallCatching([&]() -> absl::Status {
     STOKER_ASSIGN_OR_RETURN(const internal::JobPlan plan,
