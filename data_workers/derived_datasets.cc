@@ -119,14 +119,18 @@ absl::StatusOr<DatasetSplit> SplitDataset(const DatasetPtr& dataset,
   }
   std::vector<int64_t> train;
   std::vector<int64_t> validation;
-  const int64_t size = dataset->size();
-  for (int64_t record = 0; record < size; ++record) {
-    const uint64_t key =
-        options.key ? options.key(record) : dataset->identity(record);
-    // The constant keeps this draw apart from others with the same seed.
-    Rng draw(CombineKeys({0x73706c6974, options.seed, key}));
-    (draw.Uniform() < fraction ? validation : train).push_back(record);
-  }
+  const absl::Status status = internal::CallCatching([&] {
+    const int64_t size = dataset->size();
+    for (int64_t record = 0; record < size; ++record) {
+      const uint64_t key =
+          options.key ? options.key(record) : dataset->identity(record);
+      // The constant keeps this draw apart from others with the same seed.
+      Rng draw(CombineKeys({0x73706c6974, options.seed, key}));
+      (draw.Uniform() < fraction ? validation : train).push_back(record);
+    }
+    return absl::OkStatus();
+  });
+  STOKER_RETURN_IF_ERROR(internal::Annotate(status, "splitting a data set"));
   return DatasetSplit{std::make_shared<Subset>(dataset, std::move(train)),
                       std::make_shared<Subset>(dataset, std::move(validation))};
 }

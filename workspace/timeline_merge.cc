@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <cmath>
 #include <filesystem>
@@ -63,7 +64,13 @@ class TimelineReader {
       if (!stream_.eof()) return Damaged("it is not an event");
       ++header_.dropped_events;
     }
-    if (stream_.bad()) return Damaged("the file cannot be read beyond it");
+    if (stream_.bad()) {
+      // The stream has swallowed the exception, but errno has the cause.
+      const int error_number = errno;
+      return internal::SystemError(
+          error_number,
+          Cat("cannot read ", Quoted(path_), " beyond line ", line_number_));
+    }
     return std::nullopt;
   }
 

@@ -184,8 +184,13 @@ absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format) {
   std::atomic<int> next = 0;
   const auto work = [&] {
     for (int file = next++; file < count; file = next++) {
-      results[file] =
-          CallCatching([&] { return IndexFile(format, file, index[file]); });
+      try {
+        results[file] = IndexFile(format, file, index[file]);
+      } catch (...) {
+        index[file] = {};  // It may be what took the memory.
+        results[file] =
+            Annotate(CurrentExceptionStatus(), format.files().path(file));
+      }
       if (!results[file].ok()) next = count;
     }
   };

@@ -167,11 +167,8 @@ absl::StatusOr<std::vector<JsonField>> ListJsonFields(const Batch& batch) {
   return fields;
 }
 
-}  // namespace
-
-absl::Status AppendJsonLines(const Batch& batch, std::string& out) {
-  STOKER_ASSIGN_OR_RETURN(const std::vector<JsonField> fields,
-                          ListJsonFields(batch));
+void AppendJsonSamples(const Batch& batch, const std::vector<JsonField>& fields,
+                       std::string& out) {
   for (int64_t sample = 0; sample < batch.size(); ++sample) {
     for (const JsonField& field : fields) {
       out += &field == fields.data() ? '{' : ',';
@@ -185,7 +182,20 @@ absl::Status AppendJsonLines(const Batch& batch, std::string& out) {
     }
     out += "}\n";
   }
-  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status AppendJsonLines(const Batch& batch, std::string& out) {
+  STOKER_ASSIGN_OR_RETURN(const std::vector<JsonField> fields,
+                          ListJsonFields(batch));
+  const size_t before = out.size();
+  const absl::Status status = internal::CallCatching([&] {
+    AppendJsonSamples(batch, fields, out);
+    return absl::OkStatus();
+  });
+  if (!status.ok()) out.resize(before);  // Half a line is not JSON.
+  return internal::Annotate(status, "writing a batch as JSON");
 }
 
 }  // namespace stoker

@@ -1,9 +1,14 @@
 // Each command under limits of the system: it says what it lacks and where, and
 // keeps what was saved.
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <functional>
+#include <iostream>
 #include <map>
 #include <memory>
 #include <string>
@@ -11,6 +16,8 @@
 #include <utility>
 #include <vector>
 
+#include "stoker/data_workers.h"
+#include "stoker/sample_json.h"
 #include "stoker/training_job.h"
 #include "tests/cli/process.h"
 #include "tests/sanitizers/detect.h"
@@ -190,6 +197,62 @@ TEST_F(LimitsTest, SamplesThatNobodyGotAreNotSavedAsDone) {
   // Messages are not worth failing for.
   EXPECT_EQ(Run("exec 2>&- <&-", words).status, 0);
   EXPECT_EQ(Saved().size(), 1);
+}
+
+// For a child process: leaves it 4 MiB more than it has, calls `work`, and
+// prints the error.
+void ExitAfterStarving(const std::function<absl::Status()>& work) {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmData:") {
+  }
+  rlim_t kibibytes = 0;
+  status >> kibibytes;
+  const rlimit limit = {(kibibytes + 4096) << 10, (kibibytes + 4096) << 10};
+  if (setrlimit(RLIMIT_DATA, &limit) == 0) std::cerr << work();
+  std::_Exit(0);
+}
+
+TEST(MemoryCapDeathTest, WhatGrowsWithTheDataFailsAsAStatus) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizer needs far more";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  constexpr int64_t kMany = 1 << 24;
+  const auto zeros = [](const Shape& shape) {
+    return Tensor::Zeros(DataType::kBool, shape);
+  };
+  const auto queue = [](int64_t batches) {
+    return BlobsQueue::Create(nullptr, {"q", {"x"}, batches});
+  };
+  using Work = std::function<absl::Status()>;
+  const auto expect = [](const std::string& place,
+                         const std::function<Work()>& prepare) {
+    EXPECT_EXIT(ExitAfterStarving(prepare()), ::testing::ExitedWithCode(0),
+                "RESOURCE_EXHAUSTED: " + place + ": out of memory .ulimit -d");
+  };
+  expect("queue .q.",
+         [&]() -> Work { return [&] { return queue(1 << 20).status(); }; });
+  expect("source .s.", []() -> Work {
+    return [] {
+      return DataWorkers(Workspace())
+          .AddSource(
+              {.name = "s", .blobs = {"x"}, .max_buffered_batches = 1 << 20},
+              [](FetchContext& ctx, Chunk&) { return ctx.EndOfData(); })
+          .status();
+    };
+  });
+  expect("splitting a data set", [&]() -> Work {
+    const DatasetPtr data = Ok(DatasetFromTensors({{"x", zeros({kMany})}}));
+    return [data] { return SplitDataset(data, {}).status(); };
+  });
+  expect("writing a batch as JSON", [&]() -> Work {
+    const std::shared_ptr<BlobsQueue> one = Ok(queue(1));
+    const Tensor wide = zeros({1, kMany});
+    one->Enqueue({&wide, 1}).IgnoreError();
+    return [batch = Ok(one->Dequeue())] {
+      std::string text;
+      return AppendJsonLines(batch, text);
+    };
+  });
 }
 
 // A pipe without a writer stands for storage that does not answer.

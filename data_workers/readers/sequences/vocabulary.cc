@@ -157,20 +157,25 @@ Vocabulary::Vocabulary(std::shared_ptr<const Table> table)
 absl::StatusOr<Vocabulary> Vocabulary::FromTokens(
     const std::vector<std::string>& tokens) {
   auto table = std::make_shared<Table>();
-  for (const std::string& token : tokens) {
-    if (table->Add(token, table->size).has_value()) {
-      return internal::InvalidArgument(internal::Quoted(token), " comes twice");
+  STOKER_RETURN_IF_ERROR(internal::CallCatching([&] {
+    for (const std::string& token : tokens) {
+      if (table->Add(token, table->size).has_value()) {
+        return internal::InvalidArgument(internal::Quoted(token),
+                                         " comes twice");
+      }
     }
-  }
+    return absl::OkStatus();
+  }));
   return Vocabulary(std::move(table));
 }
 
 absl::StatusOr<Vocabulary> Vocabulary::Parse(std::string_view text) {
   text = internal::WithoutUtf8Mark(text);
   auto table = std::make_shared<Table>();
-  STOKER_RETURN_IF_ERROR(internal::IsJsonVocabulary(text)
-                             ? table->AddJson(text)
-                             : table->AddLines(text));
+  STOKER_RETURN_IF_ERROR(internal::CallCatching([&] {
+    return internal::IsJsonVocabulary(text) ? table->AddJson(text)
+                                            : table->AddLines(text);
+  }));
   if (table->size == 0) return internal::InvalidArgument("it has no token");
   return Vocabulary(std::move(table));
 }
@@ -178,10 +183,14 @@ absl::StatusOr<Vocabulary> Vocabulary::Parse(std::string_view text) {
 absl::StatusOr<Vocabulary> Vocabulary::Load(
     const std::string& path, std::shared_ptr<const FileSystem> file_system) {
   constexpr int64_t kMaxBytes = int64_t{1} << 31;
-  const absl::StatusOr<std::string> text = internal::ReadWholeText(
-      {.file_system = std::move(file_system)}, path, kMaxBytes);
-  absl::StatusOr<Vocabulary> vocabulary =
-      text.ok() ? Parse(*text) : text.status();
+  std::string text;
+  const absl::Status read = internal::CallCatching([&]() -> absl::Status {
+    STOKER_ASSIGN_OR_RETURN(
+        text, internal::ReadWholeText({.file_system = std::move(file_system)},
+                                      path, kMaxBytes));
+    return absl::OkStatus();
+  });
+  absl::StatusOr<Vocabulary> vocabulary = read.ok() ? Parse(text) : read;
   if (!vocabulary.ok()) return internal::Annotate(vocabulary.status(), path);
   return vocabulary;
 }
