@@ -14,8 +14,9 @@ namespace {
 
 class ChannelLayout {
  public:
+  // An empty tensor's other sizes may be too large to count through.
   explicit ChannelLayout(const BatchNormArgs& args)
-      : samples_(args.x.dim(0)),
+      : samples_(args.x.num_elements() > 0 ? args.x.dim(0) : 0),
         channels_(args.x.dim(1)),
         area_(SizeFrom(args.x.shape(), 2)),
         real_(args.real_samples * area_) {}
