@@ -172,7 +172,8 @@ class StoreClient final : public StoreChannel {
       case StoreFrame::kMessage: {
         const int sender = fields.Int(place_.size - 1);
         const std::string_view message = fields.Text();
-        if (!fields.finished() || sender == place_.rank) return false;
+        if (!started_ || !fields.finished() || sender == place_.rank)
+          return false;
         Deliver(sender, message);
         break;
       }
