@@ -138,6 +138,7 @@ def images() -> Seeds:
         + picture("CMYK", "JPEG", progressive=True, quality=10),
         "good-png": b"ragged=true&resize=3&filter=bicubic&layout=chw&mean=0.5&std=1,2,3\n"
         + picture("1", "PNG", exif=exif),
+        "bad-one-of-two": b"size=2\n@@@" + picture("1", "PNG"),
         "bad-cut": b"\n" + picture("L", "JPEG", optimize=True)[:-20],
     }
 

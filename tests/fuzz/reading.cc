@@ -145,6 +145,7 @@ class DirectReader {
     for (const internal::BadRecord& bad : call_.bad_records) {
       reading_.bad_records += bad.message + "\n";
     }
+    STOKER_ASSIGN_OR_RETURN(chunk, WithoutSpareRows(*chunk));
     const Batch batch = internal::BatchData::Adopt(chunk.release());
     // Options may ask for samples that take long to print.
     const auto is_large = [&](const Tensor& tensor) {
@@ -153,6 +154,19 @@ class DirectReader {
     };
     if (std::ranges::any_of(batch.tensors(), is_large)) return absl::OkStatus();
     return AppendJsonLines(batch, reading_.samples);
+  }
+
+  // A transform that skips a record leaves its row unused.
+  absl::StatusOr<internal::OwnedBatch> WithoutSpareRows(
+      const internal::BatchData& chunk) {
+    return scratch_.Make([&](Chunk& out) {
+      for (size_t i = 0; i < chunk.tensors.size(); ++i) {
+        const internal::TensorRows rows = {&chunk.tensors[i], 0, chunk.size};
+        STOKER_RETURN_IF_ERROR(
+            internal::AddRows({&rows, 1}, chunk.shelf->names()[i], out));
+      }
+      return absl::OkStatus();
+    });
   }
 
   internal::Call call_;
