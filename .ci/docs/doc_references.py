@@ -10,6 +10,7 @@ from doc_pages import ROOT, Page, read_page
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 # With an underscore or an inner capital, unlike a word of English.
 NAME = re.compile(r"\b(?=\w*[A-Za-z0-9]_[A-Za-z]|\w*[a-z][A-Z]|[A-Z][a-z])[A-Za-z]\w+")
+DEFINITION = re.compile(r"^(?:class|struct|enum class) (?:\[\[\w+\]\] )?(\w+)[^;{]*\{", re.M)
 
 
 def output_of(*command: str | Path) -> str:
@@ -44,10 +45,11 @@ class References:
         self.command_flags = set(FLAG.findall(listing)).union(*self.flags.values())
         self.script_flags = set(FLAG.findall(text_of("scripts", "bench/compare")))
         self.names = set(re.findall(r"\w+", text_of(".")))
-        self.headers = [
-            set(re.findall(r"\w+", header.read_text()))
-            for header in (stoker.parents[1] / "include/stoker").glob("*.h")
-        ]
+        self.words_beside: dict[str, set[str]] = {}  # By public type: those of its header.
+        for header in (stoker.parents[1] / "include/stoker").glob("*.h"):
+            text = header.read_text()
+            for name in DEFINITION.findall(text):
+                self.words_beside.setdefault(name, set()).update(re.findall(r"\w+", text))
 
     def check(self, page: Page) -> Iterator[str]:
         yield from self._check_links(page)
@@ -61,7 +63,7 @@ class References:
                 if name not in self.names and name not in declared:
                     yield f"{place} the code has no {name}"
             for owner, member in re.findall(r"([A-Z]\w+)::(\w+)", code):
-                if not any({owner, member} <= words for words in self.headers):
+                if member not in self.words_beside.get(owner, ()):
                     yield f"{place} no public header has {owner}::{member}"
         for block in page.blocks:
             if block.kind == "sh":
