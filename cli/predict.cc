@@ -85,8 +85,9 @@ class PredictCommand : public Command {
   absl::StatusOr<NamedTensors> RunJob(
       const NamedTensors& inputs, const Workspace& workspace,
       const std::shared_ptr<Backend>& backend) const {
-    STOKER_ASSIGN_OR_RETURN(const TrainedModel trained,
-                            LoadTrainedModel(path_, checkpoint_, overrides_));
+    STOKER_ASSIGN_OR_RETURN(
+        const TrainedModel trained,
+        LoadTrainedModel(path_, checkpoint_, overrides_, workspace.context()));
     PredictorOptions options = {.context = workspace.context()};
     if (backend != nullptr) options.backends = {backend};
     STOKER_ASSIGN_OR_RETURN(

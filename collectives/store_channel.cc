@@ -203,10 +203,14 @@ void StoreChannel::Deliver(int sender, std::string_view message) {
 void StoreChannel::EndLocked(const absl::Status& reason) {
   if (!end_reason_.ok()) return;
   end_reason_ = reason;
-  StartFrame(StoreFrame::kEnd, frame_)
-      .Number(static_cast<uint64_t>(reason.code()))
-      .Text(FromAbsl(reason.message()).substr(0, kLongestEndMessage));
-  SendToMembers(frame_);
+  // Without memory for the reason, the members still see the connection end.
+  CallCatching([&] {
+    StartFrame(StoreFrame::kEnd, frame_)
+        .Number(static_cast<uint64_t>(reason.code()))
+        .Text(FromAbsl(reason.message()).substr(0, kLongestEndMessage));
+    SendToMembers(frame_);
+    return absl::OkStatus();
+  }).IgnoreError();
   // Reading goes on until the far end closes: to close with bytes unread would
   // reset the connection, and could cost it this last frame.
   for (Member& member : members_) member.socket.FinishSending();

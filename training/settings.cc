@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "stoker/version.h"
 #include "workspace/errors.h"
 #include "workspace/json.h"
 #include "workspace/text.h"
@@ -113,6 +114,23 @@ Settings NetSettingsIn(const Settings& settings) {
   return net;
 }
 
+// Settings that state no net fit any.
+absl::Status CheckSameNet(const Settings& saved, const Settings& present) {
+  const Settings before = NetSettingsIn(saved);
+  const Settings now = NetSettingsIn(present);
+  if (before.empty() || now.empty() || before == now) return absl::OkStatus();
+  Settings both = before;
+  both.insert(now.begin(), now.end());
+  std::vector<std::string> changes;
+  for (const auto& entry : both) {
+    const std::string& name = entry.first;
+    if (SettingOf(before, name) == SettingOf(now, name)) continue;
+    changes.push_back(ChangeText(name, before, now));
+  }
+  return FailedPrecondition("it is another net's: ",
+                            absl::StrJoin(changes, "; "));
+}
+
 Settings ParseSettings(const std::string& text) {
   Settings settings;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
@@ -150,8 +168,14 @@ absl::StatusOr<std::vector<std::string>> NamesFromJson(
   return names;
 }
 
+Settings::value_type OperatorsSetting(const Model& model) {
+  return {Cat("operators_in_", kVersion),
+          FingerprintText(model.forward.Fingerprint())};
+}
+
 Settings TrainingSettings(const TrainingJob& job) {
   Settings settings = SettingsOfFields(job);
+  settings.insert(OperatorsSetting(job.model));
   settings.insert(job.settings.begin(), job.settings.end());
   return settings;
 }
@@ -183,22 +207,6 @@ absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world) {
   }
   if (differences.empty()) return absl::OkStatus();
   return FailedPrecondition("the ranks' jobs differ:", differences);
-}
-
-absl::Status CheckSameNet(const Settings& saved, const Settings& present) {
-  const Settings before = NetSettingsIn(saved);
-  const Settings now = NetSettingsIn(present);
-  if (before.empty() || now.empty() || before == now) return absl::OkStatus();
-  Settings both = before;
-  both.insert(now.begin(), now.end());
-  std::vector<std::string> changes;
-  for (const auto& entry : both) {
-    const std::string& name = entry.first;
-    if (SettingOf(before, name) == SettingOf(now, name)) continue;
-    changes.push_back(ChangeText(name, before, now));
-  }
-  return FailedPrecondition("it is another net's: ",
-                            absl::StrJoin(changes, "; "));
 }
 
 absl::StatusOr<std::vector<std::string>> CompareForResume(

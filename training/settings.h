@@ -31,12 +31,12 @@ absl::StatusOr<std::vector<std::string>> NamesFromJson(const std::string& text);
 // the same job in the same words, whatever operators they build it from.
 Settings TrainingSettings(const TrainingJob& job);
 
+// A digest of the net's operators and constants. Its name holds the release, as
+// another may build the same net otherwise, so only that release compares it.
+Settings::value_type OperatorsSetting(const Model& model);
+
 // An error on all ranks, naming each difference, unless they have the same job.
 absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world);
-
-// An error that names each difference, unless the two state the same net or one
-// of them states none.
-absl::Status CheckSameNet(const Settings& saved, const Settings& present);
 
 // Compares a checkpoint's settings with the job's. Another net, other data or
 // another order of samples is an error. Returns the other changes, in words.

@@ -225,7 +225,7 @@ std::string ArrayFiles::ValuesKey() const {
   std::string key = "rows";
   for (const StoredArray& blob : blobs) {
     if (!blob.normalization) continue;
-    key += Cat(" ", Quoted(blob.name), "=",
+    key += Cat(" ", HashBytes(blob.name), "=",
                std::bit_cast<uint32_t>(blob.normalization->center), ",",
                std::bit_cast<uint32_t>(blob.normalization->scale));
   }

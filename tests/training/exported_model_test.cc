@@ -171,5 +171,24 @@ TEST(TrainedModels, HasTheNamesOfItsClassesAndRefusesAnotherJob) {
   }
 }
 
+TEST(TrainedModels, WarnsOfOtherOperatorsWithTheSameWeights) {
+  const ImageJob files("cnn_default");
+  TrainingJob job = Ok(LoadJobFile(files.file()));
+  ASSERT_OK(Train(job));
+  const FakeWorld world;
+  ASSERT_OK(LoadTrainedModel(files.file(), "", {}, world.context));
+  EXPECT_THAT(world.log->lines(), testing::IsEmpty());
+
+  for (OpDef& op : job.model.forward.ops) {
+    if (op.type == "Relu") op.type = "Tanh";
+  }
+  job.checkpoints.dir = files.Path("tanh");
+  ASSERT_OK(Train(job));
+  ASSERT_OK(
+      LoadTrainedModel(files.file(), files.Path("tanh"), {}, world.context));
+  EXPECT_THAT(world.log->lines(),
+              ElementsAre(testing::HasSubstr("another net's: operators")));
+}
+
 }  // namespace
 }  // namespace stoker::test

@@ -6,6 +6,7 @@
 #include "stoker/training_job.h"
 #include "tests/training/made_up_job.h"
 #include "tests/training/own_job.h"
+#include "training/job_file/job_plan.h"
 
 namespace stoker::test {
 namespace {
@@ -145,6 +146,19 @@ TEST_F(JobFileData, APluginBesideTheJobNeedsNoPath) {
   const TrainingResult result = Ok(Train(job, 2));
   EXPECT_EQ(result.samples, 5 * 8);
   EXPECT_EQ(result.evaluation->samples, 2 * 8);
+}
+
+TEST_F(JobFileData, APluginGetsTheSamePathsFromAnyWorkingFolder) {
+  const std::string job = files_.Write("plugin.toml", R"(
+      layers = [{ type = "fc", units = 4 }]
+      optimizer.learning_rate = 0.1
+      train = { plugin = "a.so", path = ["shards/*.bin", "db://table"] })");
+  const auto paths = [](const std::string& file) {
+    return Ok(internal::ReadJobPlan(file, {})).train.readers.at(0).reader.paths;
+  };
+  const std::string whole = std::filesystem::canonical(job);
+  EXPECT_EQ(paths(whole).at(1), "db://table");
+  EXPECT_EQ(paths(std::filesystem::relative(job)), paths(whole));
 }
 
 // Two classes of one image each, in a folder a class.

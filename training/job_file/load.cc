@@ -79,11 +79,17 @@ absl::StatusOr<std::string> FindCheckpoint(const std::string& place) {
 }
 
 absl::Status RebuildModel(const JobPlan& plan, const Checkpoint& checkpoint,
-                          TrainedModel& trained) {
+                          const Context& context, TrainedModel& trained) {
   const Settings& saved = checkpoint.settings;
   STOKER_ASSIGN_OR_RETURN(const BlobSpecs blobs, BlobSpecs::Restore(saved));
   STOKER_ASSIGN_OR_RETURN(JobNet net, BuildNet(plan.net, blobs, plan.job.seed));
-  STOKER_RETURN_IF_ERROR(CheckSameNet(saved, net.settings));
+  net.settings.insert(OperatorsSetting(net.model));
+  STOKER_ASSIGN_OR_RETURN(const auto changes,
+                          CompareForResume(saved, net.settings));
+  for (const std::string& change : changes) {
+    context.Log(LogLevel::kWarning,
+                "the weights may be another net's: " + change);
+  }
   trained.model = std::move(net.model);
   trained.weights = checkpoint.weights;
   if (!saved.contains(kClassesSetting)) return absl::OkStatus();
@@ -93,10 +99,10 @@ absl::Status RebuildModel(const JobPlan& plan, const Checkpoint& checkpoint,
 }
 
 absl::Status OpenTrainedModel(const JobPlan& plan, const std::string& place,
-                              TrainedModel& trained) {
+                              const Context& context, TrainedModel& trained) {
   STOKER_ASSIGN_OR_RETURN(const std::string path, FindCheckpoint(place));
   STOKER_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ReadCheckpoint(path));
-  return Annotate(RebuildModel(plan, checkpoint, trained),
+  return Annotate(RebuildModel(plan, checkpoint, context, trained),
                   Cat("cannot use ", Quoted(path)));
 }
 
@@ -123,10 +129,13 @@ absl::StatusOr<TrainingJob> LoadJobFile(
 
 absl::StatusOr<TrainedModel> LoadTrainedModel(
     const std::string& job_path, const std::string& checkpoint,
-    const std::vector<std::string>& overrides) {
+    const std::vector<std::string>& overrides,
+    std::shared_ptr<Context> context) {
+  if (context == nullptr) {
+    context = Context::Create({.timeline_from_environment = false});
+  }
   const TimeoutGuard guard(
-      Context::Create({.timeline_from_environment = false}),
-      "reading " + internal::Quoted(job_path) + " and its checkpoint",
+      context, "reading " + internal::Quoted(job_path) + " and its checkpoint",
       absl::InfiniteDuration());
   TrainedModel trained;
   STOKER_RETURN_IF_ERROR(internal::CallCatching([&]() -> absl::Status {
@@ -138,7 +147,7 @@ absl::StatusOr<TrainedModel> LoadTrainedModel(
       return internal::InvalidArgument(
           job_path, " has no checkpoint_dir, and no checkpoint was named");
     }
-    return internal::OpenTrainedModel(plan, place, trained);
+    return internal::OpenTrainedModel(plan, place, *context, trained);
   }));
   return trained;
 }

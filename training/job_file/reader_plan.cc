@@ -1,6 +1,7 @@
 #include "training/job_file/reader_plan.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -105,6 +106,21 @@ const std::string& PlaceAtFault(const ReaderPlan& plan,
   return plan.place;
 }
 
+// A plugin's fingerprint may hold its paths as text, and a job must resume from
+// any working folder.
+void MakePathsAbsolute(ReaderOptions& reader) {
+  const auto make_absolute = [](std::string& path) {
+    if (path.find("://") != std::string::npos) return;
+    std::error_code error;
+    const std::filesystem::path whole = std::filesystem::absolute(path, error);
+    if (!error) path = whole.lexically_normal().string();
+  };
+  for (std::string& path : reader.paths) make_absolute(path);
+  for (auto& [option, value] : reader.options) {
+    if (IsPathOption(option)) make_absolute(value);
+  }
+}
+
 bool StartsWithClasses(const std::vector<std::string>& all,
                        const std::vector<std::string>& first) {
   return std::ranges::mismatch(first, all).in1 == first.end();
@@ -132,6 +148,7 @@ void ReaderPlan::Read(JobTable& table) {
   }
   ReadOptions(table);
   ReadZip(table, "", *this);
+  if (!reader.plugin.empty()) MakePathsAbsolute(reader);
 }
 
 absl::StatusOr<DataSource> ReaderPlan::Open(

@@ -240,7 +240,7 @@ class SequenceCall {
 // `unknown_id`, which an error may ask for before a run is resumed.
 uint64_t SequenceFingerprint(const std::string& blob,
                              const SequenceOptions& options) {
-  std::string text = Cat(Quoted(blob), " max_length=", options.max_length);
+  std::string text = Cat(HashBytes(blob), " max_length=", options.max_length);
   if (options.truncate == Side::kFront) text += " truncate=front";
   if (options.vocabulary)
     text += Cat(" vocab=", options.vocabulary->fingerprint());

@@ -101,10 +101,12 @@ struct TrainedModel {
 
 // A job file's net with a checkpoint's weights, for Predictor::Create. It opens
 // no data. `checkpoint` is a file, or a folder whose newest is taken; if it is
-// empty, the job's `checkpoint_dir` serves.
+// empty, the job's `checkpoint_dir` serves. Another stated net is an error, and
+// another ONNX file a warning, which goes where LoadJobFile's do.
 absl::StatusOr<TrainedModel> LoadTrainedModel(
     const std::string& job_path, const std::string& checkpoint = "",
-    const std::vector<std::string>& overrides = {});
+    const std::vector<std::string>& overrides = {},
+    std::shared_ptr<Context> context = nullptr);
 
 #pragma GCC visibility pop
 }  // namespace stoker
