@@ -11,9 +11,9 @@ namespace stoker::test {
 namespace {
 
 using ::testing::ElementsAre;
-using Stream = WorkersTest;
+using Delivery = WorkersTest;
 
-TEST_F(Stream, TenThousandSamplesReachASlowConsumerOnceAndInOrder) {
+TEST_F(Delivery, TenThousandSamplesReachASlowConsumerOnceAndInOrder) {
   constexpr int64_t kSamples = 10000;
   Ids starts = {0};
   for (Rng rng(1); starts.back() < kSamples;) {
@@ -41,7 +41,7 @@ TEST_F(Stream, TenThousandSamplesReachASlowConsumerOnceAndInOrder) {
               ElementsAre(EpochCounts{.delivered = kSamples}));
 }
 
-TEST_F(Stream, ASlowCallKeepsItsPlaceUnlessChunksGoAsReady) {
+TEST_F(Delivery, ASlowCallKeepsItsPlaceUnlessChunksGoAsReady) {
   for (const Order order : {Order::kByIndex, Order::kAsReady}) {
     const auto later_calls = std::make_shared<Tally>();
     SourceOptions options = IdOptions(1, 2);
@@ -59,7 +59,7 @@ TEST_F(Stream, ASlowCallKeepsItsPlaceUnlessChunksGoAsReady) {
   }
 }
 
-TEST_F(Stream, RoundRobinGoesOnAfterSomeWorkersHaveRunOut) {
+TEST_F(Delivery, RoundRobinGoesOnAfterSomeWorkersHaveRunOut) {
   SourceOptions options = IdOptions(4, 3);
   options.order = Order::kRoundRobin;
   options.max_buffered_batches = 1;
@@ -72,7 +72,7 @@ TEST_F(Stream, RoundRobinGoesOnAfterSomeWorkersHaveRunOut) {
   EXPECT_THAT(ReadEpoch(source).ids, ElementsAre(0, 1, 2, 4, 5, 7, 10, 13));
 }
 
-TEST_F(Stream, RoundRobinKeepsTheQueueFullForASlowConsumer) {
+TEST_F(Delivery, RoundRobinKeepsTheQueueFullForASlowConsumer) {
   SourceOptions options = IdOptions(1, 3);
   options.order = Order::kRoundRobin;
   options.max_buffered_batches = 4;
@@ -86,7 +86,7 @@ TEST_F(Stream, RoundRobinKeepsTheQueueFullForASlowConsumer) {
   }
 }
 
-TEST_F(Stream, ASharedCursorLosesNothingWhenAnEarlierCallSeesTheEnd) {
+TEST_F(Delivery, ASharedCursorLosesNothingWhenAnEarlierCallSeesTheEnd) {
   const auto cursor = std::make_shared<std::atomic<int64_t>>(0);
   Coordinator* source =
       StartSource(IdOptions(4, 2), [=, this](FetchContext& ctx, Chunk& out) {
@@ -99,7 +99,7 @@ TEST_F(Stream, ASharedCursorLosesNothingWhenAnEarlierCallSeesTheEnd) {
   EXPECT_EQ(ReadEpoch(source).ids, Range(0, 10));
 }
 
-TEST_F(Stream, TheCallThatSeesTheEndMayBringATruncatedChunk) {
+TEST_F(Delivery, TheCallThatSeesTheEndMayBringATruncatedChunk) {
   Coordinator* source =
       StartSource(IdOptions(4, 1), [](FetchContext& ctx, Chunk& out) {
         EXPECT_OK(AddIds(out, ctx.index() * 4, 4));
@@ -110,7 +110,7 @@ TEST_F(Stream, TheCallThatSeesTheEndMayBringATruncatedChunk) {
   EXPECT_EQ(ReadEpoch(source).ids, Range(0, 7));
 }
 
-TEST_F(Stream, EpochsDoNotOverlapAndAnEmptyOneEndsTheSource) {
+TEST_F(Delivery, EpochsDoNotOverlapAndAnEmptyOneEndsTheSource) {
   SourceOptions options = IdOptions(4, 3);
   options.epochs = kEndlessEpochs;
   const auto latest_epoch = std::make_shared<std::atomic<int64_t>>(0);
@@ -131,7 +131,7 @@ TEST_F(Stream, EpochsDoNotOverlapAndAnEmptyOneEndsTheSource) {
   EXPECT_TRUE(IsEndOfData(source->queue().Dequeue().status()));
 }
 
-TEST_F(Stream, TheGeneratorDependsOnSeedSourceEpochAndNumberAlone) {
+TEST_F(Delivery, TheGeneratorDependsOnSeedSourceEpochAndNumberAlone) {
   const auto draws = [&](const std::string& name, uint64_t seed, int threads) {
     SourceOptions options = IdOptions(8, threads);
     options.name = name;
@@ -156,7 +156,7 @@ TEST_F(Stream, TheGeneratorDependsOnSeedSourceEpochAndNumberAlone) {
   EXPECT_EQ(distinct.size(), 300);
 }
 
-TEST_F(Stream, AChunkOfOneBatchPassesWithoutACopyAndIsLetGoWithIt) {
+TEST_F(Delivery, AChunkOfOneBatchPassesWithoutACopyAndIsLetGoWithIt) {
   static constexpr int64_t kValues[] = {7, 8, 9};
   Coordinator* source = StartSource(IdOptions(3, 1), [this](FetchContext& ctx,
                                                             Chunk& out) {
@@ -172,7 +172,7 @@ TEST_F(Stream, AChunkOfOneBatchPassesWithoutACopyAndIsLetGoWithIt) {
   EXPECT_EQ(released.count(), 1);
 }
 
-TEST_F(Stream, HeldBatchesAndTensorsNeverChangeAndOutliveTheirSource) {
+TEST_F(Delivery, HeldBatchesAndTensorsNeverChangeAndOutliveTheirSource) {
   Batch held;
   Tensor held_tensor;
   {
@@ -190,7 +190,7 @@ TEST_F(Stream, HeldBatchesAndTensorsNeverChangeAndOutliveTheirSource) {
   EXPECT_THROW(held["idd"], Error);
 }
 
-TEST_F(Stream, TheBatchSizeChangesFromAGivenBatchOn) {
+TEST_F(Delivery, TheBatchSizeChangesFromAGivenBatchOn) {
   SourceOptions options = IdOptions(4, 2);
   options.max_buffered_batches = 2;
   Coordinator* source = Ok(workers.AddSource(options, Counting(20, 3)));
@@ -205,7 +205,7 @@ TEST_F(Stream, TheBatchSizeChangesFromAGivenBatchOn) {
   EXPECT_EQ(epoch.ids, Range(0, 60));
 }
 
-TEST_F(Stream, ReplicasTakeBatchesInTurnWhoeverAsksFirst) {
+TEST_F(Delivery, ReplicasTakeBatchesInTurnWhoeverAsksFirst) {
   SourceOptions options = IdOptions(2, 3);
   options.num_replicas = 3;
   options.max_buffered_batches = 1;
@@ -224,7 +224,7 @@ TEST_F(Stream, ReplicasTakeBatchesInTurnWhoeverAsksFirst) {
   EXPECT_THROW(source->queue(3), Error);
 }
 
-TEST_F(Stream, BeyondTheLimitEachThreadHasOneCallAtMost) {
+TEST_F(Delivery, BeyondTheLimitEachThreadHasOneCallAtMost) {
   SourceOptions options = IdOptions(2, 3);
   options.max_buffered_batches = 5;
   Coordinator* source =
@@ -240,7 +240,7 @@ TEST_F(Stream, BeyondTheLimitEachThreadHasOneCallAtMost) {
   }
 }
 
-TEST_F(Stream, TheByteBudgetHoldsCallsBackButNeverTheOneThatIsNeeded) {
+TEST_F(Delivery, TheByteBudgetHoldsCallsBackButNeverTheOneThatIsNeeded) {
   for (const int64_t budget : {1, 2400}) {
     SourceOptions options = IdOptions(100, 1);  // 800 bytes a batch.
     options.max_buffered_batches = 50;
@@ -258,7 +258,7 @@ TEST_F(Stream, TheByteBudgetHoldsCallsBackButNeverTheOneThatIsNeeded) {
   }
 }
 
-TEST_F(Stream, TheByteBudgetBoundsMemoryWhenBatchesGrow) {
+TEST_F(Delivery, TheByteBudgetBoundsMemoryWhenBatchesGrow) {
   constexpr int64_t kBudget = 1 << 20;
   SourceOptions options = IdOptions(1, 1);
   options.dont_rebatch = true;
@@ -273,7 +273,7 @@ TEST_F(Stream, TheByteBudgetBoundsMemoryWhenBatchesGrow) {
   EXPECT_LE(world.context->pool().stats().peak_bytes_in_use, 2 * kBudget);
 }
 
-TEST_F(Stream, ChunksLargerThanTheQueueAreFetchedWhileOthersDrain) {
+TEST_F(Delivery, ChunksLargerThanTheQueueAreFetchedWhileOthersDrain) {
   Coordinator* source =
       StartSource(IdOptions(1, 3), [this](FetchContext& ctx, Chunk& out) {
         entered.Raise();
@@ -286,7 +286,7 @@ TEST_F(Stream, ChunksLargerThanTheQueueAreFetchedWhileOthersDrain) {
   }
 }
 
-TEST_F(Stream, EpochsShorterThanARoundOfReplicasHoldNobodyUp) {
+TEST_F(Delivery, EpochsShorterThanARoundOfReplicasHoldNobodyUp) {
   SourceOptions options = IdOptions(1, 2);
   options.num_replicas = 4;
   options.max_buffered_batches = 1;
@@ -304,7 +304,7 @@ TEST_F(Stream, EpochsShorterThanARoundOfReplicasHoldNobodyUp) {
   EXPECT_EQ(epoch_ends, 16 + 17 + 18 + 19);
 }
 
-TEST_F(Stream, ASteadyStreamTakesNoMoreMemory) {
+TEST_F(Delivery, ASteadyStreamTakesNoMoreMemory) {
   Coordinator* source = StartSource(IdOptions(32, 2), Counting(5000, 24));
   EXPECT_EQ(ReadEpoch(source).ids.size(), 5000 * 24);
   // The queue, the chunks behind it, and the batch in hand.
@@ -313,7 +313,7 @@ TEST_F(Stream, ASteadyStreamTakesNoMoreMemory) {
   EXPECT_EQ(world.context->pool().stats().bytes_in_use, 0);
 }
 
-TEST_F(Stream, AddZeroedClearsReusedMemory) {
+TEST_F(Delivery, AddZeroedClearsReusedMemory) {
   SourceOptions options = IdOptions(8, 1);
   options.max_buffered_batches = 1;
   Coordinator* source = StartSource(options, [](FetchContext& ctx, Chunk& out) {
@@ -325,7 +325,7 @@ TEST_F(Stream, AddZeroedClearsReusedMemory) {
   EXPECT_EQ(Ids(ids.begin() + 80, ids.end()), Ids(8, 0));
 }
 
-TEST_F(Stream, TheDefaultThreadCountIsThatOfTheAvailableCores) {
+TEST_F(Delivery, TheDefaultThreadCountIsThatOfTheAvailableCores) {
   EXPECT_EQ(StartSource(IdOptions(1, 0), Counting(1, 1))->num_threads(),
             internal::AvailableCores());
 }
