@@ -32,12 +32,13 @@
 #include "collectives/spin.h"
 #include "collectives/transport.h"
 #include "stoker/communicator.h"
+#include "workspace/export.h"
 
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
 // Safe for several threads.
-class CollectiveEngine final
+class STOKER_EXPORT CollectiveEngine final
     : public std::enable_shared_from_this<CollectiveEngine>,
       private Channel::Listener {
  public:

@@ -8,6 +8,7 @@
 #include "nets/polynomial.h"
 #include "stoker/status.h"
 #include "workspace/errors.h"
+#include "workspace/export.h"
 
 namespace stoker {
 namespace internal {
@@ -108,7 +109,7 @@ Expr Expr::Symbol(std::string_view name) {
   return Polynomial::FromAtom({Atom::Kind::kSymbol, std::string(name)});
 }
 
-Expr operator+(const Expr& a, const Expr& b) {
+STOKER_EXPORT Expr operator+(const Expr& a, const Expr& b) {
   if (int64_t sum = 0;
       a.terms_ == nullptr && b.terms_ == nullptr &&
       !__builtin_add_overflow(a.constant_, b.constant_, &sum)) {
@@ -123,9 +124,11 @@ Expr operator+(const Expr& a, const Expr& b) {
   return std::move(sum).ToExpr();
 }
 
-Expr operator-(const Expr& a, const Expr& b) { return a + b * -1; }
+STOKER_EXPORT Expr operator-(const Expr& a, const Expr& b) {
+  return a + b * -1;
+}
 
-Expr operator*(const Expr& a, const Expr& b) {
+STOKER_EXPORT Expr operator*(const Expr& a, const Expr& b) {
   if (int64_t product = 0;
       a.terms_ == nullptr && b.terms_ == nullptr &&
       !__builtin_mul_overflow(a.constant_, b.constant_, &product)) {
@@ -145,7 +148,9 @@ Expr operator*(const Expr& a, const Expr& b) {
   return std::move(product).ToExpr();
 }
 
-bool operator==(const Expr& a, const Expr& b) { return Polynomial::Same(a, b); }
+STOKER_EXPORT bool operator==(const Expr& a, const Expr& b) {
+  return Polynomial::Same(a, b);
+}
 
 Expr Expr::Min(const Expr& a, const Expr& b) {
   return internal::Extremum(Atom::Kind::kMin, a, b);

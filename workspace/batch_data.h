@@ -12,6 +12,7 @@
 #include "stoker/batch.h"
 #include "stoker/memory.h"
 #include "stoker/tensor.h"
+#include "workspace/export.h"
 
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
@@ -44,7 +45,7 @@ struct MarkedInfo : BatchInfo {
 
 class BatchShelf;
 
-struct alignas(kCacheLine) BatchData {
+struct alignas(kCacheLine) STOKER_EXPORT BatchData {
   // A handle that takes over one reference to `data`.
   static Batch Adopt(BatchData* data) { return Batch(data); }
   // Null for a batch without blobs.
@@ -77,7 +78,8 @@ inline OwnedBatch Share(BatchData& data) {
 
 // Holds used batches together with their small buffers, so that a fast stream
 // neither allocates nor takes the pool's lock.
-class BatchShelf : public std::enable_shared_from_this<BatchShelf> {
+class STOKER_EXPORT BatchShelf
+    : public std::enable_shared_from_this<BatchShelf> {
  public:
   // The first `stock` batches are new. With that many to spare, the producer
   // collects those that came back seldom, and many at a time.

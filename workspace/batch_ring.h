@@ -15,6 +15,7 @@
 
 #include "stoker/blobs_queue.h"
 #include "workspace/batch_data.h"
+#include "workspace/export.h"
 #include "workspace/spinner.h"
 
 namespace stoker::internal {
@@ -38,7 +39,7 @@ absl::Status CheckQueueOptions(const QueueOptions& options);
 // Producers reserve slots in order, under a lock of their own, and may fill
 // them in any order without one. Consumers share another lock. The two sides
 // meet only in atomics, unless one of them has gone to sleep.
-class BatchRing {
+class STOKER_EXPORT BatchRing {
  public:
   using Ticket = int64_t;
 

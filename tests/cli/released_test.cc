@@ -74,7 +74,7 @@ TEST_P(ReleasedTest, AnIndexIsUsedAndNotBuiltAgain) {
 }
 
 TEST_P(ReleasedTest, AJobResumesToTheSameWeights) {
-  for (const std::string job : {"indexed", "mixed", "idx"}) {
+  for (const std::string job : {"indexed", "mixed", "idx", "onnx"}) {
     SCOPED_TRACE(job);
     const Outcome run = Stoker({"train", job + ".toml", "--resume", "--set",
                                 "checkpoint_dir=" + job + ".begun"});
@@ -95,6 +95,9 @@ TEST_P(ReleasedTest, ACheckpointServes) {
   EXPECT_EQ(
       LargestDifference(trained.weights, NewestIn("indexed.ended").weights), 0);
   EXPECT_OK(Predictor::Create(trained.model, trained.weights));
+  EXPECT_THAT(
+      Ok(LoadTrainedModel(Path("onnx.toml"), Path("onnx.ended"))).classes,
+      testing::ElementsAre("gre", "rgb"));
 }
 
 TEST_P(ReleasedTest, ATimelineMerges) {

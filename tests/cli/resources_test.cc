@@ -125,7 +125,8 @@ class CommandLimitsTest : public LimitsTest,
 };
 
 TEST_P(CommandLimitsTest, AFullDiskOrAnUnwritableFolderIsNamed) {
-  EXPECT_TRUE(Fails("ulimit -f 0",
+  // ThreadSanitizer would die writing a temporary file as it starts.
+  EXPECT_TRUE(Fails("export TMPDIR=/nonexistent; ulimit -f 0",
                     AllOf(HasSubstr("saved/"), HasSubstr("File too large"))));
   // Nobody can write there, not even root.
   EXPECT_TRUE(Fails("saved=a.tsv/x",
