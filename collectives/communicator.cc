@@ -49,9 +49,9 @@ bool PendingCollective::done() const {
          operation_->done.load(std::memory_order_acquire);
 }
 
-absl::Status PendingCollective::Wait(absl::Duration patience) {
+absl::Status PendingCollective::Wait(absl::Duration timeout) {
   if (operation_ == nullptr) return absl::OkStatus();
-  return engine_->Wait(*operation_, patience);
+  return engine_->Wait(*operation_, timeout);
 }
 
 Tensor PendingCollective::result() const {

@@ -6,8 +6,6 @@
 #include <thread>
 #include <utility>
 
-#include <absl/cleanup/cleanup.h>
-
 #include "stoker/context.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
@@ -128,7 +126,12 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
   }
   // Before the file, so that an earlier one stays if there is no memory.
   STOKER_RETURN_IF_ERROR(state_->buffer.Open(options.max_buffered_bytes));
-  absl::Cleanup close_buffer = [this] { state_->buffer.Close(); };
+  // Not absl::Cleanup, at which g++ 12 warns falsely under ThreadSanitizer.
+  const auto close_unless_on = [this](State* state) {
+    if (!enabled()) state->buffer.Close();
+  };
+  const std::unique_ptr<State, decltype(close_unless_on)> closer(
+      state_.get(), close_unless_on);
   STOKER_ASSIGN_OR_RETURN(TimelineFile file,
                           find_free_file
                               ? LockFreeTimelineFile(options.path, options.rank)
@@ -141,7 +144,6 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
                           internal::StartThread("timeline", [this, writer] {
                             writer->Run(state_->buffer);
                           }));
-  std::move(close_buffer).Cancel();
   {
     const std::lock_guard lock(state_->writer_mutex);
     state_->writer = std::move(writer);

@@ -112,8 +112,7 @@ class JsonLinesParser : public FileParser {
                       std::string_view::npos;
     // No budget for bad records may hide that a file ends within one.
     if (frame.is_record && end == bytes.size()) {
-      if (const absl::Status status = ParseJsonLine(line).status();
-          !status.ok()) {
+      if (absl::Status status = ParseJsonLine(line).status(); !status.ok()) {
         if (absl::IsResourceExhausted(status)) return status;
         return Annotate(absl::DataLossError(status.message()),
                         "the file seems cut short, as no line break ends it");

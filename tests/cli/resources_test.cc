@@ -16,6 +16,8 @@
 #include <utility>
 #include <vector>
 
+#include <absl/strings/str_cat.h>
+
 #include "stoker/data_workers.h"
 #include "stoker/sample_json.h"
 #include "stoker/training_job.h"
@@ -141,9 +143,9 @@ TEST_P(CommandLimitsTest, TooFewDescriptorsAreNamed) {
   int limit = 4;
   for (; limit < 10; ++limit) {
     const std::string number = std::to_string(limit);
-    if (!Fails(
-            close_others + "ulimit -n " + number,
-            HasSubstr("Too many open files (ulimit -n is " + number + ")"))) {
+    if (!Fails(absl::StrCat(close_others, "ulimit -n ", number),
+               HasSubstr(absl::StrCat("Too many open files (ulimit -n is ",
+                                      number, ")")))) {
       break;
     }
   }
