@@ -150,15 +150,16 @@ Outcome Process::Wait() {
 }
 
 bool Process::ReadUntil(const std::function<bool()>& done) {
-  const auto deadline = std::chrono::steady_clock::now() + kProcessPatience;
+  auto deadline = std::chrono::steady_clock::now() + kProcessPatience;
   std::string* const streams[] = {&outcome_.out, &outcome_.err};
   while (!done()) {
     if (pipes_[0] < 0 && pipes_[1] < 0) return false;
     if (std::chrono::steady_clock::now() > deadline) {
-      GiveUp("the process took too long", outcome_);
+      GiveUp("the process was silent for too long", outcome_);
     }
     pollfd ends[] = {{pipes_[0], POLLIN, 0}, {pipes_[1], POLLIN, 0}};
     if (poll(ends, 2, /*timeout=*/1000) <= 0) continue;
+    deadline = std::chrono::steady_clock::now() + kProcessPatience;
     for (int i = 0; i < 2; ++i) {
       if (ends[i].revents == 0) continue;
       char bytes[16384];

@@ -30,7 +30,7 @@ struct ProcessOptions {
 };
 
 // A child in a process group of its own, which the destructor kills. A wait
-// that lasts two minutes throws, which fails the test.
+// that sees no output for two minutes throws, which fails the test.
 class Process {
  public:
   // `command[0]` is looked up in PATH. Stdin is empty.
