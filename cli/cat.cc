@@ -23,7 +23,9 @@ class CatCommand : public Command {
 
   absl::Status Run() override {
     DataWorkers workers{Workspace()};
-    STOKER_ASSIGN_OR_RETURN(Coordinator * source, flags_.AddTo(workers));
+    STOKER_ASSIGN_OR_RETURN(
+        Coordinator * source,
+        flags_.AddTo(workers, SourceFlags::Layout::kSamplesFirst));
     STOKER_RETURN_IF_ERROR(workers.Start());
     const absl::StatusOr<Batch> last = Print(source->queue());
     if (!last.ok()) return flags_.Abandon(last.status());

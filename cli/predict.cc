@@ -47,9 +47,6 @@ class PredictCommand : public Command {
     if (!IsJobFile(path_) && (!checkpoint_.empty() || !overrides_.empty())) {
       return UsageError("--checkpoint and --set are for job files");
     }
-    STOKER_ASSIGN_OR_RETURN(
-        const Safetensors inputs,
-        WatchReading(inputs_, [&] { return ReadSafetensors(inputs_); }));
     const Workspace workspace;
     std::shared_ptr<Backend> backend;
     if (device_ == "cuda") {
@@ -60,9 +57,8 @@ class PredictCommand : public Command {
     }
     Safetensors outputs;
     STOKER_ASSIGN_OR_RETURN(outputs.tensors,
-                            IsJobFile(path_)
-                                ? RunJob(inputs.tensors, workspace, backend)
-                                : RunModel(inputs.tensors, workspace, backend));
+                            IsJobFile(path_) ? RunJob(workspace, backend)
+                                             : RunModel(workspace, backend));
     STOKER_RETURN_IF_ERROR(WatchWriting(
         outputs_, [&] { return WriteSafetensors(outputs_, outputs); }));
     for (const auto& [name, tensor] : outputs.tensors) {
@@ -73,17 +69,33 @@ class PredictCommand : public Command {
   }
 
  private:
+  // An error says what the file should be, since a job's data is not that.
+  absl::StatusOr<NamedTensors> ReadInputs(const TensorSpecs& wanted) const {
+    absl::StatusOr<Safetensors> file =
+        WatchReading(inputs_, [&] { return ReadSafetensors(inputs_); });
+    if (file.ok()) return std::move(file->tensors);
+    std::string place = "--inputs takes a safetensors file";
+    const char* joint = " with ";
+    for (const auto& [name, spec] : wanted) {
+      place += internal::Cat(std::exchange(joint, " and "),
+                             internal::Quoted(name), ", ", spec.Describe());
+    }
+    return internal::Annotate(file.status(), place);
+  }
+
   absl::StatusOr<NamedTensors> RunModel(
-      const NamedTensors& inputs, const Workspace& workspace,
+      const Workspace& workspace,
       const std::shared_ptr<Backend>& backend) const {
     STOKER_ASSIGN_OR_RETURN(const Model model, WatchReading(path_, [&] {
                               return LoadOnnx(path_);
                             }));
+    STOKER_ASSIGN_OR_RETURN(const NamedTensors inputs,
+                            ReadInputs(model.forward.declared));
     return Predict(model, inputs, workspace, {.backend = backend});
   }
 
   absl::StatusOr<NamedTensors> RunJob(
-      const NamedTensors& inputs, const Workspace& workspace,
+      const Workspace& workspace,
       const std::shared_ptr<Backend>& backend) const {
     STOKER_ASSIGN_OR_RETURN(
         const TrainedModel trained,
@@ -93,6 +105,8 @@ class PredictCommand : public Command {
     STOKER_ASSIGN_OR_RETURN(
         const auto predictor,
         Predictor::Create(trained.model, trained.weights, options));
+    STOKER_ASSIGN_OR_RETURN(const NamedTensors inputs,
+                            ReadInputs(predictor->inputs()));
     for (const auto& [name, spec] : predictor->inputs()) {
       if (inputs.contains(name)) continue;
       return internal::InvalidArgument(internal::Quoted(inputs_), " lacks ",
@@ -101,6 +115,10 @@ class PredictCommand : public Command {
     }
     NamedTensors outputs;
     STOKER_RETURN_IF_ERROR(predictor->Run(0, inputs, outputs));
+    if (!trained.classes.empty()) {
+      PrintMessage("the scores are for " +
+                   internal::QuotedList(trained.classes) + "\n");
+    }
     return outputs;
   }
 

@@ -6,10 +6,12 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
+#include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cli/watched.h"
 #include "stoker/reader.h"
 #include "workspace/errors.h"
+#include "workspace/threads.h"
 
 namespace stoker::cli {
 namespace {
@@ -75,9 +77,15 @@ std::vector<Argument> SourceFlags::Arguments() {
       {"--load-state", &load_state_, "Go on from a saved state", "FILE"}};
 }
 
-absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers) {
+absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers,
+                                                Layout layout) {
   if (paths_.empty() && plugin_.empty()) {
     return UsageError("PATH is required, unless there is a --plugin");
+  }
+  if (format_.empty() && plugin_.empty() && IsJobFile(paths_[0])) {
+    return UsageError(
+        "this reads data, not a job file; give the `path` and `options` of its "
+        "[train] table, or --format text for the file's lines");
   }
   STOKER_ASSIGN_OR_RETURN(const SamplingOptions sampling, Sampling());
   STOKER_ASSIGN_OR_RETURN(const int threads, Threads());
@@ -89,8 +97,12 @@ absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers) {
                             }));
     state_file_.emplace(std::move(file));
   }
-  STOKER_ASSIGN_OR_RETURN(const DataSource source, Open());
-  return workers.AddSource({.name = paths_.empty() ? plugin_ : paths_[0],
+  STOKER_ASSIGN_OR_RETURN(DataSource source, Open());
+  if (layout == Layout::kSamplesFirst) {
+    for (PadOptions& pad : source.padding) pad.time_major = false;
+  }
+  // A plugin's random bits depend on the name, so not on how paths are typed.
+  return workers.AddSource({.name = plugin_.empty() ? paths_[0] : "plugin",
                             .batch_size = batch_size_ * sampling.world_size,
                             .num_threads = threads,
                             .epochs = epochs_,
@@ -104,8 +116,11 @@ absl::Status SourceFlags::Finish(const Coordinator& source, const Batch& last) {
     skipped += counts.skipped;
   }
   if (skipped > 0) {
-    PrintMessage(internal::Cat("stoker: skipped ", skipped, " bad record",
-                               skipped == 1 ? "\n" : "s\n"));
+    PrintMessage(internal::Cat(
+        "stoker: skipped ", skipped, " bad record", skipped == 1 ? "" : "s",
+        batches_ == kAllBatches
+            ? "\n"
+            : ", counting any that were read ahead of the last batch\n"));
   }
   if (!state_file_.has_value()) return absl::OkStatus();
   STOKER_ASSIGN_OR_RETURN(const DataState state, source.StateAfter(last));
@@ -138,18 +153,17 @@ absl::StatusOr<SamplingOptions> SourceFlags::Sampling() const {
 }
 
 absl::StatusOr<int> SourceFlags::Threads() const {
-  constexpr int kMostThreads = 4096;
   if (threads_.empty()) return 0;
   if (threads_ == "auto") return kAutoThreads;
   int count = 0;
   if (absl::SimpleAtoi(threads_, &count) && count >= 1 &&
-      count <= kMostThreads) {
+      count <= internal::kMostWorkerThreads) {
     return count;
   }
-  return UsageError(
-      internal::Cat("--threads takes auto or a whole number from "
-                    "1 to ",
-                    kMostThreads, ", not ", internal::Quoted(threads_)));
+  return UsageError(internal::Cat(
+      "--threads takes auto or a whole number from "
+      "1 to ",
+      internal::kMostWorkerThreads, ", not ", internal::Quoted(threads_)));
 }
 
 absl::StatusOr<DataSource> SourceFlags::Open() const {
@@ -158,6 +172,12 @@ absl::StatusOr<DataSource> SourceFlags::Open() const {
                        .ragged_images = true,
                        .plugin = plugin_};
   STOKER_ASSIGN_OR_RETURN(reader.options, SplitKeyValues(options_));
+  for (const char* key : {"shuffle_buffer", "shuffle_bytes"}) {
+    if (!shuffle_ && plugin_.empty() && reader.options.contains(key)) {
+      return UsageError(
+          internal::Cat("option ", internal::Quoted(key), " needs --shuffle"));
+    }
+  }
   reader.prefer_index = shuffle_ || world_size_.has_value() ||
                         !save_state_.empty() || !load_state_.empty();
   absl::StatusOr<DataSource> source = OpenReader(reader);

@@ -19,6 +19,9 @@ namespace stoker::cli {
 
 class SourceFlags {
  public:
+  // Whether `time_major` holds.
+  enum class Layout { kAsAsked, kSamplesFirst };
+
   explicit SourceFlags(int64_t default_batch_size = 1)
       : batch_size_(default_batch_size) {}
 
@@ -26,7 +29,8 @@ class SourceFlags {
   std::vector<Argument> Arguments();
 
   // Opens the source and adds it, without starting it.
-  absl::StatusOr<Coordinator*> AddTo(DataWorkers& workers);
+  absl::StatusOr<Coordinator*> AddTo(DataWorkers& workers,
+                                     Layout layout = Layout::kAsAsked);
   // The most batches to take.
   int64_t batches() const { return batches_; }
   // Call it when all went well, with the last batch that was used, if any.
@@ -36,6 +40,8 @@ class SourceFlags {
   absl::Status Abandon(const absl::Status& cause) const;
 
  private:
+  static constexpr int64_t kAllBatches = std::numeric_limits<int64_t>::max();
+
   absl::StatusOr<SamplingOptions> Sampling() const;
   absl::StatusOr<int> Threads() const;
   absl::StatusOr<DataSource> Open() const;
@@ -51,7 +57,7 @@ class SourceFlags {
   int64_t epochs_ = 1;
   std::optional<int64_t> rank_;
   std::optional<int64_t> world_size_;
-  int64_t batches_ = std::numeric_limits<int64_t>::max();
+  int64_t batches_ = kAllBatches;
   std::string save_state_;
   std::string load_state_;
   std::optional<internal::AtomicFile> state_file_;

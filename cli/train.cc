@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@
 #include "cli/progress.h"
 #include "cli/stop_signals.h"
 #include "stoker/accelerator.h"
+#include "stoker/checkpoint.h"
 #include "stoker/trainer.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
@@ -130,7 +132,13 @@ class TrainCommand : public Command {
                          : trainer.RunOnThreads(ranks, options);
     display_->Clear();
     if (const std::string& path = display_->last_checkpoint(); !path.empty()) {
-      PrintMessage(Cat("last checkpoint: ", Quoted(path), "\n"));
+      // A failure may come between the writing of one and the news of it.
+      const auto all =
+          ListCheckpoints(std::filesystem::path(path).parent_path());
+      PrintMessage(Cat(
+          "last checkpoint: ",
+          Quoted(result.ok() || !all.ok() || all->empty() ? path : all->back()),
+          "\n"));
     }
     if (!result.ok() || place.rank != 0) return result.status();
     return PrintResult(json_ ? ResultAsJson(*result, ranks * place.size)

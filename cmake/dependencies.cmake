@@ -10,7 +10,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/find_library.cmake)
 # For a part's CMakeLists.txt, before its targets. The installed package repeats
 # the search, except for a HEADER_ONLY dependency, which its users do not need.
 macro(stoker_find_package name)
-  cmake_parse_arguments(stoker_find "HEADER_ONLY;REQUIRED" "" "" ${ARGN})
+  cmake_parse_arguments(stoker_find "HEADER_ONLY" "" "" ${ARGN})
   find_package(${name} ${stoker_find_quietly} ${stoker_find_UNPARSED_ARGUMENTS})
   stoker_leave_unless_found(${name})
   if(NOT stoker_find_HEADER_ONLY)
@@ -77,8 +77,7 @@ function(stoker_add_components)
   set(built "")
   foreach(stoker_current_component IN LISTS stoker_all_components)
     set(name ${stoker_current_component})
-    if(NOT name IN_LIST wanted
-       OR NOT EXISTS ${PROJECT_SOURCE_DIR}/${stoker_${name}_folder}/CMakeLists.txt)
+    if(NOT name IN_LIST wanted)
       continue()
     endif()
     set(missing ${stoker_${name}_closure})

@@ -95,8 +95,7 @@ endfunction()
 # stoker_add_library(NAME [FOLDERS sub...] [PUBLIC dep...] [PRIVATE dep...])
 #
 # Makes stoker::NAME from the .cc files in the current folder and in FOLDERS.
-# Its public headers are those under include/. A library that is not one of the
-# parts in components.cmake is always static, and is not installed.
+# Its public headers are those under include/.
 function(stoker_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;PUBLIC;PRIVATE")
   list(TRANSFORM arg_FOLDERS APPEND "/*.cc")
@@ -106,11 +105,7 @@ function(stoker_add_library name)
   if(simd_sources)
     stoker_apply_simd_settings(${simd_sources})
   endif()
-  set(type "")
-  if(NOT name IN_LIST stoker_all_components)
-    set(type STATIC)
-  endif()
-  add_library(stoker_${name} ${type} ${sources})
+  add_library(stoker_${name} ${sources})
   add_library(stoker::${name} ALIAS stoker_${name})
   stoker_apply_library_settings(stoker_${name})
   # Without DEFINE_SYMBOL, static and shared builds compile the same objects.

@@ -1,6 +1,7 @@
 # How test programs are declared: one for each folder under tests/.
 
 find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
 function(stoker_apply_test_settings target)
@@ -8,7 +9,7 @@ function(stoker_apply_test_settings target)
   # Optimising GoogleTest's macros costs far more time than it saves. A test
   # whose flags do not fit the precompiled header reads the plain one.
   target_compile_options(${target} PRIVATE -O0 -Wno-error=invalid-pch)
-  target_link_libraries(${target} PRIVATE GTest::gmock absl::statusor)
+  target_link_libraries(${target} PRIVATE GTest::gmock absl::statusor nlohmann_json::nlohmann_json)
 endfunction()
 
 # One precompiled header serves all test programs. It is named without its

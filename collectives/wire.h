@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "workspace/varint.h"
+
 namespace stoker::internal {
 
 // Appends to a string.
@@ -17,10 +19,7 @@ class WireWriter {
   explicit WireWriter(std::string& out) : out_(out) {}
 
   WireWriter& Number(uint64_t number) {
-    for (; number >= 0x80; number >>= 7) {
-      out_.push_back(static_cast<char>(number | 0x80));
-    }
-    out_.push_back(static_cast<char>(number));
+    AppendVarint(number, out_);
     return *this;
   }
   WireWriter& Text(std::string_view text) {
@@ -41,13 +40,7 @@ class WireReader {
 
   uint64_t Number(uint64_t most = std::numeric_limits<uint64_t>::max()) {
     uint64_t number = 0;
-    for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
-      const auto byte = static_cast<uint8_t>(rest_.front());
-      rest_.remove_prefix(1);
-      number |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) return number <= most ? number : Fail();
-    }
-    return Fail();
+    return TakeVarint(rest_, number) && number <= most ? number : Fail();
   }
   int Int(int most = std::numeric_limits<int>::max()) {
     return static_cast<int>(Number(most));

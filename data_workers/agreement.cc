@@ -4,6 +4,7 @@
 #include <span>
 
 #include "workspace/errors.h"
+#include "workspace/utf8.h"
 
 namespace stoker::internal {
 namespace {
@@ -17,10 +18,8 @@ constexpr size_t kBytesPerWord = 4;
 bool IsFailedVote(int64_t vote) { return vote < 0 && vote != kStoppedVote; }
 
 void PackText(std::string_view text, std::span<int64_t> words) {
-  size_t size = std::min(text.size(), words.size() * kBytesPerWord);
-  // Not within a UTF-8 character.
-  while (size > 0 && size < text.size() && (text[size] & 0xc0) == 0x80) --size;
-  for (size_t i = 0; i < size; ++i) {
+  text = Utf8Prefix(text, words.size() * kBytesPerWord);
+  for (size_t i = 0; i < text.size(); ++i) {
     words[i / kBytesPerWord] |= int64_t{static_cast<uint8_t>(text[i])}
                                 << (8 * (i % kBytesPerWord));
   }

@@ -87,4 +87,15 @@ absl::StatusOr<Buffer> PlanBuckets(const BucketOptions& options,
   return plan;
 }
 
+uint64_t DigestOfBuckets(const Buffer& plan, int64_t samples,
+                         std::span<const BadRecord> bad_records) {
+  uint64_t digest = 0;
+  // Their order depends on which step found them.
+  for (const BadRecord& bad : bad_records) digest += MixBits(bad.input + 1);
+  for (const BucketedRow& place : std::span(BucketedRowsIn(plan), samples)) {
+    digest = MixBits(digest + place.row + 1);
+  }
+  return digest;
+}
+
 }  // namespace stoker::internal

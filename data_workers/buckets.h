@@ -27,6 +27,10 @@ absl::StatusOr<Buffer> PlanBuckets(const BucketOptions& options,
                                    const Tensor& lengths, int64_t samples,
                                    bool shuffle, uint64_t key, Call& call);
 
+// Differs if a window serves other records, or in another order.
+uint64_t DigestOfBuckets(const Buffer& plan, int64_t samples,
+                         std::span<const BadRecord> bad_records);
+
 inline const BucketedRow* BucketedRowsIn(const Buffer& plan) {
   return static_cast<const BucketedRow*>(plan.data());
 }

@@ -1,5 +1,4 @@
-// The bytes of a rank's place in a stream: numbers of 7 bits a byte, lowest
-// first, with the top bit set in all bytes but a number's last.
+// The bytes of a rank's place in a stream: numbers from AppendVarint.
 
 #ifndef STOKER_DATA_WORKERS_CURSOR_H_
 #define STOKER_DATA_WORKERS_CURSOR_H_
@@ -11,14 +10,9 @@
 
 #include <absl/status/status.h>
 
-namespace stoker::internal {
+#include "workspace/varint.h"
 
-inline void PutNumber(uint64_t number, std::string& cursor) {
-  for (; number >= 0x80; number >>= 7) {
-    cursor.push_back(static_cast<char>(number | 0x80));
-  }
-  cursor.push_back(static_cast<char>(number));
-}
+namespace stoker::internal {
 
 inline absl::Status DamagedCursor() {
   return absl::DataLossError("the saved state's cursor is damaged");
@@ -31,14 +25,8 @@ class CursorReader {
 
   uint64_t TakeBits() {
     uint64_t number = 0;
-    for (int shift = 0; ok_ && shift < 64 && !rest_.empty(); shift += 7) {
-      const auto byte = static_cast<uint8_t>(rest_[0]);
-      rest_.remove_prefix(1);
-      number |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) return number;
-    }
-    ok_ = false;
-    return 0;
+    ok_ = ok_ && TakeVarint(rest_, number);
+    return ok_ ? number : 0;
   }
 
   // A number from 0 to `most`.

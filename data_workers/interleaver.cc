@@ -68,14 +68,14 @@ class Interleaver : public RecordFlow {
   }
 
   void Save(std::string& cursor) const override {
-    PutNumber(next_share_, cursor);
-    PutNumber(lanes_.size(), cursor);
-    PutNumber(turn_, cursor);
+    AppendVarint(next_share_, cursor);
+    AppendVarint(lanes_.size(), cursor);
+    AppendVarint(turn_, cursor);
     for (const Lane& lane : lanes_) {
-      PutNumber(lane.share, cursor);
-      PutNumber(lane.passed, cursor);
-      PutNumber(lane.last.offset, cursor);
-      PutNumber(lane.last.line, cursor);
+      AppendVarint(lane.share, cursor);
+      AppendVarint(lane.passed, cursor);
+      AppendVarint(lane.last.offset, cursor);
+      AppendVarint(lane.last.line, cursor);
     }
   }
 

@@ -91,11 +91,11 @@ absl::Status Mixer::Begin(Call& call, std::string_view cursor) {
 }
 
 void Mixer::Save(std::string& cursor) const {
-  PutNumber(draws_, cursor);
+  AppendVarint(draws_, cursor);
   for (const Progress& progress : progress_) {
-    PutNumber(progress.pass, cursor);
-    PutNumber(progress.pass_has_records ? 1 : 0, cursor);
-    PutNumber(progress.is_live ? 1 : 0, cursor);
+    AppendVarint(progress.pass, cursor);
+    AppendVarint(progress.pass_has_records ? 1 : 0, cursor);
+    AppendVarint(progress.is_live ? 1 : 0, cursor);
     if (progress.is_live) progress.flow->Save(cursor);
   }
 }

@@ -26,20 +26,34 @@ void Rebatcher::BeginEpoch(int64_t epoch) {
 void Rebatcher::Resume(int64_t position, const ResumeMark& mark) {
   next_.position = position;
   next_.mark = mark;
-  samples_to_skip_ = mark.used;
+  left_to_skip_ = mark.used;
 }
 
 absl::Status Rebatcher::Add(CallResult& result) {
   STOKER_RETURN_IF_ERROR(CheckLikeFirst(*result.chunk));
   const int64_t samples = result.chunk->size;
-  const int64_t skipped = std::min(samples, samples_to_skip_);
-  samples_to_skip_ -= skipped;
+  const int64_t skipped = SkipDone(samples, result.bad_records);
   if (is_stream_ && skipped == samples) return absl::OkStatus();
   held_.Push({std::move(result.chunk), result.bytes, skipped,
-              result.has_spare_rows, std::move(result.buckets)});
+              result.has_spare_rows, std::move(result.buckets),
+              std::move(result.bad_records)});
   held_samples_ += samples - skipped;
   held_bytes_ += result.bytes;
   return absl::OkStatus();
+}
+
+// A bad record counts as one sample, so the place holds if other options have
+// made it a good one, or a good one bad.
+int64_t Rebatcher::SkipDone(int64_t samples,
+                            std::span<const BadRecord> bad_records) {
+  const int64_t done =
+      std::min(left_to_skip_, samples + std::ssize(bad_records));
+  left_to_skip_ -= done;
+  int64_t bad = 0;
+  while (bad < std::ssize(bad_records) &&
+         bad_records[bad].samples_before + bad < done)
+    ++bad;
+  return std::min(done - bad, samples);
 }
 
 bool Rebatcher::CanPassWhole(const CallResult& result) const {
@@ -129,14 +143,14 @@ void Rebatcher::CutBatch(Cut& cut) {
 
   cut.bytes = 0;
   const int64_t left_after = held_samples_ - cut.size;
+  int64_t done_in_chunk = 0;
   do {
-    TakePiece(held_samples_ - left_after, cut);
+    done_in_chunk = TakePiece(held_samples_ - left_after, cut);
   } while (held_samples_ > left_after);
   if (!is_stream_) return;
   if (cut.is_dropped) return Drop(cut);
-  const Cut::Piece& last = cut.pieces.back();
-  next_.mark = last.chunk->info.mark;
-  next_.mark.used = last.begin + last.count;
+  next_.mark = cut.pieces.back().chunk->info.mark;
+  next_.mark.used = done_in_chunk;
   cut.info.mark = next_.mark;
 }
 
@@ -175,7 +189,7 @@ void Rebatcher::Place(BatchInfo& info, int64_t before, int64_t total) {
   info.global_end = next_.position = info.global_begin + total;
 }
 
-void Rebatcher::TakePiece(int64_t most, Cut& cut) {
+int64_t Rebatcher::TakePiece(int64_t most, Cut& cut) {
   Held& held = held_[0];
   const int64_t samples = held.chunk->size;
   const int64_t begin = held.used;
@@ -183,14 +197,20 @@ void Rebatcher::TakePiece(int64_t most, Cut& cut) {
   held.used += count;
   held_samples_ -= count;
   cut.bytes += count == samples ? held.bytes : held.bytes / samples * count;
+  const int64_t done_in_chunk =
+      held.used +
+      std::ranges::count_if(held.bad_records, [&](const BadRecord& bad) {
+        return bad.samples_before < held.used;
+      });
   if (held.used < samples) {
     cut.pieces.push_back({Share(*held.chunk), begin, count, held.buckets});
-    return;
+    return done_in_chunk;
   }
   held_bytes_ -= held.bytes;
   Held done = held_.Pop();
   cut.pieces.push_back(
       {std::move(done.chunk), begin, count, std::move(done.buckets)});
+  return done_in_chunk;
 }
 
 void Rebatcher::Abandon(std::vector<OwnedBatch>& chunks) {

@@ -4,6 +4,7 @@
 #define STOKER_DATA_WORKERS_REBATCHER_H_
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include <absl/status/status.h>
@@ -29,6 +30,9 @@ class Rebatcher {
   // Takes the next chunk of the stream, unless its types or shapes are unlike
   // those of the first. One that is of no use stays in `result`.
   absl::Status Add(CallResult& result);
+  // Passes what of a chunk came before the source resumed, and returns how many
+  // samples those are. Add calls it; a call that gave no chunk needs it too.
+  int64_t SkipDone(int64_t samples, std::span<const BadRecord> bad_records);
   // Whether the chunk is the next batch just as it is, and nothing is held.
   bool CanPassWhole(const CallResult& result) const;
   // For such a chunk, in place of Add and CutBatch: labels it as that batch.
@@ -68,12 +72,14 @@ class Rebatcher {
     int64_t used = 0;
     bool has_spare_rows = false;
     Buffer buckets;
+    std::vector<BadRecord> bad_records;
   };
 
   absl::Status CheckLikeFirst(const BatchData& chunk);
   int64_t WantedSize() const;
   void Number(BatchInfo& info, int64_t size, bool is_dropped);
-  void TakePiece(int64_t most, Cut& cut);
+  // Returns the ResumeMark::used of the piece's chunk.
+  int64_t TakePiece(int64_t most, Cut& cut);
 
   const BlobLayout& layout_;
   const BatchSchedule& schedule_;
@@ -86,7 +92,7 @@ class Rebatcher {
   Fifo<Held> held_;
   int64_t held_samples_ = 0;
   int64_t held_bytes_ = 0;
-  int64_t samples_to_skip_ = 0;  // They came before the source resumed.
+  int64_t left_to_skip_ = 0;  // Of the ResumeMark::used that it resumed from.
   bool input_ended_ = false;
   MarkedInfo next_;  // Its mark is that of the latest batch.
 };

@@ -30,7 +30,9 @@ class DatasetPositions : public RecordFlow {
     return own_ - std::exchange(taken_, own_);
   }
 
-  void Save(std::string& cursor) const override { PutNumber(taken_, cursor); }
+  void Save(std::string& cursor) const override {
+    AppendVarint(taken_, cursor);
+  }
 
   absl::Status Restore(Call& /*call*/, CursorReader& cursor) override {
     taken_ = cursor.Take(own_);

@@ -44,10 +44,10 @@ class ShuffleBuffer : public RecordFlow {
   }
 
   void Save(std::string& cursor) const override {
-    PutNumber(size(), cursor);
-    PutNumber(drained_, cursor);
-    PutNumber(inputs_, cursor);
-    PutNumber(marks_[0].inputs, cursor);
+    AppendVarint(size(), cursor);
+    AppendVarint(drained_, cursor);
+    AppendVarint(inputs_, cursor);
+    AppendVarint(marks_[0].inputs, cursor);
     cursor += marks_[0].cursor;
   }
 

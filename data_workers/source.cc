@@ -184,14 +184,30 @@ absl::Status Source::FinishChunk(Call& call, ChunkDraft& draft,
   result.has_spare_rows = draft.has_spare_rows();
   result.bytes = result.chunk->CountBytes();
   if (rebatching) result.weight = std::max<int64_t>(samples, 1);
-  if (!plan_.buckets) return absl::OkStatus();
+  return plan_.buckets ? SortIntoBuckets(call, result) : absl::OkStatus();
+}
+
+absl::Status Source::SortIntoBuckets(Call& call, CallResult& result) const {
+  BatchData& chunk = *result.chunk;
+  ResumeMark& mark = chunk.info.mark;
   const size_t blob = std::ranges::find(layout_.names, plan_.buckets->blob) -
                       layout_.names.begin();
   STOKER_ASSIGN_OR_RETURN(
       result.buckets,
-      PlanBuckets(*plan_.buckets, result.chunk->tensors[blob], samples,
-                  plan_.sampling.shuffle, result.chunk->info.mark.call, call));
-  return absl::OkStatus();
+      PlanBuckets(*plan_.buckets, chunk.tensors[blob], chunk.size,
+                  plan_.sampling.shuffle, mark.call, call));
+  mark.bucket_digest =
+      DigestOfBuckets(result.buckets, chunk.size, call.bad_records);
+  const bool is_partly_done = call.index == 0 &&
+                              call.epoch == plan_.start->epoch &&
+                              plan_.start_mark.used > 0;
+  if (!is_partly_done || mark.bucket_digest == plan_.start_mark.bucket_digest) {
+    return absl::OkStatus();
+  }
+  return FailedPrecondition(
+      "the state was saved within a window of buckets that now has other "
+      "lengths or other bad records, so samples would be lost or repeated; "
+      "resume with the options as they were");
 }
 
 void Source::CancelCallsAfter(int64_t index) {
@@ -234,6 +250,7 @@ absl::Status Source::CollectChunk(CallResult& result) {
   absl::Status budget;
   if (!result.bad_records.empty()) budget = CountBadRecords(result);
   if (result.chunk == nullptr) {
+    rebatcher_.SkipDone(0, result.bad_records);
     if (!result.saw_end) ++empty_calls_in_a_row_;
     return budget;
   }

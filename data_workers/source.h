@@ -88,6 +88,7 @@ class Source : public WorkerGroup, public QueueFeeder {
   void MakeCall(Lock& lock, Worker& worker, Desk& desk);
   CallResult RunFetch(Worker& worker, ChunkDraft& draft);
   absl::Status FinishChunk(Call& call, ChunkDraft& draft, CallResult& result);
+  absl::Status SortIntoBuckets(Call& call, CallResult& result) const;
   void CancelCallsAfter(int64_t index);
   void CollectResults();
   void CollectResult(CallResult& result);

@@ -92,9 +92,11 @@ absl::Status CheckSameData(const DataState& saved, const DataState& fresh) {
   return FailedPrecondition(
       "the saved state is for other data: ", describe(saved), ", not ",
       describe(fresh),
-      saved.size == fresh.size ? "; the files or the transforms have changed, "
-                                 "such as a vocabulary or an image option"
-                               : "");
+      saved.size == fresh.size
+          ? "; the files have changed, or the transforms (such as a vocabulary "
+            "or an image option), or an option that decides where records end "
+            "(such as `encoding` or `delimiter`)"
+          : "");
 }
 
 absl::Status CheckCursors(const DataState& saved,

@@ -151,6 +151,8 @@ absl::StatusOr<std::string> ReadCursor(SourcePlan& plan, MemoryPool& pool) {
         "the buckets",
         plan.has_fixed_batch_size ? ", the batch size" : "");
   }
+  if (plan.buckets) mark.bucket_digest = reader.TakeBits();
+  STOKER_RETURN_IF_ERROR(reader.status());
   STOKER_RETURN_IF_ERROR(SetCursor(reader.rest(), pool, mark));
   return std::string(reader.rest());
 }
@@ -197,8 +199,8 @@ void SaveSkipped(const SamplingOptions& sampling, int64_t skipped,
                  DataState& state) {
   state.cursors.clear();
   if (skipped == 0) return;
-  PutNumber(sampling.world_size, state.cursors[sampling.rank]);
-  PutNumber(skipped, state.cursors[sampling.rank]);
+  AppendVarint(sampling.world_size, state.cursors[sampling.rank]);
+  AppendVarint(skipped, state.cursors[sampling.rank]);
 }
 
 // On another number of ranks, each starts with an equal share of the total.
@@ -315,10 +317,11 @@ DataState StateAfterBatch(const SourcePlan& plan, const MarkedInfo& info) {
   const ResumeMark& mark = info.mark;
   std::string& cursor = state.cursors[plan.sampling.rank];
   cursor.clear();
-  PutNumber(plan.settings, cursor);
-  PutNumber(mark.call, cursor);
-  PutNumber(mark.used, cursor);
-  PutNumber(mark.bad_records, cursor);
+  AppendVarint(plan.settings, cursor);
+  AppendVarint(mark.call, cursor);
+  AppendVarint(mark.used, cursor);
+  AppendVarint(mark.bad_records, cursor);
+  if (plan.buckets) AppendVarint(mark.bucket_digest, cursor);
   cursor += std::string_view(static_cast<const char*>(mark.cursor.data()),
                              mark.cursor_bytes);
   return state;

@@ -15,7 +15,9 @@ namespace {
 using TensorColumns = std::vector<std::pair<std::string, Tensor>>;
 
 uint64_t HashTensor(const Tensor& tensor, uint64_t hash) {
-  hash = HashBytes(tensor.Describe(), hash);
+  hash = HashBytes(DataTypeName(tensor.type()), hash);
+  for (const int64_t size : tensor.shape())
+    hash = CombineKeys({hash, static_cast<uint64_t>(size)});
   for (const std::span<const int64_t> offsets :
        {tensor.list_offsets(), tensor.string_offsets()}) {
     hash = HashBytes(

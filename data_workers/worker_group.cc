@@ -9,11 +9,10 @@
 namespace stoker::internal {
 
 absl::Status CheckWorkerOptions(WorkerLoopOptions& options) {
-  constexpr int kMostThreads = 4096;
   if (options.name.empty()) return InvalidArgument("`name` is empty");
-  if (options.num_threads < 0 || options.num_threads > kMostThreads) {
-    return InvalidArgument("`num_threads` must be from 0 to ", kMostThreads,
-                           ", not ", options.num_threads);
+  if (options.num_threads < 0 || options.num_threads > kMostWorkerThreads) {
+    return InvalidArgument("`num_threads` must be from 0 to ",
+                           kMostWorkerThreads, ", not ", options.num_threads);
   }
   if (options.num_threads == 0) options.num_threads = AvailableCores();
   return absl::OkStatus();

@@ -64,9 +64,13 @@ class ZippedReader : public ShardReader {
         std::ranges::minmax_element(sides_, {}, &Side::ready);
     if (fewest->ready() > 0) return Pack(fewest->ready(), ctx.pool(), block);
     if (most->ready() == 0) return absl::OkStatus();
+    const bool is_empty = most->block.records[most->next].bytes.empty();
     return absl::DataLossError(internal::Cat(
         "cannot zip ", internal::Quoted(fewest->name), ", which ends after ",
-        count_, " records, with the longer ", internal::Quoted(most->name)));
+        count_, " records, with the longer ", internal::Quoted(most->name),
+        is_empty ? "; its next record is empty, as a blank line of text is "
+                   "unless blank_lines=skip"
+                 : ""));
   }
 
  private:

@@ -8,6 +8,7 @@
 
 #include "nets/check.h"
 #include "nets/cost_fields.h"
+#include "nets/liveness.h"
 #include "nets/peak_footprint.h"
 #include "nets/shapes.h"
 #include "nets/specs.h"

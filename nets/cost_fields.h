@@ -1,9 +1,10 @@
-// The figures of a Cost as a table, for code that treats them alike.
+// What the analysis of costs and the writers of its reports share.
 
 #ifndef STOKER_NETS_COST_FIELDS_H_
 #define STOKER_NETS_COST_FIELDS_H_
 
 #include <array>
+#include <string>
 #include <string_view>
 
 #include "stoker/cost.h"
@@ -21,6 +22,10 @@ inline constexpr std::array<CostField, 5> kCostFields = {
      {"matmul_conv_flops", &Cost::matmul_conv_flops},
      {"bytes_accessed", &Cost::bytes_accessed},
      {"footprint", &Cost::footprint}}};
+
+inline std::string BlobText(const BlobReport& blob) {
+  return blob.spec.has_value() ? blob.spec->Describe() : "?";
+}
 
 template <typename Combine>
 Cost CombineCosts(Cost a, const Cost& b, Combine combine) {

@@ -14,8 +14,7 @@ using LifetimeKind = Lifetime::Kind;
 std::optional<Expr> BytesOfSpec(const std::optional<TensorSpec>& spec) {
   if (!spec.has_value()) return std::nullopt;
   try {
-    return spec->num_elements() *
-           static_cast<int64_t>(DataTypeSize(spec->type));
+    return SpecBytes(spec);
   } catch (const Error&) {
     return std::nullopt;  // Too large to count, which a run will report.
   }
@@ -27,6 +26,11 @@ bool ReadsElements(const OperatorSpecs& op, size_t input) {
 }
 
 }  // namespace
+
+Expr SpecBytes(const std::optional<TensorSpec>& spec) {
+  if (!spec.has_value()) return 0;
+  return spec->num_elements() * static_cast<int64_t>(DataTypeSize(spec->type));
+}
 
 bool MayFold(const OpDef& op, const OperatorSchema& schema) {
   return !schema.stateful && SubgraphsOf(op).empty() &&

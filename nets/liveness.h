@@ -14,6 +14,9 @@
 
 namespace stoker::internal {
 
+// 0 if the spec is not known.
+Expr SpecBytes(const std::optional<TensorSpec>& spec);
+
 // Whether an operator whose inputs are constants gives constants.
 bool MayFold(const OpDef& op, const OperatorSchema& schema);
 

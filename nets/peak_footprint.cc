@@ -75,11 +75,6 @@ Expr PeakOfGraph(const NetDef& net, const NetSpecs& specs) {
 
 }  // namespace
 
-Expr SpecBytes(const std::optional<TensorSpec>& spec) {
-  if (!spec.has_value()) return 0;
-  return spec->num_elements() * static_cast<int64_t>(DataTypeSize(spec->type));
-}
-
 Expr PeakFootprint(const NetDef& net, const TensorSpecs& known,
                    const OperatorRegistry& registry) {
   const NetDef fused = Fused(net);

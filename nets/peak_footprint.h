@@ -3,14 +3,9 @@
 #ifndef STOKER_NETS_PEAK_FOOTPRINT_H_
 #define STOKER_NETS_PEAK_FOOTPRINT_H_
 
-#include <optional>
-
 #include "stoker/operator.h"
 
 namespace stoker::internal {
-
-// 0 if the spec is not known.
-Expr SpecBytes(const std::optional<TensorSpec>& spec);
 
 // The most bytes that the blobs that `net` writes take at once, if every symbol
 // is at least 1. `known` has the specs of those that it only reads.

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "stoker/tensor.h"
+#include "workspace/type_kinds.h"
 
 namespace stoker::internal {
 
@@ -44,14 +45,6 @@ inline Shape BroadcastStrides(const Shape& shape, size_t rank) {
 // [outer, size, inner] around an axis.
 inline Shape Around(const Shape& shape, size_t axis) {
   return {SizeBetween(shape, 0, axis), shape[axis], SizeFrom(shape, axis + 1)};
-}
-
-inline bool IsInteger(DataType type) {
-  return type >= DataType::kInt8 && type <= DataType::kUint64;
-}
-
-inline bool IsFloating(DataType type) {
-  return type >= DataType::kFloat16 && type <= DataType::kFloat64;
 }
 
 }  // namespace stoker::internal

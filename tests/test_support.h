@@ -3,10 +3,12 @@
 #ifndef STOKER_TESTS_TEST_SUPPORT_H_
 #define STOKER_TESTS_TEST_SUPPORT_H_
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <sstream>
@@ -121,6 +123,11 @@ class TempDir {
  private:
   std::string path_;
 };
+
+template <typename T>
+bool IsReady(const std::future<T>& future) {
+  return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
 
 inline std::string FileContents(const std::string& path) {
   std::ostringstream contents;

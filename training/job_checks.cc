@@ -1,6 +1,7 @@
 #include "training/job_checks.h"
 
 #include "stoker/trainer.h"
+#include "training/settings.h"
 #include "training/state.h"
 #include "workspace/errors.h"
 #include "workspace/json.h"
@@ -30,6 +31,10 @@ absl::Status CheckCanBeSaved(const TrainingJob& job) {
     }
   }
   for (const auto& [name, value] : job.settings) {
+    if (IsSettingOfFields(name)) {
+      return InvalidArgument("the setting ", Quoted(name),
+                             " is Stoker's own; start yours with \"user.\"");
+    }
     if (IsValidUtf8(name) && IsValidUtf8(value)) continue;
     return InvalidArgument("a checkpoint cannot hold the setting ",
                            Quoted(name), ", which is not UTF-8");

@@ -56,11 +56,13 @@ absl::StatusOr<OperatorRegistry> TimedRegistry(const OperatorRegistry& plain,
       schema.kernel = [original, &clock, &ranks](
                           const KernelSetup& setup) -> absl::StatusOr<Kernel> {
         STOKER_ASSIGN_OR_RETURN(Kernel kernel, original->kernel(setup));
-        if (setup.communicator == nullptr || setup.op.outputs.empty())
+        // A gradient may leave out its first output.
+        const auto output =
+            std::ranges::find_if_not(setup.op.outputs, &std::string::empty);
+        if (setup.communicator == nullptr || output == setup.op.outputs.end())
           return kernel;
-        absl::Duration& sum =
-            ranks[setup.communicator->rank()]
-                .operators[{setup.op.type, setup.op.outputs[0]}];
+        absl::Duration& sum = ranks[setup.communicator->rank()]
+                                  .operators[{setup.op.type, *output}];
         return Kernel(
             [kernel = std::move(kernel), &clock, &sum](RunContext& run) {
               const TimePoint start = clock.Now();

@@ -113,7 +113,6 @@ void RunRecord::EndEpoch() {
 
 absl::StatusOr<DataState> RunRecord::PlaceOfAllRanks() {
   const DataState own = data_state_.value_or(DataState());
-  if (tools_.job.train.is_indexed()) return own;
   STOKER_ASSIGN_OR_RETURN(
       const std::vector<std::string> texts,
       GatherText(tools_.world, "trainer.cursors", own.Serialize()));

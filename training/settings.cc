@@ -104,6 +104,11 @@ std::string ChangeText(const std::string& name, const Settings& saved,
              SettingOf(present, name));
 }
 
+// Of SourceText, the fingerprint. The words before it are only for people.
+std::string_view LastWord(std::string_view text) {
+  return text.substr(text.rfind(' ') + 1);
+}
+
 // Without their prefix.
 Settings NetSettingsIn(const Settings& settings) {
   Settings net;
@@ -173,6 +178,10 @@ Settings::value_type OperatorsSetting(const Model& model) {
           FingerprintText(model.forward.Fingerprint())};
 }
 
+bool IsSettingOfFields(const std::string& name) {
+  return SettingsOfFields({}).contains(name);
+}
+
 Settings TrainingSettings(const TrainingJob& job) {
   Settings settings = SettingsOfFields(job);
   settings.insert(OperatorsSetting(job.model));
@@ -218,9 +227,15 @@ absl::StatusOr<std::vector<std::string>> CompareForResume(
     // One that the checkpoint lacks is newer than it.
     if (!saved.contains(name) || saved.at(name) == value) continue;
     const bool must_stay =
-        name == "train_data" || name == "seed" || name == "shuffle";
-    (must_stay ? conflicts : changes)
-        .push_back(ChangeText(name, saved, present));
+        name == "seed" || name == "shuffle" ||
+        (name == "train_data" && LastWord(value) != LastWord(saved.at(name)));
+    std::string& change = (must_stay ? conflicts : changes)
+                              .emplace_back(ChangeText(name, saved, present));
+    if (must_stay && name == "train_data") {
+      change +=
+          " (the files, a vocabulary or an image option have changed; to get "
+          "past a bad record, keep its file and set the option on_error=skip)";
+    }
   }
   if (conflicts.empty()) return changes;
   return FailedPrecondition(absl::StrJoin(conflicts, "; "));

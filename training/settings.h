@@ -31,6 +31,9 @@ absl::StatusOr<std::vector<std::string>> NamesFromJson(const std::string& text);
 // the same job in the same words, whatever operators they build it from.
 Settings TrainingSettings(const TrainingJob& job);
 
+// Whether TrainingSettings fills that one from a field of the job.
+bool IsSettingOfFields(const std::string& name);
+
 // A digest of the net's operators and constants. Its name holds the release, as
 // another may build the same net otherwise, so only that release compares it.
 Settings::value_type OperatorsSetting(const Model& model);

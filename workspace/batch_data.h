@@ -34,9 +34,10 @@ inline void PrefetchToWrite(const void* address) {
 struct ResumeMark {
   Buffer cursor;  // Its state before the chunk in which the batch ends.
   int64_t cursor_bytes = 0;
-  int64_t call = 0;         // That chunk's number.
-  int64_t used = 0;         // Its samples that are done.
-  int64_t bad_records = 0;  // Skipped in the epoch, before that chunk.
+  int64_t call = 0;            // That chunk's number.
+  int64_t used = 0;            // Its samples and bad records that are done.
+  int64_t bad_records = 0;     // Skipped in the epoch, before that chunk.
+  uint64_t bucket_digest = 0;  // Of how buckets order that chunk.
 };
 
 struct MarkedInfo : BatchInfo {

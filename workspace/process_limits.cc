@@ -21,6 +21,8 @@ rlim_t TightestMemoryLimit() {
 
 }  // namespace
 
+uint64_t DescriptorLimit() { return SoftLimit(RLIMIT_NOFILE); }
+
 std::string DescriptorLimitNote() {
   const rlim_t limit = SoftLimit(RLIMIT_NOFILE);
   return limit == RLIM_INFINITY ? "" : Cat(" (ulimit -n is ", limit, ")");

@@ -296,6 +296,11 @@ absl::Status Tensor::AccessError(DataType wanted) const {
                                       device().ToString(), ", not the host");
 }
 
+void Tensor::ThrowNoAxis(int axis) const {
+  throw Error(
+      InvalidArgument("the tensor of ", Describe(), " has no axis ", axis));
+}
+
 absl::Status Tensor::ReadOnlyError() const {
   return internal::FailedPrecondition("the tensor of ", Describe(),
                                       " is read-only; write to a Clone()");

@@ -12,6 +12,8 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
+inline constexpr int kMostWorkerThreads = 4096;  // Of one source.
+
 // The cores that this process may use: the smaller of its CPU affinity and its
 // cgroup quota, rounded up, and at least 1. `root` stands for "/" in tests.
 int AvailableCores(const std::string& root = "");

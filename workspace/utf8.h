@@ -31,6 +31,12 @@ inline Utf8Character FirstUtf8Character(std::string_view text) {
   return {code, size};
 }
 
+// The start of `text`, of at most `most` bytes, without half a character.
+inline std::string_view Utf8Prefix(std::string_view text, size_t most) {
+  while (most > 0 && most < text.size() && (text[most] & 0xC0) == 0x80) --most;
+  return text.substr(0, most);
+}
+
 }  // namespace stoker::internal
 
 #endif  // STOKER_WORKSPACE_UTF8_H_

@@ -201,9 +201,15 @@ uint64_t HostRecordSeed(StokerCall* raw, int64_t record) {
   });
 }
 
+int HostCancelled(StokerCall* raw) {
+  const FetchContext* context = static_cast<PluginCall*>(raw)->context;
+  return context != nullptr && context->cancelled() ? 1 : 0;
+}
+
 int HostSetNote(StokerCall* raw, const char* note) {
   return ForPlugin(raw, [&](PluginCall& call) {
-    InPhase(call.context).SetNote(PluginText(note));
+    const std::string_view text = PluginText(note);
+    if (call.context != nullptr) call.context->SetNote(text);
   });
 }
 
@@ -256,7 +262,7 @@ constexpr StokerHost kPluginHost = {
     .world_size = HostGet<int64_t, &FetchContext::world_size>,
     .random = HostRandom,
     .record_seed = HostRecordSeed,
-    .cancelled = HostGet<int, &FetchContext::cancelled>,
+    .cancelled = HostCancelled,
     .set_note = HostSetNote,
     .set_yield = HostSetYield,
     .skip_bad_record = HostSkipBadRecord,

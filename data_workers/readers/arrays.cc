@@ -5,7 +5,6 @@
 #include <cstring>
 #include <utility>
 
-#include "data_workers/readers/record_format.h"
 #include "workspace/errors.h"
 #include "workspace/host_memory.h"
 
@@ -125,56 +124,6 @@ absl::Status TakeNormalization(KeyValueOptions& options, ArrayFiles& arrays) {
   }
   return options.status();
 }
-
-class ArrayRowParser : public FileParser {
- public:
-  explicit ArrayRowParser(const StoredArray& array)
-      : array_(array), size_(array.row_bytes()) {}
-
-  absl::Status FindFrame(std::string_view bytes, bool /*at_end*/,
-                         Frame& frame) const override {
-    frame = bytes.size() < size_ ? Frame{.needs = size_}
-                                 : Frame{size_, true, size_};
-    return absl::OkStatus();
-  }
-
-  absl::Status Parse(std::string_view record,
-                     RecordBuffers& out) const override {
-    array_.Deliver(record.substr(0, size_),
-                   out.columns[0].AddRaw(array_.blob_row_bytes()));
-    return out.columns[0].EndSample();
-  }
-
- private:
-  const StoredArray& array_;
-  const size_t size_;
-};
-
-class ArrayRowFormat : public RecordFormat {
- public:
-  explicit ArrayRowFormat(ArrayFiles arrays)
-      : RecordFormat(arrays.files), arrays_(std::move(arrays)) {
-    const StoredArray& blob = arrays_.blobs[0];
-    Column column = Column::Named(blob.name);
-    column.type = blob.blob_type();
-    column.shape.assign(blob.shape.begin() + 1, blob.shape.end());
-    SetColumns({column});
-  }
-
-  std::string FramingKey() const override { return arrays_.ValuesKey(); }
-
- private:
-  absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
-      int file) const override {
-    const ArrayHeader& header = arrays_.headers[file];
-    auto parser = std::make_unique<ArrayRowParser>(header.arrays[0]);
-    parser->start.offset = header.arrays[0].offset;
-    parser->promised_size = header.content_size;
-    return parser;
-  }
-
-  const ArrayFiles arrays_;
-};
 
 }  // namespace
 
@@ -304,18 +253,6 @@ absl::StatusOr<ArrayFiles> OpenArrays(ArrayHeaderReader read_header,
   }
   STOKER_RETURN_IF_ERROR(TakeNormalization(options, arrays));
   return arrays;
-}
-
-absl::StatusOr<StreamPtr> StreamArrays(ArrayFiles arrays) {
-  for (const ArrayHeader& header : arrays.headers) {
-    const StoredArray& array = header.arrays[0];
-    if (header.arrays.size() > 1 || array.column_major ||
-        array.offset + array.row_bytes() * array.shape[0] !=
-            header.content_size) {
-      return nullptr;
-    }
-  }
-  return StreamRecords(std::make_shared<ArrayRowFormat>(std::move(arrays)));
 }
 
 }  // namespace stoker::internal

@@ -10,13 +10,10 @@
 #include <absl/strings/str_split.h>
 
 #include "workspace/errors.h"
+#include "workspace/type_kinds.h"
 
 namespace stoker::internal {
 namespace {
-
-bool IsRealType(DataType type) {
-  return type >= DataType::kFloat16 && type <= DataType::kFloat64;
-}
 
 template <typename Integer>
 bool ParseWhole(std::string_view text, Integer& value) {
@@ -30,24 +27,51 @@ absl::Status DoesNotFit(Number value, DataType type) {
   return InvalidArgument(value, " does not fit ", DataTypeName(type));
 }
 
+// Like "1,234.5".
+bool IsGroupedNumber(std::string_view text) {
+  std::string scratch;
+  const auto plain = PlainNumber(text, {.stated = true}, scratch);
+  double value = 0;
+  return plain.ok() && ParseReal(*plain, value);
+}
+
 // Takes the brackets off a list of numbers, as Python and JSON write it, and
 // settles what its commas mean.
-absl::Status OpenNumberList(std::string_view& text, NumberStyle style,
-                            char& delimiter) {
+absl::Status OpenNumberList(std::string_view& text, DataType type,
+                            NumberStyle style, char& delimiter) {
   text = TrimBlanks(text);
   const bool in_brackets = text.starts_with('[') && text.ends_with(']');
   if (in_brackets) text = text.substr(1, text.size() - 2);
-  if (delimiter != 0 || (style.stated && style.decimal == ',') ||
-      text.find(',') == std::string_view::npos) {
+  const auto has = [&](auto part) {
+    return text.find(part) != std::string_view::npos;
+  };
+  if (delimiter == ',' || !has(',')) return absl::OkStatus();
+  // The option is for all lists of a table, so this one may not use it.
+  if (delimiter != 0 && has(delimiter) && !has(", ")) return absl::OkStatus();
+  const bool may_be_decimal = (style.stated || delimiter != 0) &&
+                              style.decimal == ',' &&
+                              (IsFloating(type) || !in_brackets);
+  if (may_be_decimal && (delimiter != 0 || !in_brackets))
+    return absl::OkStatus();
+  if (in_brackets && delimiter != 0 && IsFloating(type) &&
+      IsGroupedNumber(text)) {
+    return InvalidArgument(
+        QuotedStart(text),
+        " is ambiguous: a comma may part the list's values, or group a "
+        "number's digits; a list has one delimiter, here ",
+        Quoted({&delimiter, 1}));
+  }
+  if (in_brackets && !may_be_decimal) {
+    delimiter = ',';
     return absl::OkStatus();
   }
-  delimiter = ',';
-  if (in_brackets) return absl::OkStatus();
-  return InvalidArgument(
-      QuotedStart(text),
-      " is ambiguous: a comma may part the list's values, or be "
-      "within a number; put the list in [brackets] or, for a table, set "
-      "list_delimiter=comma or decimal=,");
+  return InvalidArgument(QuotedStart(text),
+                         " is ambiguous: a comma may part the list's values, "
+                         "or be within a number; ",
+                         in_brackets
+                             ? "set list_delimiter if it is a decimal comma"
+                             : "put the list in [brackets] or, for a table, "
+                               "set list_delimiter=comma or decimal=,");
 }
 
 }  // namespace
@@ -173,7 +197,7 @@ bool ColumnBuffer::AddPlainNumber(std::string_view text) {
     Push(value);
     return true;
   }
-  if (IsRealType(column_->type)) {
+  if (IsFloating(column_->type)) {
     double value = 0;
     return ParseReal(text, value) && AddReal(value).ok();
   }
@@ -197,14 +221,14 @@ absl::Status ColumnBuffer::AddText(std::string_view text, NumberStyle style) {
     return AddWhole(flag ? 1 : 0);
   }
   // In whole numbers, "1.000" may be a thousand whatever marks the decimals.
-  if (!IsRealType(type) && !style.stated) style.decimal = 0;
+  if (!IsFloating(type) && !style.stated) style.decimal = 0;
   std::string scratch;
   STOKER_ASSIGN_OR_RETURN(std::string_view plain,
                           PlainNumber(text, style, scratch));
   // Data frames write "3.0" for 3. An exponent stays an error, since that is
   // how spreadsheets cut long ids short.
   if (const size_t last = plain.find_last_not_of('0');
-      !IsRealType(type) && last != std::string_view::npos &&
+      !IsFloating(type) && last != std::string_view::npos &&
       plain[last] == '.') {
     plain = plain.substr(0, last);
   }
@@ -229,8 +253,10 @@ absl::Status ColumnBuffer::EndSample() {
 absl::Status ColumnBuffer::AddListFromText(std::string_view text,
                                            NumberStyle style,
                                            char list_delimiter) {
-  if (column_->type != DataType::kBytes) {
-    STOKER_RETURN_IF_ERROR(OpenNumberList(text, style, list_delimiter));
+  const bool has_numbers = column_->type != DataType::kBytes;
+  if (has_numbers) {
+    STOKER_RETURN_IF_ERROR(
+        OpenNumberList(text, column_->type, style, list_delimiter));
   }
   if (list_delimiter == 0 || list_delimiter == ' ') {
     while (!text.empty()) {
@@ -241,7 +267,15 @@ absl::Status ColumnBuffer::AddListFromText(std::string_view text,
   } else if (!TrimBlanks(text).empty()) {
     for (const absl::string_view value :
          absl::StrSplit(ToAbsl(text), list_delimiter)) {
-      STOKER_RETURN_IF_ERROR(AddText(TrimBlanks(FromAbsl(value)), style));
+      const std::string_view one = TrimBlanks(FromAbsl(value));
+      if (has_numbers && one.find(' ') != std::string_view::npos) {
+        return InvalidArgument(
+            QuotedStart(one),
+            " is ambiguous: a space may part the list's values, or group a "
+            "number's digits; a list has one delimiter, here ",
+            Quoted({&list_delimiter, 1}));
+      }
+      STOKER_RETURN_IF_ERROR(AddText(one, style));
     }
   }
   return EndSample();

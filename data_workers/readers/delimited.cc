@@ -36,9 +36,12 @@ class DelimitedFormat : public RecordFormat {
 
   std::string FramingKey() const override {
     const TableSettings& table = options_.table;
-    return Cat("delimited ", table.delimiters, " ", int{table.quote}, " ",
-               table.quote_stated, table.header, options_.keep_blank, " ",
-               table.skip_rows.value_or(-1), " ", options_.encoding);
+    // Saved states hold this, so it leaves out which delimiters are tried.
+    return Cat("delimited ",
+               table.delimiters.size() == 1 ? table.delimiters : "any", " ",
+               int{table.quote}, " ", table.quote_stated, table.header,
+               options_.keep_blank, " ", table.skip_rows.value_or(-1), " ",
+               options_.encoding);
   }
 
  private:

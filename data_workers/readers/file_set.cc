@@ -5,8 +5,13 @@
 
 #include "stoker/stage_timer.h"
 #include "workspace/errors.h"
+#include "workspace/process_limits.h"
 
 namespace stoker::internal {
+
+int DefaultMaxOpenFiles() {
+  return static_cast<int>(std::clamp<uint64_t>(DescriptorLimit() / 8, 1, 64));
+}
 
 absl::Status ReadExactly(const File& file, int64_t offset,
                          std::span<char> out) {
@@ -70,7 +75,10 @@ void FileSet::HoldFewer() const {
   for (const int file : ring_) {
     if (file >= 0) closing.push_back(std::move(handles_[file]));
   }
-  ring_.assign(std::max<size_t>(closing.size() / 2, 1), -1);
+  if (closing.empty()) return;  // Another thread has just done this.
+  constexpr size_t kFewest = 4;
+  ring_.assign(std::max(closing.size() / 2, std::min(ring_.size(), kFewest)),
+               -1);
   oldest_ = 0;
 }
 

@@ -16,7 +16,9 @@
 
 namespace stoker::internal {
 
-inline constexpr int kDefaultMaxOpenFiles = 64;
+// 64, or fewer under a low limit on descriptors, which the process also needs
+// for other sources and files.
+int DefaultMaxOpenFiles();
 
 // Fills `out` from `offset` on, and counts the bytes and the time. A file that
 // ends sooner has shrunk, which is an error. The caller names the file.
@@ -26,7 +28,7 @@ absl::Status ReadExactly(const File& file, int64_t offset, std::span<char> out);
 class FileSet {
  public:
   FileSet(ReaderEnvironment environment, std::vector<FoundFile> files,
-          int max_open = kDefaultMaxOpenFiles);
+          int max_open = DefaultMaxOpenFiles());
 
   const ReaderEnvironment& environment() const { return environment_; }
   int count() const { return static_cast<int>(files_.size()); }
@@ -44,7 +46,7 @@ class FileSet {
 
  private:
   // For a lack of descriptors: closes all files, and from then on holds half as
-  // many as were open.
+  // many as were open, but a few in any case.
   void HoldFewer() const;
 
   const ReaderEnvironment environment_;

@@ -35,8 +35,10 @@ struct ReaderEnvironment {
 // not answer. To skip a record for that would give another stream on another
 // day.
 inline bool IsFaultOfRecord(const absl::Status& error) {
-  return !absl::IsResourceExhausted(error) && !absl::IsInternal(error) &&
-         !absl::IsUnavailable(error) && !absl::IsDeadlineExceeded(error);
+  return absl::IsInvalidArgument(error) || absl::IsDataLoss(error) ||
+         absl::IsOutOfRange(error) || absl::IsFailedPrecondition(error) ||
+         absl::IsUnimplemented(error) || absl::IsNotFound(error) ||
+         absl::IsPermissionDenied(error);
 }
 
 inline absl::Status ReadingStopped() {

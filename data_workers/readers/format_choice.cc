@@ -71,13 +71,14 @@ std::string FormatByMagic(std::string_view head) {
   return StartsLikeIdx(head) ? "idx" : "";
 }
 
-// For text whose name does not tell. Empty if it may be a table or prose.
+// For text that is not blank, and whose name does not tell. Empty if it may be
+// a table or prose.
 std::string FormatOfText(const TextHead& head) {
   std::vector<std::string> lines =
       absl::StrSplit(ToAbsl(WithoutUtf8Mark(head.text)), head.line_end,
                      absl::SkipWhitespace());
   if (!head.is_whole && lines.size() > 1) lines.pop_back();
-  if (lines.empty()) return "text";
+
   if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(lines[0]), "{")) {
     return "jsonl";
   }
@@ -93,7 +94,8 @@ std::string FormatOfText(const TextHead& head) {
   return lines[0].find_first_of("\t;,") == std::string::npos ? "text" : "";
 }
 
-// A binary format's own mark counts for more than the name.
+// A binary format's own mark counts for more than the name. Empty if the file
+// holds nothing to go by.
 absl::StatusOr<std::string> FormatOfFile(const ReaderEnvironment& environment,
                                          const FoundFile& file,
                                          const std::string& by_name) {
@@ -102,17 +104,33 @@ absl::StatusOr<std::string> FormatOfFile(const ReaderEnvironment& environment,
   STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream, OpenBytes(files, 0));
   std::string start;
   STOKER_RETURN_IF_ERROR(stream->ReadUpTo(kMagicBytes, start));
+  if (start.empty()) return "";
   std::string format = FormatByMagic(start);
   if (format.empty()) format = by_name;
   if (!format.empty()) return format;
   if (const absl::StatusOr<TextHead> head = ReadTextHead(files, 0, "");
       head.ok()) {
+    const std::string_view text = WithoutUtf8Mark(head->text);
+    if (absl::StripAsciiWhitespace(ToAbsl(text)).empty()) return "";
     format = FormatOfText(*head);
   }
   if (!format.empty()) return format;
   return InvalidArgument(
       "neither its name nor its content tells its format; name one, as in "
       "--format csv");
+}
+
+// The first file that holds something decides.
+absl::StatusOr<std::string> FormatByContent(
+    const ReaderEnvironment& environment, const std::vector<FoundFile>& files,
+    const std::string& by_name) {
+  for (const FoundFile& file : files) {
+    if (file.info.size == 0) continue;
+    absl::StatusOr<std::string> told = FormatOfFile(environment, file, by_name);
+    if (!told.ok()) return Annotate(told.status(), file.path);
+    if (!told->empty()) return told;
+  }
+  return by_name.empty() ? "text" : by_name;
 }
 
 // The format that the names of `files` agree on, or empty if none tells.
@@ -181,14 +199,9 @@ absl::StatusOr<FormatChoice> ChooseFormat(const ReaderEnvironment& environment,
     TakeFromFolder(std::move(files), choice);
   }
   if (format.empty() && choice.format != "images") {
-    const auto full = std::ranges::find_if(
-        choice.files, [](const FoundFile& file) { return file.info.size > 0; });
-    const FoundFile& file =
-        full == choice.files.end() ? choice.files[0] : *full;
-    const absl::StatusOr<std::string> told =
-        FormatOfFile(environment, file, choice.format);
-    if (!told.ok()) return Annotate(told.status(), file.path);
-    choice.format = *told;
+    STOKER_ASSIGN_OR_RETURN(
+        choice.format,
+        FormatByContent(environment, choice.files, choice.format));
   }
   if (choice.format == "images") return FormatChoice{"images", roots};
   return choice;

@@ -29,10 +29,11 @@ constexpr absl::Duration kLongestIndexWait = absl::Hours(6);
 
 using IndexHeader = std::array<int64_t, 4>;
 
-// Its stamp differs when the records may. `content` is the files' fingerprint.
-absl::StatusOr<IndexHeader> HeaderFor(const RecordFormat& format,
-                                      uint64_t content) {
+// Differs when the records may. No folder's name counts, so files that are
+// moved or mounted elsewhere keep their index.
+absl::StatusOr<uint64_t> IndexStamp(const RecordFormat& format) {
   const FileSet& files = format.files();
+  STOKER_ASSIGN_OR_RETURN(const uint64_t content, files.Fingerprint());
   uint64_t stamp = HashBytes(
       Cat(format.FramingKey(), " ", files.environment().max_record_bytes),
       content);
@@ -41,18 +42,14 @@ absl::StatusOr<IndexHeader> HeaderFor(const RecordFormat& format,
     stamp = CombineKeys({stamp, files.info(file).version,
                          static_cast<uint64_t>(parser->start.offset)});
   }
-  return IndexHeader{kIndexMagic, kIndexVersion, static_cast<int64_t>(stamp),
-                     files.count()};
+  return stamp;
 }
 
-// No folder's name counts, so files that are moved or mounted elsewhere keep
-// their index.
-std::string IndexName(const RecordFormat& format, uint64_t content) {
+// With the stamp, so that copies with other times can share a folder.
+std::string IndexName(const FileSet& files, uint64_t stamp) {
   constexpr size_t kLongestStem = 64;
-  return Cat(
-      BaseName(format.files().path(0)).substr(0, kLongestStem), "-",
-      absl::Hex(HashBytes(format.FramingKey(), content), absl::kZeroPad16),
-      ".stoker-index");
+  return Cat(BaseName(files.path(0)).substr(0, kLongestStem), "-",
+             absl::Hex(stamp, absl::kZeroPad16), ".stoker-index");
 }
 
 // A checksum that fits does not show that Stoker wrote it.
@@ -66,7 +63,7 @@ bool IsInOrder(const FileIndex& index) {
              index.offsets.end();
 }
 
-// Nothing if the file is absent, stale, damaged or of another version.
+// Nothing if the file is absent, damaged or of another version.
 std::optional<RecordIndex> LoadIndex(const std::string& path,
                                      const IndexHeader& wanted) {
   const absl::StatusOr<FileDescriptor> file =
@@ -149,9 +146,11 @@ absl::StatusOr<FileDescriptor> LockIndex(const std::string& path,
 
 absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
                                         const std::string& folder) {
-  STOKER_ASSIGN_OR_RETURN(const uint64_t content, format.files().Fingerprint());
-  STOKER_ASSIGN_OR_RETURN(const IndexHeader header, HeaderFor(format, content));
-  const std::string path = Cat(folder, "/", IndexName(format, content));
+  STOKER_ASSIGN_OR_RETURN(const uint64_t stamp, IndexStamp(format));
+  const IndexHeader header = {kIndexMagic, kIndexVersion,
+                              static_cast<int64_t>(stamp),
+                              format.files().count()};
+  const std::string path = Cat(folder, "/", IndexName(format.files(), stamp));
   if (auto index = LoadIndex(path, header)) return *std::move(index);
 
   std::error_code error;
@@ -167,7 +166,7 @@ absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
   if (std::filesystem::exists(path, error)) {
     environment.context->Log(
         LogLevel::kWarning,
-        Cat(path, " is stale or damaged; building it again"));
+        Cat(path, " is damaged or of another version; building it again"));
   }
   STOKER_ASSIGN_OR_RETURN(RecordIndex index, BuildIndex(format));
   STOKER_RETURN_IF_ERROR(SaveIndex(path, header, index));

@@ -24,6 +24,10 @@ bool KeyValueOptions::IsTaken(std::string_view key) const {
   return Has(key) && asked_.contains(std::string(key));
 }
 
+void KeyValueOptions::SetDefault(std::string_view key, std::string_view value) {
+  if (values_.emplace(key, value).second) asked_.emplace(key);
+}
+
 std::optional<std::string> KeyValueOptions::Text(std::string_view key) {
   const auto found = values_.find(*asked_.emplace(key).first);
   if (found == values_.end()) return std::nullopt;
@@ -84,6 +88,12 @@ std::vector<std::string> KeyValueOptions::List(std::string_view key) {
   std::vector<std::string> items = absl::StrSplit(*text, ',');
   for (std::string& item : items) absl::StripAsciiWhitespace(&item);
   return items;
+}
+
+std::optional<std::string> KeyValueOptions::Take(std::string_view key) {
+  std::optional<std::string> text = Text(key);
+  values_.erase(std::string(key));
+  return text;
 }
 
 KeyValueOptions KeyValueOptions::TakeGroup(std::string_view key) {

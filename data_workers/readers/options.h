@@ -37,21 +37,28 @@ class KeyValueOptions {
                                     const std::vector<std::string>& choices);
   // Split at commas, with spaces trimmed. Empty if absent.
   std::vector<std::string> List(std::string_view key);
+  // As Text, but it removes the option, so nobody else sees it.
+  std::optional<std::string> Take(std::string_view key);
   // Removes the options "`key`.NAME", and returns them as "NAME".
   KeyValueOptions TakeGroup(std::string_view key);
+
+  // Sets the option unless it is set. Nobody need ask for it.
+  void SetDefault(std::string_view key, std::string_view value);
 
   // Records that the option's value is bad: `why` is like "must be even".
   void Refuse(std::string_view key, std::string_view why);
   // Says why an option does not apply, in case it is set: "needs crop=random".
   void Inapplicable(std::string_view key, std::string_view why);
 
+  // What the user writes before a key, such as "zip.".
+  const std::string& prefix() const { return prefix_; }
   const absl::Status& status() const { return status_; }
   // status(), or else an error for an option that nobody asked for.
   absl::Status Finish(std::string_view format) const;
 
  private:
   std::map<std::string, std::string> values_;
-  std::string prefix_;  // For messages.
+  std::string prefix_;
   std::set<std::string> asked_;
   std::map<std::string, std::string> inapplicable_;
   absl::Status status_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "data_workers/plugins/open_plugin.h"
@@ -28,6 +29,7 @@ constexpr const char* kStreamOptions[] = {"interleave", "shuffle_buffer",
 struct ReaderPart {
   KeyValueOptions options;
   ReaderEnvironment environment;
+  bool is_zipped = false;
   std::string name;
   std::string format;
   RecordFormatPtr records;
@@ -62,6 +64,9 @@ absl::Status OpenPart(const std::vector<std::string>& paths,
                           ChooseFormat(environment, roots, format));
   part.name = paths[0];
   part.format = choice.format;
+  // Lines that are zipped belong together by their numbers.
+  if (part.is_zipped && part.format == "text")
+    options.SetDefault("blank_lines", "keep");
   int64_t passed_over = std::ssize(choice.passed_over);
   if (part.format == "images") {
     STOKER_ASSIGN_OR_RETURN(
@@ -79,7 +84,7 @@ absl::Status OpenPart(const std::vector<std::string>& paths,
   if (part.images) return absl::OkStatus();
 
   const int64_t max_open = options.Integer("max_open_files", 1, 1 << 20)
-                               .value_or(kDefaultMaxOpenFiles);
+                               .value_or(DefaultMaxOpenFiles());
   auto files = std::make_shared<const FileSet>(
       environment, std::move(choice.files), static_cast<int>(max_open));
   if (const ArrayHeaderReader read_header = ArrayReaderOf(part.format)) {
@@ -96,10 +101,12 @@ absl::Status OpenPart(const std::vector<std::string>& paths,
 absl::StatusOr<std::vector<ReaderPart>> OpenParts(
     const ReaderOptions& reader, const ReaderEnvironment& environment) {
   std::vector<ReaderPart> parts;
-  parts.push_back({KeyValueOptions(reader.options), environment});
+  parts.push_back({KeyValueOptions(reader.options), environment,
+                   reader.options.contains("zip")});
   STOKER_RETURN_IF_ERROR(OpenPart(reader.paths, reader.format, parts[0]));
   while (const auto path = parts.back().options.Text("zip")) {
-    ReaderPart part{parts.back().options.TakeGroup("zip"), environment};
+    ReaderPart part{parts.back().options.TakeGroup("zip"), environment,
+                    /*is_zipped=*/true};
     const std::string format = part.options.Text("format").value_or("");
     STOKER_RETURN_IF_ERROR(OpenPart({*path}, format, part));
     parts.push_back(std::move(part));
@@ -141,7 +148,9 @@ absl::StatusOr<bool> ChoosesIndex(std::vector<ReaderPart>& parts,
     if (!stated && !part.options.Has("index_cache")) return false;
     return InvalidArgument(files.path(compressed),
                            ": a compressed file cannot be indexed; decompress "
-                           "it, set in_memory=true, or stream it");
+                           "it, set ",
+                           part.options.prefix(),
+                           "in_memory=true, or stream it");
   }
   return true;
 }
@@ -199,8 +208,17 @@ absl::StatusOr<DataSource> OpenAll(
   if (opened.size() == 1) return DataSource(opened[0]);
   absl::StatusOr<Pointer> zipped = zip(std::move(opened));
   if (zipped.ok()) return DataSource(*std::move(zipped));
-  return Annotate(zipped.status(), Cat(parts[0].name, " and ", parts[1].name,
-                                       parts.size() > 2 ? " and more" : ""));
+  const bool has_lines =
+      std::ranges::count(parts, "text", &ReaderPart::format) > 0;
+  return InvalidArgument(
+      parts[0].name, " and ", parts[1].name,
+      parts.size() > 2 ? " and more: " : ": ", zipped.status().message(),
+      std::is_same_v<Pointer, StreamPtr>
+          ? "; streams are zipped file by file, so index them: set index=true, "
+            "and in_memory=true or zip.in_memory=true for compressed files"
+      : has_lines ? "; blank lines of text count, unless blank_lines=skip or "
+                    "zip.blank_lines=skip"
+                  : "");
 }
 
 void ReadSourceOptions(KeyValueOptions& options, DataSource& source) {
@@ -242,7 +260,7 @@ absl::StatusOr<DataSource> OpenPluginSource(
   STOKER_ASSIGN_OR_RETURN(
       DataSource source,
       OpenPlugin(reader.plugin, reader.paths, [&](const std::string& key) {
-        return part.options.Text(key);
+        return part.options.Take(key);
       }));
   STOKER_RETURN_IF_ERROR(AddOptionalStages("plugin", part, source));
   STOKER_RETURN_IF_ERROR(part.options.Finish("plugin"));

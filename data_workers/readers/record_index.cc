@@ -94,6 +94,12 @@ class IndexedRecords : public Dataset {
         STOKER_RETURN_IF_ERROR(Annotate(status, path));
       }
     }
+    // A bad record names its own file, which need not be the last one.
+    if (!raw.empty() && !std::ranges::all_of(raw, [&](const RawRecord& record) {
+          return record.shard == raw[0].shard;
+        })) {
+      ctx.SetNote("");
+    }
     return format_->Parse(
         ctx, raw, [&](int64_t i) { return Describe(records[i]); }, out);
   }

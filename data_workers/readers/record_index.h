@@ -31,8 +31,8 @@ inline std::string_view BytesOfWords(std::span<const int64_t> words) {
 // Reads all files, several at once.
 absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format);
 
-// The same from a file in the local `folder`, which is written if it is absent,
-// stale or damaged. Of those who ask at once, one builds it and the rest wait.
+// The same from a file in the local `folder`, which is written if it is absent
+// or damaged. Of those who ask at once, one builds it and the rest wait.
 absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
                                         const std::string& folder);
 

@@ -4,16 +4,17 @@
 #include <vector>
 
 #include "workspace/errors.h"
+#include "workspace/varint.h"
 
 namespace stoker::internal {
 namespace {
 
 // The fields of a protocol buffer, one at a time.
-class WireReader {
+class ProtoFields {
  public:
   enum Type { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
 
-  explicit WireReader(std::string_view message) : rest_(message) {}
+  explicit ProtoFields(std::string_view message) : rest_(message) {}
 
   // False at the end, and if the message is damaged.
   bool Next() {
@@ -33,13 +34,7 @@ class WireReader {
   }
 
   bool ReadVarint(uint64_t& value) {
-    value = 0;
-    for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
-      const auto byte = static_cast<uint8_t>(rest_[0]);
-      rest_.remove_prefix(1);
-      value |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) return true;
-    }
+    if (TakeVarint(rest_, value)) return true;
     damaged_ = true;
     return false;
   }
@@ -72,16 +67,16 @@ struct ExampleFeature {
 
 absl::StatusOr<ExampleFeature> ReadFeatureEntry(std::string_view bytes) {
   ExampleFeature feature;
-  WireReader entry(bytes);
+  ProtoFields entry(bytes);
   while (entry.Next()) {
-    if (entry.type != WireReader::kBytes) return WireReader::Damage();
+    if (entry.type != ProtoFields::kBytes) return ProtoFields::Damage();
     if (entry.field == 1) feature.name = entry.bytes;
     if (entry.field != 2) continue;
-    WireReader value(entry.bytes);
+    ProtoFields value(entry.bytes);
     while (value.Next()) {
-      if (value.type != WireReader::kBytes || value.field > 3 ||
+      if (value.type != ProtoFields::kBytes || value.field > 3 ||
           feature.kind != FeatureKind::kNone) {
-        return WireReader::Damage();
+        return ProtoFields::Damage();
       }
       feature.kind = static_cast<FeatureKind>(value.field);
       feature.list = value.bytes;
@@ -95,16 +90,16 @@ absl::StatusOr<ExampleFeature> ReadFeatureEntry(std::string_view bytes) {
 absl::Status ReadFeatures(std::string_view data,
                           std::vector<ExampleFeature>& found) {
   found.clear();
-  WireReader example(data);
+  ProtoFields example(data);
   while (example.Next()) {
     // A SequenceExample has a second field, which would be lost.
-    if (example.field != 1 || example.type != WireReader::kBytes) {
-      return WireReader::Damage();
+    if (example.field != 1 || example.type != ProtoFields::kBytes) {
+      return ProtoFields::Damage();
     }
-    WireReader features(example.bytes);
+    ProtoFields features(example.bytes);
     while (features.Next()) {
-      if (features.field != 1 || features.type != WireReader::kBytes) {
-        return WireReader::Damage();
+      if (features.field != 1 || features.type != ProtoFields::kBytes) {
+        return ProtoFields::Damage();
       }
       STOKER_ASSIGN_OR_RETURN(found.emplace_back(),
                               ReadFeatureEntry(features.bytes));
@@ -115,12 +110,12 @@ absl::Status ReadFeatures(std::string_view data,
 }
 
 // One field of a list, which holds a value or many packed ones.
-absl::Status AddListItem(FeatureKind kind, const WireReader& item,
+absl::Status AddListItem(FeatureKind kind, const ProtoFields& item,
                          ColumnBuffer& column) {
   const Column& spec = column.column();
-  const bool is_bytes = item.type == WireReader::kBytes;
+  const bool is_bytes = item.type == ProtoFields::kBytes;
   if (kind == FeatureKind::kBytes) {
-    if (!is_bytes) return WireReader::Damage();
+    if (!is_bytes) return ProtoFields::Damage();
     if (!spec.typed && spec.type != DataType::kBytes) {
       return WrongKind("a list of bytes", spec);
     }
@@ -132,9 +127,9 @@ absl::Status AddListItem(FeatureKind kind, const WireReader& item,
     if (!spec.typed && spec.type != DataType::kFloat32) {
       return WrongKind("a list of floats", spec);
     }
-    if ((!is_bytes && item.type != WireReader::kFixed32) ||
+    if ((!is_bytes && item.type != ProtoFields::kFixed32) ||
         item.bytes.size() % sizeof(float) != 0) {
-      return WireReader::Damage();
+      return ProtoFields::Damage();
     }
     for (size_t at = 0; at < item.bytes.size(); at += sizeof(float)) {
       STOKER_RETURN_IF_ERROR(
@@ -145,11 +140,11 @@ absl::Status AddListItem(FeatureKind kind, const WireReader& item,
   if (!spec.typed && spec.type != DataType::kInt64) {
     return WrongKind("a list of integers", spec);
   }
-  if (item.type == WireReader::kVarint) {
+  if (item.type == ProtoFields::kVarint) {
     return column.AddInteger(static_cast<int64_t>(item.number));
   }
-  if (!is_bytes) return WireReader::Damage();
-  WireReader packed(item.bytes);
+  if (!is_bytes) return ProtoFields::Damage();
+  ProtoFields packed(item.bytes);
   for (uint64_t value = 0; !packed.done() && packed.ReadVarint(value);) {
     STOKER_RETURN_IF_ERROR(column.AddInteger(static_cast<int64_t>(value)));
   }
@@ -159,9 +154,9 @@ absl::Status AddListItem(FeatureKind kind, const WireReader& item,
 absl::Status AddFeature(const ExampleFeature& feature, ColumnBuffer& column,
                         const std::optional<std::string>& missing) {
   const int64_t before = column.values();
-  WireReader list(feature.list);
+  ProtoFields list(feature.list);
   while (list.Next()) {
-    if (list.field != 1) return WireReader::Damage();
+    if (list.field != 1) return ProtoFields::Damage();
     STOKER_RETURN_IF_ERROR(AddListItem(feature.kind, list, column));
   }
   STOKER_RETURN_IF_ERROR(list.status());

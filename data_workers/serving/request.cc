@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include <absl/strings/str_replace.h>
 
@@ -87,6 +88,18 @@ absl::Status WrongInputNames(const BatcherOptions& options,
 }
 
 }  // namespace
+
+void AnswerList::Add(const std::shared_ptr<ServedRequest>& request,
+                     Response response) {
+  request->response = std::move(response);
+  (first_ == nullptr ? first_ : last_->next_answered) = request;
+  last_ = request.get();
+}
+
+std::shared_ptr<ServedRequest> AnswerList::TakeFirst() {
+  if (first_ == nullptr) return nullptr;
+  return std::exchange(first_, std::move(first_->next_answered));
+}
 
 absl::Status CheckBatcherOptions(const BatcherOptions& options) {
   const std::pair<const char*, bool> positives[] = {

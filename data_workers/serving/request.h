@@ -32,6 +32,23 @@ struct ServedRequest {
   std::shared_ptr<const BatchFunction> function;
   int64_t finished = 0;
   std::map<int64_t, NamedTensors> parts;
+
+  // While it is in an AnswerList.
+  Response response;
+  std::shared_ptr<ServedRequest> next_answered;
+};
+
+// Requests whose callbacks are due, in order. It allocates nothing, so that a
+// request can be told that the memory has run out.
+class AnswerList {
+ public:
+  void Add(const std::shared_ptr<ServedRequest>& request, Response response);
+  // Null if there is none.
+  std::shared_ptr<ServedRequest> TakeFirst();
+
+ private:
+  std::shared_ptr<ServedRequest> first_;
+  ServedRequest* last_ = nullptr;
 };
 
 // The samples of one request that are in one batch.

@@ -3,6 +3,8 @@
 #include "data_workers/serving/request_scheduler.h"
 
 #include <algorithm>
+#include <new>
+#include <optional>
 
 #include "data_workers/serving/batch_runner.h"
 #include "workspace/errors.h"
@@ -90,28 +92,25 @@ BatcherMetrics RequestScheduler::metrics() const {
   return tally.Snapshot();
 }
 
-void RequestScheduler::RunBatches(int index) {
-  BatchRunner batches(options_, index);
-  Runner& runner = runners_[index];
+// What a runner keeps from one batch to the next.
+struct RequestScheduler::RunnerScratch {
+  std::optional<BatchRunner> batches;
   std::weak_ptr<const BatchFunction> last_function;
-  std::vector<RequestPart> parts;
   std::vector<Response> results;
-  Answers answers;
+};
+
+void RequestScheduler::RunBatches(int index) {
+  Runner& runner = runners_[index];
+  RunnerScratch scratch;
+  std::vector<RequestPart> parts;
+  AnswerList answers;
   Lock lock(mutex_);
   while (AwaitBatch(lock)) {
-    std::shared_ptr<const BatchFunction> function =
-        TakeBatch(runner, context_.clock().Now());
-    lock.unlock();
-    if (last_function.lock() != function) batches.ForgetOutputs();
-    last_function = function;
-    results.resize(runner.parts.size());
-    batches.Run(*function, runner.parts, results);
-    function = nullptr;
-
-    const TimePoint now = context_.clock().Now();
-    lock.lock();
-    for (size_t i = 0; i < results.size(); ++i) {
-      Settle(lock, runner.parts[i], std::move(results[i]), now, answers);
+    try {
+      RunBatch(lock, index, scratch, answers);
+    } catch (const std::bad_alloc&) {
+      if (!lock.owns_lock()) lock.lock();
+      FailBatchAndQueue(runner, CurrentExceptionStatus(), answers);
     }
     parts.swap(runner.parts);
     lock.unlock();
@@ -120,6 +119,42 @@ void RequestScheduler::RunBatches(int index) {
     lock.lock();
     runner.busy = false;
   }
+}
+
+void RequestScheduler::RunBatch(Lock& lock, int index, RunnerScratch& scratch,
+                                AnswerList& answers) {
+  Runner& runner = runners_[index];
+  std::shared_ptr<const BatchFunction> function =
+      TakeBatch(runner, context_.clock().Now());
+  lock.unlock();
+  BatchRunner& batches = scratch.batches.has_value()
+                             ? *scratch.batches
+                             : scratch.batches.emplace(options_, index);
+  if (scratch.last_function.lock() != function) batches.ForgetOutputs();
+  scratch.last_function = function;
+  scratch.results.resize(runner.parts.size());
+  batches.Run(*function, runner.parts, scratch.results);
+  function = nullptr;
+
+  const TimePoint now = context_.clock().Now();
+  lock.lock();
+  for (size_t i = 0; i < runner.parts.size(); ++i) {
+    Settle(lock, runner.parts[i], std::move(scratch.results[i]), now, answers);
+  }
+}
+
+void RequestScheduler::FailBatchAndQueue(const Runner& runner,
+                                         const absl::Status& cause,
+                                         AnswerList& answers) {
+  const absl::Status status = Annotate(cause, label_);
+  const TimePoint now = context_.clock().Now();
+  for (const RequestPart& part : runner.parts) {
+    Claim(part.request, status, &BatcherMetrics::failed, now, answers);
+  }
+  for (const std::shared_ptr<ServedRequest>& request : queue_) {
+    Claim(request, status, &BatcherMetrics::failed, now, answers);
+  }
+  TidyQueue();
 }
 
 bool RequestScheduler::AwaitBatch(Lock& lock) {
@@ -187,7 +222,7 @@ std::shared_ptr<const BatchFunction> RequestScheduler::TakeBatch(
 
 void RequestScheduler::Settle(Lock& lock, const RequestPart& part,
                               Response result, TimePoint now,
-                              Answers& answers) {
+                              AnswerList& answers) {
   ServedRequest& request = *part.request;
   if (request.answered) return;
   if (result.ok() && part.count < request.size) {
@@ -224,9 +259,9 @@ void RequestScheduler::TidyQueue() {
 
 void RequestScheduler::Claim(const std::shared_ptr<ServedRequest>& request,
                              Response response, Outcome outcome, TimePoint now,
-                             Answers& answers) {
+                             AnswerList& answers) {
   if (request->answered) return;
-  answers.emplace_back(request, std::move(response));
+  answers.Add(request, std::move(response));
   request->answered.store(true, std::memory_order_relaxed);
   ++(tally_.counts().*outcome);
   tally_.AddLatency(now - request->arrival);
@@ -235,18 +270,17 @@ void RequestScheduler::Claim(const std::shared_ptr<ServedRequest>& request,
   }
 }
 
-void RequestScheduler::Deliver(Answers& answers) const {
-  for (auto& answer : answers) {
+void RequestScheduler::Deliver(AnswerList& answers) const {
+  while (const std::shared_ptr<ServedRequest> request = answers.TakeFirst()) {
     const absl::Status status = CallCatching([&] {
-      std::exchange(answer.first->done, nullptr)(std::move(answer.second));
+      std::exchange(request->done, nullptr)(std::move(request->response));
       return absl::OkStatus();
     });
-    if (!status.ok()) {
-      context_.Log(LogLevel::kError,
-                   Cat(label_, ": a callback failed: ", status.message()));
-    }
+    if (status.ok()) continue;
+    const absl::Status report =
+        Annotate(Annotate(status, "a callback failed"), label_);
+    context_.Log(LogLevel::kError, FromAbsl(report.message()));
   }
-  answers.clear();
 }
 
 }  // namespace stoker::internal

@@ -39,8 +39,6 @@ class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
 
  private:
   using Lock = std::unique_lock<std::mutex>;
-  using Answers =
-      std::vector<std::pair<std::shared_ptr<ServedRequest>, Response>>;
   using Outcome = int64_t BatcherMetrics::*;
 
   struct Runner {
@@ -50,15 +48,23 @@ class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
     TimePoint next_report;
   };
 
+  struct RunnerScratch;
+
   void RunBatches(int index);
   // False when the runner should end.
   bool AwaitBatch(Lock& lock);
+  void RunBatch(Lock& lock, int index, RunnerScratch& scratch,
+                AnswerList& answers);
+  // For a lack of memory. The queue goes too, which frees what it holds.
+  void FailBatchAndQueue(const Runner& runner, const absl::Status& cause,
+                         AnswerList& answers);
   std::shared_ptr<const BatchFunction> TakeBatch(Runner& runner, TimePoint now);
   void Settle(Lock& lock, const RequestPart& part, Response result,
-              TimePoint now, Answers& answers);
+              TimePoint now, AnswerList& answers);
 
   void Watch();
   void ReportIfDue(Lock& lock, TimePoint now);
+  void ExportMetrics() const;
   std::string DescribeRunner(size_t index, TimePoint now) const;
   void WakeWatcherBy(TimePoint& alarm, TimePoint time);
 
@@ -67,8 +73,8 @@ class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
   // Drops the requests that need no batch any more, and sums up the others.
   void TidyQueue();
   void Claim(const std::shared_ptr<ServedRequest>& request, Response response,
-             Outcome outcome, TimePoint now, Answers& answers);
-  void Deliver(Answers& answers) const;
+             Outcome outcome, TimePoint now, AnswerList& answers);
+  void Deliver(AnswerList& answers) const;
 
   const BatcherOptions options_;
   const std::string label_;

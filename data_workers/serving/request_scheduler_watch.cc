@@ -1,6 +1,7 @@
 // Starting and stopping a batcher's threads, and all that happens by the clock.
 
 #include <algorithm>
+#include <new>
 
 #include "data_workers/serving/request_scheduler.h"
 #include "workspace/errors.h"
@@ -67,7 +68,7 @@ absl::Status RequestScheduler::Stop(absl::Duration timeout) {
   for (std::thread& thread : threads) {
     status.ok() ? thread.join() : thread.detach();
   }
-  if (!threads.empty()) ExportBatcherMetrics(context_, metrics());
+  if (!threads.empty()) ExportMetrics();
   return status;
 }
 
@@ -78,11 +79,15 @@ void RequestScheduler::Watch() {
     if (now >= next_expiry_) {
       EndRequests(lock, now, /*all=*/false);
     } else if (now >= next_stall_check_) {
-      ReportIfDue(lock, now);
+      try {
+        ReportIfDue(lock, now);
+      } catch (const std::bad_alloc&) {
+        next_stall_check_ = After(now, context_.stall_watch().warning());
+      }
     } else if (now >= next_export_) {
       next_export_ = TimePoint::max();
       lock.unlock();
-      ExportBatcherMetrics(context_, metrics());
+      ExportMetrics();
       lock.lock();
     } else {
       context_.clock().WaitUntil(
@@ -116,6 +121,14 @@ void RequestScheduler::ReportIfDue(Lock& lock, TimePoint now) {
   lock.lock();
 }
 
+void RequestScheduler::ExportMetrics() const {
+  try {
+    ExportBatcherMetrics(context_, metrics());
+  } catch (const std::bad_alloc&) {
+    // They are totals, so the next export makes up for this one.
+  }
+}
+
 std::string RequestScheduler::DescribeRunner(size_t index,
                                              TimePoint now) const {
   const Runner& runner = runners_[index];
@@ -133,7 +146,7 @@ void RequestScheduler::WakeWatcherBy(TimePoint& alarm, TimePoint time) {
 }
 
 void RequestScheduler::EndRequests(Lock& lock, TimePoint now, bool all) {
-  Answers answers;
+  AnswerList answers;
   next_expiry_ = TimePoint::max();
   const auto check = [&](const std::shared_ptr<ServedRequest>& request) {
     if (request->answered) return;
@@ -141,11 +154,14 @@ void RequestScheduler::EndRequests(Lock& lock, TimePoint now, bool all) {
       next_expiry_ = std::min(next_expiry_, request->deadline);
       return;
     }
-    const std::string text =
-        Cat(label_, all ? " was stopped" : ": the request expired", " after ",
-            FormatSeconds(absl::FromChrono(now - request->arrival)),
-            request->taken > 0 ? ", while the request ran" : " in the queue");
-    Claim(request, all ? StoppedStatus(text) : TimeoutStatus(text),
+    const absl::Status status = CallCatching([&] {
+      const std::string text =
+          Cat(label_, all ? " was stopped" : ": the request expired", " after ",
+              FormatSeconds(absl::FromChrono(now - request->arrival)),
+              request->taken > 0 ? ", while the request ran" : " in the queue");
+      return all ? StoppedStatus(text) : TimeoutStatus(text);
+    });
+    Claim(request, status,
           all ? &BatcherMetrics::stopped : &BatcherMetrics::expired, now,
           answers);
   };

@@ -25,6 +25,12 @@ static int Open(StokerCall* call, void** self) {
   return STOKER_OK;
 }
 
+/* The host's bits are the same on every rank, and the waves should not be. */
+static uint64_t RandomOfRank(StokerCall* call) {
+  const uint64_t rank = (uint64_t)call->host->rank(call);
+  return call->host->random(call) * (2 * rank + 1) >> 32;
+}
+
 /* It depends only on the call's number and random bits, so the stream is the
  * same on any number of threads, and it resumes without saving anything. */
 static int Fetch(StokerCall* call, void* self) {
@@ -35,8 +41,8 @@ static int Fetch(StokerCall* call, void* self) {
   int32_t* label = host->add(call, kLabel, 1, shape);
   if (wave == NULL || label == NULL) return STOKER_ERROR;
   for (int64_t i = 0; i < shape[0]; ++i) {
-    label[i] = (int32_t)(host->random(call) % 4);
-    const float phase = (float)(host->random(call) % 628) / 100;
+    label[i] = (int32_t)(RandomOfRank(call) % 4);
+    const float phase = (float)(RandomOfRank(call) % 628) / 100;
     for (int t = 0; t < kLength; ++t) {
       *wave++ = sinf(phase + 0.3F * (float)((label[i] + 1) * t));
     }

@@ -65,8 +65,6 @@ __device__ void MapFloats(const MapCall& call, int64_t item) {
 }
 
 __device__ void DropQuad(const Checked<DropoutCall>& call, int64_t item) {
-  // Each number adds this to an Rng's state, so it can start anywhere.
-  constexpr uint64_t kRngStep = 0x9e3779b97f4a7c15;
   float ratio = call.ratio != nullptr ? *call.ratio : 0.5F;
   if (!(ratio >= 0 && ratio < 1)) {
     if (item == 0)
@@ -79,8 +77,8 @@ __device__ void DropQuad(const Checked<DropoutCall>& call, int64_t item) {
   const uint64_t step = call.step != nullptr ? *call.step : 0;
   const auto threshold = static_cast<uint64_t>(ceilf(ratio * 0x1p24F));
   const float gain = 1 / (1 - ratio);
-  Rng rng(CombineKeys({call.key, step}) +
-          kRngStep * (call.first_element + first));
+  Rng rng(CombineKeys({call.key, step}));
+  rng.Skip(call.first_element + first);
   Quad values = LoadQuad(call.x + first, left);
   for (int i = 0; i < kQuad; ++i) {
     const bool keep = rng() >> 40 >= threshold;

@@ -192,10 +192,8 @@ absl::Status CpuBackend::Dropout(const DropoutArgs& args, Tensor& out,
   bool* kept = mask != nullptr ? mask->MutableSpan<bool>().data() : nullptr;
   engine_.ForRanges(out.num_elements(), 4,
                     [&](int64_t begin, int64_t end, int /*thread*/) {
-                      // Each number adds this to an Rng's state, so it can
-                      // start anywhere.
-                      constexpr uint64_t kRngStep = 0x9e3779b97f4a7c15;
-                      Rng rng(key + kRngStep * (args.first_element + begin));
+                      Rng rng(key);
+                      rng.Skip(args.first_element + begin);
                       for (int64_t i = begin; i < end; ++i) {
                         const bool keep = rng() >> 40 >= threshold;
                         y[i] = x[i] * factors[keep ? 1 : 0];

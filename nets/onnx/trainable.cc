@@ -60,7 +60,11 @@ class TrainableWriter {
                             kCorrectBlob, kStepBlob, kRateBlob}) {
       Reserve(own);
     }
-    Reserve(options_.label);
+    if (!Reserve(options_.label)) {
+      return InvalidArgument("the label cannot be named ",
+                             Quoted(options_.label),
+                             ", as a blob of the training is");
+    }
     std::vector<BatchInput> inputs;
     for (const std::string& name : names) {
       const auto given = options_.inputs.find(name);

@@ -36,8 +36,11 @@ absl::Status ReshapeShape(ShapeContext& context) {
   SymbolicShape unkept = from;
   Expr given = 1;
   std::optional<size_t> open;
+  const bool has_open =
+      std::ranges::any_of(shape, [](const Expr& size) { return size == -1; });
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 0 && !allow_zero) {
+    const bool stays_empty = has_open && axis < from.size() && from[axis] == 0;
+    if (shape[axis] == 0 && (!allow_zero || stays_empty)) {
       RequireInput(axis < from.size(), context, 0,
                    Cat("have an axis ", axis, " to keep"));
       shape[axis] = std::exchange(unkept[axis], 1);

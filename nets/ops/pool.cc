@@ -7,12 +7,6 @@
 namespace stoker::internal {
 namespace {
 
-int64_t PoolNormOrder(const OpDef& op) {
-  const int64_t p = op.Int("p", 2);
-  Require(p >= 1, "p is ", p, ", but must be at least 1");
-  return p;
-}
-
 absl::Status PoolShape(ShapeContext& context) {
   const TensorSpec& x = FloatInput(context, 0);
   RequireInput(x.rank() >= 3 && x.rank() <= 5, context, 0,
@@ -38,7 +32,7 @@ class Pooling {
       : window_(op),
         backward_(FirstInput(op) == 1),
         relu_(HasFusedRelu(op)),
-        order_(op.type.starts_with("LpPool") ? PoolNormOrder(op) : 0) {
+        order_(op.type.starts_with("LpPool") ? NormOrder(op) : 0) {
     if (op.type.starts_with("MaxPool")) {
       mode_ = PoolMode::kMax;
     } else if (order_ > 0 || op.Int("count_include_pad", 0) != 0) {
@@ -129,7 +123,7 @@ class Pooling {
 
 absl::Status LpPoolGradient(GradientContext& g) {
   const OpDef& op = g.op();
-  return GiveNormGradient(g, PoolNormOrder(op), [&](const std::string& flow) {
+  return GiveNormGradient(g, NormOrder(op), [&](const std::string& flow) {
     return g.Apply("LpPoolGradient", {flow, op.inputs[0]}, op.attributes);
   });
 }

@@ -58,10 +58,8 @@ enum class Statistic {
   kLogSumExp
 };
 
-int64_t NormOrder(const OpDef& op, Statistic statistic) {
-  const int64_t p = statistic == Statistic::kL1 ? 1 : op.Int("p", 2);
-  Require(p >= 1, "p is ", p, ", but must be at least 1");
-  return p;
+int64_t OrderOfStatistic(const OpDef& op, Statistic statistic) {
+  return statistic == Statistic::kL1 ? 1 : NormOrder(op);
 }
 
 // What an operator computes, and over which axes.
@@ -73,7 +71,7 @@ class Reduction {
         x_(FirstInput(op)),
         keep_axes_(op.Int("keepdims", 1) != 0),
         none_if_empty_(op.Int("noop_with_empty_axes", 0) != 0),
-        order_(NormOrder(op, statistic)),
+        order_(OrderOfStatistic(op, statistic)),
         axes_(op.Ints("axes")) {}
 
   absl::Status Infer(ShapeContext& context) const {
@@ -280,7 +278,7 @@ absl::Status ReductionGradient(GradientContext& g, Statistic statistic) {
         g, 0, "Mul",
         {g.Apply("Exp", {g.Apply("Sub", {x, spread(y)})}), spread(dy)});
   } else {
-    return GiveNormGradient(g, NormOrder(op, statistic), spread);
+    return GiveNormGradient(g, OrderOfStatistic(op, statistic), spread);
   }
   return absl::OkStatus();
 }

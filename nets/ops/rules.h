@@ -26,6 +26,13 @@ void Require(bool condition, const Pieces&... pieces) {
   if (!condition) throw Error(InvalidArgument(pieces...));
 }
 
+// The attribute `p` of an operator that takes a norm.
+inline int64_t NormOrder(const OpDef& op) {
+  const int64_t p = op.Int("p", 2);
+  Require(p >= 1, "p is ", p, ", but must be at least 1");
+  return p;
+}
+
 // `"x" is float32 [8, 3]`.
 std::string InputText(const ShapeContext& context, size_t index);
 // Unless `condition`, fails with `"x" is float32 [8, 3], but must ...`.

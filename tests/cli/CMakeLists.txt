@@ -1,5 +1,4 @@
-find_package(nlohmann_json REQUIRED)
-stoker_add_tests(cli stoker::training stoker::readers stoker_test_plugins nlohmann_json::nlohmann_json)
+stoker_add_tests(cli stoker::training stoker::readers stoker_test_plugins)
 add_dependencies(cli_test stoker_cli)
 target_compile_definitions(cli_test PRIVATE
   STOKER_BINARY="$<TARGET_FILE:stoker_cli>"

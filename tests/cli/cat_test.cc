@@ -79,6 +79,7 @@ TEST_F(CatFiles, FaultsNameTheirPlace) {
          "wide: it holds uint8 [1, 2]");
   expect({ten, "--option", "mmap"}, 2, "KEY=VALUE");
   expect({ten, "--option", "map=false"}, 2, "did you mean \"mmap\"");
+  expect({ten, "--option", "shuffle_buffer=4"}, 2, "needs --shuffle");
   expect({ten, "--threads=0"}, 2, "--threads");
   expect({ten, "--rank=1"}, 2, "--world-size");
   expect({ten, "--rank=2", "--world-size=2"}, 2, "--rank counts from 0");
@@ -118,6 +119,16 @@ TEST_F(CatFiles, AReaderThatLeavesEndsItQuietlyUnlessAStateWasWanted) {
     EXPECT_THAT(saving.err, HasSubstr(state + "\" is not written"));
   }
   EXPECT_FALSE(std::filesystem::exists(state));
+}
+
+TEST_F(CatFiles, TimeMajorBatchesPrintSampleBySample) {
+  const Outcome outcome =
+      RunStoker({"cat", folder.Write("a.jsonl", "{\"x\":[1,2]}\n{\"x\":[3]}\n"),
+                 "--batch-size=2", "--option", "x.pad=back", "--option",
+                 "x.time_major=true"});
+  EXPECT_EQ(outcome.out,
+            "{\"x\":[1,2],\"x_length\":2}\n{\"x\":[3,0],\"x_length\":1}\n")
+      << outcome;
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
-// `stoker train --device cuda` and `stoker doctor`, on the simulated module.
+// `--device cuda` with jobs, and `stoker doctor`, on the simulated module.
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <vector>
 
+#include "stoker/safetensors.h"
 #include "tests/cli/train_support.h"
 
 namespace stoker::test {
@@ -74,6 +76,26 @@ TEST(GpuCommands, TrainsOnThreadsAndOnProcessesAsOnTheCpu) {
     EXPECT_EQ(gpu.samples, cpu.samples);
     EXPECT_NEAR(*gpu.eval_loss, *cpu.eval_loss, 1e-4);
   }
+}
+
+TEST(GpuCommands, PredictsWithAJobsCheckpointAsOnTheCpu) {
+  const MadeUpJob files;
+  const std::string keep = "checkpoint_dir=" + files.checkpoints();
+  ASSERT_EQ(RunTrain(files.file(), {kStatefulLayers, keep}).status, 0);
+  std::vector<uint8_t> pixels(72);
+  std::iota(pixels.begin(), pixels.end(), 90);
+  ASSERT_OK(WriteSafetensors(
+      files.Path("in"), {{{"data", Tensor::FromValues({2, 6, 6}, pixels)}}}));
+  const auto scores_on = [&](const std::string& device) {
+    const Outcome outcome =
+        RunStoker({"predict", files.file(), "--set", kStatefulLayers, "--set",
+                   keep, "--device", device, "--inputs", files.Path("in"),
+                   "--outputs", files.Path(device)},
+                  WithSimulatedGpus(1));
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    return Ok(ReadSafetensors(files.Path(device))).tensors;
+  };
+  EXPECT_LT(LargestDifference(scores_on("cuda"), scores_on("cpu")), 1e-4);
 }
 
 TEST(GpuCommands, OnlyARunOnGpusLoadsCudaLibraries) {

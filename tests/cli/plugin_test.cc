@@ -20,6 +20,9 @@ TEST(PluginCommandTest, CatSharesTheOptionsWithTheReaders) {
                 kBesidePlugins);
   EXPECT_EQ(std::ranges::count(skipping.out, '\n'), 2) << skipping;
   EXPECT_THAT(skipping.err, HasSubstr("skipped 1 bad record"));
+  const Outcome own = RunStoker(
+      {"cat", "--plugin", "wrapped.so", "--option", "size=4"}, kBesidePlugins);
+  EXPECT_EQ(own.status, 0) << own;
   const Outcome misspelt =
       RunStoker({"cat", "--plugin", "wrapped.so", "--option", "trow_at=1"},
                 kBesidePlugins);

@@ -18,6 +18,8 @@ namespace stoker::test {
 namespace {
 
 constexpr std::chrono::minutes kProcessPatience{2};
+// Just under CTest's limit, at which nothing would show the child's output.
+constexpr std::chrono::seconds kLongestProcessWait{270};
 
 std::vector<char*> CStrings(const std::vector<std::string>& words) {
   std::vector<char*> pointers;
@@ -150,16 +152,18 @@ Outcome Process::Wait() {
 }
 
 bool Process::ReadUntil(const std::function<bool()>& done) {
-  auto deadline = std::chrono::steady_clock::now() + kProcessPatience;
+  const auto start = std::chrono::steady_clock::now();
+  auto deadline = start + kProcessPatience;
   std::string* const streams[] = {&outcome_.out, &outcome_.err};
   while (!done()) {
     if (pipes_[0] < 0 && pipes_[1] < 0) return false;
     if (std::chrono::steady_clock::now() > deadline) {
-      GiveUp("the process was silent for too long", outcome_);
+      GiveUp("the process was silent, or ran, for too long", outcome_);
     }
     pollfd ends[] = {{pipes_[0], POLLIN, 0}, {pipes_[1], POLLIN, 0}};
     if (poll(ends, 2, /*timeout=*/1000) <= 0) continue;
-    deadline = std::chrono::steady_clock::now() + kProcessPatience;
+    deadline = std::min(std::chrono::steady_clock::now() + kProcessPatience,
+                        start + kLongestProcessWait);
     for (int i = 0; i < 2; ++i) {
       if (ends[i].revents == 0) continue;
       char bytes[16384];

@@ -43,7 +43,7 @@ class ReleasedTest : public testing::TestWithParam<const char*> {
 
 TEST_P(ReleasedTest, ADataStateGoesOnWithTheSameSamples) {
   for (const std::string name :
-       {"indexed", "streamed", "bucketed", "arrays", "images"}) {
+       {"indexed", "streamed", "bucketed", "sniffed", "arrays", "images"}) {
     SCOPED_TRACE(name);
     std::vector<std::string> arguments =
         absl::StrSplit("cat\n" + FileContents(Path(name + ".arguments")), '\n',
@@ -56,6 +56,13 @@ TEST_P(ReleasedTest, ADataStateGoesOnWithTheSameSamples) {
     EXPECT_EQ(rest.out, FileContents(Path(name + ".after")));
     EXPECT_EQ(FileContents(Path(name + ".before")) + rest.out, unbroken);
   }
+}
+
+TEST_P(ReleasedTest, AStreamedTableGoesOnWithTheOptionThatAnErrorAsksFor) {
+  const Outcome rest =
+      Stoker({"cat", "rows.csv.gz", "--option", "columns=id:int64", "--option",
+              "decimal=,", "--load-state", "sniffed.state"});
+  EXPECT_EQ(rest.out, FileContents(Path("sniffed.after"))) << rest;
 }
 
 TEST_P(ReleasedTest, AnIndexIsUsedAndNotBuiltAgain) {

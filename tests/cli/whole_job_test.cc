@@ -68,6 +68,14 @@ TEST(WholeJob, TrainsIsKilledResumesOnMoreRanksAndPredicts) {
                  "--outputs", "out.safetensors"},
                 here);
   ASSERT_EQ(predicted.status, 0) << predicted;
+  EXPECT_THAT(predicted.err, HasSubstr(R"("ant", "bee", "cat")"));
+  EXPECT_THAT(
+      RunStoker({"predict", "job.toml", "--inputs", ".", "--outputs", "none"},
+                here)
+          .err,
+      HasSubstr(R"(safetensors file with "image", uint8)"));
+  EXPECT_THAT(RunStoker({"profile", "job.toml"}, here).err,
+              HasSubstr("not a job file"));
   const Safetensors out = Ok(ReadSafetensors(files.Path("out.safetensors")));
   EXPECT_NEAR(
       CrossEntropyOf(out.tensors.begin()->second, std::vector<int64_t>{1, 2}),

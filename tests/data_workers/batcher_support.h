@@ -23,10 +23,6 @@ inline Ids OutputIds(const Response& response,
   return {values.begin(), values.end()};
 }
 
-inline bool IsReady(const std::future<Response>& future) {
-  return future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-}
-
 // out = id * factor. A negative id is the model's error.
 inline BatchFunction Multiplying(int64_t factor) {
   return [=](int /*runner*/, const Batch& batch, NamedTensors& outputs) {

@@ -22,11 +22,6 @@ Ids Shuffled(int64_t size, uint64_t seed, int64_t epoch) {
   return order;
 }
 
-Ids Sorted(Ids ids) {
-  std::ranges::sort(ids);
-  return ids;
-}
-
 TEST(Shuffle, IsAPermutationAtEverySize) {
   Ids sizes = Range(1, 70);
   sizes.insert(sizes.end(), {1023, 1024, 1025, 2049, 65536, 65537});

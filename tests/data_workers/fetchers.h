@@ -126,6 +126,11 @@ class WorkersTest : public ::testing::Test {
   DataWorkers workers{ws};
 };
 
+inline Ids Sorted(Ids ids) {
+  std::sort(ids.begin(), ids.end());
+  return ids;
+}
+
 }  // namespace stoker::test
 
 #endif  // STOKER_TESTS_DATA_WORKERS_FETCHERS_H_

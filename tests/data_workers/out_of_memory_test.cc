@@ -1,11 +1,14 @@
-// Whichever allocation fails, on whichever thread, a source ends with an error.
+// Whichever allocation fails, on whichever thread, a source ends with an error
+// and a request gets an answer.
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <new>
 #include <optional>
 #include <utility>
 
+#include "tests/data_workers/batcher_support.h"
 #include "tests/data_workers/fetchers.h"
 #include "tests/heap_counter.h"
 #include "tests/sanitizers/detect.h"
@@ -94,6 +97,52 @@ TEST(WithoutMemory, ADataSetOrAMixEndsWithAnError) {
     ExpectErrorsWithoutMemory([&](DataWorkers& workers, SourceOptions options) {
       return workers.AddSource(std::move(options), source);
     });
+  }
+}
+
+// One request that fits a batch, one that is split, and one that expires.
+// Returns whether an allocation failed.
+bool ExpectAnswersWithoutMemory(int64_t after, int64_t failures) {
+  const std::array requests = {IdRequest({1}), IdRequest({2, 3, 4}),
+                               IdRequest({5})};
+  const std::array timeouts = {absl::Hours(1), absl::Hours(1),
+                               absl::ZeroDuration()};
+  const std::array<Ids, 2> expected = {Ids{10}, Ids{20, 30, 40}};
+  std::array<std::future<Response>, 3> responses;
+  std::unique_ptr<RequestBatcher> batcher = Ok(RequestBatcher::Create(
+      {.inputs = {{"id", DataType::kInt64}}, .max_batch_size = 2},
+      Multiplying(10)));
+  bool has_failed = false;
+  {
+    const HeapFailure failure(after, failures);
+    try {
+      for (size_t i = 0; i < requests.size(); ++i) {
+        responses[i] = batcher->Submit(requests[i], timeouts[i]);
+      }
+    } catch (const std::bad_alloc&) {
+      // Small allocations on the caller's thread throw, as any may.
+    }
+    batcher.reset();
+    has_failed = failure.has_begun();
+  }
+  for (size_t i = 0; i < responses.size() && responses[i].valid(); ++i) {
+    const Response response = responses[i].get();
+    if (has_failed && absl::IsResourceExhausted(response.status())) continue;
+    if (i < expected.size()) {
+      EXPECT_EQ(OutputIds(response), expected[i]);
+    } else {
+      EXPECT_TRUE(IsTimeout(response.status())) << response.status();
+    }
+  }
+  return has_failed;
+}
+
+TEST(WithoutMemory, ABatcherAnswersEachRequest) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizer owns the heap";
+  for (const int64_t failures : {int64_t{1}, kForever}) {
+    int64_t after = 0;
+    while (ExpectAnswersWithoutMemory(after, failures)) ++after;
+    EXPECT_GT(after, 50);
   }
 }
 

@@ -134,11 +134,6 @@ void ExpectResumesAtEveryStep(const DataSource& source, SourceOptions options,
                               SamplingOptions sampling,
                               const ServedRun& unbroken);
 
-inline Ids Sorted(Ids ids) {
-  std::sort(ids.begin(), ids.end());
-  return ids;
-}
-
 }  // namespace stoker::test
 
 #endif  // STOKER_TESTS_DATA_WORKERS_SOURCES_H_

@@ -3,6 +3,8 @@ find_package(ZLIB REQUIRED)
 stoker_import_library(zstd zstd.h)
 set(libraries stoker::training stoker::onnx stoker::readers stoker_deps::zstd ZLIB::ZLIB JPEG::JPEG)
 
+add_compile_definitions(STOKER_RELEASED_FILES="${PROJECT_SOURCE_DIR}/tests/released/1.0.0")
+
 stoker_add_tests(fuzz ${libraries})
 target_compile_definitions(fuzz_test PRIVATE STOKER_FUZZ_CORPUS="${CMAKE_CURRENT_SOURCE_DIR}/corpus")
 

@@ -249,6 +249,13 @@ options = { columns = "words,label:int64", words = { vocab = "vocab.txt", max_le
 type = "adamw"
 learning_rate = 1e-3
 """
+    model = """model = "net.onnx"
+batch_size = 1
+inputs.image = { mean = [120, 110, 100], std = 60 }
+train = { path = "images", options = { size = 4, layout = "chw", crop = "random", flip = true } }
+evaluation = { path = "images", options = { size = 4, layout = "chw" } }
+optimizer.learning_rate = 0.01
+"""
     overrides = (
         '@@layers=[{type="rescale",scale=2},{type="tanh"},{type="fc",units=3}]@@layers[2].units=2'
         '@@train={path="x.idx",zip={path="y.idx",options={columns="label=data"}}}@@seed=7'
@@ -256,6 +263,7 @@ learning_rate = 1e-3
     return {
         "good-pictures": pictures,
         "good-words": words.replace("\n", "\r\n"),
+        "good-model": model,
         "good-overrides": pictures + overrides,
         "bad-utf16": "version = 1\nepcohs = 2\n".encode("utf-16"),
     }

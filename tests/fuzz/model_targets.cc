@@ -104,9 +104,14 @@ void RunModel(const Model& model, const CostReport& cost,
   }
 }
 
-// Eight samples of 4 x 4, as IDX files and as a table.
+// Eight samples of 4 x 4 as IDX files, a table, and images with their model.
 void WriteJobData() {
-  std::filesystem::create_directory(ScratchPath("job"));
+  if (!std::filesystem::create_directory(ScratchPath("job"))) return;
+  for (const char* name : {"net.onnx", "images"}) {
+    std::filesystem::copy(Cat(STOKER_RELEASED_FILES, "/", name),
+                          ScratchPath(Cat("job/", name)),
+                          std::filesystem::copy_options::recursive);
+  }
   WriteScratch("job/x.idx",
                Cat(std::string_view("\0\0\x08\3\0\0\0\x08\0\0\0\4\0\0\0\4", 16),
                    std::string(128, 'x')));

@@ -87,7 +87,7 @@ void EditCursor(const Input& input, std::string& cursor) {
             : !absl::SimpleAtoi(edit->second, &number)) {
       return;
     }
-    internal::PutNumber(number, cursor);
+    internal::AppendVarint(number, cursor);
   }
 }
 

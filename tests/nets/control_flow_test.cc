@@ -7,10 +7,6 @@ namespace {
 
 using LoopValues = NetBuilder::Names;
 
-std::string IntegerConstant(NetBuilder& net, int64_t value) {
-  return net.Constant(Tensor::FromValues<int64_t>({}, {value}));
-}
-
 constexpr int64_t kCellWidth = 24;
 
 // Keeps the last state, and then all states. With `unrolled` steps it has no

@@ -12,10 +12,6 @@ using Carried = NetBuilder::Names;
 
 Expr Size(const char* name) { return Expr::Symbol(name); }
 
-std::string WholeNumber(NetBuilder& net, int64_t value) {
-  return net.Constant(Tensor::FromValues<int64_t>({}, {value}));
-}
-
 // Catamount's RNN of width 24, on the input "a".
 class CostRnn {
  public:
@@ -34,8 +30,8 @@ class CostRnn {
 
   // With two counters, each compared with `limit`.
   Model Looping(const std::string& limit) {
-    const std::string zero = WholeNumber(net, 0);
-    const std::string one = WholeNumber(net, 1);
+    const std::string zero = IntegerConstant(net, 0);
+    const std::string one = IntegerConstant(net, 1);
     const Carried last = net.While(
         {zero, zero, "start"},
         [&](const Carried& v) {
@@ -67,8 +63,9 @@ TEST(CostTest, ADynamicRnnCostsItsTripsTimesItsBody) {
 TEST(CostTest, TheRnnsInputCanBeBoundToSymbols) {
   for (const Expr& width : {Expr(24), Size("width")}) {
     CostRnn rnn({Size("batch"), Size("length"), width});
-    const Model model = rnn.Looping(rnn.net.Apply(
-        "Gather", {rnn.net.Apply("Shape", {"a"}), WholeNumber(rnn.net, 1)}));
+    const Model model =
+        rnn.Looping(rnn.net.Apply("Gather", {rnn.net.Apply("Shape", {"a"}),
+                                             IntegerConstant(rnn.net, 1)}));
     const CostReport cost = Ok(
         AnalyzeCost(model, {.shapes = {{"a",
                                         {Size("batch_size"), Size("seq_length"),
@@ -86,7 +83,8 @@ TEST(CostTest, TheRnnsInputCanBeBoundToSymbols) {
 TEST(CostTest, TheRnnUnrolledFiveTimes) {
   CostRnn rnn({Size("batch"), 5, 24});
   std::string state = "start";
-  for (int t = 0; t < 5; ++t) state = rnn.Cell(WholeNumber(rnn.net, t), state);
+  for (int t = 0; t < 5; ++t)
+    state = rnn.Cell(IntegerConstant(rnn.net, t), state);
   const CostReport cost = Ok(AnalyzeCost(Ok(rnn.net.Build())));
   EXPECT_EQ(cost.totals.flops.ToString(), "12360*batch");
   EXPECT_EQ(cost.totals.parameters, 1176);
@@ -100,12 +98,12 @@ Model CountingLoop(int64_t first, const std::string& compare, int64_t step,
   net.Declare("n", {DataType::kInt64, {}});
   net.Declare("x", {DataType::kFloat32, {}});
   net.Keep(net.While(
-      {WholeNumber(net, first)},
+      {IntegerConstant(net, first)},
       [&](const Carried& v) {
         return net.Apply(compare, {v[0], "n"});
       },
       [&](const Carried& v) -> Carried {
-        return {net.Apply("Add", {v[0], WholeNumber(net, step)}),
+        return {net.Apply("Add", {v[0], IntegerConstant(net, step)}),
                 net.Relu("x")};
       },
       {.name = "loop", .max_iterations = most})[1]);
@@ -163,7 +161,7 @@ TEST(CostTest, AnIfCostsTheBranchThatRunsOrTheDearerOne) {
     net.Declare("x", {DataType::kFloat32, {Size("n")}});
     net.If(
         by_data ? net.Declare("flag", {DataType::kBool, {}})
-                : net.Apply("Less", {WholeNumber(net, 0),
+                : net.Apply("Less", {IntegerConstant(net, 0),
                                      net.Declare("seq_length",
                                                  {DataType::kInt64, {}})}),
         [&] { return Carried{net.Relu("x")}; },

@@ -236,6 +236,24 @@ TEST(NetTest, FollowsTheShapesAndValuesThatAreFed) {
   }
 }
 
+// As exporters write x.view(x.size(0), -1), on a rank whose slice is empty.
+TEST(NetTest, ReshapesAnEmptyBatchToItsOwnSize) {
+  Workspace ws;
+  ASSERT_OK(ws.Feed("x", RandomTensor({0, 2, 3}, 1)));
+  ASSERT_OK(ws.Feed("sizes", Tensor::FromValues<int64_t>({2}, {0, -1})));
+  const NetDef def{
+      .ops = {{"Reshape", {"x", "sizes"}, {"y"}, {{"allowzero", 1}}}}};
+  const auto net = Ok(Net::Create(def, ws));
+  ASSERT_OK(net->Run());
+  EXPECT_EQ(Ok(ws.Fetch("y")).shape(), (Shape{0, 6}));
+  ASSERT_OK(ws.Feed("x", RandomTensor({1, 2, 3}, 1)));
+  EXPECT_TRUE(FailsWith(net->Run(), {"both 0 and -1"}));
+  const Workspace literal = Ok(
+      RunOps(def.ops, {{"x", RandomTensor({0, 2, 3}, 1)},
+                       {"sizes", Tensor::FromValues<int64_t>({2}, {0, 3})}}));
+  EXPECT_EQ(Ok(literal.Fetch("y")).shape(), (Shape{0, 3}));
+}
+
 TEST(NetTest, UpdatingInPlaceLeavesTheFedTensorAlone) {
   const Tensor counter = Tensor::FromValues<int64_t>({}, {4});
   const Workspace ws = Ok(RunOps({{"Identity", {"n"}, {"before"}},

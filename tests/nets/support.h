@@ -75,6 +75,10 @@ Model SmallModel(const ModelParts& parts);
 Values StateOf(const Workspace& workspace,
                const std::vector<std::string>& blobs);
 
+inline std::string IntegerConstant(NetBuilder& net, int64_t value) {
+  return net.Constant(Tensor::FromValues<int64_t>({}, {value}));
+}
+
 }  // namespace stoker::test
 
 #endif  // STOKER_TESTS_NETS_SUPPORT_H_

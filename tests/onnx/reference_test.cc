@@ -1,4 +1,5 @@
 // Models that PyTorch exported, against its outputs, gradients and steps.
+// data/README.md describes the files.
 
 #include "tests/onnx/onnx_support.h"
 

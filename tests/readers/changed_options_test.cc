@@ -1,10 +1,12 @@
 // Which changes of a source's options a saved state refuses.
 
+#include <sstream>
 #include <string>
 #include <vector>
 
 #include "stoker/transform.h"
 #include "tests/readers/reading.h"
+#include "workspace/errors.h"
 
 namespace stoker::test {
 namespace {
@@ -52,6 +54,70 @@ TEST(ChangedOptions, OfSequences) {
            {{"on_error", "skip"}}});
     }
   }
+}
+
+// Ids 0 to 39, of which some have a gap in `n`; `n` also serves as a length.
+std::string TableWithGaps() {
+  std::string table = "id,n\n";
+  for (int id = 0; id < 40; ++id) {
+    const bool has_gap = id % 7 == 1 || (id >= 20 && id < 27);
+    table += internal::Cat(id, ",", has_gap ? "NA" : internal::Cat(id % 5 + 1),
+                           "\n");
+  }
+  return table;
+}
+
+const KeyValues kSkippingGaps = {
+    {"columns", "id:int64,n:int64"}, {"index", "false"}, {"on_error", "skip"}};
+const KeyValues kFillingGaps = {
+    {"columns", "id:int64,n:int64"}, {"index", "false"}, {"missing", "0"}};
+
+TEST(ChangedOptions, AStreamGoesOnAtItsRecordWhenOtherRecordsAreBad) {
+  const TempDir folder;
+  const std::string path = folder.Write("a.csv", TableWithGaps());
+  for (const KeyValues& before : {kSkippingGaps, kFillingGaps}) {
+    for (int batches = 1; batches < 6; ++batches) {
+      const ReadResult first = ReadFiles(
+          {{path}, "", before},
+          {.source = {.name = "files", .batch_size = 5}, .batches = batches});
+      ASSERT_OK(first.status);
+      const int last_id =
+          std::stoi(first.json.substr(first.json.rfind("'id':") + 5));
+      for (const KeyValues& after : {kSkippingGaps, kFillingGaps}) {
+        std::string expected;
+        std::istringstream whole(ReadFiles({{path}, "", after}).json);
+        for (std::string line; std::getline(whole, line);) {
+          if (std::stoi(line.substr(6)) > last_id) expected += line + "\n";
+        }
+        for (const int64_t batch_size : {1, 5, 16}) {
+          const ReadResult rest =
+              ReadFiles({{path}, "", after},
+                        {.source = {.name = "files", .batch_size = batch_size},
+                         .sampling = {.resume = first.state}});
+          EXPECT_OK(rest.status);
+          EXPECT_EQ(rest.json, expected)
+              << batches << " batches, then of " << batch_size;
+        }
+      }
+    }
+  }
+}
+
+TEST(ChangedOptions, BucketsRefuseAWindowThatHasChanged) {
+  const TempDir folder;
+  const std::string path = folder.Write("a.csv", TableWithGaps());
+  const auto read = [&](KeyValues options, const ReadPlan& plan) {
+    options.insert({{"bucket_by", "n"}, {"bucket_window", "16"}});
+    return ReadFiles({{path}, "", options}, plan);
+  };
+  const ReadResult first = read(kSkippingGaps, {.batches = 2});
+  ASSERT_OK(first.status);
+  const ReadPlan resume{.sampling = {.resume = first.state}};
+  EXPECT_EQ(first.json + read(kSkippingGaps, resume).json,
+            read(kSkippingGaps, {}).json);
+  const ReadResult changed = read(kFillingGaps, resume);
+  EXPECT_TRUE(FailsWith(changed.status, {"window", "options as they were"}));
+  EXPECT_EQ(changed.json, "");
 }
 
 TEST(ChangedOptions, OfImages) {

@@ -13,6 +13,7 @@
 
 #include <absl/strings/str_split.h>
 
+#include "tests/local_storage.h"
 #include "tests/readers/reading.h"
 #include "workspace/files.h"
 #include "workspace/text.h"
@@ -23,18 +24,11 @@ namespace {
 using ::testing::HasSubstr;
 
 // Counts what is read of local files.
-class CountingStorage : public FileSystem {
+class CountingStorage : public LocalStorage {
  public:
-  absl::StatusOr<FileInfo> Stat(const std::string& path) const override {
-    return local_->Stat(path);
-  }
-  absl::StatusOr<std::vector<std::string>> List(
-      const std::string& folder) const override {
-    return local_->List(folder);
-  }
   absl::StatusOr<std::unique_ptr<File>> Open(
       const std::string& path) const override {
-    return std::make_unique<Counted>(Ok(local_->Open(path)), bytes);
+    return std::make_unique<Counted>(Ok(LocalStorage::Open(path)), bytes);
   }
 
   mutable std::atomic<int64_t> bytes = 0;
@@ -54,8 +48,6 @@ class CountingStorage : public FileSystem {
     const std::unique_ptr<File> file_;
     std::atomic<int64_t>& bytes_;
   };
-
-  const std::shared_ptr<const FileSystem> local_ = LocalFileSystem();
 };
 
 class IndexCache : public ::testing::Test {
@@ -140,8 +132,23 @@ TEST_F(IndexCache, TheWaitForAnotherRankCanBeCancelled) {
                     .status()));
 }
 
+TEST_F(IndexCache, CopiesWithOtherTimesKeepOneEach) {
+  std::filesystem::create_directory(folder.Path("copy"));
+  std::filesystem::last_write_time(
+      folder.Write("copy/a.txt", text),
+      std::filesystem::last_write_time(folder.Path("a.txt")) +
+          std::chrono::seconds(1));
+  for (const int passes : {2, 0}) {
+    Open();
+    Open("copy/a.txt");
+    EXPECT_EQ(Passes(), passes);
+  }
+  EXPECT_THAT(world.log->lines(), ::testing::IsEmpty());
+}
+
 TEST_F(IndexCache, OneThatIsStaleDamagedOrNewerIsBuiltAgain) {
   const uint64_t before = Open()->fingerprint();
+  const std::string stale = IndexPath();
   const auto time = std::filesystem::last_write_time(folder.Path("a.txt"));
   text[text.size() / 2 + 10] = '\n';
   std::filesystem::last_write_time(folder.Write("a.txt", text),
@@ -149,7 +156,7 @@ TEST_F(IndexCache, OneThatIsStaleDamagedOrNewerIsBuiltAgain) {
   EXPECT_EQ(Open()->size(), kLines + 1);
   EXPECT_NE(Open()->fingerprint(), before);
   EXPECT_EQ(Passes(), 2);
-  EXPECT_THAT(world.log->lines(), ::testing::ElementsAre(HasSubstr("stale")));
+  std::filesystem::remove(stale);
 
   const std::string sound = FileContents(IndexPath());
   // The version, the count of records, and an offset.
@@ -160,6 +167,9 @@ TEST_F(IndexCache, OneThatIsStaleDamagedOrNewerIsBuiltAgain) {
     EXPECT_EQ(Open()->size(), kLines + 1);
     EXPECT_EQ(FileContents(IndexPath()), sound);
   }
+  EXPECT_THAT(world.log->lines(),
+              ::testing::AllOf(::testing::SizeIs(3),
+                               ::testing::Each(HasSubstr("damaged"))));
 }
 
 TEST_F(IndexCache, OffsetsAreCheckedEvenIfTheChecksumFits) {

@@ -205,5 +205,57 @@ TEST(ReaderZip, JoinsSourcesOfEqualLength) {
       {"a.csv", "z.txt"}));
 }
 
+TEST(ReaderZip, BlankLinesOfTextKeepTheirPlaces) {
+  const TempDir folder;
+  EXPECT_EQ(Ok(ReadBothWays(folder.Write("en.txt", "one\n\nthree\n"),
+                            {{"zip", folder.Write("de.txt", "eins\nzwei\n\n")},
+                             {"zip.columns", "de"}})),
+            "{'text':'one','de':'eins'}\n{'text':'','de':'zwei'}\n{'text':'"
+            "three','de':''}\n");
+}
+
+TEST(ReaderZip, ErrorsNameTheOptionThatHelps) {
+  const TempDir folder;
+  for (const char* index : {"true", "false"}) {
+    ReaderOptions reader{{folder.Write("a.txt", "a\n")},
+                         "",
+                         {{"zip", folder.Write("n.txt", "1\n\n")},
+                          {"zip.columns", "n"},
+                          {"index", index}}};
+    EXPECT_TRUE(FailsWith(ReadFiles(reader).status, {"blank_lines=skip"}));
+    reader.options["zip.blank_lines"] = "skip";
+    EXPECT_EQ(ReadFiles(reader).json, "{'text':'a','n':'1'}\n");
+  }
+  const ReaderOptions packed{
+      {folder.Path("a.txt")},
+      "",
+      {{"zip", folder.Write("n.gz", Gzipped("1\n"))}, {"index", "true"}}};
+  EXPECT_TRUE(FailsWith(ReadFiles(packed).status, {"set zip.in_memory=true"}));
+}
+
+TEST(ReaderZip, StreamsOfUnlikeShardsAskForAnIndex) {
+  const TempDir folder;
+  folder.Write("a0.txt", Gzipped("a\n"));
+  folder.Write("a1.txt", Gzipped("b\n"));
+  ReaderOptions reader{
+      {folder.Path("a?.txt")},
+      "",
+      {{"zip", folder.Write("n.txt", "1\n2\n")}, {"zip.columns", "n"}}};
+  EXPECT_TRUE(FailsWith(ReadFiles(reader).status, {"in_memory=true"}));
+  reader.options["in_memory"] = "true";
+  EXPECT_EQ(ReadFiles(reader).json,
+            "{'text':'a','n':'1'}\n{'text':'b','n':'2'}\n");
+}
+
+TEST(ReaderFormat, AShardThatHoldsNothingDoesNotDecideIt) {
+  for (const std::string& nothing : {std::string(), Gzipped(""), Zstded("\n"),
+                                     std::string("\xef\xbb\xbf\r\n")}) {
+    const TempDir folder;
+    folder.Write("part-0", nothing);
+    folder.Write("part-1", Gzipped("{\"id\": 1}\n"));
+    EXPECT_EQ(Ok(ReadBothWays(folder.path())), "{'id':1}\n");
+  }
+}
+
 }  // namespace
 }  // namespace stoker::test

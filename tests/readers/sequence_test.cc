@@ -34,6 +34,7 @@ TEST(VocabularyTest, FilesAsEditorsSaveThem) {
   EXPECT_EQ(Ok(Vocabulary::Parse("\xEF\xBB\xBFx\ny")).Find("x"), 0);
   EXPECT_EQ(Ok(Vocabulary::Parse("{\n\"\n}\n")).Find("\""), 1);
   EXPECT_EQ(Ok(Vocabulary::Parse("[\n\",\n[\"\n\",\"\n")).size(), 4);
+  EXPECT_EQ(Ok(Vocabulary::Parse("def\n['x',\n")).size(), 2);
   EXPECT_EQ(Ok(Vocabulary::Parse("class 1\nclass 2\nclass 3")).size(), 3);
 }
 
@@ -51,6 +52,9 @@ TEST(VocabularyTest, IdsInDoubtAreRefused) {
       {"// Ids\n{\"a\": 0}\n", "line 2 looks like JSON"},
       {R"(["a", "b",])", "line 1 looks like a JSON array"},
       {"// Ids\n[\n  \"a\",\n  \"b\"\n]\n", "line 3 looks like a JSON array"},
+      {R"([ "a", "b", ])", "line 1 looks like a JSON array"},
+      {"['a', 'b']", "line 1 looks like a JSON array"},
+      {"[\n  'a',\n  'b'\n]\n", "line 2 looks like a JSON array"},
       {R"(["a", 1])", "element 1"},
       {"\n", "no token"}};
   for (const auto& one : cases) {

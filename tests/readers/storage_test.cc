@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "data_workers/readers/file_set.h"
 #include "tests/data_workers/fetchers.h"
 #include "tests/readers/reading.h"
 #include "workspace/text.h"
@@ -38,7 +39,7 @@ class MemoryStorage : public FileSystem {
   absl::StatusOr<std::unique_ptr<File>> Open(
       const std::string& path) const override {
     Note("opening", path);
-    if (open >= may_open) return absl::ResourceExhaustedError("too many files");
+    if (open >= may_open) return absl::Status(refusal, "too many files");
     return std::make_unique<Object>(*this, path);
   }
 
@@ -46,6 +47,7 @@ class MemoryStorage : public FileSystem {
   // Is given the like of `listing "mem://b"`.
   std::function<void(const std::string&)> on_call;
   int may_open = INT_MAX;
+  absl::StatusCode refusal = absl::StatusCode::kResourceExhausted;
   mutable std::atomic<int> open = 0;
   mutable std::atomic<int> most_open = 0;
 
@@ -163,14 +165,35 @@ TEST(ReaderStorage, ALackOfDescriptorsMakesItHoldFewerFiles) {
       NumberedJson(0, 20));
 }
 
+TEST(ReaderStorage, OnePassingRefusalDoesNotLeaveItWithOneFile) {
+  const auto storage = std::make_shared<MemoryStorage>();
+  std::vector<internal::FoundFile> found;
+  for (const std::string name : {"a", "b", "c"}) {
+    storage->files[name] = "x";
+    found.push_back({"mem://b/" + name, {false, 1}});
+  }
+  const internal::FileSet files({.file_system = storage}, found, 8);
+  ASSERT_OK(files.Open(0));
+  storage->may_open = 1;
+  ASSERT_OK(files.Open(1));
+  storage->may_open = INT_MAX;
+  for (int file = 0; file < 3; ++file) ASSERT_OK(files.Open(file));
+  EXPECT_EQ(storage->open, 3);
+}
+
 TEST(ReaderStorage, NoRecordIsSkippedForAFaultOfTheHost) {
   const auto storage = std::make_shared<MemoryStorage>();
   storage->files["a.png"] = FileContents(DataPath("images/grey4.png"));
   const DataSource source =
       Ok(OpenReader({{"mem://b"}, "", {{"on_error", "skip"}}, true, storage}));
   storage->may_open = 0;
-  EXPECT_TRUE(
-      FailsWith(ReadSource(source).status, {"a.png", "too many files"}));
+  using Code = absl::StatusCode;
+  for (const Code code : {Code::kResourceExhausted, Code::kUnauthenticated,
+                          Code::kAborted, Code::kUnknown}) {
+    storage->refusal = code;
+    EXPECT_TRUE(
+        FailsWith(ReadSource(source).status, {"a.png", "too many files"}));
+  }
 }
 
 TEST(ReaderOpening, AStuckCallIsReportedWithItsPathAndThenTimesOut) {

@@ -8,6 +8,7 @@
 #include "stoker/file_system.h"
 #include "stoker/reader.h"
 #include "stoker/status.h"
+#include "tests/local_storage.h"
 #include "tests/soak/check.h"
 #include "tests/soak/sources.h"
 #include "workspace/errors.h"
@@ -37,28 +38,21 @@ class TroubledFile : public File {
   const uint32_t key_;
 };
 
-class TroubledStorage : public FileSystem {
+class TroubledStorage : public test::LocalStorage {
  public:
   explicit TroubledStorage(std::shared_ptr<Trouble> trouble)
       : trouble_(std::move(trouble)) {}
 
-  absl::StatusOr<FileInfo> Stat(const std::string& path) const override {
-    return local_->Stat(path);
-  }
-  absl::StatusOr<std::vector<std::string>> List(
-      const std::string& folder) const override {
-    return local_->List(folder);
-  }
   absl::StatusOr<std::unique_ptr<File>> Open(
       const std::string& path) const override {
-    STOKER_ASSIGN_OR_RETURN(std::unique_ptr<File> file, local_->Open(path));
+    STOKER_ASSIGN_OR_RETURN(std::unique_ptr<File> file,
+                            LocalStorage::Open(path));
     const std::string name = std::filesystem::path(path).filename();
     return std::make_unique<TroubledFile>(std::move(file), trouble_,
                                           HashBytes(name));
   }
 
  private:
-  const std::shared_ptr<const FileSystem> local_ = LocalFileSystem();
   const std::shared_ptr<Trouble> trouble_;
 };
 

@@ -252,6 +252,34 @@ TEST_F(Checkpoints, TheSameJobResumesOnOtherOperators) {
             Ok(Train(undisturbed)).weights_digest);
 }
 
+TEST_F(Checkpoints, ADefaultThatIsSpeltOutMakesNoOtherNet) {
+  ASSERT_OK(
+      Train(Job({kStatefulLayers, "layers[6].ratio=0.5", "max_steps=1"})));
+  const std::string plain = "layers[6]={type='dropout'}";
+  EXPECT_OK(Train(
+      Job({kStatefulLayers, plain, "layers[2].stride=1", "layers[2].bias=true",
+           "layers[3].epsilon=1e-5", "layers[5].stride=2", "max_steps=2"})));
+  EXPECT_TRUE(
+      FailsWith(Train(Job({kStatefulLayers})), {"layers[6] was", "ratio=0.2"}));
+}
+
+TEST_F(Checkpoints, TheDataIsKnownByItsFingerprintInAnyWords) {
+  ASSERT_OK(Train(Job({"max_steps=1"})));
+  Checkpoint reworded = Ok(ReadCheckpoint(Newest()));
+  reworded.settings.at("train_data").insert(0, "about ");
+  ASSERT_OK(WriteCheckpoint(Newest(), reworded));
+  EXPECT_OK(Train(Job({"max_steps=2"})));
+}
+
+TEST_F(Checkpoints, AUsersSettingIsKeptOrRefused) {
+  TrainingJob job = Job({"max_steps=1"});
+  job.settings["user.epochs"] = "many";
+  ASSERT_OK(Train(job));
+  EXPECT_EQ(Ok(ReadCheckpoint(Newest())).settings.at("user.epochs"), "many");
+  job.settings["epochs"] = "many";
+  EXPECT_TRUE(FailsWith(Train(job), {"\"epochs\"", "user."}));
+}
+
 TEST_F(Checkpoints, AWeightThatNoneCanHoldIsReportedBeforeTraining) {
   EXPECT_TRUE(
       FailsWith(LoadJobFile(files_.file(), {"layers[1].name=optimizer/a"}),

@@ -78,6 +78,14 @@ class JobProfileTest : public ::testing::Test {
                                     "checkpoint_dir=" + files.checkpoints()}));
 };
 
+TEST_F(JobProfileTest, TimesAGradientThatLeavesOutItsFirstOutput) {
+  job = Ok(LoadJobFile(files.file(), {kStatefulLayers, "batch_size=10"}));
+  SlowDown("ConvGradient", absl::Microseconds(3));
+  const JobProfile profile = Profile();
+  ASSERT_EQ(profile.operators.size(), 1);
+  EXPECT_EQ(profile.operators[0].time, profile.compute_time);
+}
+
 TEST_F(JobProfileTest, SetsCostsBesideTimes) {
   SlowDown("Rescale", absl::Microseconds(1));
   const JobProfile profile = Profile();

@@ -171,6 +171,54 @@ TEST(TrainedModels, HasTheNamesOfItsClassesAndRefusesAnotherJob) {
   }
 }
 
+TEST(ImageJobs, NumbersForPixelsUpToOneGetAWarning) {
+  const auto warning = ElementsAre(HasSubstr("by 255"));
+  EXPECT_THAT(WarningsOfJob(ImageJob("cnn_default").file(),
+                            {"inputs.image={mean=0.3, std=0.4}"}),
+              warning);
+  EXPECT_THAT(WarningsOfJob(MadeUpJob().file(), {"layers[0].std=0.4"}),
+              warning);
+  EXPECT_THAT(WarningsOfJob(MadeUpJob().file()), testing::IsEmpty());
+}
+
+TEST(TrainedModels, RefusesWeightsThatTheNetLacks) {
+  const ImageJob files("cnn_default");
+  ASSERT_OK(Train(Ok(LoadJobFile(files.file()))));
+  Checkpoint larger =
+      Ok(ReadCheckpoint(Ok(ListCheckpoints(files.Path("run"))).back()));
+  larger.weights["head.bias"] = Tensor::Zeros(DataType::kFloat32, {3});
+  ASSERT_OK(WriteCheckpoint(files.Path("larger"), larger));
+  EXPECT_TRUE(FailsWith(LoadTrainedModel(files.file(), files.Path("larger")),
+                        {"another net's", "head.bias"}));
+}
+
+TEST(TrainedModels, ADefaultOfAnInputMakesNoOtherNet) {
+  const ImageJob files("cnn_default");
+  ASSERT_OK(Train(Ok(LoadJobFile(files.file(), {"inputs.image={std=60}"}))));
+  EXPECT_OK(
+      LoadTrainedModel(files.file(), "", {"inputs.image={mean=0, std=60}"}));
+}
+
+TEST(TrainedModels, AnotherSeedMakesNoOtherNet) {
+  const MadeUpJob files;
+  const std::string keep = "checkpoint_dir=" + files.checkpoints();
+  ASSERT_OK(Train(Ok(LoadJobFile(
+      files.file(), {kStatefulLayers, keep, "seed=77", "max_steps=1"}))));
+  const FakeWorld world;
+  ASSERT_OK(LoadTrainedModel(files.file(), "", {kStatefulLayers, keep},
+                             world.context));
+  EXPECT_THAT(world.log->lines(), testing::IsEmpty());
+}
+
+TEST(ImageJobs, ACommaInAClassIsNamedAsTheCause) {
+  const ImageJob files("cnn_default");
+  std::filesystem::rename(files.Path("train/ant"),
+                          files.Path("train/ant, red"));
+  EXPECT_TRUE(FailsWith(LoadJobFile(files.file()), {"\"ant, red\"", "comma"}));
+  std::filesystem::create_directory(files.Path("val/ant, red"));
+  EXPECT_OK(LoadJobFile(files.file()));
+}
+
 TEST(TrainedModels, WarnsOfOtherOperatorsWithTheSameWeights) {
   const ImageJob files("cnn_default");
   TrainingJob job = Ok(LoadJobFile(files.file()));

@@ -7,6 +7,7 @@
 #include "tests/training/made_up_job.h"
 #include "tests/training/own_job.h"
 #include "training/job_file/job_plan.h"
+#include "training/job_file/option_meanings.h"
 
 namespace stoker::test {
 namespace {
@@ -76,6 +77,116 @@ TEST_F(JobFileData, ColumnsOfATableAreInputsAndLabel) {
   EXPECT_EQ(Accuracy(job), 1);
   EXPECT_EQ(Accuracy(Ok(LoadText(kTableJob, {"input=b"}))), 1);
   EXPECT_LT(Accuracy(Ok(LoadText(kTableJob, {"input=a"}))), 0.9);
+}
+
+TEST_F(JobFileData, AColumnNamedLikeABlobOfTheTrainingMustBeRenamed) {
+  for (const std::string name : {"step", "learning_rate", "loss", "loss_sum",
+                                 "accuracy", "correct", "global_samples"}) {
+    const std::string columns =
+        "train.options.columns=a:float32," + name + "=b:int32,kind";
+    for (const std::string key : {"input", "label"}) {
+      EXPECT_TRUE(FailsWith(LoadText(kTableJob, {columns, "input=a",
+                                                 absl::StrCat(key, "=", name)}),
+                            {key, "its own blob", name, "`columns`"}));
+    }
+    EXPECT_OK(LoadText(kTableJob, {columns, "input=a"}));
+  }
+}
+
+TEST_F(JobFileData, ACheckpointKeepsTheBadRecordsOfEachRank) {
+  std::string text = "a,b,kind,words\n";
+  for (int row = 0; row < 30; ++row) {  // Rank 1 has rows 5 to 9 of each ten.
+    text += row % 10 == 7 ? "x,1,low,up\n" : "1,1,low,up\n";
+  }
+  files_.Write("bad.csv", text);
+  TrainingJob job = Ok(LoadWith(R"([train]
+      path = "bad.csv"
+      [train.options]
+      columns = "a:float32,b:int32,kind"
+      kind.tokens = "low,high"
+      on_error = "skip"
+      max_bad_records = 2)",
+                                {"shuffle=false", "max_steps=2"}));
+  job.checkpoints = {.dir = files_.checkpoints()};
+  ASSERT_OK(Train(job, 2));
+  job.checkpoints.resume = true;
+  job.max_steps = 3;
+  EXPECT_TRUE(FailsWith(Train(job, 2), {"bad.csv, line 29"}));
+}
+
+TEST_F(JobFileData, APluginsPathsFollowLinksAsTheSystemDoes) {
+  std::filesystem::create_directories(files_.Path("real/jobs"));
+  std::filesystem::create_directory_symlink(files_.Path("real/jobs"),
+                                            files_.Path("link"));
+  std::filesystem::create_symlink(files_.Path("rows-0.csv"),
+                                  files_.Path("real/data"));
+  files_.Write("real/jobs/job.toml", R"(layers = [{ type = "fc", units = 2 }]
+      optimizer.learning_rate = 1
+      train = { plugin = "p.so", path = "../data" })");
+  const auto plan = Ok(internal::ReadJobPlan(files_.Path("link/job.toml"), {}));
+  EXPECT_THAT(plan.train.readers.at(0).reader.paths,
+              testing::ElementsAre(
+                  std::filesystem::canonical(files_.Path("real")) / "data"));
+}
+
+TEST_F(JobFileData, TheLabelsTokensAreTheClasses) {
+  EXPECT_THAT(Ok(LoadText(kTableJob)).train.classes,
+              testing::ElementsAre("low", "high"));
+  EXPECT_TRUE(FailsWith(LoadText(kTableJob, {"layers[0].units=1"}),
+                        {"2 classes", "1 scores"}));
+}
+
+TEST_F(JobFileData, AnEvaluationWithOtherTokensGetsAWarning) {
+  const auto warnings_with = [&](const std::string& tokens) {
+    const FakeWorld world;
+    EXPECT_OK(
+        LoadJobFile(files_.Write("job.toml", kTableJob),
+                    {"evaluation={path='" + files_.Path("rows-1.csv") + "'}",
+                     "evaluation.options.columns=a:float32,b:int32,kind",
+                     "evaluation.options.kind.tokens=" + tokens},
+                    world.context));
+    return world.log->lines();
+  };
+  EXPECT_THAT(warnings_with("low, high"), testing::IsEmpty());
+  EXPECT_THAT(warnings_with("high,low"),
+              testing::ElementsAre(
+                  testing::HasSubstr(R"("kind.tokens" is "high,low")")));
+}
+
+TEST_F(JobFileData, OptionsAreComparedByWhatTheyMean) {
+  const auto part = [](const std::map<std::string, std::string>& options) {
+    internal::ReaderPlan plan{.reader = {.options = options}, .place = "part"};
+    for (const auto& option : options) plan.option_places[option.first] = "key";
+    return plan;
+  };
+  const internal::DataPlan mix{
+      .readers = {part({{"kind.tokens", "low,high"},
+                        {"words.vocab", files_.Path("words.txt")}}),
+                  part({{"sequence", "kind"},
+                        {"tokens", "low, high"},
+                        {"words.vocab", files_.Path("./words.txt")}}),
+                  part({{"kind.tokens", "low,high"},
+                        {"zip", "z"},
+                        {"zip.columns", "n"}})}};
+  EXPECT_THAT(internal::DifferencesInMeaning(mix, mix),
+              testing::ElementsAre(testing::StartsWith(
+                  R"(part: the option "words.vocab" is not set)")));
+  EXPECT_THAT(internal::TokensOf(mix, "kind"),
+              testing::ElementsAre("low", "high"));
+  EXPECT_THAT(internal::ColumnsSetting(mix), testing::HasSubstr("\" zip n\""));
+}
+
+TEST_F(JobFileData, AResumeTellsOfOtherColumns) {
+  const std::string keep = "checkpoint_dir=" + files_.checkpoints();
+  ASSERT_OK(Train(Ok(LoadText(kTableJob, {keep, "max_steps=1"}))));
+  TrainingJob job = Ok(LoadText(
+      kTableJob, {keep, "train.options.columns=a=b:float32,b:int32,kind"}));
+  job.checkpoints.resume = true;
+  const auto log = std::make_shared<CapturedLog>();
+  ASSERT_OK(Trainer(job).RunOnThreads(
+      1, {.context = Context::Create({.log_sink = log})}));
+  EXPECT_THAT(log->lines(),
+              testing::Contains(testing::HasSubstr("columns was")));
 }
 
 TEST_F(JobFileData, ZippedReadersGiveWhatDataAndLabelsDo) {

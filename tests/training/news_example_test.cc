@@ -6,6 +6,7 @@
 
 #include "examples/news/made_up_mind.h"
 #include "examples/news/recommender.h"
+#include "tests/local_storage.h"
 #include "tests/test_support.h"
 
 namespace stoker::test {
@@ -50,22 +51,19 @@ class NewsExample : public ::testing::Test {
 
 // Calls `trap` where a thread reads the second evaluation shard, unless that
 // thread has listed a folder. So the sources open, and their fetchers meet it.
-class TrappedStorage : public FileSystem {
+class TrappedStorage : public LocalStorage {
  public:
   explicit TrappedStorage(std::function<void()> trap)
       : trap_(std::move(trap)) {}
 
-  absl::StatusOr<FileInfo> Stat(const std::string& path) const override {
-    return local_->Stat(path);
-  }
   absl::StatusOr<std::vector<std::string>> List(
       const std::string& folder) const override {
     has_listed = true;
-    return local_->List(folder);
+    return LocalStorage::List(folder);
   }
   absl::StatusOr<std::unique_ptr<File>> Open(
       const std::string& path) const override {
-    std::unique_ptr<File> file = Ok(local_->Open(path));
+    std::unique_ptr<File> file = Ok(LocalStorage::Open(path));
     if (!path.ends_with("dev/behaviors_1.tsv")) return file;
     return std::make_unique<TrappedFile>(std::move(file), trap_);
   }
@@ -85,7 +83,6 @@ class TrappedStorage : public FileSystem {
   };
 
   static inline thread_local bool has_listed = false;
-  const std::shared_ptr<const FileSystem> local_ = LocalFileSystem();
   const std::function<void()> trap_;
 };
 

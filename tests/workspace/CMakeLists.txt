@@ -1,5 +1,4 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(nlohmann_json REQUIRED)
-stoker_add_tests(workspace stoker::workspace nlohmann_json::nlohmann_json Eigen3::Eigen)
+stoker_add_tests(workspace stoker::workspace Eigen3::Eigen)
 set_source_files_properties(safetensors_test.cc PROPERTIES
   COMPILE_DEFINITIONS STOKER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -248,5 +248,11 @@ TEST(Random, MatchesSplitMixAndItsDistributions) {
   EXPECT_NEAR(squares, 1, 0.025);
 }
 
+TEST(TensorTest, AnAxisThatItLacksThrowsError) {
+  const Tensor tensor = Tensor::Zeros(DataType::kInt8, {2, 3});
+  EXPECT_THROW(tensor.dim(2), Error);
+  EXPECT_THROW(tensor.dim(-1), Error);
+}
+
 }  // namespace
 }  // namespace stoker::test

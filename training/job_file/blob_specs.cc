@@ -1,5 +1,7 @@
 #include "training/job_file/blob_specs.h"
 
+#include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include <absl/strings/ascii.h>
@@ -7,6 +9,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "stoker/data_parallel.h"
 #include "stoker/net_builder.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
@@ -17,9 +20,19 @@ namespace {
 // A setting such as blob.image = "uint8 batch 3 28 28".
 constexpr char kBlobSettingPrefix[] = "blob.";
 
+constexpr std::string_view kBlobsOfTraining[] = {
+    kStepBlob,     kRateBlob,    kLossBlob,         kLossSumBlob,
+    kAccuracyBlob, kCorrectBlob, kGlobalSamplesBlob};
+
 absl::StatusOr<TensorSpec> SpecOfBlob(const std::string& blob,
                                       const Tensor& tensor,
                                       const std::vector<PadOptions>& padding) {
+  if (std::ranges::count(kBlobsOfTraining, blob) > 0) {
+    return InvalidArgument(
+        "training has its own blob ", Quoted(blob),
+        "; among the options, rename the data's in `columns`, as in \"my_",
+        blob, "=", blob, "\"");
+  }
   if (tensor.type() == DataType::kBytes) {
     return InvalidArgument(
         "the blob ", Quoted(blob),

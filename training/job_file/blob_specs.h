@@ -24,8 +24,8 @@ class BlobSpecs {
 
   std::vector<std::string> names() const;
   bool Has(const std::string& blob) const { return specs_.contains(blob); }
-  // It has symbols for the sizes that vary. Lists and text, which no net takes,
-  // get an error that says what to set.
+  // It has symbols for the sizes that vary. What no net takes, such as lists
+  // and text, gets an error that says what to set.
   absl::StatusOr<TensorSpec> Spec(const std::string& blob) const;
 
   // Each of `blobs` has a Spec.

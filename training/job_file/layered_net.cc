@@ -104,6 +104,12 @@ absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
   net.Dequeue(kTrainQueue, built.blobs);
   const std::string joined = JoinInputs(inputs, net);
   STOKER_RETURN_IF_ERROR(Annotate(net.status(), plan.input_place));
+  const JobLayer& first = plan.layers.front();
+  if (const TensorSpec* input = net.Spec(joined);
+      input != nullptr && first.normalization.has_value()) {
+    first.normalization->WarnIfForUnitRange(*input, first.place,
+                                            built.warnings);
+  }
   STOKER_ASSIGN_OR_RETURN(const std::string x,
                           AddLayers(plan.layers, joined, net));
 

@@ -11,10 +11,9 @@ namespace stoker::internal {
 namespace {
 
 int64_t ReadRequiredSize(JobTable& table, std::string_view key) {
-  int64_t size = 1;
+  int64_t size = 0;
   table.Require(key);
-  table.ReadInteger(key, size, kPositiveInteger);
-  return size;
+  return table.ReadInteger(key, size, kPositiveInteger) ? size : 1;
 }
 
 void ReadLayerName(JobTable& table, std::string& name) {
@@ -88,7 +87,7 @@ JobLayer::Add ReadEmbedding(JobTable& table) {
   std::string pool = "none";
   EmbeddingOptions options;
   table.ReadChoice("pool", pool, {"none", "sum", "mean"});
-  if (int64_t id = 0; table.ReadInteger("padding_id", id, {.max = rows - 1})) {
+  if (int64_t id = -1; table.ReadInteger("padding_id", id, {.max = rows - 1})) {
     options.padding_id = id;
   }
   ReadLayerName(table, options.name);
@@ -142,7 +141,7 @@ JobLayer::Add ReadConv(JobTable& table) {
 template <auto kMethod>
 JobLayer::Add ReadPool(JobTable& table) {
   const int64_t size = ReadRequiredSize(table, "size");
-  PoolOptions options;
+  PoolOptions options = {.stride = size};
   table.ReadInteger("stride", options.stride, kPositiveInteger);
   table.ReadInteger("padding", options.padding, {});
   return [=](NetBuilder& net, const std::string& x) {
@@ -199,14 +198,16 @@ constexpr LayerType kLayerTypes[] = {
 JobLayer ReadLayer(JobTable& table) {
   std::vector<std::string> names;
   for (const LayerType& type : kLayerTypes) names.emplace_back(type.name);
-  JobLayer layer = {.place = table.Locate(),
-                    .stated = table.value().CanonicalText()};
+  JobLayer layer = {.place = table.Locate()};
   table.Require("type");
   const bool is_known = table.ReadChoice("type", layer.type, names);
   for (const LayerType& type : kLayerTypes) {
     // Without a type every layer's keys count, so that the type is blamed.
     if (!is_known || layer.type == type.name) layer.add = type.read(table);
   }
+  if (layer.type == "normalize")
+    layer.normalization = Normalization::Read(table);
+  layer.stated = table.WithoutDefaults().CanonicalText();
   return layer;
 }
 
@@ -239,6 +240,17 @@ Normalization Normalization::Read(JobTable& table) {
     by.shifts.push_back(-means[i % means.size()] / deviation);
   }
   return by;
+}
+
+void Normalization::WarnIfForUnitRange(
+    const TensorSpec& x, const std::string& place,
+    std::vector<std::string>& warnings) const {
+  if (x.type != DataType::kUint8 || x.rank() < 3 ||
+      std::ranges::min(scales) <= 1)
+    return;
+  warnings.push_back(place +
+                     " has a std below 1, but gets uint8 values; if they go up "
+                     "to 255, multiply its mean and std by 255");
 }
 
 Tensor Normalization::Scales(const TensorSpec* x) const {

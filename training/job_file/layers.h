@@ -4,6 +4,7 @@
 #define STOKER_TRAINING_JOB_FILE_LAYERS_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,19 +12,6 @@
 #include "training/job_file/table.h"
 
 namespace stoker::internal {
-
-struct JobLayer {
-  // Takes the name of the layer's input, and returns that of its output.
-  using Add = std::function<std::string(NetBuilder&, const std::string&)>;
-
-  std::string type;
-  std::string place;   // For messages.
-  std::string stated;  // For checkpoints.
-  Add add;
-};
-
-// Usable only if `job` finishes without an error.
-std::vector<JobLayer> ReadLayers(JobTable& job);
 
 // (x - mean) / deviation, with one value for all channels or one for each.
 struct Normalization {
@@ -35,10 +23,27 @@ struct Normalization {
   // Error if that has another number of channels.
   Tensor Scales(const TensorSpec* x) const;
   Tensor Shifts(const TensorSpec* x) const;
+  // Adds a warning if `x` has pixels up to 255, and this is for those up to 1.
+  void WarnIfForUnitRange(const TensorSpec& x, const std::string& place,
+                          std::vector<std::string>& warnings) const;
 
   std::vector<double> scales;
   std::vector<double> shifts;
 };
+
+struct JobLayer {
+  // Takes the name of the layer's input, and returns that of its output.
+  using Add = std::function<std::string(NetBuilder&, const std::string&)>;
+
+  std::string type;
+  std::string place;   // For messages.
+  std::string stated;  // For checkpoints.
+  Add add;
+  std::optional<Normalization> normalization;  // Of the type "normalize".
+};
+
+// Usable only if `job` finishes without an error.
+std::vector<JobLayer> ReadLayers(JobTable& job);
 
 }  // namespace stoker::internal
 

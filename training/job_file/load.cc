@@ -1,15 +1,19 @@
 // From a job file to a TrainingJob, or with a checkpoint to a TrainedModel.
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include <absl/strings/numbers.h>
+
 #include "stoker/checkpoint.h"
 #include "stoker/training_job.h"
 #include "training/job_checks.h"
 #include "training/job_file/job_plan.h"
+#include "training/job_file/option_meanings.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 
@@ -43,8 +47,10 @@ absl::Status OpenJob(const JobPlan& plan,
                      const std::shared_ptr<Context>& context,
                      TrainingJob& job) {
   job = plan.job;
-  STOKER_ASSIGN_OR_RETURN(const JobData train,
+  STOKER_ASSIGN_OR_RETURN(JobData train,
                           OpenData(plan.train, {}, context, job.timeout));
+  if (train.source.classes.empty())
+    train.source.classes = TokensOf(plan.train, plan.net.label);
   job.train = train.source;
   STOKER_RETURN_IF_ERROR(
       Annotate(CheckScheduleHasLength(job), plan.schedule_place));
@@ -52,6 +58,14 @@ absl::Status OpenJob(const JobPlan& plan,
                           BuildNet(plan.net, train.blobs, job.seed));
   job.model = std::move(net.model);
   job.settings = std::move(net.settings);
+  // No fingerprint holds them, so that a resume can follow an error's advice.
+  job.settings["columns"] = ColumnsSetting(plan.train);
+  const auto compare_meanings = [&](const DataPlan& data) {
+    for (const std::string& warning : DifferencesInMeaning(plan.train, data)) {
+      context->Log(LogLevel::kWarning, warning);
+    }
+  };
+  compare_meanings(plan.train);
   const std::vector<std::string>& classes = train.source.classes;
   if (!classes.empty()) job.settings[kClassesSetting] = NamesAsJson(classes);
   STOKER_RETURN_IF_ERROR(train.CheckLabels(net.classes));
@@ -67,6 +81,7 @@ absl::Status OpenJob(const JobPlan& plan,
       OpenData(*evaluation.data, classes, context, job.timeout));
   job.evaluation = held_out.source;
   STOKER_RETURN_IF_ERROR(held_out.CheckSameLayoutAs(train, net.blobs));
+  compare_meanings(*evaluation.data);
   return held_out.CheckLabels(net.classes);
 }
 
@@ -78,14 +93,38 @@ absl::StatusOr<std::string> FindCheckpoint(const std::string& place) {
   return absl::NotFoundError(Cat(Quoted(place), " holds no checkpoint"));
 }
 
+// The Predictor would take more weights than the net has.
+absl::Status CheckHasAllWeights(const Model& model,
+                                const NamedTensors& weights) {
+  for (const auto& weight : weights) {
+    if (std::ranges::count(model.parameters, weight.first) == 0 &&
+        std::ranges::count(model.statistics, weight.first) == 0) {
+      return FailedPrecondition("it is another net's: it has ",
+                                Quoted(weight.first), " as well");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Dropout's operators hold the seed, and the run may have had an override.
+uint64_t SeedOfRun(const Settings& saved, const TrainingJob& job) {
+  const auto found = saved.find("seed");
+  uint64_t seed = 0;
+  return found != saved.end() && absl::SimpleAtoi(found->second, &seed)
+             ? seed
+             : job.seed;
+}
+
 absl::Status RebuildModel(const JobPlan& plan, const Checkpoint& checkpoint,
                           const Context& context, TrainedModel& trained) {
   const Settings& saved = checkpoint.settings;
   STOKER_ASSIGN_OR_RETURN(const BlobSpecs blobs, BlobSpecs::Restore(saved));
-  STOKER_ASSIGN_OR_RETURN(JobNet net, BuildNet(plan.net, blobs, plan.job.seed));
+  STOKER_ASSIGN_OR_RETURN(
+      JobNet net, BuildNet(plan.net, blobs, SeedOfRun(saved, plan.job)));
   net.settings.insert(OperatorsSetting(net.model));
   STOKER_ASSIGN_OR_RETURN(const auto changes,
                           CompareForResume(saved, net.settings));
+  STOKER_RETURN_IF_ERROR(CheckHasAllWeights(net.model, checkpoint.weights));
   for (const std::string& change : changes) {
     context.Log(LogLevel::kWarning,
                 "the weights may be another net's: " + change);
@@ -106,50 +145,55 @@ absl::Status OpenTrainedModel(const JobPlan& plan, const std::string& place,
                   Cat("cannot use ", Quoted(path)));
 }
 
+// Reads the job file, and has `open` fill in a Result from it and from what
+// `also_reads` names, under the stall watch.
+template <typename Result, typename Open>
+absl::StatusOr<Result> OpenFromPlan(const std::string& path,
+                                    const std::vector<std::string>& overrides,
+                                    std::shared_ptr<Context> context,
+                                    std::string_view also_reads,
+                                    const Open& open) {
+  if (context == nullptr) {
+    context = Context::Create({.timeline_from_environment = false});
+  }
+  const TimeoutGuard guard(context,
+                           Cat("reading ", Quoted(path), " and ", also_reads),
+                           absl::InfiniteDuration());
+  Result result;
+  STOKER_RETURN_IF_ERROR(CallCatching([&]() -> absl::Status {
+    STOKER_ASSIGN_OR_RETURN(const JobPlan plan, ReadJobPlan(path, overrides));
+    return open(plan, context, result);
+  }));
+  return result;
+}
+
 }  // namespace
 }  // namespace internal
 
 absl::StatusOr<TrainingJob> LoadJobFile(
     const std::string& path, const std::vector<std::string>& overrides,
     std::shared_ptr<Context> context) {
-  if (context == nullptr) {
-    context = Context::Create({.timeline_from_environment = false});
-  }
-  const TimeoutGuard guard(
-      context, "reading " + internal::Quoted(path) + " and its data",
-      absl::InfiniteDuration());
-  TrainingJob job;
-  STOKER_RETURN_IF_ERROR(internal::CallCatching([&]() -> absl::Status {
-    STOKER_ASSIGN_OR_RETURN(const internal::JobPlan plan,
-                            internal::ReadJobPlan(path, overrides));
-    return internal::OpenJob(plan, context, job);
-  }));
-  return job;
+  return internal::OpenFromPlan<TrainingJob>(
+      path, overrides, std::move(context), "its data", internal::OpenJob);
 }
 
 absl::StatusOr<TrainedModel> LoadTrainedModel(
     const std::string& job_path, const std::string& checkpoint,
     const std::vector<std::string>& overrides,
     std::shared_ptr<Context> context) {
-  if (context == nullptr) {
-    context = Context::Create({.timeline_from_environment = false});
-  }
-  const TimeoutGuard guard(
-      context, "reading " + internal::Quoted(job_path) + " and its checkpoint",
-      absl::InfiniteDuration());
-  TrainedModel trained;
-  STOKER_RETURN_IF_ERROR(internal::CallCatching([&]() -> absl::Status {
-    STOKER_ASSIGN_OR_RETURN(const internal::JobPlan plan,
-                            internal::ReadJobPlan(job_path, overrides));
+  const auto open = [&](const internal::JobPlan& plan,
+                        const std::shared_ptr<Context>& in,
+                        TrainedModel& trained) {
     const std::string& place =
         checkpoint.empty() ? plan.job.checkpoints.dir : checkpoint;
     if (place.empty()) {
       return internal::InvalidArgument(
           job_path, " has no checkpoint_dir, and no checkpoint was named");
     }
-    return internal::OpenTrainedModel(plan, place, *context, trained);
-  }));
-  return trained;
+    return internal::OpenTrainedModel(plan, place, *in, trained);
+  };
+  return internal::OpenFromPlan<TrainedModel>(
+      job_path, overrides, std::move(context), "its checkpoint", open);
 }
 
 }  // namespace stoker

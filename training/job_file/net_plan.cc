@@ -1,6 +1,7 @@
 #include "training/job_file/net_plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "data_workers/readers/paths.h"
 #include "nets/shapes.h"
@@ -17,13 +18,20 @@ void ReadModelKeys(JobTable& top, NetPlan& plan) {
   top.ReadBool("batch_statistics", plan.batch_statistics);
   plan.batch_statistics_place = top.Locate("batch_statistics");
   JobTable& inputs = top.Table("inputs");
+  JobValue stated = inputs.value();
+  stated.children.clear();
   for (const std::string& name : inputs.Keys()) {
     JobTable& table = inputs.Table(name);
     ModelInputPlan& input = plan.model_inputs[name];
     input.place = table.Locate();
     table.ReadString("blob", input.blob);
     input.normalization = Normalization::Read(table);
+    if (JobValue rest = table.WithoutDefaults(); !rest.children.empty()) {
+      stated.children.push_back(std::move(rest));
+    }
   }
+  if (!stated.children.empty())
+    plan.stated[Cat(kNetSettingPrefix, "inputs")] = stated.CanonicalText();
 }
 
 Settings StatedNet(const JobTable& top, const NetPlan& plan) {
@@ -31,10 +39,8 @@ Settings StatedNet(const JobTable& top, const NetPlan& plan) {
   for (size_t i = 0; i < plan.layers.size(); ++i) {
     stated[Cat(kNetSettingPrefix, "layers[", i, "]")] = plan.layers[i].stated;
   }
-  for (const char* key : {"inputs", "output"}) {
-    if (const JobValue* value = top.value().Find(key)) {
-      stated[Cat(kNetSettingPrefix, key)] = value->CanonicalText();
-    }
+  if (const JobValue* output = top.value().Find("output")) {
+    stated[Cat(kNetSettingPrefix, "output")] = output->CanonicalText();
   }
   if (plan.batch_statistics) {
     stated[Cat(kNetSettingPrefix, "batch_statistics")] = "true";
@@ -84,7 +90,7 @@ NetPlan ReadNetPlan(JobTable& top) {
   }
   plan.layers = ReadLayers(top);
   ReadModelKeys(top, plan);
-  plan.stated = StatedNet(top, plan);
+  plan.stated.merge(StatedNet(top, plan));
   if (top.Has("model")) {
     if (top.Has("layers"))
       top.Reject("model", "cannot be combined with layers");

@@ -91,6 +91,10 @@ absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
               " gets values from 0 to 255; set its `mean` and `std` "
               "under `inputs`, with std = 1 if that is meant"));
     }
+    if (const auto given = data.Spec(blobs[i][0]); is_named && given.ok()) {
+      named->second.normalization.WarnIfForUnitRange(*given, place,
+                                                     built.warnings);
+    }
     const absl::Status added = CallCatching([&] {
       return AddModelInput(data, inputs[i], blobs[i],
                            is_named ? &named->second.normalization : nullptr,

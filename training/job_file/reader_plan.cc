@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
 #include "training/settings.h"
@@ -113,12 +114,22 @@ void MakePathsAbsolute(ReaderOptions& reader) {
     if (path.find("://") != std::string::npos) return;
     std::error_code error;
     const std::filesystem::path whole = std::filesystem::absolute(path, error);
-    if (!error) path = whole.lexically_normal().string();
+    if (error) return;
+    // A link keeps its name, whose extension may tell the format.
+    const std::filesystem::path folder =
+        std::filesystem::weakly_canonical(whole.parent_path(), error);
+    if (!error) path = (folder / whole.filename()).lexically_normal().string();
   };
   for (std::string& path : reader.paths) make_absolute(path);
   for (auto& [option, value] : reader.options) {
     if (IsPathOption(option)) make_absolute(value);
   }
+}
+
+// Whether the reader's option `classes` cannot hold it.
+bool IsLostInAList(const std::string& name) {
+  return name.find(',') != std::string::npos ||
+         absl::StripAsciiWhitespace(name) != name;
 }
 
 bool StartsWithClasses(const std::vector<std::string>& all,
@@ -164,19 +175,30 @@ absl::StatusOr<DataSource> ReaderPlan::Open(
   if (!uses_classes) source->classes.clear();
   const std::vector<std::string> own = source->classes;
   if (classes.empty() || StartsWithClasses(classes, own)) return source;
-  if (options.options.emplace("classes", absl::StrJoin(classes, ",")).second) {
-    source = OpenReader(options);
-    if (source.ok() && source->classes == classes) return source;
-  }
   const auto stranger = std::ranges::find_if(own, [&](const std::string& name) {
     return std::ranges::find(classes, name) == classes.end();
   });
-  return InvalidArgument(
-      place, ": ",
-      stranger != own.end()
-          ? Cat("its class ", Quoted(*stranger), " is not among")
-          : Cat("its classes, ", QuotedList(own), ", are not numbered like"),
-      " those of the job's first data, ", QuotedList(classes));
+  const auto refuse = [&](const std::string& fault,
+                          std::string_view advice = "") {
+    return InvalidArgument(place, ": ", fault,
+                           " those of the job's first data, ",
+                           QuotedList(classes), advice);
+  };
+  if (stranger != own.end())
+    return refuse(Cat("its class ", Quoted(*stranger), " is not among"));
+  const std::string unlike =
+      Cat("its classes, ", QuotedList(own), ", are not numbered like");
+  if (std::ranges::any_of(classes, IsLostInAList)) {
+    return refuse(unlike,
+                  "; a name has a comma or outer spaces, so give it an empty "
+                  "folder for each class that it lacks");
+  }
+  if (!options.options.emplace("classes", absl::StrJoin(classes, ",")).second)
+    return refuse(unlike);
+  source = OpenReader(options);
+  if (!source.ok()) return Annotate(source.status(), place);
+  if (source->classes != classes) return refuse(unlike);
+  return source;
 }
 
 }  // namespace stoker::internal

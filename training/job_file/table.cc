@@ -46,14 +46,20 @@ std::string DescribeRange(const NumberRange& range) {
 JobTable::JobTable(const JobValue& value, std::string path)
     : value_(value), path_(std::move(path)) {}
 
+template <typename Value>
+bool JobTable::Accept(std::string_view key, const Value& read, Value& value) {
+  if (read == value) keys_at_default_.emplace_back(key);
+  value = read;
+  return true;
+}
+
 bool JobTable::ReadBool(std::string_view key, bool& value) {
   const JobValue* found = Take(key);
   if (found == nullptr) return false;
   if (found->kind != JobValue::Kind::kBool) {
     return RejectValue(*found, "true or false");
   }
-  value = found->integer != 0;
-  return true;
+  return Accept(key, found->integer != 0, value);
 }
 
 bool JobTable::ReadInteger(std::string_view key, int64_t& value,
@@ -69,13 +75,12 @@ bool JobTable::ReadInteger(std::string_view key, int64_t& value,
   if (found->integer > range.max) {
     return RejectValue(*found, Cat("at most ", range.max));
   }
-  value = found->integer;
-  return true;
+  return Accept(key, found->integer, value);
 }
 
 bool JobTable::ReadInteger(std::string_view key, int& value,
                            IntegerRange range) {
-  int64_t wide = 0;
+  int64_t wide = value;
   if (!ReadInteger(key, wide, range)) return false;
   value = static_cast<int>(wide);
   return true;
@@ -84,15 +89,16 @@ bool JobTable::ReadInteger(std::string_view key, int& value,
 bool JobTable::ReadNumber(std::string_view key, double& value,
                           NumberRange range) {
   const JobValue* found = Take(key);
-  return found != nullptr && ToNumber(key, *found, range, value);
+  double number = 0;
+  return found != nullptr && ToNumber(key, *found, range, number) &&
+         Accept(key, number, value);
 }
 
 bool JobTable::ReadString(std::string_view key, std::string& value) {
   const JobValue* found = Take(key);
   if (found == nullptr) return false;
   if (!found->text) return RejectValue(*found, "a string");
-  value = *found->text;
-  return true;
+  return Accept(key, *found->text, value);
 }
 
 bool JobTable::ReadPath(std::string_view key, std::string& value) {
@@ -127,13 +133,12 @@ bool JobTable::ReadNumbers(std::string_view key, std::vector<double>& values,
   for (const JobValue& found : TakeOneOrMore(key)) {
     if (!ToNumber(key, found, range, all.emplace_back())) return false;
   }
-  if (!all.empty()) values = all;
-  return !all.empty();
+  return !all.empty() && Accept(key, all, values);
 }
 
 bool JobTable::ReadChoice(std::string_view key, std::string& value,
                           const std::vector<std::string>& choices) {
-  std::string choice;
+  std::string choice = value;
   if (!ReadString(key, choice)) return false;
   if (!Lists(choices, choice)) {
     Reject(key, Cat("cannot be ", Quoted(choice), "; did you mean ",
@@ -194,6 +199,14 @@ std::vector<JobTable*> JobTable::Tables(std::string_view key) {
     }
   }
   return tables;
+}
+
+JobValue JobTable::WithoutDefaults() const {
+  JobValue rest = value_;
+  std::erase_if(rest.children, [&](const JobValue& entry) {
+    return Lists(keys_at_default_, entry.key);
+  });
+  return rest;
 }
 
 void JobTable::Require(std::string_view key) {

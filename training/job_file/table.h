@@ -70,6 +70,8 @@ class JobTable {
   const JobValue* Take(std::string_view key);
 
   const JobValue& value() const { return value_; }
+  // Without the keys that a Read found to be what its `value` was already.
+  JobValue WithoutDefaults() const;
   bool Has(std::string_view key) const { return value_.Find(key) != nullptr; }
   void Require(std::string_view key);
   // Keeps the error "PLACE: KEY `complaint`".
@@ -84,6 +86,8 @@ class JobTable {
   const absl::Status& status() const { return status_; }
 
  private:
+  template <typename Value>
+  bool Accept(std::string_view key, const Value& read, Value& value);
   bool RejectValue(const JobValue& found, std::string_view wanted);
   // `found` is the value of `key`, or one in its list.
   bool RejectValue(std::string_view key, const JobValue& found,
@@ -100,6 +104,7 @@ class JobTable {
   const JobValue& value_;
   const std::string path_;
   std::vector<std::string> valid_keys_;
+  std::vector<std::string> keys_at_default_;
   std::list<JobValue> absent_tables_;
   std::list<JobTable> children_;
   absl::Status status_;

@@ -25,7 +25,8 @@ namespace stoker {
 #pragma GCC visibility push(default)
 
 // A fetch function that can be resumed. On several ranks it picks its own
-// share, by FetchContext::rank().
+// share, by FetchContext::rank(). If it uses FetchContext::rng(), its source
+// must keep its name to resume with the same samples.
 struct Fetcher {
   std::vector<std::string> blobs;
   FetchFunction fetch;

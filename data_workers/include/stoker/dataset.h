@@ -65,7 +65,8 @@ enum class Surplus {
 
 struct SamplingOptions {
   // Keyed by the source's seed and the epoch. A data set is permuted. A stream
-  // takes its shards in a permuted order, through a shuffle buffer.
+  // takes its shards in a permuted order, through a shuffle buffer. A Fetcher
+  // makes its own order.
   bool shuffle = false;
   // Each rank takes its slice of every batch. Slices differ in size by at most
   // one. Those of a data set may be empty, so all ranks take the same number of
@@ -102,8 +103,9 @@ struct DatasetSplit {
   DatasetPtr validation;
 };
 
-// A sample's side depends on its key and the seed alone, so it never changes
-// sides when data is added. It takes 8 bytes a record.
+// A sample's side depends on its key and the seed alone. The readers' identity
+// is an image's class and name, and otherwise the record's number, which stays
+// only if data is added at the end. It takes 8 bytes a record.
 absl::StatusOr<DatasetSplit> SplitDataset(const DatasetPtr& dataset,
                                           const SplitOptions& options);
 

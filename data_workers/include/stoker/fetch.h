@@ -40,7 +40,8 @@ class FetchContext {
   // The context's host memory, for what a reader holds besides its chunk.
   MemoryPool& pool() const;
 
-  // Depends on the seed, the source's name, the epoch and index() alone.
+  // Depends on the seed, the source's name, the epoch and index() alone, so it
+  // is the same on every rank.
   Rng& rng();
   // Depends on the seed, the epoch and `record` alone, so a data set's
   // randomness is the same with any batch size and number of ranks.

@@ -85,7 +85,8 @@ struct StokerHost {
   /* The number of records, for a plugin that has `read`. */
   int (*declare_size)(StokerCall* call, int64_t records);
   /* Bytes that differ when the data does, so that saved state can refuse other
-   * data. If it is never called, the paths and options serve. */
+   * data. If it is never called, the options and the absolute paths serve. The
+   * plugin's name, its size and its blobs' names always count. */
   int (*add_fingerprint)(StokerCall* call, const void* bytes, size_t size);
 
   /* During `fetch` and `read`, which add each blob once, or none. */
@@ -107,10 +108,13 @@ struct StokerHost {
   /* A fetch function picks its own share of the data by these. */
   int64_t (*rank)(StokerCall* call);
   int64_t (*world_size)(StokerCall* call);
-  /* Random bits that depend on the seed, the epoch and the call's number. */
+  /* Random bits that depend on the seed, the source's name, the epoch and the
+   * call's number. They are the same on every rank. */
   uint64_t (*random)(StokerCall* call);
   /* Random bits that depend on the seed, the epoch and the record. */
   uint64_t (*record_seed)(StokerCall* call, int64_t record);
+  /* Any call may use these two, but only `fetch` and `read` are cancelled, and
+   * only their notes are shown. */
   int (*cancelled)(StokerCall* call);
   /* What the call works on, for stall reports and errors. */
   int (*set_note)(StokerCall* call, const char* note);

@@ -71,8 +71,8 @@ class ImageFolders final : public Dataset {
       const absl::Status status =
           Load(file, bytes.subspan(offsets[kept], Room(file)));
       ctx.SetNote("");
-      if (!IsFaultOfRecord(status)) return Annotate(status, file.path);
       if (!status.ok()) {
+        if (!IsFaultOfRecord(status)) return Annotate(status, file.path);
         STOKER_RETURN_IF_ERROR(
             ctx.SkipBadRecord(i, Annotate(status, file.path)));
         continue;

@@ -51,8 +51,9 @@ class ImageColumn {
     if (!shape.has_value()) {
       for (int64_t i = 0; i < count; ++i) {
         const absl::StatusOr<std::string_view> bytes = Bytes(i);
-        shapes_.push_back(
-            decoder_.ShapeOf(bytes.value_or("")).value_or(Shape(3)));
+        const absl::StatusOr<Shape> own = decoder_.ShapeOf(bytes.value_or(""));
+        if (!own.ok() && !IsFaultOfRecord(own.status())) return own.status();
+        shapes_.push_back(own.value_or(Shape(3)));
       }
       if (ragged_) return AllocateRagged(out);
       STOKER_ASSIGN_OR_RETURN(shape, CommonShape());
@@ -162,10 +163,10 @@ absl::Status DecodeColumns(std::span<ImageColumn> columns, FetchContext& ctx,
   for (int64_t i = 0; i < in.size(); ++i) {
     if (ctx.cancelled()) return ReadingStopped();
     absl::Status status = DecodeSample(columns, in, i, rows);
-    if (!IsFaultOfRecord(status)) return status;
     if (status.ok()) {
       ++rows;
     } else {
+      if (!IsFaultOfRecord(status)) return status;
       STOKER_RETURN_IF_ERROR(ctx.SkipBadRecord(i, status));
     }
   }

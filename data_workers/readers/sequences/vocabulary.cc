@@ -58,13 +58,21 @@ bool LooksLikeJsonMember(std::string_view line) {
                    line.find("\": ", 1) != std::string_view::npos;
 }
 
-// As where a stray comma or a comment spoils a JSON array. Tokens such as `["`
-// and `",` are shorter.
-bool LooksLikeJsonElements(std::string_view line, std::string_view previous) {
-  if (line.starts_with("[\""))
-    return line.find("\",", 3) != std::string_view::npos;
-  return previous == "[" && line.size() > 3 && line.starts_with('"') &&
-         line.ends_with("\",");
+// As where a stray comma, a comment or Python's quotes spoil a JSON array.
+// Tokens such as `["` and `",` are shorter.
+bool LooksLikeJsonElements(const std::vector<std::string_view>& lines,
+                           size_t index) {
+  std::string_view line = lines[index];
+  size_t start = index;
+  if (line.starts_with('[')) {
+    line = WithoutSpaceAround(line.substr(1));
+  } else if (index == 0 || lines[--start] != "[") {
+    return false;
+  }
+  return (line.starts_with('"') &&
+          line.find("\",", 2) != std::string_view::npos) ||
+         (start == 0 && line.starts_with('\'') &&
+          line.find("',", 2) != std::string_view::npos);
 }
 
 // Whether the lines are like "the 1234": different words, each with a number.
@@ -137,7 +145,7 @@ absl::Status Vocabulary::Table::AddLines(std::string_view text) {
     if (internal::LooksLikeJsonMember(token)) {
       return refuse(" looks like JSON, but the file does not start as JSON");
     }
-    if (internal::LooksLikeJsonElements(token, id > 0 ? lines[id - 1] : "")) {
+    if (internal::LooksLikeJsonElements(lines, id)) {
       return refuse(" looks like a JSON array, but the file is not valid JSON");
     }
     if (token.find('\t') != std::string_view::npos) {

@@ -34,7 +34,8 @@ std::shared_ptr<Accelerator> CreateAccelerator();
 // In both, `stream` belongs to `device`, and must outlive the feed or the
 // communicator. It may be the default stream, but not cudaStreamPerThread.
 // While it is being captured into a graph, taking a batch or submitting a
-// collective fails. Other streams may be captured at any time.
+// collective fails. Other streams may be captured at any time, though only
+// non-blocking ones if `stream` is the default stream.
 
 // A feed whose batches are ready for work that is enqueued on `stream`.
 absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateFeed(

@@ -36,6 +36,8 @@ struct MapArgs {
   bool gradient = false;
 };
 
+// These two are Stoker's own, for its backends.
+//
 // The type that values of `type` are computed in: float32, float64, int64 or
 // uint64.
 DataType WideType(DataType type);
@@ -276,7 +278,8 @@ class Backend {
   virtual absl::Status Accuracy(const LabelArgs& args, Tensor& share,
                                 Tensor* correct) = 0;
 
-  // `step` is an int64 scalar.
+  // These three are Stoker's own, as is OptimizerArgs: use optimizer.h. `step`
+  // is an int64 scalar.
   virtual absl::Status ScheduleRate(const RateSchedule& schedule,
                                     const Tensor& step, Tensor& out) = 0;
   virtual absl::Status Increment(Tensor& step) = 0;

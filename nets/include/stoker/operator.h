@@ -104,7 +104,10 @@ class RunContext {
 
   // Null if it is left out.
   virtual const Tensor* optional_input(size_t index) const = 0;
-  const Tensor& input(size_t index) const { return *optional_input(index); }
+  // This and output() throw Error instead.
+  const Tensor& input(size_t index) const {
+    return Present(optional_input(index));
+  }
   // The values of one of the schema's `value_inputs`; none if it is left out.
   virtual std::span<const int64_t> input_values(size_t index) const = 0;
 
@@ -114,7 +117,7 @@ class RunContext {
   // is updated in place has its values; the others are uninitialised. Throws
   // Error on lack of memory.
   virtual Tensor* optional_output(size_t index) = 0;
-  Tensor& output(size_t index) { return *optional_output(index); }
+  Tensor& output(size_t index) { return Present(optional_output(index)); }
   // The same with a shape that the kernel has found out, where the shape rule
   // gave an UnknownSize. The type is the rule's.
   virtual Tensor* SizedOutput(size_t index, const Shape& shape) = 0;
@@ -123,7 +126,7 @@ class RunContext {
 
   // What this run last dequeued; a batch without blobs if nothing.
   virtual const Batch& batch() const = 0;
-  virtual void set_batch(Batch batch) = 0;
+  virtual void set_batch(Batch batch) = 0;  // Stoker's own.
   // Earlier runs of this net, without those that met a queue's timeout or the
   // end of an epoch.
   virtual int64_t run_index() const = 0;
@@ -131,6 +134,17 @@ class RunContext {
   // For a kernel whose outputs are not ready when it returns. `wait` is called
   // once, before they are read or the run ends, even if the run fails.
   virtual void FinishLater(std::function<absl::Status()> wait) = 0;
+
+ private:
+  template <typename Operand>
+  static Operand& Present(Operand* operand) {
+    if (operand == nullptr) ThrowLeftOut();
+    return *operand;
+  }
+  [[noreturn]] static void ThrowLeftOut() {
+    throw Error(absl::InvalidArgumentError(
+        "an input or output that it needs is left out"));
+  }
 };
 
 // Runs one operator of one net, and may keep state between runs.

@@ -13,6 +13,9 @@ static int Has(const char* fault) {
 static int Open(StokerCall* call, void** self) {
   const StokerHost* host = call->host;
   *self = NULL;
+  /* Any call may do this. */
+  if (host->cancelled(call)) return STOKER_ERROR;
+  host->set_note(call, "opening");
   if (Has("no blobs")) return STOKER_OK;
   if (Has("silent open")) return 7;
   if (Has("early add")) host->add(call, 0, 0, NULL);

@@ -20,6 +20,7 @@ class Wrapped {
       : id_(setup.Declare<int64_t>("id")),
         values_(setup.Declare<float>("values")),
         throw_at_(std::stoll(setup.Option("throw_at").value_or("-1"))) {
+    setup.Option("size");  // Which the readers have too.
 #ifdef INDEXED
     setup.DeclareSize(4);
 #endif
@@ -32,6 +33,9 @@ class Wrapped {
         call.Add(values_, {std::ssize(records), 1});
     for (size_t i = 0; i < records.size(); ++i) {
       if (records[i] == throw_at_) throw std::runtime_error("not that one");
+      if (call.RecordSeed(records[i]) == call.RecordSeed(records[i] + 1)) {
+        throw std::logic_error("two records have one seed");
+      }
       id[i] = records[i];
       squares[i] = static_cast<float>(records[i] * records[i]);
     }

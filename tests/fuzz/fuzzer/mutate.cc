@@ -66,9 +66,9 @@ std::string Serialized(const std::vector<Field>& fields) {
   for (const Field& field : fields) {
     const std::string bytes =
         field.fields.empty() ? field.bytes : Serialized(field.fields);
-    internal::PutNumber(field.key, out);
+    internal::AppendVarint(field.key, out);
     if (field.kind() != Field::kFloat) {
-      internal::PutNumber(
+      internal::AppendVarint(
           field.kind() == Field::kBytes ? bytes.size() : field.number, out);
     }
     out += bytes;

@@ -17,17 +17,12 @@ using internal::gpu::CudaBackend;
 using internal::gpu::GrowthFence;
 using ::testing::HasSubstr;
 
-template <typename T>
-bool HasEnded(const std::future<T>& call) {
-  return call.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-}
-
 // Moves the clock on until a wait of `call` is reported, and returns that.
 template <typename T>
 std::string FirstStallReport(const FakeWorld& world,
                              const std::future<T>& call) {
   while (world.log->lines().empty()) {
-    if (HasEnded(call)) return "it did not wait";
+    if (IsReady(call)) return "it did not wait";
     world.clock->Advance(absl::Seconds(1));
     std::this_thread::yield();
   }
@@ -168,7 +163,7 @@ TEST_F(SimulatedBackendTest, AStuckDeviceTimesOutOnce) {
   const sim::Hold hold(gpu->stream()->get());
   auto wait =
       std::async(std::launch::async, [&] { return gpu->Synchronize(); });
-  while (!HasEnded(wait)) {
+  while (!IsReady(wait)) {
     world.clock->Advance(absl::Seconds(1));
     std::this_thread::yield();
   }

@@ -82,7 +82,7 @@ struct TrainingJob {
   // How the model was stated, as LoadJobFile fills it in. Checkpoints keep it.
   // A resume refuses another value under a key that starts with "net.", and
   // reports any other change. Beyond that, it compares the weights' names,
-  // types and shapes.
+  // types and shapes. Other keys of your own start with "user.".
   std::map<std::string, std::string> settings;
 };
 
@@ -96,7 +96,7 @@ absl::StatusOr<TrainingJob> LoadJobFile(
 struct TrainedModel {
   Model model;
   NamedTensors weights;
-  std::vector<std::string> classes;  // As DataSource::classes.
+  std::vector<std::string> classes;  // Of image folders, or the label's tokens.
 };
 
 // A job file's net with a checkpoint's weights, for Predictor::Create. It opens

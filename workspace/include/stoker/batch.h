@@ -57,7 +57,9 @@ class Batch {
   int64_t padding() const;
   const BatchInfo& info() const;
 
-  // The blobs and their names, in the source's order.
+  // The blobs and their names, in the source's order. These, and spans of their
+  // values, are valid while this batch is held; a loop over an epoch holds each
+  // for one turn.
   std::span<const std::string> names() const;
   std::span<const Tensor> tensors() const;
 

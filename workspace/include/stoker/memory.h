@@ -80,7 +80,7 @@ class Buffer {
   Device device() const {
     return block_ != nullptr ? block_->device : Device();
   }
-  // Whether this is the only handle, and to memory from `pool`.
+  // Stoker's own. Whether this is the only handle, and to memory from `pool`.
   bool IsReusableIn(const MemoryPool& pool) const {
     return block_ != nullptr && block_->pool.get() == &pool &&
            block_->references.load(std::memory_order_acquire) == 1;

@@ -38,9 +38,9 @@ class Rng {
 
   static constexpr uint64_t min() { return 0; }
   static constexpr uint64_t max() { return ~uint64_t{0}; }
-  constexpr uint64_t operator()() {
-    return MixBits(state_ += 0x9e3779b97f4a7c15);
-  }
+  constexpr uint64_t operator()() { return MixBits(state_ += kStep); }
+  // Passes over that many numbers, at no cost.
+  constexpr void Skip(uint64_t count) { state_ += count * kStep; }
 
   // Uniform over 0 to `bound` - 1, without bias; 0 if `bound` is 0.
   uint64_t Below(uint64_t bound);
@@ -50,6 +50,8 @@ class Rng {
   double Normal();
 
  private:
+  static constexpr uint64_t kStep = 0x9e3779b97f4a7c15;
+
   uint64_t state_;
 };
 

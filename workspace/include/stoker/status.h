@@ -1,5 +1,5 @@
 // Errors are absl::Status. The few calls that cannot return one throw Error,
-// and each of them has a form that does not throw.
+// and say so. The common ones have a form that does not throw.
 
 #ifndef STOKER_STATUS_H_
 #define STOKER_STATUS_H_

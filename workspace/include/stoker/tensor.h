@@ -43,7 +43,8 @@ struct TensorLayout {
 
 // A shared handle: copies see the same memory, and Clone makes a real copy.
 // Handles may be used from different threads, but writing the values needs the
-// caller's own ordering.
+// caller's own ordering. Spans and views of the values are valid while a handle
+// lives, so do not take one from a temporary.
 //
 // `shape` counts elements. An element is one value or, in a ragged tensor, a
 // list of values. A value is a number or, for kBytes, a byte string. Lists and
@@ -98,7 +99,10 @@ class Tensor {
   DataType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int rank() const { return static_cast<int>(shape_.size()); }
-  int64_t dim(int axis) const { return shape_.at(axis); }
+  int64_t dim(int axis) const {
+    if (axis < 0 || axis >= rank()) ThrowNoAxis(axis);
+    return shape_[axis];
+  }
   int64_t num_elements() const { return num_elements_; }
   int64_t num_values() const { return num_values_; }
   bool is_ragged() const { return ragged_; }
@@ -164,6 +168,7 @@ class Tensor {
   }
   absl::Status AccessError(DataType wanted) const;
   absl::Status ReadOnlyError() const;
+  [[noreturn]] void ThrowNoAxis(int axis) const;
   absl::Status CheckCount(size_t given) const;
   absl::Status SetLayout(DataType type, const Shape& shape, bool ragged,
                          int64_t list_values, int64_t string_bytes);

@@ -134,7 +134,7 @@ class Timeline {
   void Counter(std::string_view name, double value, int rank = kProcessRank) {
     if (enabled()) RecordNow('C', {{}, rank}, name, {{"value", value}});
   }
-  // A CYCLE_START mark, if the options ask for them.
+  // Stoker's own. A CYCLE_START mark, if the options ask for them.
   void MarkCycle(int rank = kProcessRank) {
     if (enabled() && mark_cycles_.load(std::memory_order_relaxed)) {
       RecordNow('i', {"cycles", rank}, "CYCLE_START", {});

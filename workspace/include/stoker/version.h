@@ -2,9 +2,11 @@
 //
 // A program that compiles against one release compiles against every later one,
 // and works as before. That covers all that the headers offer but the namespace
-// `internal`. Option structs grow at the end, and an interface for you to
-// implement gains only members that have a default. The C++ ABI may change with
-// each minor version, so compile again; plugins need not be.
+// `internal` and what is marked "Stoker's own". Structs, enums and Attribute
+// grow at the end, functions gain overloads and defaulted parameters, and an
+// interface for you to implement gains only members that have a default. The
+// C++ ABI may change with each minor version, so compile again; plugins need
+// not be.
 
 #ifndef STOKER_VERSION_H_
 #define STOKER_VERSION_H_

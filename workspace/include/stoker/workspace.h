@@ -57,7 +57,8 @@ class Workspace {
   // Makes the blob's Tensor share `tensor`'s memory, creating it if need be.
   absl::Status Feed(std::string_view name, Tensor tensor);
   // The blob's present value, which later runs of a net leave alone: a copy,
-  // unless the tensor is read-only.
+  // unless the tensor is read-only. On a device, use Get and CopyToHost
+  // instead.
   absl::StatusOr<Tensor> Fetch(std::string_view name) const;
 
   bool Has(std::string_view name) const;

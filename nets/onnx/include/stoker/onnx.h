@@ -43,10 +43,10 @@ struct OnnxOptions {
 absl::StatusOr<Model> LoadOnnx(const std::string& path,
                                const OnnxOptions& options = {});
 
-// Runs `forward` once on the options' backend, with the weights that
-// `workspace` has on that device, and otherwise the model's own. Inputs and
-// outputs are on the host; tensors that are no inputs are ignored. To run it
-// often, create its Net.
+// Runs a model from LoadOnnx once on the options' backend, with the weights
+// that `workspace` has on that device, and otherwise the model's own. Inputs
+// and outputs are on the host; tensors that are no inputs are ignored. For any
+// other model, or to run one often, use a Predictor.
 absl::StatusOr<NamedTensors> Predict(const Model& model,
                                      const NamedTensors& inputs,
                                      const Workspace& workspace = Workspace(),
