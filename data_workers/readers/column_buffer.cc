@@ -27,51 +27,70 @@ absl::Status DoesNotFit(Number value, DataType type) {
   return InvalidArgument(value, " does not fit ", DataTypeName(type));
 }
 
-// Like "1,234.5".
-bool IsGroupedNumber(std::string_view text) {
+// Whether a column of this type might hold `text` as a single value.
+bool MayBeOneNumber(std::string_view text, DataType type, NumberStyle style) {
+  if (!style.stated) return IsFloating(type) && LooksLikeNumber(text);
   std::string scratch;
-  const auto plain = PlainNumber(text, {.stated = true}, scratch);
+  const auto plain = PlainNumber(text, style, scratch);
   double value = 0;
   return plain.ok() && ParseReal(*plain, value);
 }
 
+bool EachCommaHasASpace(std::string_view text) {
+  for (size_t at = text.find(','); at != std::string_view::npos;
+       at = text.find(',', at + 1)) {
+    if (!text.substr(at + 1).starts_with(' ')) return false;
+  }
+  return true;
+}
+
 // Takes the brackets off a list of numbers, as Python and JSON write it, and
-// settles what its commas mean.
+// settles what its commas mean. The option `list_delimiter` is for all lists of
+// a table, so one in brackets may not use it.
 absl::Status OpenNumberList(std::string_view& text, DataType type,
                             NumberStyle style, char& delimiter) {
   text = TrimBlanks(text);
   const bool in_brackets = text.starts_with('[') && text.ends_with(']');
-  if (in_brackets) text = text.substr(1, text.size() - 2);
-  const auto has = [&](auto part) {
-    return text.find(part) != std::string_view::npos;
-  };
-  if (delimiter == ',' || !has(',')) return absl::OkStatus();
-  // The option is for all lists of a table, so this one may not use it.
-  if (delimiter != 0 && has(delimiter) && !has(", ")) return absl::OkStatus();
-  const bool may_be_decimal = (style.stated || delimiter != 0) &&
-                              style.decimal == ',' &&
-                              (IsFloating(type) || !in_brackets);
-  if (may_be_decimal && (delimiter != 0 || !in_brackets))
+  if (in_brackets) text = TrimBlanks(text.substr(1, text.size() - 2));
+  if (delimiter == ',' || text.find(',') == std::string_view::npos)
     return absl::OkStatus();
-  if (in_brackets && delimiter != 0 && IsFloating(type) &&
-      IsGroupedNumber(text)) {
-    return InvalidArgument(
-        QuotedStart(text),
-        " is ambiguous: a comma may part the list's values, or group a "
-        "number's digits; a list has one delimiter, here ",
-        Quoted({&delimiter, 1}));
-  }
-  if (in_brackets && !may_be_decimal) {
+  if (in_brackets && EachCommaHasASpace(text)) {
     delimiter = ',';
     return absl::OkStatus();
   }
-  return InvalidArgument(QuotedStart(text),
-                         " is ambiguous: a comma may part the list's values, "
-                         "or be within a number; ",
-                         in_brackets
-                             ? "set list_delimiter if it is a decimal comma"
-                             : "put the list in [brackets] or, for a table, "
-                               "set list_delimiter=comma or decimal=,");
+  const auto ambiguous = [&](std::string_view advice) {
+    return InvalidArgument(QuotedStart(text),
+                           " is ambiguous: a comma may part the list's values, "
+                           "or be within a number; ",
+                           advice);
+  };
+  const bool states_comma = style.stated && style.decimal == ',';
+  if (delimiter == 0) {
+    if (!in_brackets) {
+      return states_comma ? absl::OkStatus()
+                          : ambiguous(
+                                "put the list in [brackets] or, for a table, "
+                                "set list_delimiter=comma or decimal=,");
+    }
+    if (states_comma && IsFloating(type))
+      return ambiguous("set list_delimiter if it is a decimal comma");
+  } else if (text.find(delimiter) != std::string_view::npos ||
+             (states_comma && IsFloating(type))) {
+    return absl::OkStatus();
+  } else if (!in_brackets) {
+    return style.stated || style.decimal == ','
+               ? absl::OkStatus()
+               : ambiguous(
+                     "set decimal if it is one number, or else put the list in "
+                     "[brackets]");
+  } else if (MayBeOneNumber(text, type, style)) {
+    return ambiguous(
+        style.stated
+            ? "write the list as in [1, 234], or the number without a comma"
+            : "set decimal, or write the list as in [1, 2]");
+  }
+  delimiter = ',';
+  return absl::OkStatus();
 }
 
 }  // namespace
