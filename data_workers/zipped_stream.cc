@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 #include <utility>
 
 #include "data_workers/call.h"
@@ -64,11 +65,13 @@ class ZippedReader : public ShardReader {
         std::ranges::minmax_element(sides_, {}, &Side::ready);
     if (fewest->ready() > 0) return Pack(fewest->ready(), ctx.pool(), block);
     if (most->ready() == 0) return absl::OkStatus();
-    const bool is_empty = most->block.records[most->next].bytes.empty();
+    const bool is_blank =
+        most->block.records[most->next].bytes.find_first_not_of(" \t\r") ==
+        std::string_view::npos;
     return absl::DataLossError(internal::Cat(
         "cannot zip ", internal::Quoted(fewest->name), ", which ends after ",
         count_, " records, with the longer ", internal::Quoted(most->name),
-        is_empty ? "; its next record is empty, as a blank line of text is "
+        is_blank ? "; its next record is blank, and blank lines of text count "
                    "unless blank_lines=skip"
                  : ""));
   }

@@ -219,7 +219,7 @@ TEST(ReaderZip, ErrorsNameTheOptionThatHelps) {
   for (const char* index : {"true", "false"}) {
     ReaderOptions reader{{folder.Write("a.txt", "a\n")},
                          "",
-                         {{"zip", folder.Write("n.txt", "1\n\n")},
+                         {{"zip", folder.Write("n.txt", "1\n \n")},
                           {"zip.columns", "n"},
                           {"index", index}}};
     EXPECT_TRUE(FailsWith(ReadFiles(reader).status, {"blank_lines=skip"}));
