@@ -163,6 +163,7 @@ TEST_F(JobFileData, OptionsAreComparedByWhatTheyMean) {
       .readers = {part({{"kind.tokens", "low,high"},
                         {"words.vocab", files_.Path("words.txt")}}),
                   part({{"sequence", "kind"},
+                        {"pad_value", "0"},
                         {"tokens", "low, high"},
                         {"words.vocab", files_.Path("./words.txt")}}),
                   part({{"kind.tokens", "low,high"},

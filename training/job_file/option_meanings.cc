@@ -9,6 +9,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
+#include "data_workers/readers/format.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {
@@ -17,8 +18,6 @@ namespace {
 // These are for the blobs that `sequence` names, unless they name their own.
 constexpr std::string_view kTokenKeys[] = {
     "vocab", "tokens", "unknown_token", "unknown_id", "pad_token", "pad_value"};
-constexpr std::string_view kScalingKeys[] = {"normalize", "mean", "std",
-                                             "standardize"};
 
 struct StatedOption {
   std::string value;  // Empty if it is not set.
@@ -54,7 +53,7 @@ std::map<std::string, StatedOption> MeaningsOf(const ReaderPlan& plan) {
       for (const std::string& blob : sequences) {
         meanings.emplace(Cat(blob, ".", key), stated);
       }
-    } else if (is_of_tokens || std::ranges::count(kScalingKeys, key) > 0) {
+    } else if (is_of_tokens || std::ranges::count(kNormalizingKeys, key) > 0) {
       meanings[option] = stated;
     }
   }
@@ -63,10 +62,15 @@ std::map<std::string, StatedOption> MeaningsOf(const ReaderPlan& plan) {
 
 bool MeanTheSame(std::string_view option, const std::string& one,
                  const std::string& other) {
+  const std::string_view key = KeyOfOption(option);
+  const auto is_default = [key](const std::string& value) {
+    return value.empty() || (key == "normalize" && value == "none") ||
+           (key == "pad_value" && value == "0");
+  };
   std::error_code ignored;
   return ItemsOfOption(one) == ItemsOfOption(other) ||
-         (KeyOfOption(option) == "vocab" &&
-          std::filesystem::equivalent(one, other, ignored));
+         (is_default(one) && is_default(other)) ||
+         (key == "vocab" && std::filesystem::equivalent(one, other, ignored));
 }
 
 }  // namespace
