@@ -93,7 +93,8 @@ struct Timeline::State {
 
   // Changing `writer` takes both mutexes, so stats() never waits for the disk.
   std::mutex writer_mutex;
-  std::shared_ptr<internal::TimelineWriter> writer;
+  std::shared_ptr<internal::TimelineWriter> writer;  // Null while it is off.
+  Stats last_stats;
 };
 
 Timeline::Timeline(const Context& context)
@@ -166,12 +167,16 @@ absl::Status Timeline::Stop() {
   state_->buffer.Finish();
   state_->thread.join();
   state_->buffer.Close();
-  return state_->writer->status();
+  const std::lock_guard lock(state_->writer_mutex);
+  const auto writer = std::exchange(state_->writer, nullptr);
+  state_->last_stats = writer->TakeStats();
+  return writer->status();
 }
 
 Timeline::Stats Timeline::stats() const {
   const std::lock_guard lock(state_->writer_mutex);
-  return state_->writer != nullptr ? state_->writer->stats() : Stats();
+  return state_->writer != nullptr ? state_->writer->stats()
+                                   : state_->last_stats;
 }
 
 TimePoint Timeline::Now() const { return context_.clock().Now(); }

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 
 #include <absl/status/status.h>
 
@@ -36,6 +37,8 @@ class TimelineWriter {
   // These two may be called from any thread.
   Timeline::Stats stats() const;
   absl::Status status() const;
+  // Once Run has returned. It needs no memory, so a destructor may call it.
+  Timeline::Stats TakeStats() { return std::move(stats_); }
 
  private:
   struct Row {

@@ -2,6 +2,8 @@
 
 #include "stoker/timeline.h"
 
+#include <malloc.h>
+
 #include <atomic>
 #include <cmath>
 #include <future>
@@ -9,6 +11,7 @@
 #include <thread>
 
 #include "stoker/context.h"
+#include "tests/sanitizers/detect.h"
 #include "tests/test_support.h"
 #include "tests/workspace/timeline_support.h"
 #include "workspace/text.h"
@@ -326,6 +329,21 @@ TEST_F(TimelineTest, RefusesBadOptionsAndASecondStart) {
   Start();
   EXPECT_TRUE(FailsWith(timeline_.Start({.path = dir_.Path("other.json")}),
                         {"already writing", path_}));
+}
+
+TEST_F(TimelineTest, GivesItsMemoryBackWhenItStops) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizer owns the heap";
+  const auto heap_bytes = [] {
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+  };
+  const size_t before = heap_bytes();
+  Start();
+  for (int row = 0; row < 10'000; ++row)
+    timeline_.Instant({std::to_string(row)}, "mark");
+  ASSERT_OK(timeline_.Stop());
+  EXPECT_EQ(timeline_.stats().events, 10'000);
+  EXPECT_LT(heap_bytes(), before + (128 << 10));
 }
 
 }  // namespace
