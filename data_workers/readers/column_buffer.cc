@@ -33,7 +33,8 @@ bool MayBeOneNumber(std::string_view text, DataType type, NumberStyle style) {
   std::string scratch;
   const auto plain = PlainNumber(text, style, scratch);
   double value = 0;
-  return plain.ok() && ParseReal(*plain, value);
+  return plain.ok() && ParseReal(*plain, value) &&
+         (IsFloating(type) || value == std::trunc(value));
 }
 
 bool EachCommaHasASpace(std::string_view text) {
@@ -85,7 +86,7 @@ absl::Status OpenNumberList(std::string_view& text, DataType type,
                      "[brackets]");
   } else if (MayBeOneNumber(text, type, style)) {
     return ambiguous(
-        style.stated
+        style.stated || MayBeOneNumber(text, type, {.stated = true})
             ? "write the list as in [1, 234], or the number without a comma"
             : "set decimal, or write the list as in [1, 2]");
   }

@@ -205,6 +205,8 @@ TEST(Delimited, ReadsNumbersAsTheyAreWritten) {
           {{"list_delimiter", "|"}, {"decimal", "."}}),
       one("[1, 2]", "float32[]", "[1,2]", {{"list_delimiter", "space"}}),
       one("[5,0]", "int64[]", "[5,0]", {{"decimal", ","}}),
+      one("[1,2]", "int64[]", "[1,2]",
+          {{"decimal", ","}, {"list_delimiter", "|"}}),
       one("[7,25]", "float32[]", "[7.25]",
           {{"decimal", ","}, {"list_delimiter", "|"}}),
       {"a.csv",
