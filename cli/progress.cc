@@ -107,6 +107,7 @@ TrainerCallbacks ProgressDisplay::Callbacks(const TrainingJob& job) {
 
 void ProgressDisplay::Write(LogLevel level, std::string_view message) {
   ShowLine(Cat(level == LogLevel::kInfo ? "" : "stoker: ",
+               level == LogLevel::kWarning ? "warning: " : "",
                internal::PrintableLines(message)));
 }
 

@@ -105,6 +105,13 @@ TEST(Train, ALossThatRunsAwayIsAFailure) {
   EXPECT_THAT(outcome.err, HasSubstr("the loss is not finite"));
 }
 
+TEST(Train, AWarningDoesNotLookLikeAnError) {
+  const MadeUpJob files;
+  const Outcome outcome =
+      RunTrain(files.file(), {"layers[0].std=0.4", "max_steps=1"});
+  EXPECT_THAT(outcome.err, testing::HasSubstr("stoker: warning: ")) << outcome;
+}
+
 TEST(Train, ASignalStopsItWithACheckpointToResumeFrom) {
   for (const auto& [signal, ranks] :
        {std::pair(SIGINT, "--ranks=1"), {SIGTERM, "--ranks=3"}}) {
