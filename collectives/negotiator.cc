@@ -268,7 +268,9 @@ std::string Negotiator::DescribeWaits() const {
   // hundred gradients cannot hide the one metric that another rank waits for.
   std::vector<std::pair<size_t, std::string>> lines;
   std::unordered_map<std::string, size_t> times_seen;
-  for (const Negotiation* negotiation : open_) {
+  std::vector<const Negotiation*> waits(open_.begin(), open_.end());
+  std::sort(waits.begin(), waits.end(), RunsEarlier);
+  for (const Negotiation* negotiation : waits) {
     const std::vector<int> missing = ranks_where([&](int rank) {
       return negotiation->offers[rank].request == nullptr &&
              !peers_[rank].joined;
