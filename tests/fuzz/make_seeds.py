@@ -278,6 +278,8 @@ def models() -> Seeds:
             p = MaxPool <kernel_shape = [2, 2], ceil_mode = 1> (d)
             q = GlobalAveragePool (p)
             y = Flatten <axis = 1> (q) }""",
+        "good-untrue-output-shape": """g (float[3, 2, 2] x, int64[n] axes) => (float[7, 7] y) {
+            y = ReduceSum <keepdims = 0> (x, axes) }""",
         "good-layout": """g (float[2, 3] x, int64[2] i) => (float[n, m] y)
             <int64[1] zero = {0}, int64[1] two = {2}, int64[2] s = {-1, 2},
              int64[4] p = {1, 0, 0, 1}> {

@@ -224,7 +224,13 @@ bool FuzzOnnx(std::string_view input) {
   }
   const absl::StatusOr<CostReport> cost = AnalyzeCost(*model, costing);
   if (!CheckCost(cost, input)) return true;
-  RunModel(*model, *cost, input);
+  // Hints are the file's word, and need not be true.
+  Model unhinted = *model;
+  unhinted.forward.hints.clear();
+  const absl::StatusOr<CostReport> inferred = AnalyzeCost(unhinted, costing);
+  RunModel(*model,
+           Accepted(inferred.status(), input) ? *inferred : CostReport(),
+           input);
   const absl::StatusOr<Model> trainable =
       MakeTrainable(*model, {}, Operators());
   if (Accepted(trainable.status(), input)) {
