@@ -31,6 +31,7 @@ class Graph {
   // For a kernel that is being made. The result belongs to this graph.
   absl::StatusOr<Graph*> AddSubgraph(const NetDef& def,
                                      const Workspace& workspace);
+  size_t subgraph_count() const { return subgraphs_.size(); }
 
   // Runs the steps in order, up to the first that fails.
   absl::Status Run();

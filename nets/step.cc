@@ -51,7 +51,6 @@ Step::Step(const OpDef& op, std::shared_ptr<const OperatorSchema> schema,
       schema_(std::move(schema)),
       graph_(graph),
       state_(graph.state()),
-      has_subgraphs_(!SubgraphsOf(op).empty()),
       runs_on_cpu_(state_.options.backend->device().is_cpu()),
       inputs_(inputs.size()),
       outputs_(outputs.size()),
@@ -77,10 +76,12 @@ absl::Status Step::Bind(const Workspace& workspace,
     const auto spec = declared.find(op_.outputs[i]);
     if (spec != declared.end()) outputs_[i].declared = spec->second;
   }
+  const size_t subgraphs = graph_.subgraph_count();
   return CallCatching([&] {
     STOKER_ASSIGN_OR_RETURN(
         kernel_, schema_->kernel(
                      {op_, workspace, state_.options.communicator, &graph_}));
+    runs_subgraphs_ = graph_.subgraph_count() > subgraphs;
     return absl::OkStatus();
   });
 }
@@ -93,7 +94,7 @@ absl::Status Step::Run() {
     state_.batch = *taken_;
     return absl::OkStatus();
   }
-  if (has_subgraphs_) return RunKernel();
+  if (runs_subgraphs_) return RunKernel();
   STOKER_RETURN_IF_ERROR(ChoosePlan());
   if (plan_->results.empty()) {
     STOKER_RETURN_IF_ERROR(RunKernel());

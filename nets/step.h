@@ -116,7 +116,7 @@ class Step final : public RunContext {
   const std::shared_ptr<const OperatorSchema> schema_;
   Graph& graph_;
   RunState& state_;
-  const bool has_subgraphs_;
+  bool runs_subgraphs_ = false;  // Then no plan gives its outputs' shapes.
   const bool runs_on_cpu_;
   Kernel kernel_;
   std::vector<Input> inputs_;

@@ -254,6 +254,15 @@ TEST(NetTest, ReshapesAnEmptyBatchToItsOwnSize) {
   EXPECT_EQ(Ok(literal.Fetch("y")).shape(), (Shape{0, 3}));
 }
 
+TEST(NetTest, ASubgraphInPlaceOfANumberIsNamed) {
+  const Subgraph graph = std::make_shared<const NetDef>();
+  EXPECT_TRUE(FailsWith(
+      RunOps({{"Reshape", {"x", "sizes"}, {"y"}, {{"allowzero", graph}}}},
+             {{"x", RandomTensor({2, 3}, 1)},
+              {"sizes", Tensor::FromValues<int64_t>({1}, {6})}}),
+      {"allowzero", "integer"}));
+}
+
 TEST(NetTest, UpdatingInPlaceLeavesTheFedTensorAlone) {
   const Tensor counter = Tensor::FromValues<int64_t>({}, {4});
   const Workspace ws = Ok(RunOps({{"Identity", {"n"}, {"before"}},
