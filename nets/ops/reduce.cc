@@ -88,7 +88,7 @@ class Reduction {
       }
       axes = *numbers;
     }
-    for (const int64_t axis : axes) AxisIn(axis, x.rank());
+    AxesIn(axes, x.rank());
     TensorSpec y{x.type};
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (!Folds(axes, axis, x.rank())) {

@@ -190,6 +190,7 @@ TEST(OperatorTest, WhatCannotRunIsRefusedWhenTheNetIsCreated) {
       {{"Squeeze", {"x", "zero"}}, "size 1 along axis 0"},
       {{"Unsqueeze", {"x", "v"}}, "hold integers"},
       {{"Squeeze", {"x", "twice"}}, "named twice"},
+      {{"ReduceSum", {"x", "twice"}}, "named twice"},
       {{"Concat", {"x", "v"}, {}, {{"axis", 0}}}, "differ only along axis 0"},
       {{"Split", {"x", "big"}}, "add up to 2"},
       {{"Slice", {"x", "zero", "one", "zero", "zero"}}, "step cannot be 0"},
