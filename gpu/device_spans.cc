@@ -36,7 +36,8 @@ DeviceSpans::DeviceSpans(std::shared_ptr<Stream> stream, int rank)
     : stream_(std::move(stream)),
       rank_(rank),
       events_(std::make_shared<EventPool>(stream_->device().index,
-                                          /*timed=*/true)) {}
+                                          /*timed=*/true)),
+      collector_(timeline(), [this] { Collect(); }) {}
 
 void DeviceSpans::Begin(std::string_view name, std::string_view subject,
                         int64_t bytes) {
@@ -115,15 +116,18 @@ void DeviceSpans::CollectLocked() {
   }
 }
 
-absl::StatusOr<bool> DeviceSpans::Write(const Span& span) {
+absl::StatusOr<bool> DeviceSpans::Write(Span& span) {
+  STOKER_ASSIGN_OR_RETURN(const bool done, span.end.Done());
+  if (!done) return false;
+  // Nothing orders the anchor's stream before this one, and nobody waits for
+  // it. If it has not run even now, the span's own start is the better anchor.
   Anchor& anchor = *span.anchor;
-  for (const Event* event : {&span.end, &std::as_const(anchor.event)}) {
-    STOKER_ASSIGN_OR_RETURN(const bool done, event->Done());
-    if (!done) return false;
-  }
+  STOKER_ASSIGN_OR_RETURN(const bool anchor_ran, anchor.event.Done());
+  if (!anchor_ran) anchor.event = std::move(span.begin);
+  const Event& begin = anchor_ran ? span.begin : anchor.event;
   const DeviceGuard guard(stream_->device().index);
   STOKER_ASSIGN_OR_RETURN(const auto to_begin,
-                          TimeBetween(anchor.event, span.begin));
+                          TimeBetween(anchor.event, begin));
   STOKER_ASSIGN_OR_RETURN(const auto to_end,
                           TimeBetween(anchor.event, span.end));
   // No work starts before it is queued, or before earlier work ends. If it

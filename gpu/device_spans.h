@@ -15,6 +15,7 @@
 #include "gpu/stream.h"
 #include "stoker/clock.h"
 #include "stoker/timeline.h"
+#include "workspace/timeline_collector.h"
 
 namespace stoker::internal::gpu {
 
@@ -36,7 +37,8 @@ class DeviceSpans {
   void Begin(std::string_view name, std::string_view subject = {},
              int64_t bytes = -1);
   void End();
-  // Writes the spans that are done. End does so too.
+  // Writes the spans that are done. So do End, and the timeline's Flush and
+  // Stop.
   void Collect();
 
  private:
@@ -65,7 +67,7 @@ class DeviceSpans {
   absl::Status RenewAnchor();
   void CollectLocked();
   // False if it is not done yet.
-  absl::StatusOr<bool> Write(const Span& span);
+  absl::StatusOr<bool> Write(Span& span);
 
   const std::shared_ptr<Stream> stream_;
   const int rank_;
@@ -77,6 +79,7 @@ class DeviceSpans {
   std::deque<Span> ended_;
   bool wrote_inner_ = false;  // Last.
   TimePoint written_until_;
+  const TimelineCollector collector_;  // Last, since it uses the others.
 };
 
 // Draws the work that is queued in its scope.

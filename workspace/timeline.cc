@@ -5,12 +5,14 @@
 #include <mutex>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "stoker/context.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 #include "workspace/threads.h"
 #include "workspace/timeline_buffer.h"
+#include "workspace/timeline_collector.h"
 #include "workspace/timeline_environment.h"
 #include "workspace/timeline_event.h"
 #include "workspace/timeline_file.h"
@@ -86,6 +88,11 @@ absl::StatusOr<TimelineFile> LockFreeTimelineFile(const std::string& path,
 }  // namespace
 
 struct Timeline::State {
+  void Collect() {
+    const std::lock_guard lock(collectors_mutex);
+    for (const std::function<void()>* collect : collectors) (*collect)();
+  }
+
   internal::TimelineBuffer buffer;
 
   std::mutex control_mutex;  // Held throughout Start, Flush and Stop.
@@ -95,6 +102,9 @@ struct Timeline::State {
   std::mutex writer_mutex;
   std::shared_ptr<internal::TimelineWriter> writer;  // Null while it is off.
   Stats last_stats;
+
+  std::mutex collectors_mutex;
+  std::vector<const std::function<void()>*> collectors;
 };
 
 Timeline::Timeline(const Context& context)
@@ -157,13 +167,16 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
 absl::Status Timeline::Flush() {
   const std::lock_guard control(state_->control_mutex);
   if (!enabled()) return absl::OkStatus();
+  state_->Collect();
   state_->buffer.Flush();
   return state_->writer->status();
 }
 
 absl::Status Timeline::Stop() {
   const std::lock_guard control(state_->control_mutex);
-  if (!enabled_.exchange(false)) return absl::OkStatus();
+  if (!enabled()) return absl::OkStatus();
+  state_->Collect();
+  enabled_ = false;
   state_->buffer.Finish();
   state_->thread.join();
   state_->buffer.Close();
@@ -225,4 +238,19 @@ void TimelineSpan::Close() {
   timeline_->Record('X', {}, label_, start_, timeline_->Now());
 }
 
+namespace internal {
+
+TimelineCollector::TimelineCollector(Timeline& timeline,
+                                     std::function<void()> collect)
+    : timeline_(timeline), collect_(std::move(collect)) {
+  const std::lock_guard lock(timeline_.state_->collectors_mutex);
+  timeline_.state_->collectors.push_back(&collect_);
+}
+
+TimelineCollector::~TimelineCollector() {
+  const std::lock_guard lock(timeline_.state_->collectors_mutex);
+  std::erase(timeline_.state_->collectors, &collect_);
+}
+
+}  // namespace internal
 }  // namespace stoker

@@ -16,6 +16,7 @@
 #include "tests/workspace/timeline_support.h"
 #include "workspace/text.h"
 #include "workspace/threads.h"
+#include "workspace/timeline_collector.h"
 
 namespace stoker::test {
 namespace {
@@ -147,6 +148,22 @@ TEST_F(TimelineTest, SpansThatCrossStartOrStopAreCutThere) {
   EXPECT_THAT(Finish().Show({"ph", "name", "ts", "dur", "args"}),
               ElementsAre("X early 0.0 5.0", "X backwards 5.0 0.0",
                           "B late 5.0", R"(E 6.0 {"cut_short":true})"));
+}
+
+TEST_F(TimelineTest, FlushAndStopAskTheCollectorsThatLive) {
+  const auto collector_of = [this](std::string_view name) {
+    return internal::TimelineCollector(
+        timeline_, [this, name] { timeline_.Instant({"row"}, name); });
+  };
+  const internal::TimelineCollector lasting = collector_of("lasting");
+  Start();
+  {
+    const internal::TimelineCollector brief = collector_of("brief");
+    ASSERT_OK(timeline_.Flush());
+    EXPECT_EQ(timeline_.stats().events, 2);
+  }
+  EXPECT_THAT(Finish().Show({"name"}),
+              ElementsAre("lasting", "brief", "lasting"));
 }
 
 TEST_F(TimelineTest, MarksCyclesOnlyOnRequest) {

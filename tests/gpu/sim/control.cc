@@ -56,6 +56,12 @@ Hold::Hold(cudaStream_t stream) {
   GetWorld().holds.push_back(state_);
 }
 
+Hold::Hold(NextStream /*unused*/) {
+  const Call call("Hold");
+  state_ = std::make_shared<HoldState>(HoldState{.takes_next_stream = true});
+  GetWorld().holds.push_back(state_);
+}
+
 void Hold::WaitUntilReached() {
   Call call("WaitUntilReached");
   call.Await([this] { return state_->reached; });

@@ -41,6 +41,7 @@ enum class Work {
 };
 
 struct HoldState;
+struct NextStream {};
 
 // Stops streams until Release() or its end.
 class Hold {
@@ -49,6 +50,8 @@ class Hold {
   explicit Hold(Work work, int device = kAnyDevice, int64_t skip = 0);
   // Stops `stream` before whatever it starts next, events included.
   explicit Hold(cudaStream_t stream);
+  // The same for the next stream that is made.
+  explicit Hold(NextStream);
   ~Hold() { Release(); }
 
   Hold(const Hold&) = delete;

@@ -11,6 +11,11 @@ namespace stoker::sim {
 std::shared_ptr<Stream> Stream::Create(int device, bool blocking) {
   auto stream = std::make_shared<Stream>(device, blocking);
   GetWorld().devices[device].streams.push_back(stream);
+  for (const std::shared_ptr<HoldState>& hold : GetWorld().holds) {
+    if (std::exchange(hold->takes_next_stream, false)) {
+      hold->stream = stream.get();
+    }
+  }
   std::thread([self = stream.get()] {
     pthread_setname_np(pthread_self(), "sim stream");
     Call call("a stream");
@@ -148,6 +153,7 @@ void Stream::ObeyHolds(Call& call, const Task& task) {
   // A copy, since the list can change while this waits.
   const auto holds = GetWorld().holds;
   for (const std::shared_ptr<HoldState>& hold : holds) {
+    if (hold->takes_next_stream) continue;
     const bool applies =
         hold->stream != nullptr
             ? hold->stream == this

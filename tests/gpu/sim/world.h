@@ -28,6 +28,7 @@ inline constexpr int kMaxDevices = 16;
 class Stream;
 
 struct HoldState {
+  bool takes_next_stream = false;  // Until one is made.
   const Stream* stream = nullptr;  // If null, the next three choose.
   Work work = Work::kKernel;
   int device = kAnyDevice;

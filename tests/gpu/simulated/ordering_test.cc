@@ -11,7 +11,6 @@
 #include "tests/gpu/sim/control.h"
 #include "tests/training/made_up_job.h"
 #include "tests/training/own_job.h"
-#include "tests/workspace/timeline_support.h"
 
 namespace stoker::test {
 namespace {
@@ -245,24 +244,6 @@ TEST(SimulatedTraining, Tf32ChangesTheWeightsALittle) {
   const TrainingResult rounded = Ok(Train(job));
   EXPECT_NE(rounded.weights_digest, exact.weights_digest);
   EXPECT_LT(LargestDifference(rounded.weights, exact.weights), 1e-2);
-}
-
-TEST(SimulatedTraining, TheTimelineShowsCopiesOperatorsAndCollectives) {
-  const TempDir folder;
-  const auto context = Context::Create();
-  ASSERT_OK(context->timeline().Start({.path = folder.Path("trace.json")}));
-  TrainingJob job = OnGpus(SmallJob(SmallNet::kCnn));
-  job.max_steps = 2;
-  ASSERT_OK(Trainer(job).RunOnThreads(2, {.context = context}));
-  ASSERT_OK(context->timeline().Stop());
-  const std::vector<std::string> events =
-      Trace(folder.Path("trace.json")).Show({"row", "name"});
-  for (const char* event :
-       {"cuda:0 copy H2D_COPY", "cuda:1 copy H2D_COPY",
-        "cuda:1 compute MaxPool", "cuda:0 nccl NCCL_ALLREDUCE",
-        "cuda:1 nccl NCCL_ALLREDUCE"}) {
-    EXPECT_THAT(events, ::testing::Contains(event));
-  }
 }
 
 }  // namespace

@@ -62,6 +62,8 @@ struct TimelineRow {
 
 namespace internal {
 
+class TimelineCollector;
+
 // An event's name and arguments, packed. What does not fit is cut.
 class TimelineLabel {
  public:
@@ -144,6 +146,7 @@ class Timeline {
  private:
   friend class Context;
   friend class TimelineSpan;
+  friend class internal::TimelineCollector;
   struct State;
 
   explicit Timeline(const Context& context);
