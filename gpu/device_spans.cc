@@ -133,13 +133,15 @@ absl::StatusOr<bool> DeviceSpans::Write(Span& span) {
   // No work starts before it is queued, or before earlier work ends. If it
   // seems to, the anchor ran late. Spans that nest must move together.
   if (!std::exchange(wrote_inner_, span.inner)) {
+    nest_from_ = written_until_;
     anchor.time =
         std::max(anchor.time, std::max(span.queued, written_until_) - to_begin);
   }
+  const TimePoint start = std::max(anchor.time + to_begin, nest_from_);
   written_until_ = anchor.time + to_end;
   const auto write = [&](TimelineArgs args) {
-    timeline().Span({stream_->name(), rank_}, span.name, anchor.time + to_begin,
-                    anchor.time + to_end, args);
+    timeline().Span({stream_->name(), rank_}, span.name, start, written_until_,
+                    args);
   };
   const TimelineArg subject("subject", std::string_view(span.subject));
   const TimelineArg bytes("bytes", span.bytes);

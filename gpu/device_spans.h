@@ -37,8 +37,7 @@ class DeviceSpans {
   void Begin(std::string_view name, std::string_view subject = {},
              int64_t bytes = -1);
   void End();
-  // Writes the spans that are done. So do End, and the timeline's Flush and
-  // Stop.
+  // Writes the spans that are done. End does so too, and the timeline asks.
   void Collect();
 
  private:
@@ -79,6 +78,7 @@ class DeviceSpans {
   std::deque<Span> ended_;
   bool wrote_inner_ = false;  // Last.
   TimePoint written_until_;
+  TimePoint nest_from_;  // The end of what precedes the spans that nest now.
   const TimelineCollector collector_;  // Last, since it uses the others.
 };
 

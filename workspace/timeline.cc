@@ -135,6 +135,7 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
     return internal::FailedPrecondition("the timeline is already writing ",
                                         internal::Quoted(stats().path));
   }
+  state_->Collect();  // While it is off, so what is over by now is left out.
   // Before the file, so that an earlier one stays if there is no memory.
   STOKER_RETURN_IF_ERROR(state_->buffer.Open(options.max_buffered_bytes));
   // Not absl::Cleanup, at which g++ 12 warns falsely under ThreadSanitizer.

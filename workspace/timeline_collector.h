@@ -10,9 +10,9 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
-// While it lives, the timeline's Flush and Stop first call `collect`, on their
-// own thread. It records what has happened so far, and must not wait for more.
-// The destructor waits for a call that is under way.
+// While it lives, the timeline's Start, Flush and Stop first call `collect`, on
+// their own thread. It records what has happened so far, and must not wait for
+// more. The destructor waits for a call that is under way.
 class TimelineCollector {
  public:
   TimelineCollector(Timeline& timeline, std::function<void()> collect);

@@ -156,7 +156,7 @@ TEST_F(TimelineTest, FlushAndStopAskTheCollectorsThatLive) {
         timeline_, [this, name] { timeline_.Instant({"row"}, name); });
   };
   const internal::TimelineCollector lasting = collector_of("lasting");
-  Start();
+  Start();  // It asks too, but records nothing yet.
   {
     const internal::TimelineCollector brief = collector_of("brief");
     ASSERT_OK(timeline_.Flush());

@@ -13,6 +13,13 @@
 namespace stoker::test {
 namespace {
 
+constexpr double kRounding = 0.01;  // Microseconds.
+
+double BeginOf(const nlohmann::json& span) { return span["ts"]; }
+double EndOf(const nlohmann::json& span) {
+  return BeginOf(span) + span["dur"].get<double>();
+}
+
 class SimulatedTimelineTest : public GpuParityTest {
  protected:
   void Start(Context& context) {
@@ -58,14 +65,11 @@ TEST_F(SimulatedTimelineTest, SpansDoNotWaitForTheClocksStream) {
   ASSERT_THAT(trace.Show({"name"}),
               ::testing::ElementsAre("first", "second", "outer", "third",
                                      "synchronized"));
-  const auto begin = [&](int i) { return trace.events[i]["ts"].get<double>(); };
-  const auto end = [&](int i) {
-    return begin(i) + trace.events[i]["dur"].get<double>();
-  };
-  const std::vector<double> times = {begin(2), begin(0), end(0),
-                                     begin(1), end(1),   end(2),
-                                     begin(3), end(3),   begin(4)};
-  constexpr double kRounding = 0.1;  // Microseconds.
+  const std::vector<nlohmann::json>& drawn = trace.events;
+  const std::vector<double> times = {
+      BeginOf(drawn[2]), BeginOf(drawn[0]), EndOf(drawn[0]),
+      BeginOf(drawn[1]), EndOf(drawn[1]),   EndOf(drawn[2]),
+      BeginOf(drawn[3]), EndOf(drawn[3]),   BeginOf(drawn[4])};
   for (size_t i = 1; i < times.size(); ++i) {
     EXPECT_LE(times[i - 1], times[i] + kRounding) << i;
   }
@@ -91,10 +95,45 @@ TEST_F(SimulatedTimelineTest, FlushAndStopTakeWhatHasFinishedAndDoNotWait) {
               ::testing::ElementsAre("flushed", "stopped"));
 
   Start(*context_);
-  const sim::Hold hold(gpu_->stream()->get());
+  sim::Hold hold(gpu_->stream()->get());
   DrawFill("unfinished", tensor);
   ASSERT_OK(context_->timeline().Stop());
   EXPECT_THAT(Drawn(), ::testing::IsEmpty());
+
+  // What ends between two recordings is in neither.
+  hold.Release();
+  sim::WaitUntilQuiet();
+  Start(*context_);
+  ASSERT_OK(context_->timeline().Stop());
+  EXPECT_THAT(Drawn(), ::testing::IsEmpty());
+}
+
+TEST_F(SimulatedTimelineTest, ANewAnchorThatIsLateMakesNoOverlap) {
+  const FakeWorld world;
+  const auto gpu = OpenTestDevice(world.context);
+  Backend& backend = *gpu->backend();
+  const auto draw = [&](std::string_view name) {
+    backend.BeginSpan(name);
+    backend.EndSpan();
+  };
+  Start(*world.context);
+  const sim::Hold clock(sim::NextStream{});
+  draw("first");
+  // An anchor lasts a second, so "before" still runs when "outer" is queued.
+  world.clock->Advance(absl::Seconds(1) - absl::Nanoseconds(1));
+  draw("before");
+  world.clock->Advance(absl::Nanoseconds(1));
+  backend.BeginSpan("outer");
+  draw("inner");
+  backend.EndSpan();
+  ASSERT_OK(backend.Synchronize());
+  ASSERT_OK(world.context->timeline().Stop());
+
+  const Trace trace(path_);
+  ASSERT_THAT(trace.Show({"name"}),
+              ::testing::ElementsAre("first", "before", "inner", "outer"));
+  EXPECT_LE(EndOf(trace.events[1]), BeginOf(trace.events[3]) + kRounding);
+  EXPECT_LE(BeginOf(trace.events[3]), BeginOf(trace.events[2]) + kRounding);
 }
 
 TEST_F(SimulatedTimelineTest, AFeedThatStillLivesShowsItsLastCopy) {
