@@ -113,7 +113,9 @@ TEST_P(CollectiveErrorsTest, TheTimeoutEndsAllRanksWithTheReport) {
   const auto body = [&](Communicator& world) {
     PendingCollective own = world.AllreduceAsync(
         world.rank() == 1 ? "metric" : "grad", Filled({2}, 1));
-    // Once all are through this, all have heard of both tensors.
+    // A rank that is through the first has heard of both tensors, and the
+    // second shows that all are.
+    world.Barrier().IgnoreError();
     world.Barrier().IgnoreError();
     if (world.rank() == 0) fake.clock->Advance(absl::Minutes(30));
     const absl::Status status = own.Wait();

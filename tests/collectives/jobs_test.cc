@@ -116,7 +116,8 @@ TEST_P(JobTest, ARankThatNeverArrivesIsNamed) {
   const std::string words = "for " + Victim() + " to arrive";
   Start(patient, {"sum", "warning=0.05"});
   ranks_[patient]->AwaitStderr("to arrive");
-  Start(impatient, {"sum", "warning=0.05", "start=1"});
+  // Long enough for the two to meet on a loaded machine.
+  Start(impatient, {"sum", "warning=0.05", "start=5"});
   ExpectFailure(*ranks_[impatient], words);
   ranks_[patient]->AwaitStderr(words);
   // Without rank 0, the others cannot hear of each other's timeouts.

@@ -115,7 +115,7 @@ TEST_F(AutoThreaded, AStreamIsTheSameAcrossEpochsWhileThreadsAreTried) {
     for (const int64_t id : ReadEpoch(source).ids) ids.push_back(id);
   }
   EXPECT_EQ(ids, expected);
-  EXPECT_GE(entered.count(), 2);
+  entered.Await(2);  // A thread that was tried may have yet to run.
   options.order = Order::kRoundRobin;
   EXPECT_TRUE(FailsWith(workers.AddSource(options, Counting(1, 1)),
                         {"round robin needs `num_threads`"}));

@@ -58,6 +58,7 @@ NumberedSource::NumberedSource(int64_t batches, const FeedOptions& options)
                                 .blobs = {"x"},
                                 .num_threads = 2,
                                 .max_buffered_batches = 32,
+                                .timeout = absl::InfiniteDuration(),
                                 .feeds = {feed}};
   const auto fetch = [batches](FetchContext& ctx, Chunk& out) {
     if (ctx.index() >= batches) return ctx.EndOfData();

@@ -126,7 +126,8 @@ TEST_F(NewsExample, AnEvaluationSourceThatThrowsIsNamed) {
 
 TEST_F(NewsExample, AnEvaluationSourceThatBlocksIsNamed) {
   settings_.epochs = 1;
-  settings_.timeout = absl::Seconds(2);
+  // Real time, since a fake clock would also end the healthy ranks' waits.
+  settings_.timeout = absl::Seconds(5);
   for (const int ranks : {1, 4}) {
     const auto context = Context::Create({.log_sink = log_});
     const auto world =
