@@ -180,15 +180,13 @@ TEST_F(GpuBackendTest, DrawsNestedSpansOnTheStreamsRow) {
   std::map<std::string, std::pair<double, double>> spans;
   for (const nlohmann::json& event : trace.events) {
     EXPECT_EQ(event["row"], gpu_->stream()->name());
-    const double start = event["ts"];
-    spans[event["name"]] = {start, start + event["dur"].get<double>()};
+    spans[event["name"]] = {BeginOf(event), EndOf(event)};
   }
   ASSERT_EQ(spans.size(), 3U);
-  constexpr double kRounding = 0.01;  // Microseconds.
-  EXPECT_LE(spans["outer"].first, spans["first"].first + kRounding);
+  EXPECT_LE(spans["outer"].first, spans["first"].first + kSpanRounding);
   EXPECT_LT(spans["first"].first, spans["first"].second);
-  EXPECT_LE(spans["first"].second, spans["second"].first + kRounding);
-  EXPECT_LE(spans["second"].second, spans["outer"].second + kRounding);
+  EXPECT_LE(spans["first"].second, spans["second"].first + kSpanRounding);
+  EXPECT_LE(spans["second"].second, spans["outer"].second + kSpanRounding);
 }
 
 }  // namespace

@@ -55,6 +55,13 @@ struct Trace {
   std::vector<nlohmann::json> events;  // With "rank" and "row" added.
 };
 
+// A span's times, and the error that a GPU's may have, in microseconds.
+inline double BeginOf(const nlohmann::json& span) { return span.at("ts"); }
+inline double EndOf(const nlohmann::json& span) {
+  return BeginOf(span) + span.at("dur").get<double>();
+}
+inline constexpr double kSpanRounding = 0.01;
+
 }  // namespace stoker::test
 
 #endif  // STOKER_TESTS_WORKSPACE_TIMELINE_SUPPORT_H_

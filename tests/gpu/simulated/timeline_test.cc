@@ -13,13 +13,6 @@
 namespace stoker::test {
 namespace {
 
-constexpr double kRounding = 0.01;  // Microseconds.
-
-double BeginOf(const nlohmann::json& span) { return span["ts"]; }
-double EndOf(const nlohmann::json& span) {
-  return BeginOf(span) + span["dur"].get<double>();
-}
-
 class SimulatedTimelineTest : public GpuParityTest {
  protected:
   void Start(Context& context) {
@@ -71,7 +64,7 @@ TEST_F(SimulatedTimelineTest, SpansDoNotWaitForTheClocksStream) {
       BeginOf(drawn[1]), EndOf(drawn[1]),   EndOf(drawn[2]),
       BeginOf(drawn[3]), EndOf(drawn[3]),   BeginOf(drawn[4])};
   for (size_t i = 1; i < times.size(); ++i) {
-    EXPECT_LE(times[i - 1], times[i] + kRounding) << i;
+    EXPECT_LE(times[i - 1], times[i] + kSpanRounding) << i;
   }
 }
 
@@ -132,8 +125,8 @@ TEST_F(SimulatedTimelineTest, ANewAnchorThatIsLateMakesNoOverlap) {
   const Trace trace(path_);
   ASSERT_THAT(trace.Show({"name"}),
               ::testing::ElementsAre("first", "before", "inner", "outer"));
-  EXPECT_LE(EndOf(trace.events[1]), BeginOf(trace.events[3]) + kRounding);
-  EXPECT_LE(BeginOf(trace.events[3]), BeginOf(trace.events[2]) + kRounding);
+  EXPECT_LE(EndOf(trace.events[1]), BeginOf(trace.events[3]) + kSpanRounding);
+  EXPECT_LE(BeginOf(trace.events[3]), BeginOf(trace.events[2]) + kSpanRounding);
 }
 
 TEST_F(SimulatedTimelineTest, AFeedThatStillLivesShowsItsLastCopy) {
@@ -163,12 +156,11 @@ TEST_F(SimulatedTimelineTest, StartsAndStopsWhileGpusComeWorkAndGo) {
 }
 
 TEST_F(SimulatedTimelineTest, TrainingShowsCopiesOperatorsAndCollectives) {
-  const auto context = Context::Create();
-  Start(*context);
+  Start(*context_);
   TrainingJob job = OnGpus(SmallJob(SmallNet::kCnn));
   job.max_steps = 2;
-  ASSERT_OK(Trainer(job).RunOnThreads(2, {.context = context}));
-  ASSERT_OK(context->timeline().Stop());
+  ASSERT_OK(Trainer(job).RunOnThreads(2, {.context = context_}));
+  ASSERT_OK(context_->timeline().Stop());
   const std::vector<std::string> events = Drawn();
   for (const char* event :
        {"cuda:0 copy H2D_COPY", "cuda:1 copy H2D_COPY",
