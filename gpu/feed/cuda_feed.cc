@@ -8,6 +8,8 @@
 
 #include "gpu/feed/cuda_feed.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <deque>
 #include <mutex>
@@ -27,10 +29,12 @@ namespace {
 
 // With one free slot only, a copy would wait for the step just before it.
 constexpr int kFreeSlotsWanted = 2;
+// Freed buffers beyond this go back to the arena, which has room for any size.
+constexpr size_t kMostCachedHostBytes = size_t{256} << 20;
 
 absl::Status CheckFeedOptions(const FeedOptions& options) {
   constexpr int kMostAhead = 64;
-  if (options.pinned_bytes < 0) {
+  if (options.pinned_bytes < 0 && options.pinned_bytes != kAutoPinnedBytes) {
     return InvalidArgument("`pinned_bytes` cannot be ", options.pinned_bytes);
   }
   if (options.batches_ahead < 0 || options.batches_ahead > kMostAhead) {
@@ -49,6 +53,13 @@ absl::Status CheckFeedOptions(const FeedOptions& options) {
   return absl::OkStatus();
 }
 
+// The queues bound what the batches take. This limit is for a program that
+// keeps the blobs that stay on the host.
+size_t MostPinnedBytes(const FeedOptions& options) {
+  if (options.pinned_bytes != kAutoPinnedBytes) return options.pinned_bytes;
+  return sysconf(_SC_PHYS_PAGES) / 4 * sysconf(_SC_PAGESIZE);
+}
+
 class CudaFeed final : public DeviceFeed {
  public:
   CudaFeed(UserStream user, FeedOptions options, std::shared_ptr<Stream> copies,
@@ -58,10 +69,9 @@ class CudaFeed final : public DeviceFeed {
         kernel_queue_(queue),
         copies_(std::move(copies)),
         arena_(std::move(arena)),
-        host_pool_(MemoryPool::Create(
-            {.allocator = arena_,
-             .max_cached_bytes = static_cast<size_t>(options_.pinned_bytes),
-             .overflow_to_heap = true})),
+        host_pool_(MemoryPool::Create({.allocator = arena_,
+                                       .max_cached_bytes = kMostCachedHostBytes,
+                                       .overflow_to_heap = true})),
         device_pool_(CreateDevicePool(copies_)),
         spans_(copies_) {
     // All that one queue needs, so that its first batches make all allocations.
@@ -276,12 +286,18 @@ class CudaFeed final : public DeviceFeed {
   }
 
   void WarnOfOverflow(std::string_view queue) const {
+    const absl::Status refusal = arena_->refusal();
+    const std::string cause =
+        !refusal.ok()
+            ? std::string(refusal.message())
+            : Cat("the limit is ",
+                  FormatBytes(static_cast<double>(MostPinnedBytes(options_))),
+                  ", and `pinned_bytes` sets it");
     copies_->context()->Log(
         LogLevel::kWarning,
-        Cat("the batches of queue ", Quoted(queue), " do not fit in ",
-            FormatBytes(static_cast<double>(options_.pinned_bytes)),
-            " of pinned memory, so some reach ", device().ToString(),
-            " more slowly; raise `pinned_bytes`"));
+        Cat("the batches of queue ", Quoted(queue),
+            " do not all fit in pinned memory, so some reach ",
+            device().ToString(), " more slowly: ", cause));
   }
 
   const UserStream user_;
@@ -315,8 +331,11 @@ absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateCudaFeed(
   if (!options.normalize.empty()) {
     STOKER_ASSIGN_OR_RETURN(queue, OpenKernelQueue(*copies));
   }
-  STOKER_ASSIGN_OR_RETURN(std::shared_ptr<PinnedArena> arena,
-                          PinnedArena::Create(copies, options.pinned_bytes));
+  auto arena = std::make_shared<PinnedArena>(CreatePinnedPool(copies),
+                                             MostPinnedBytes(options));
+  if (options.pinned_bytes != kAutoPinnedBytes) {
+    STOKER_RETURN_IF_ERROR(arena->TakeAllAtOnce());
+  }
   return std::make_shared<CudaFeed>(std::move(user), options, std::move(copies),
                                     std::move(arena), queue);
 }

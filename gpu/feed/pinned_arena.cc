@@ -5,29 +5,34 @@
 #include <iterator>
 #include <utility>
 
-#include "gpu/pools.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal::gpu {
 
-absl::StatusOr<std::shared_ptr<PinnedArena>> PinnedArena::Create(
-    std::shared_ptr<Stream> stream, size_t bytes) {
-  if (bytes == 0) return std::make_shared<PinnedArena>(Buffer(), 0);
-  absl::StatusOr<Buffer> memory =
-      CreatePinnedPool(std::move(stream))->AllocateExact(bytes);
-  if (!memory.ok()) {
-    return Annotate(memory.status(), "pinning memory for batches");
-  }
-  return std::make_shared<PinnedArena>(*std::move(memory), bytes);
+PinnedArena::PinnedArena(std::shared_ptr<MemoryPool> driver, size_t most_bytes)
+    : driver_(std::move(driver)), most_bytes_(most_bytes) {}
+
+absl::Status PinnedArena::TakeAllAtOnce() {
+  const std::lock_guard growing(growth_mutex_);
+  return most_bytes_ > 0 ? AddSlab(most_bytes_, 0).status() : absl::OkStatus();
 }
 
-PinnedArena::PinnedArena(Buffer memory, size_t bytes)
-    : memory_(std::move(memory)) {
-  if (bytes > 0) gaps_[static_cast<char*>(memory_.data())] = bytes;
+void* PinnedArena::Allocate(size_t bytes) {
+  if (void* data = TakeFromGap(bytes)) return data;
+  const std::lock_guard growing(growth_mutex_);
+  // Another thread may have added a slab meanwhile.
+  if (void* data = TakeFromGap(bytes)) return data;
+  const size_t room = most_bytes_ - slab_bytes_;
+  if (bytes > room || !refusal().ok()) return nullptr;
+  // Pinning is slow, so a slab adds about a quarter, in whole buffers.
+  constexpr size_t kSmallSlabBytes = size_t{16} << 20;
+  const size_t wanted =
+      std::clamp(std::max(kSmallSlabBytes, slab_bytes_ / 4), bytes, room);
+  return AddSlab(wanted / bytes * bytes, bytes).value_or(nullptr);
 }
 
 // A pool asks for multiples of kAlignment, so all gaps stay aligned.
-void* PinnedArena::Allocate(size_t bytes) {
+void* PinnedArena::TakeFromGap(size_t bytes) {
   const std::lock_guard lock(mutex_);
   const auto gap = std::ranges::find_if(
       gaps_, [&](const auto& entry) { return entry.second >= bytes; });
@@ -38,11 +43,29 @@ void* PinnedArena::Allocate(size_t bytes) {
   return start;
 }
 
+absl::StatusOr<void*> PinnedArena::AddSlab(size_t bytes, size_t taken) {
+  absl::StatusOr<Buffer> slab = driver_->AllocateExact(bytes);
+  const std::lock_guard lock(mutex_);
+  if (!slab.ok()) {
+    refusal_ = Annotate(slab.status(), "pinning memory for batches");
+    return refusal_;
+  }
+  auto* start = static_cast<char*>(slab->data());
+  slabs_[start] = *std::move(slab);
+  slab_bytes_ += bytes;
+  if (bytes > taken) gaps_[start + taken] = bytes - taken;
+  return start;
+}
+
 void PinnedArena::Free(void* data, size_t bytes) {
   const std::lock_guard lock(mutex_);
   const auto absorb_next = [&](auto gap) {
     const auto next = std::next(gap);
-    if (next == gaps_.end() || gap->first + gap->second != next->first) return;
+    // Slabs may lie side by side, but no copy may cross from one to the next.
+    if (next == gaps_.end() || gap->first + gap->second != next->first ||
+        slabs_.contains(next->first)) {
+      return;
+    }
     gap->second += next->second;
     gaps_.erase(next);
   };
@@ -52,9 +75,18 @@ void PinnedArena::Free(void* data, size_t bytes) {
 }
 
 bool PinnedArena::Contains(const void* data) const {
+  const std::lock_guard lock(mutex_);
+  const auto above = slabs_.upper_bound(static_cast<const char*>(data));
+  if (above == slabs_.begin()) return false;
+  const Buffer& slab = std::prev(above)->second;
   return reinterpret_cast<uintptr_t>(data) -
-             reinterpret_cast<uintptr_t>(memory_.data()) <
-         memory_.capacity();
+             reinterpret_cast<uintptr_t>(slab.data()) <
+         slab.capacity();
+}
+
+absl::Status PinnedArena::refusal() const {
+  const std::lock_guard lock(mutex_);
+  return refusal_;
 }
 
 }  // namespace stoker::internal::gpu

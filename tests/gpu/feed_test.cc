@@ -283,7 +283,7 @@ TEST(GpuFeed, RefusesBadOptions) {
   const auto context = Context::Create();
   const auto gpu = OpenTestDevice(context);
   const std::vector<std::pair<FeedOptions, std::string>> cases = {
-      {{.pinned_bytes = -1}, "pinned_bytes"},
+      {{.pinned_bytes = -2}, "pinned_bytes"},
       {{.batches_ahead = -1}, "batches_ahead"},
       {{.normalize = {{"x", {{}, {1}}}}}, "1 to 4 values"},
       {{.normalize = {{"x", {{0}, {0}}}}}, "positive"},
@@ -305,11 +305,46 @@ TEST(GpuFeed, RefusesBadOptions) {
   }
 }
 
+// Gives slabs that lie side by side, as the driver may.
+class AdjacentSlabs : public Allocator {
+ public:
+  static std::shared_ptr<MemoryPool> PoolOver(std::vector<char>& memory) {
+    auto slabs = std::make_shared<AdjacentSlabs>();
+    slabs->next_ = memory.data();
+    return MemoryPool::Create({.allocator = slabs});
+  }
+
+  Device device() const override { return {}; }
+  void* Allocate(size_t bytes) override {
+    return std::exchange(next_, next_ + bytes);
+  }
+  void Free(void* /*data*/, size_t /*bytes*/) override {}
+
+ private:
+  char* next_ = nullptr;
+};
+
+TEST(PinnedArena, StaysWithinItsLimitAndNeverJoinsTwoSlabs) {
+  constexpr size_t kSlab = size_t{16} << 20;
+  std::vector<char> memory(2 * kSlab);
+  internal::gpu::PinnedArena arena(AdjacentSlabs::PoolOver(memory),
+                                   memory.size());
+  void* first = arena.Allocate(kSlab);
+  EXPECT_FALSE(arena.Contains(&memory[kSlab]));
+  ASSERT_EQ(arena.Allocate(kSlab), &memory[kSlab]);
+  EXPECT_EQ(arena.Allocate(kAlignment), nullptr);
+  arena.Free(first, kSlab);
+  arena.Free(&memory[kSlab], kSlab);
+  EXPECT_EQ(arena.Allocate(kSlab + kAlignment), nullptr);
+  EXPECT_EQ(arena.Allocate(kSlab), first);
+}
+
 TEST(PinnedArena, NeverOverlapsAndJoinsWhatIsFreed) {
   constexpr size_t kLines = 100;
   std::vector<char> memory(kLines * kAlignment);
-  internal::gpu::PinnedArena arena(Buffer::Wrap(memory.data(), memory.size()),
+  internal::gpu::PinnedArena arena(AdjacentSlabs::PoolOver(memory),
                                    memory.size());
+  ASSERT_OK(arena.TakeAllAtOnce());
   std::vector<std::pair<char*, size_t>> taken;
   Rng rng(3);
   for (int round = 0; round < 2000 || !taken.empty(); ++round) {

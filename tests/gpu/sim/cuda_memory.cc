@@ -15,6 +15,7 @@ namespace stoker::sim {
 namespace {
 
 constexpr size_t kMaxPinnedBytes = size_t{1} << 36;
+constexpr size_t kMaxStagedBytes = size_t{64} << 10;
 
 cudaError_t AllocateCounted(Call& call, void** pointer, size_t bytes,
                             bool pinned) {
@@ -83,8 +84,9 @@ void CopyInSight(void* to, const void* from, size_t bytes) {
   std::memcpy(to, from, bytes);
 }
 
-// A pageable source is staged before the call returns, and a pageable
-// destination is waited for. Copies between devices never wait.
+// A pageable source is staged before the call returns, and a large one only
+// after the stream's earlier work. A pageable destination is waited for. Copies
+// between devices never wait.
 cudaError_t EnqueueCopy(Call& call, void* to_pointer, const void* from_pointer,
                         size_t bytes, cudaMemcpyKind kind, cudaStream_t handle,
                         bool synchronous) {
@@ -119,7 +121,7 @@ cudaError_t EnqueueCopy(Call& call, void* to_pointer, const void* from_pointer,
     counters.bytes_to_device += bytes;
     waits = synchronous && from.kind == Place::kPinned;
     if (from.kind == Place::kPageable) {
-      if (synchronous) {
+      if (synchronous || bytes > kMaxStagedBytes) {
         ++counters.host_synchronizations;
         AwaitTask(call, stream->Enqueue(call, std::nullopt, nullptr));
       }
