@@ -10,16 +10,23 @@
 #include "collectives/engine.h"
 #include "gpu/nccl/nccl_transport.h"
 #include "gpu/runtime.h"
+#include "stoker/random.h"
 
 namespace stoker::internal::gpu {
 namespace {
 
-// Every rank's GPU, as bytes that no other GPU has.
+// Every rank's GPU, as bytes that no other GPU has. NCCL takes processes whose
+// NCCL_HOSTID differs for hosts of their own, and so lets them share a GPU.
 absl::StatusOr<Tensor> GatherGpuIds(Communicator& world, int device) {
   STOKER_ASSIGN_OR_RETURN(const cudaDeviceProp properties,
                           PropertiesOf(device));
-  Tensor own = Tensor::Zeros(DataType::kUint8, {1, sizeof(properties.uuid)});
-  std::memcpy(own.mutable_data(), &properties.uuid, own.num_bytes());
+  const char* host = std::getenv("NCCL_HOSTID");
+  const struct {
+    cudaUUID_t gpu;
+    uint64_t host;
+  } id = {properties.uuid, HashBytes(host != nullptr ? host : "")};
+  Tensor own = Tensor::Zeros(DataType::kUint8, {1, sizeof(id)});
+  std::memcpy(own.mutable_data(), &id, sizeof(id));
   return world.Allgather("nccl.gpus", own);
 }
 

@@ -78,6 +78,20 @@ TEST(GpuCommands, TrainsOnThreadsAndOnProcessesAsOnTheCpu) {
   }
 }
 
+TEST(GpuCommands, ProcessesShareAGpuOnlyIfNcclTakesThemForTwoHosts) {
+  const MadeUpJob files;
+  const auto train = [&](const std::string& host) {
+    return Process({kStoker, "launch", "-n", "2", "--no-prefix", "--", "sh",
+                    "-c", "NCCL_HOSTID=" + host + " exec \"$@\"", "sh", kStoker,
+                    "train", files.file(), "--device=cuda", "--json"},
+                   WithSimulatedGpus(1))
+        .Wait();
+  };
+  EXPECT_THAT(train("one").err, HasSubstr("have the same GPU"));
+  EXPECT_NEAR(*TrainReport::Of(train("host$STOKER_RANK")).eval_loss,
+              *TrainReport::Of(RunTrain(files.file())).eval_loss, 1e-4);
+}
+
 TEST(GpuCommands, PredictsWithAJobsCheckpointAsOnTheCpu) {
   const MadeUpJob files;
   const std::string keep = "checkpoint_dir=" + files.checkpoints();

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -65,6 +67,7 @@ NumberType NumberTypeOf(ncclDataType_t type) {
 struct Clique::Seat {
   std::atomic<int> size;  // Set last on joining.
   int device;
+  size_t host;  // A hash of NCCL_HOSTID.
   std::atomic<uint64_t> meetings;
   Signature signature;
   alignas(8) char slice[kSliceBytes];
@@ -108,6 +111,8 @@ std::shared_ptr<Clique> Clique::Join(Call& call, const ncclUniqueId& id,
   Seat& seat = clique->room_.seats[rank];
   if (seat.size != 0) return call.Refuse(nullptr, "the rank is taken");
   seat.device = clique->device_;
+  const char* host = std::getenv("NCCL_HOSTID");
+  seat.host = std::hash<std::string_view>()(host != nullptr ? host : "");
   seat.size = size;
   if (clique->AllHaveJoined()) shm_unlink(clique->name_.c_str());
   GetWorld().Changed();
@@ -135,15 +140,16 @@ ncclResult_t Clique::State(Call& call) {
   if (!connected_) {
     if (!AllHaveJoined()) return ncclInProgress;
     connected_ = true;
-    uint32_t devices = 0;
+    std::set<std::pair<size_t, int>> devices;
     for (const Seat& seat : std::span(room_.seats, size_)) {
       if (seat.size != size_) {
         return error_ =
                    call.Refuse(ncclInvalidUsage, "the ranks' sizes differ");
       }
       // Users can ask for this, so it is an error and no violation.
-      if ((devices >> seat.device & 1) != 0) error_ = ncclInvalidUsage;
-      devices |= 1U << seat.device;
+      if (!devices.emplace(seat.host, seat.device).second) {
+        error_ = ncclInvalidUsage;
+      }
     }
   }
   if (error_ == ncclSuccess && room_.peer_lost) error_ = ncclRemoteError;
