@@ -21,8 +21,7 @@ struct BackendOptions {
   // Lets matrix products and convolutions round their inputs to 10 bits.
   bool tf32 = false;
   absl::Duration timeout = absl::Minutes(10);  // Of each wait for the device.
-  // A convolution algorithm that needs more scratch memory is passed over. If
-  // all do, the batch is convolved in parts.
+  // A batch whose convolution needs more scratch memory goes in parts.
   size_t max_convolution_scratch_bytes = size_t{1} << 30;
   // A batch with more is convolved in parts. This is the most that cuDNN takes.
   int max_convolved_values = std::numeric_limits<int>::max();
@@ -30,7 +29,8 @@ struct BackendOptions {
 
 // All its work goes to stream(), to which pool() belongs (see gpu/pools.h).
 // Synchronize and a Copy to the host wait for the device. Other calls wait only
-// for room: when it is 512 calls behind, or 4 MiB of copies from the host.
+// for room: when it is about 600 launches behind, or 4 MiB of copies from the
+// host.
 //
 // Poll, Synchronize and a Copy to the host report bad values that a kernel has
 // met. Until one of them has, OptimizerStep and Increment change nothing.

@@ -59,7 +59,7 @@ void DeviceSpans::End() {
     --span->unrecorded_inside;
     return;
   }
-  if (absl::StatusOr<Event> end = events_->Record(stream_->get()); end.ok()) {
+  if (absl::StatusOr<Event> end = stream_->Record(*events_); end.ok()) {
     span->end = *std::move(end);
     span->inner = open_.size() > 1;
     ended_.push_back(std::move(*span));
@@ -85,7 +85,7 @@ absl::Status DeviceSpans::Open(Span span) {
   span.thread = std::this_thread::get_id();
   span.anchor = anchor_;
   span.queued = timeline().Now();
-  STOKER_ASSIGN_OR_RETURN(span.begin, events_->Record(stream_->get()));
+  STOKER_ASSIGN_OR_RETURN(span.begin, stream_->Record(*events_));
   open_.push_back(std::move(span));
   return absl::OkStatus();
 }
@@ -105,7 +105,7 @@ absl::Status DeviceSpans::RenewAnchor() {
                                             .high_priority = true}));
   }
   const TimePoint now = timeline().Now();
-  STOKER_ASSIGN_OR_RETURN(Event event, events_->Record(idle_stream_->get()));
+  STOKER_ASSIGN_OR_RETURN(Event event, idle_stream_->Record(*events_));
   anchor_ = std::make_shared<Anchor>(Anchor{std::move(event), now, now});
   return absl::OkStatus();
 }

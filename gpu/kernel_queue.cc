@@ -18,7 +18,7 @@ bool LacksCodeForTheGpu(cudaError_t error) {
 
 }  // namespace
 
-absl::StatusOr<kernels::Queue> OpenKernelQueue(const Stream& stream) {
+absl::StatusOr<kernels::Queue> OpenKernelQueue(Stream& stream) {
   // A multiprocessor holds up to 8 blocks. More than that evens out the end.
   constexpr int kBlocksPerProcessor = 16;
   STOKER_ASSIGN_OR_RETURN(const cudaDeviceProp gpu,
@@ -32,7 +32,8 @@ absl::StatusOr<kernels::Queue> OpenKernelQueue(const Stream& stream) {
                               " in STOKER_CUDA_ARCHITECTURES");
   }));
   return kernels::Queue{stream.get(),
-                        gpu.multiProcessorCount * kBlocksPerProcessor};
+                        gpu.multiProcessorCount * kBlocksPerProcessor,
+                        &stream.launches()};
 }
 
 }  // namespace stoker::internal::gpu

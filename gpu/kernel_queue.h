@@ -11,7 +11,7 @@
 namespace stoker::internal::gpu {
 
 // Loads all of them on the stream's device, by Grow. The result has no `fault`.
-absl::StatusOr<kernels::Queue> OpenKernelQueue(const Stream& stream);
+absl::StatusOr<kernels::Queue> OpenKernelQueue(Stream& stream);
 
 }  // namespace stoker::internal::gpu
 

@@ -101,6 +101,7 @@ absl::Status Stream::CopyAsync(void* to, const void* from, size_t bytes,
   if (bytes == 0) return absl::OkStatus();
   const DeviceGuard guard(options_.device);
   STOKER_RETURN_IF_ERROR(guard.status());
+  ++launches_;
   STOKER_CUDA_CALL(cudaMemcpyAsync, to, from, bytes, kind, stream_);
   return absl::OkStatus();
 }
@@ -110,6 +111,7 @@ absl::Status Stream::SetBytesAsync(void* to, unsigned char value,
   if (bytes == 0) return absl::OkStatus();
   const DeviceGuard guard(options_.device);
   STOKER_RETURN_IF_ERROR(guard.status());
+  ++launches_;
   STOKER_CUDA_CALL(cudaMemsetAsync, to, value, bytes, stream_);
   return absl::OkStatus();
 }

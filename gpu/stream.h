@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -99,9 +100,18 @@ class Stream {
   absl::Duration timeout() const { return options_.timeout; }
   const std::string& name() const { return name_; }  // "cuda:0 compute".
 
+  // How many kernels, copies and events it has been given, each of which takes
+  // a place in the driver's queue. Whoever queues work on get() adds to it.
+  std::atomic<int64_t>& launches() { return launches_; }
+
   // Marks the work so far.
-  absl::StatusOr<Event> Record() { return events_->Record(stream_); }
+  absl::StatusOr<Event> Record() { return Record(*events_); }
+  absl::StatusOr<Event> Record(EventPool& events) {
+    ++launches_;
+    return events.Record(stream_);
+  }
   absl::Status WaitFor(const Event& event) {
+    ++launches_;
     return event.Precede(options_.device, stream_);
   }
   // Host memory must be pinned, and stay as it is until the copy is done.
@@ -127,6 +137,7 @@ class Stream {
   const std::string name_;
   const std::shared_ptr<EventPool> events_;
   cudaStream_t stream_ = nullptr;
+  std::atomic<int64_t> launches_{0};
   mutable std::atomic<bool> timed_out_{false};
 };
 

@@ -36,12 +36,13 @@ absl::StatusOr<UserStream> UserStream::Adopt(int device, cudaStream_t stream) {
 
 absl::StatusOr<Event> UserStream::Record() const {
   STOKER_RETURN_IF_ERROR(CheckNotCaptured());
-  return events_->Record(stream_);
+  return owned_ != nullptr ? owned_->Record() : events_->Record(stream_);
 }
 
 absl::Status UserStream::WaitFor(const Event& event) const {
   STOKER_RETURN_IF_ERROR(CheckNotCaptured());
-  return event.Precede(device_, stream_);
+  return owned_ != nullptr ? owned_->WaitFor(event)
+                           : event.Precede(device_, stream_);
 }
 
 // A wait would ruin the capture, and an event would draw our streams into it.

@@ -18,7 +18,9 @@ absl::Status CublasStatus(cublasStatus_t status, std::string_view call,
                           const Stream& stream) {
   if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
   return LibraryError(stream, call, cublasGetStatusName(status),
-                      status == CUBLAS_STATUS_ALLOC_FAILED);
+                      status == CUBLAS_STATUS_ALLOC_FAILED
+                          ? absl::StatusCode::kResourceExhausted
+                          : absl::StatusCode::kInternal);
 }
 
 // What cuBLAS chooses its kernel by.
@@ -67,6 +69,8 @@ absl::Status Blas::Start(MemoryPool& pool, bool tf32) {
 }
 
 absl::Status Blas::Multiply(const GemmBatch& batch) {
+  // cuBLAS may split the sum, and add the parts in a second launch.
+  stream_.launches() += 2;
   const std::lock_guard lock(mutex_);
   return loaded_.Launch(stream_, KindOfProduct(batch),
                         [&] { return Launch(batch); });

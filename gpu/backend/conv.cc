@@ -71,11 +71,10 @@ class DeviceBackend::Convolution {
       STOKER_RETURN_IF_ERROR(backend_.pace_.Admit());
       STOKER_ASSIGN_OR_RETURN(
           const bool queued,
-          backend_.dnn_.Convolve(ProblemOf(part), pass,
-                                 ValuesIn(first) + done * first_step,
-                                 ValuesIn(second) + done * second_step,
-                                 /*accumulate=*/out_step == 0 && done > 0,
-                                 ValuesOut(out) + done * out_step));
+          backend_.dnn_.Convolve(ProblemOf(pass, part, done > 0),
+                                 {ValuesIn(first) + done * first_step,
+                                  ValuesIn(second) + done * second_step,
+                                  ValuesOut(out) + done * out_step}));
       if (queued) {
         done += part;
       } else {
@@ -86,8 +85,12 @@ class DeviceBackend::Convolution {
   }
 
  private:
-  ConvProblem ProblemOf(int64_t samples) const {
-    ConvProblem problem{.groups = static_cast<int>(args_.groups)};
+  ConvProblem ProblemOf(ConvPass pass, int64_t samples,
+                        bool is_later_part) const {
+    ConvProblem problem{
+        .pass = pass,
+        .accumulate = is_later_part && pass == ConvPass::kWeights,
+        .groups = static_cast<int>(args_.groups)};
     for (int i = 0; i < 4; ++i) {
       problem.x[i] = static_cast<int>(i == 0 ? samples : x_shape_[i]);
       problem.y[i] = static_cast<int>(i == 0 ? samples : y_shape_[i]);

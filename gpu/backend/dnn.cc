@@ -1,70 +1,44 @@
 #include "gpu/backend/dnn.h"
 
-#include <cudnn.h>
-
 #include <algorithm>
-#include <optional>
+#include <array>
 #include <string>
-#include <string_view>
 #include <utility>
 
-#include "gpu/backend/library.h"
 #include "gpu/growth.h"
+#include "stoker/tensor.h"
 #include "workspace/errors.h"
-
-// These are the legacy calls, which cuDNN 9 deprecates for its graph API.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-
-#define STOKER_CUDNN_CALL(function, ...) \
-  STOKER_RETURN_IF_ERROR(CudnnStatus(function(__VA_ARGS__), #function, stream_))
 
 namespace stoker::internal::gpu {
 namespace {
 
-absl::Status CudnnStatus(cudnnStatus_t status, std::string_view call,
-                         const Stream& stream) {
-  if (status == CUDNN_STATUS_SUCCESS) return absl::OkStatus();
-  std::string error = cudnnGetErrorString(status);
-  char message[512] = {};
-  cudnnGetLastErrorString(message, sizeof(message));
-  if (*message != '\0')
-    error += Cat(" (its last message: ", Quoted(message), ")");
-  return LibraryError(
-      stream, call, error,
-      status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-          status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
+// cuDNN does not say how many kernels a call launches. An engine may transform
+// each operand and the result, and add up parts.
+constexpr int kLaunchesOfAConvolution = 8;
+
+std::string DescribeProblem(const ConvProblem& problem) {
+  const auto text = [](const ConvProblem::Sizes& sizes) {
+    return ShapeToString(Shape(sizes.begin(), sizes.end()));
+  };
+  return Cat(problem.pass == ConvPass::kForward ? "" : "a gradient of ",
+             "the convolution of ", text(problem.x), " with ",
+             text(problem.weights));
 }
 
-ConvProblem::Sizes DenseStrides(const ConvProblem::Sizes& sizes) {
-  const int area = sizes[2] * sizes[3];
-  return {sizes[1] * area, area, sizes[3], 1};
+// In the order of ConvOperands.
+std::array<size_t, 3> BytesOfOperands(const ConvProblem& problem) {
+  const auto bytes = [](const ConvProblem::Sizes& sizes) {
+    return sizeof(float) * sizes[0] * sizes[1] * sizes[2] * sizes[3];
+  };
+  const size_t x = bytes(problem.x);
+  const size_t weights = bytes(problem.weights);
+  const size_t y = bytes(problem.y);
+  if (problem.pass == ConvPass::kForward) return {x, weights, y};
+  if (problem.pass == ConvPass::kInput) return {weights, y, x};
+  return {x, y, weights};
 }
 
 }  // namespace
-
-struct Dnn::Plan {
-  Plan(const ConvProblem& its_problem, ConvPass its_pass)
-      : problem(its_problem), pass(its_pass) {}
-  Plan(const Plan&) = delete;
-  Plan& operator=(const Plan&) = delete;
-  ~Plan() {
-    if (x != nullptr) cudnnDestroyTensorDescriptor(x);
-    if (y != nullptr) cudnnDestroyTensorDescriptor(y);
-    if (weights != nullptr) cudnnDestroyFilterDescriptor(weights);
-    if (conv != nullptr) cudnnDestroyConvolutionDescriptor(conv);
-  }
-
-  const ConvProblem problem;
-  const ConvPass pass;
-  cudnnTensorDescriptor_t x = nullptr;
-  cudnnTensorDescriptor_t y = nullptr;
-  cudnnFilterDescriptor_t weights = nullptr;
-  cudnnConvolutionDescriptor_t conv = nullptr;
-  std::optional<int> algorithm;  // None if none is fit.
-  size_t scratch_bytes = 0;
-  LoadedKernels loaded;
-};
 
 Dnn::Dnn(Stream& stream, MemoryPool& pool, bool tf32, size_t most_scratch_bytes)
     : stream_(stream),
@@ -75,189 +49,142 @@ Dnn::Dnn(Stream& stream, MemoryPool& pool, bool tf32, size_t most_scratch_bytes)
 Dnn::~Dnn() {
   if (handle_ == nullptr) return;
   Grow(stream_, [&] {
-    STOKER_CUDNN_CALL(cudnnDestroy, handle_);
+    cudnnDestroy(handle_);
     return absl::OkStatus();
   }).IgnoreError();
 }
 
-absl::Status Dnn::Start() {
-  return Grow(stream_, [&] {
-    cudnnHandle_t made = nullptr;
-    STOKER_CUDNN_CALL(cudnnCreate, &made);
-    absl::Status status = CudnnStatus(cudnnSetStream(made, stream_.get()),
-                                      "cudnnSetStream", stream_);
-    if (status.ok()) {
-      handle_ = made;
-    } else {
-      cudnnDestroy(made);
+absl::StatusOr<bool> Dnn::Convolve(const ConvProblem& problem,
+                                   const ConvOperands& operands) {
+  const std::lock_guard lock(mutex_);
+  STOKER_ASSIGN_OR_RETURN(Plan* const plan, FindPlan(problem));
+  while (!plan->algorithms.empty()) {
+    if (!plan->scratch_bytes) {
+      STOKER_RETURN_IF_ERROR(
+          Grow(stream_, [&] { return ChooseAlgorithm(*plan); }));
+      continue;
     }
-    return status;
-  });
-}
-
-absl::Status Dnn::Describe(Plan& plan) const {
-  const ConvProblem& problem = plan.problem;
-  constexpr int kRank = 4;
-  STOKER_CUDNN_CALL(cudnnCreateTensorDescriptor, &plan.x);
-  STOKER_CUDNN_CALL(cudnnCreateTensorDescriptor, &plan.y);
-  STOKER_CUDNN_CALL(cudnnCreateFilterDescriptor, &plan.weights);
-  STOKER_CUDNN_CALL(cudnnCreateConvolutionDescriptor, &plan.conv);
-  STOKER_CUDNN_CALL(cudnnSetTensorNdDescriptor, plan.x, CUDNN_DATA_FLOAT, kRank,
-                    problem.x.data(), DenseStrides(problem.x).data());
-  STOKER_CUDNN_CALL(cudnnSetTensorNdDescriptor, plan.y, CUDNN_DATA_FLOAT, kRank,
-                    problem.y.data(), DenseStrides(problem.y).data());
-  STOKER_CUDNN_CALL(cudnnSetFilterNdDescriptor, plan.weights, CUDNN_DATA_FLOAT,
-                    CUDNN_TENSOR_NCHW, kRank, problem.weights.data());
-  STOKER_CUDNN_CALL(cudnnSetConvolutionNdDescriptor, plan.conv, kRank - 2,
-                    problem.padding.data(), problem.stride.data(),
-                    problem.dilation.data(), CUDNN_CROSS_CORRELATION,
-                    CUDNN_DATA_FLOAT);
-  STOKER_CUDNN_CALL(cudnnSetConvolutionGroupCount, plan.conv, problem.groups);
-  // Unlike cuBLAS, cuDNN allows TF32 by default.
-  STOKER_CUDNN_CALL(cudnnSetConvolutionMathType, plan.conv,
-                    tf32_ ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH);
-  return absl::OkStatus();
-}
-
-absl::Status Dnn::ChooseAlgorithm(Plan& plan) const {
-  // An algorithm may be listed once for each kind of arithmetic.
-  constexpr int kMostListed = 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT;
-  int listed = 0;
-  // The list's sizes may be for other arithmetic than ours, so `measure` asks.
-  // `plain` is documented as deterministic, and the list need not have it.
-  const auto choose = [&](const auto* ranking, auto plain,
-                          const auto& measure) {
-    cudnnStatus_t measured = CUDNN_STATUS_SUCCESS;
-    const auto takes = [&](auto algorithm) {
-      measured = measure(algorithm);
-      if (measured == CUDNN_STATUS_SUCCESS &&
-          plan.scratch_bytes <= most_scratch_bytes_) {
-        plan.algorithm = algorithm;
-      }
-      return plan.algorithm.has_value();
-    };
-    for (int i = 0; i < listed; ++i) {
-      if (ranking[i].status == CUDNN_STATUS_SUCCESS &&
-          ranking[i].determinism == CUDNN_DETERMINISTIC &&
-          takes(ranking[i].algo)) {
-        return absl::OkStatus();
-      }
+    absl::Status launched = LaunchAligned(*plan, operands);
+    if (launched.ok()) {
+      WarnOfSlowerAlgorithm(*plan);
+      return true;
     }
-    // Too large a batch is one reason for this status.
-    if (takes(plain) ||
-        (plan.problem.x[0] > 1 &&
-         CUDNN_STATUS_CATEGORY(measured) == CUDNN_STATUS_NOT_SUPPORTED)) {
-      return absl::OkStatus();
-    }
-    return CudnnStatus(measured, "measuring a convolution", stream_);
-  };
-  if (plan.pass == ConvPass::kForward) {
-    cudnnConvolutionFwdAlgoPerf_t ranking[kMostListed];
-    STOKER_CUDNN_CALL(cudnnGetConvolutionForwardAlgorithm_v7, handle_, plan.x,
-                      plan.weights, plan.conv, plan.y, kMostListed, &listed,
-                      ranking);
-    return choose(ranking, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
-                  [&](auto algorithm) {
-                    return cudnnGetConvolutionForwardWorkspaceSize(
-                        handle_, plan.x, plan.weights, plan.conv, plan.y,
-                        algorithm, &plan.scratch_bytes);
-                  });
+    // Any other error may be a passing one, which must not change the bits.
+    if (!absl::IsUnimplemented(launched)) return launched;
+    PassOver(*plan, std::move(launched));
   }
-  if (plan.pass == ConvPass::kInput) {
-    cudnnConvolutionBwdDataAlgoPerf_t ranking[kMostListed];
-    STOKER_CUDNN_CALL(cudnnGetConvolutionBackwardDataAlgorithm_v7, handle_,
-                      plan.weights, plan.y, plan.conv, plan.x, kMostListed,
-                      &listed, ranking);
-    return choose(ranking, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1,
-                  [&](auto algorithm) {
-                    return cudnnGetConvolutionBackwardDataWorkspaceSize(
-                        handle_, plan.weights, plan.y, plan.conv, plan.x,
-                        algorithm, &plan.scratch_bytes);
-                  });
-  }
-  cudnnConvolutionBwdFilterAlgoPerf_t ranking[kMostListed];
-  STOKER_CUDNN_CALL(cudnnGetConvolutionBackwardFilterAlgorithm_v7, handle_,
-                    plan.x, plan.y, plan.conv, plan.weights, kMostListed,
-                    &listed, ranking);
-  return choose(ranking, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1,
-                [&](auto algorithm) {
-                  return cudnnGetConvolutionBackwardFilterWorkspaceSize(
-                      handle_, plan.x, plan.y, plan.conv, plan.weights,
-                      algorithm, &plan.scratch_bytes);
-                });
+  if (problem.x[0] > 1) return false;
+  return Annotate(plan->obstacle,
+                  Cat("cuDNN has no deterministic algorithm for ",
+                      DescribeProblem(problem)));
 }
 
-absl::StatusOr<Dnn::Plan*> Dnn::FindPlan(const ConvProblem& problem,
-                                         ConvPass pass) {
+absl::StatusOr<Dnn::Plan*> Dnn::FindPlan(const ConvProblem& problem) {
   constexpr size_t kMostPlans = 1024;
   const auto found = std::ranges::find_if(plans_, [&](const Plan& plan) {
-    return plan.pass == pass && plan.problem == problem;
+    return plan.convolution->problem() == problem;
   });
   if (found != plans_.end()) {
     plans_.splice(plans_.begin(), plans_, found);
     return &plans_.front();
   }
-  std::list<Plan> made;
-  Plan& plan = made.emplace_back(problem, pass);
-  STOKER_RETURN_IF_ERROR(Describe(plan));
-  // The first choice loads cuDNN's engines, which allocates.
-  STOKER_RETURN_IF_ERROR(Grow(stream_, [&] { return ChooseAlgorithm(plan); }));
+  Plan plan;
+  // The first ranking loads cuDNN's engines, which allocates.
+  STOKER_RETURN_IF_ERROR(Grow(stream_, [&]() -> absl::Status {
+    if (handle_ == nullptr) {
+      STOKER_ASSIGN_OR_RETURN(handle_, CreateCudnnHandle(stream_));
+    }
+    STOKER_ASSIGN_OR_RETURN(
+        plan.convolution, CudnnConvolution::Create(handle_, stream_, problem));
+    STOKER_ASSIGN_OR_RETURN(plan.algorithms, plan.convolution->Rank(tf32_));
+    return absl::OkStatus();
+  }));
   if (plans_.size() == kMostPlans) plans_.pop_back();
-  plans_.splice(plans_.begin(), made);
-  return &plan;
+  return &plans_.emplace_front(std::move(plan));
 }
 
-absl::StatusOr<bool> Dnn::Convolve(const ConvProblem& problem, ConvPass pass,
-                                   const float* first, const float* second,
-                                   bool accumulate, float* out) {
-  const std::lock_guard lock(mutex_);
-  if (handle_ == nullptr) STOKER_RETURN_IF_ERROR(Start());
-  STOKER_ASSIGN_OR_RETURN(Plan* const plan, FindPlan(problem, pass));
-  if (!plan->algorithm) {
-    if (problem.x[0] > 1) return false;
-    return absl::ResourceExhaustedError(
-        Cat("cuDNN has no deterministic algorithm that convolves one such "
-            "image with at most ",
-            FormatBytes(static_cast<double>(most_scratch_bytes_)),
-            " of scratch memory"));
-  }
-  if (plan->scratch_bytes > scratch_.capacity()) {
-    scratch_ = Buffer();
-    STOKER_ASSIGN_OR_RETURN(scratch_, pool_.Allocate(plan->scratch_bytes));
-  }
-  STOKER_RETURN_IF_ERROR(plan->loaded.Launch(
-      stream_,
-      {Misalignment(first), Misalignment(second), Misalignment(out),
-       accumulate ? 1 : 0},
-      [&] { return Launch(*plan, first, second, accumulate, out); }));
-  return true;
-}
-
-absl::Status Dnn::Launch(const Plan& plan, const float* first,
-                         const float* second, bool accumulate, float* out) {
-  const float one = 1;
-  const float kept = accumulate ? 1 : 0;
-  if (plan.pass == ConvPass::kForward) {
-    STOKER_CUDNN_CALL(cudnnConvolutionForward, handle_, &one, plan.x, first,
-                      plan.weights, second, plan.conv,
-                      static_cast<cudnnConvolutionFwdAlgo_t>(*plan.algorithm),
-                      scratch_.data(), plan.scratch_bytes, &kept, plan.y, out);
-  } else if (plan.pass == ConvPass::kInput) {
-    STOKER_CUDNN_CALL(
-        cudnnConvolutionBackwardData, handle_, &one, plan.weights, first,
-        plan.y, second, plan.conv,
-        static_cast<cudnnConvolutionBwdDataAlgo_t>(*plan.algorithm),
-        scratch_.data(), plan.scratch_bytes, &kept, plan.x, out);
+// Takes the first algorithm, passes over it, or leaves it to smaller parts.
+absl::Status Dnn::ChooseAlgorithm(Plan& plan) {
+  const absl::StatusOr<size_t> bytes =
+      plan.convolution->ScratchBytes(plan.algorithms.front());
+  if (bytes.ok() && *bytes <= most_scratch_bytes_) {
+    plan.scratch_bytes = *bytes;
+  } else if (absl::IsResourceExhausted(bytes.status())) {
+    return bytes.status();
+  } else if (absl::Status obstacle =
+                 bytes.ok() ? CheckScratchOfOneImage(plan) : bytes.status();
+             !obstacle.ok()) {
+    PassOver(plan, std::move(obstacle));
   } else {
-    STOKER_CUDNN_CALL(
-        cudnnConvolutionBackwardFilter, handle_, &one, plan.x, first, plan.y,
-        second, plan.conv,
-        static_cast<cudnnConvolutionBwdFilterAlgo_t>(*plan.algorithm),
-        scratch_.data(), plan.scratch_bytes, &kept, plan.weights, out);
+    plan.algorithms.clear();
   }
   return absl::OkStatus();
 }
 
-}  // namespace stoker::internal::gpu
+// Some algorithms need their memory for the weights, and parts do not help.
+absl::Status Dnn::CheckScratchOfOneImage(const Plan& plan) const {
+  ConvProblem problem = plan.convolution->problem();
+  problem.x[0] = problem.y[0] = 1;
+  STOKER_ASSIGN_OR_RETURN(const auto one,
+                          CudnnConvolution::Create(handle_, stream_, problem));
+  STOKER_ASSIGN_OR_RETURN(const size_t bytes,
+                          one->ScratchBytes(plan.algorithms.front()));
+  if (bytes <= most_scratch_bytes_) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      Cat("an algorithm needs ", FormatBytes(static_cast<double>(bytes)),
+          " of scratch memory for one image, and the limit is ",
+          FormatBytes(static_cast<double>(most_scratch_bytes_))));
+}
 
-#pragma GCC diagnostic pop
+void Dnn::PassOver(Plan& plan, absl::Status obstacle) {
+  plan.algorithms.erase(plan.algorithms.begin());
+  plan.scratch_bytes.reset();
+  plan.obstacle = std::move(obstacle);
+}
+
+// cuDNN ranks its algorithms without the pointers, and takes them to be
+// aligned. An operand that is not goes through a copy, and gives the same bits.
+absl::Status Dnn::LaunchAligned(Plan& plan, const ConvOperands& operands) {
+  const size_t scratch_bytes = plan.scratch_bytes.value_or(0);
+  if (scratch_bytes > scratch_.capacity()) {
+    scratch_ = Buffer();
+    STOKER_ASSIGN_OR_RETURN(scratch_, pool_.Allocate(scratch_bytes));
+  }
+  const ConvProblem& problem = plan.convolution->problem();
+  const std::array<size_t, 3> bytes = BytesOfOperands(problem);
+  std::array<Buffer, 3> copies;
+  const auto align = [&](auto*& data, int i, bool is_read) -> absl::Status {
+    if (Misalignment(data) == 0) return absl::OkStatus();
+    STOKER_ASSIGN_OR_RETURN(copies[i], pool_.Allocate(bytes[i]));
+    const float* original =
+        std::exchange(data, static_cast<float*>(copies[i].data()));
+    return stream_.CopyAsync(copies[i].data(), original, is_read ? bytes[i] : 0,
+                             cudaMemcpyDeviceToDevice);
+  };
+  ConvOperands aligned = operands;
+  STOKER_RETURN_IF_ERROR(align(aligned.first, 0, true));
+  STOKER_RETURN_IF_ERROR(align(aligned.second, 1, true));
+  STOKER_RETURN_IF_ERROR(align(aligned.out, 2, problem.accumulate));
+
+  const ConvAlgorithm& algorithm = plan.algorithms.front();
+  STOKER_RETURN_IF_ERROR(
+      plan.loaded.Launch(stream_, {algorithm.number, algorithm.math}, [&] {
+        return plan.convolution->Launch(algorithm, aligned, scratch_.data(),
+                                        scratch_bytes);
+      }));
+  stream_.launches() += kLaunchesOfAConvolution;
+  if (aligned.out == operands.out) return absl::OkStatus();
+  return stream_.CopyAsync(operands.out, aligned.out, bytes[2],
+                           cudaMemcpyDeviceToDevice);
+}
+
+void Dnn::WarnOfSlowerAlgorithm(const Plan& plan) {
+  if (plan.obstacle.ok() || std::exchange(has_warned_, true)) return;
+  stream_.context()->Log(
+      LogLevel::kWarning,
+      Cat(DescribeProblem(plan.convolution->problem()),
+          " runs with a slower algorithm than cuDNN's best: ",
+          plan.obstacle.message(), "; further cases are not reported"));
+}
+
+}  // namespace stoker::internal::gpu

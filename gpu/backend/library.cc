@@ -6,15 +6,13 @@
 namespace stoker::internal::gpu {
 
 absl::Status LibraryError(const Stream& stream, std::string_view call,
-                          std::string_view error, bool out_of_memory) {
+                          std::string_view error, absl::StatusCode code) {
   // Each library has its own copy of the runtime, and so its own last error.
   // This thread's may be one that its owner has yet to check.
   const absl::Status device = stream.Idle().status();
   return absl::Status(
-      out_of_memory ? absl::StatusCode::kResourceExhausted
-                    : absl::StatusCode::kInternal,
-      Cat(call, " failed on ", stream.device().ToString(), ": ", error,
-          device.ok() ? "" : "; then ", device.message()));
+      code, Cat(call, " failed on ", stream.device().ToString(), ": ", error,
+                device.ok() ? "" : "; then ", device.message()));
 }
 
 absl::Status LoadedKernels::Launch(const Stream& stream, const Kind& kind,

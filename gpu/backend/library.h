@@ -18,7 +18,7 @@ namespace stoker::internal::gpu {
 // "cublasSgemm failed on cuda:0: " and `error`. The libraries' codes hide an
 // earlier kernel's fault, so that is added.
 absl::Status LibraryError(const Stream& stream, std::string_view call,
-                          std::string_view error, bool out_of_memory);
+                          std::string_view error, absl::StatusCode code);
 
 // From the widest load, which is one thing that a library picks kernels by.
 inline int64_t Misalignment(const float* data) {

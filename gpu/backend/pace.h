@@ -21,27 +21,30 @@ namespace stoker::internal::gpu {
 // for several threads.
 class Pace {
  public:
-  static constexpr int64_t kCallsPerMark = 128;
-  static constexpr int64_t kMarks = 4;
-
   explicit Pace(Stream& stream) : stream_(stream) {}
 
-  // Call it before queuing work.
+  // Call it before queuing work, which may be several launches.
   absl::Status Admit() {
-    const int64_t call = calls_.fetch_add(1, std::memory_order_relaxed) + 1;
-    if (call % kCallsPerMark != 0) return absl::OkStatus();
+    if (stream_.launches() < next_mark_at_) return absl::OkStatus();
     const std::lock_guard lock(mutex_);
-    Event& oldest = marks_[call / kCallsPerMark % kMarks];
+    if (stream_.launches() < next_mark_at_) return absl::OkStatus();
+    Event& oldest = marks_[marks_made_ % kMarks];
     STOKER_RETURN_IF_ERROR(stream_.Await(oldest, "room for more work"));
     STOKER_ASSIGN_OR_RETURN(oldest, stream_.Record());
+    ++marks_made_;
+    next_mark_at_ = stream_.launches() + kLaunchesPerMark;
     return absl::OkStatus();
   }
 
  private:
+  static constexpr int64_t kLaunchesPerMark = 128;
+  static constexpr int64_t kMarks = 4;
+
   Stream& stream_;
-  std::atomic<int64_t> calls_{0};
+  std::atomic<int64_t> next_mark_at_{kLaunchesPerMark};
   std::mutex mutex_;
   std::array<Event, kMarks> marks_;
+  int64_t marks_made_ = 0;
 };
 
 }  // namespace stoker::internal::gpu

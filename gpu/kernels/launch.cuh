@@ -158,6 +158,7 @@ template <auto kBody, typename Args>
 cudaError_t ForEachItem(const Queue& queue, int64_t count, const Args& args) {
   static_cast<void>(&kItemKernelIsListed<kBody, Args>);
   if (count == 0) return cudaSuccess;
+  ++*queue.launches;
   const cudaLaunchConfig_t config = GridFor(queue, count);
   return cudaLaunchKernelEx(&config, EachItem<kBody, Args>, count, args);
 }
@@ -169,6 +170,7 @@ cudaError_t ForEachLine(const Queue& queue, int64_t count, int team_size,
                         const Args& args) {
   static_cast<void>(&kLineKernelIsListed<kBody, Args>);
   if (count == 0) return cudaSuccess;
+  ++*queue.launches;
   const cudaLaunchConfig_t config = GridFor(queue, count * team_size);
   return cudaLaunchKernelEx(&config, EachLine<kBody, Args>, count, team_size,
                             args);

@@ -9,6 +9,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <cstdint>
 
 namespace stoker::internal::gpu::kernels {
@@ -33,6 +34,7 @@ struct Fault {
 struct Queue {
   cudaStream_t stream = nullptr;
   int most_blocks = 1;  // Enough to fill the device. No result depends on it.
+  std::atomic<int64_t>* launches = nullptr;  // The stream's count, on the host.
   Fault* fault = nullptr;
 };
 

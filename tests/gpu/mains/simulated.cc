@@ -12,7 +12,7 @@ namespace {
 
 class SimulationKeeper : public testing::EmptyTestEventListener {
   void OnTestStart(const testing::TestInfo& /*test*/) override {
-    stoker::sim::Reset();
+    stoker::sim::Reset(stoker::sim::OptionsFromEnvironment());
   }
 
   void OnTestEnd(const testing::TestInfo& /*test*/) override {

@@ -53,6 +53,7 @@ struct Convolution {
   std::array<ConvolutionAxis, 3> axes;
   bool flipped = false;  // A true convolution, not a cross-correlation.
   bool tf32 = false;
+  bool tensor_cores = false;  // It changes no result beyond what `tf32` does.
 };
 
 // tensors[result] = alpha * what the other two give + beta * itself. A

@@ -23,8 +23,13 @@ struct Options {
   // delays.
   uint64_t seed = 1;
   int64_t device_bytes = int64_t{1} << 30;
+  // Few, so that grids are small and grid-stride loops go round.
+  int multiprocessors = 2;
   bool driver = true;
 };
+
+// The defaults, as the STOKER_SIM_ variables change them.
+Options OptionsFromEnvironment();
 
 // Waits until the streams are quiet, then forgets errors, planned faults,
 // counts, contexts and loaded kernels. Memory, streams, events and violations
@@ -78,6 +83,7 @@ enum class Fault {
   kExecution,      // A kernel fails as it runs, and the device stays broken.
   kBusyDevice,     // cudaSetDevice finds it held by another process.
   kNoKernelImage,  // A kernel was not compiled for the device.
+  kRefusedConvolution,  // cuDNN does not launch an algorithm that it listed.
 };
 
 struct FaultPlan {
@@ -106,6 +112,10 @@ struct Counters {
   int64_t pageable_copies = 0;
   int64_t kernels = 0;
   int64_t lazy_loads = 0;  // Launches of a .cu kernel that was not loaded.
+  int64_t convolutions = 0;
+  // Those that did not take the first deterministic entry of cuDNN's ranking,
+  // with its kind of arithmetic.
+  int64_t slow_convolutions = 0;
   int64_t collectives = 0;
   int64_t bytes_to_device = 0;
   int64_t bytes_to_host = 0;

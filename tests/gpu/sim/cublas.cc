@@ -97,7 +97,7 @@ cublasStatus_t LaunchProducts(Call& call, const Blas& blas, Product product,
   }
   const auto stream = Stream::Find(call, blas.stream);
   if (!stream) return CUBLAS_STATUS_EXECUTION_FAILED;
-  const cudaError_t error = stream->Launch(call, [=](uint64_t /*random*/) {
+  const auto body = [=](uint64_t /*random*/) {
     if (scratch != nullptr) {
       NoteWrite(scratch, scratch_bytes);
       std::memset(scratch, kPoison, scratch_bytes);
@@ -114,7 +114,9 @@ cublasStatus_t LaunchProducts(Call& call, const Blas& blas, Product product,
       }
       Multiply(one);
     }
-  });
+  };
+  // The second launch adds the parts of a split sum.
+  const cudaError_t error = stream->Launch(call, body, /*launches=*/2);
   return error == cudaSuccess ? CUBLAS_STATUS_SUCCESS
                               : CUBLAS_STATUS_EXECUTION_FAILED;
 }

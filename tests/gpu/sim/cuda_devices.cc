@@ -11,9 +11,6 @@
 namespace stoker::sim {
 namespace {
 
-// Few, so that grids are small and grid-stride loops go round.
-constexpr int kMultiprocessors = 2;
-
 // These calls work on a broken device, and do not report it.
 cudaError_t DeviceQuery(const char* name, int device,
                         const std::function<cudaError_t(Call&)>& body) {
@@ -119,7 +116,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     properties->totalGlobalMem = GetWorld().options.device_bytes;
     properties->uuid.bytes[0] = static_cast<char>(device + 1);
     properties->major = 8;
-    properties->multiProcessorCount = kMultiprocessors;
+    properties->multiProcessorCount = GetWorld().options.multiprocessors;
     return cudaSuccess;
   });
 }

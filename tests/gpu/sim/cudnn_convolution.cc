@@ -1,5 +1,6 @@
 // cuDNN's legacy convolution calls. As on a GPU, the best algorithm for a
 // gradient is not deterministic, some need a workspace, and some do not apply.
+// Where TF32 is allowed, each is listed twice, and first for the tensor cores.
 
 #include <algorithm>
 #include <cstring>
@@ -45,10 +46,19 @@ const Algorithm* FindAlgorithm(Convolution::Result result, int number) {
   return nullptr;
 }
 
+bool IsBestDeterministic(const Convolution& convolution,
+                         Convolution::Result result,
+                         const Algorithm& algorithm) {
+  return convolution.tensor_cores == convolution.tf32 &&
+         &algorithm == &*std::ranges::find_if(AlgorithmsFor(result),
+                                              &Algorithm::deterministic);
+}
+
 size_t WorkspaceBytes(const Convolution& convolution,
                       const Algorithm& algorithm) {
-  return algorithm.needs_workspace ? convolution.Count(Convolution::kY) + 16
-                                   : 0;
+  if (!algorithm.needs_workspace) return 0;
+  return convolution.Count(Convolution::kY) +
+         (convolution.tensor_cores ? 32 : 16);
 }
 
 template <typename Performance>
@@ -64,16 +74,22 @@ cudnnStatus_t ListAlgorithms(const char* name, cudnnHandle_t handle,
   if (status != CUDNN_STATUS_SUCCESS) return status;
   *count = 0;
   for (const Algorithm& algorithm : AlgorithmsFor(result)) {
-    if (*count == wanted) break;
-    out[(*count)++] = {
-        .algo = static_cast<decltype(out->algo)>(algorithm.number),
-        .status = algorithm.supported ? CUDNN_STATUS_SUCCESS
-                                      : CUDNN_STATUS_NOT_SUPPORTED,
-        .time = -1,
-        .memory = WorkspaceBytes(convolution, algorithm),
-        .determinism = algorithm.deterministic ? CUDNN_DETERMINISTIC
-                                               : CUDNN_NON_DETERMINISTIC,
-        .mathType = convolution.tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH};
+    for (const cudnnMathType_t math :
+         {CUDNN_TENSOR_OP_MATH, CUDNN_DEFAULT_MATH, CUDNN_FMA_MATH}) {
+      if (*count == wanted || convolution.tf32 == (math == CUDNN_FMA_MATH)) {
+        continue;
+      }
+      convolution.tensor_cores = math == CUDNN_TENSOR_OP_MATH;
+      out[(*count)++] = {
+          .algo = static_cast<decltype(out->algo)>(algorithm.number),
+          .status = algorithm.supported ? CUDNN_STATUS_SUCCESS
+                                        : CUDNN_STATUS_NOT_SUPPORTED,
+          .time = -1,
+          .memory = WorkspaceBytes(convolution, algorithm),
+          .determinism = algorithm.deterministic ? CUDNN_DETERMINISTIC
+                                                 : CUDNN_NON_DETERMINISTIC,
+          .mathType = math};
+    }
   }
   return CUDNN_STATUS_SUCCESS;
 }
@@ -130,13 +146,15 @@ cudnnStatus_t LaunchConvolution(const char* name, cudnnHandle_t handle,
   const float alpha = *static_cast<const float*>(operands.alpha);
   const float beta = *static_cast<const float*>(operands.beta);
 
+  // The algorithm was chosen without the pointers, for the widest loads.
+  constexpr size_t kOperandAlignment = 16;
   constexpr const char* kNames[] = {"y", "x", "w"};
   std::array<float*, 3> tensors;
   std::array<size_t, 3> bytes;
   for (const auto i : {Convolution::kY, Convolution::kX, Convolution::kW}) {
     bytes[i] = convolution.Count(i) * sizeof(float);
     tensors[i] = reinterpret_cast<float*>(
-        LocateOperand(call, operands.tensors[i], bytes[i], alignof(float),
+        LocateOperand(call, operands.tensors[i], bytes[i], kOperandAlignment,
                       dnn->device, kNames[i]));
     if (tensors[i] == nullptr) return CUDNN_STATUS_BAD_PARAM;
   }
@@ -155,7 +173,16 @@ cudnnStatus_t LaunchConvolution(const char* name, cudnnHandle_t handle,
   if (!stream || call.CheckDevice() != cudaSuccess) {
     return CUDNN_STATUS_EXECUTION_FAILED;
   }
-  const cudaError_t error = stream->Launch(call, [=](uint64_t random) {
+  World& world = GetWorld();
+  if (world.Strikes(Fault::kRefusedConvolution, dnn->device)) {
+    last_dnn_message = "no engine takes it";
+    return CUDNN_STATUS_NOT_SUPPORTED;
+  }
+  ++world.counters.convolutions;
+  if (!IsBestDeterministic(convolution, result, *algorithm)) {
+    ++world.counters.slow_convolutions;
+  }
+  const auto body = [=](uint64_t random) {
     for (int i = 0; i < 3; ++i) NoteRead(tensors[i], bytes[i]);
     NoteWrite(tensors[result], bytes[result]);
     if (scratch != nullptr) {
@@ -164,7 +191,9 @@ cudnnStatus_t LaunchConvolution(const char* name, cudnnHandle_t handle,
     }
     Convolve(convolution, result, tensors, alpha, beta,
              algorithm->deterministic ? 0 : random);
-  });
+  };
+  // An engine may transform each operand and the result, and add up parts.
+  const cudaError_t error = stream->Launch(call, body, /*launches=*/8);
   if (error == cudaSuccess) return CUDNN_STATUS_SUCCESS;
   last_dnn_message = "the kernel did not start";
   return CUDNN_STATUS_EXECUTION_FAILED;

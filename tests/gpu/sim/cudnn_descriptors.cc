@@ -75,7 +75,8 @@ cudnnStatus_t ReadConvolution(Call& call, const ConvolutionDescriptors& handles,
             .filters = (*w)[0],
             .groups = settings->groups,
             .flipped = settings->flipped,
-            .tf32 = settings->math != CUDNN_FMA_MATH};
+            .tf32 = settings->math != CUDNN_FMA_MATH,
+            .tensor_cores = settings->math == CUDNN_TENSOR_OP_MATH};
   if (result.channels != (*w)[1] * result.groups ||
       result.filters % result.groups != 0) {
     return call.Refuse(kBadParameter, "channels, filter and groups disagree");

@@ -58,6 +58,10 @@ std::shared_ptr<Task> Stream::Enqueue(Call& call, std::optional<Work> work,
   if (GetWorld().captured.contains(this)) {
     call.Violate("the stream is being captured");
   }
+  constexpr int kDriversQueue = 1024;
+  if (queued_launches_++ >= kDriversQueue) {
+    call.Violate("the driver's queue is full, so it blocks with no deadline");
+  }
   auto task = std::make_shared<Task>();
   task->work = work;
   task->body = std::move(body);
@@ -78,7 +82,8 @@ std::shared_ptr<Task> Stream::Enqueue(Call& call, std::optional<Work> work,
 }
 
 cudaError_t Stream::Launch(Call& call,
-                           std::function<void(uint64_t random)> body) {
+                           std::function<void(uint64_t random)> body,
+                           int launches) {
   if (device_ != ThisThread().device) {
     return call.Refuse(cudaErrorInvalidResourceHandle,
                        "the stream is not the current device's");
@@ -96,7 +101,8 @@ cudaError_t Stream::Launch(Call& call,
     } else {
       turn.call.Unlocked([&] { body(turn.random); });
     }
-  });
+  })->launches = launches;
+  queued_launches_ += launches - 1;
   return cudaSuccess;
 }
 
@@ -117,6 +123,7 @@ void Stream::Serve(Call& call) {
     if (queue_.empty()) return;
     const std::shared_ptr<Task> task = std::move(queue_.front());
     queue_.pop_front();
+    queued_launches_ -= task->launches;
     Run(call, *task);
     task->body = nullptr;
     task->after.clear();

@@ -26,6 +26,7 @@ struct Task {
   std::optional<Work> work;  // None for the recording or awaiting of an event.
   std::function<void(Turn&)> body;
   std::vector<std::shared_ptr<Task>> after;  // In other streams.
+  int launches = 1;  // Its places in the driver's queue.
   bool done = false;
   std::chrono::steady_clock::time_point end;
   Edge enqueued;
@@ -51,7 +52,9 @@ class Stream {
                                 std::function<void(Turn&)> body,
                                 std::shared_ptr<Task> after = nullptr);
   // Enqueues a kernel, whose `body` runs without the lock, or fails as planned.
-  cudaError_t Launch(Call& call, std::function<void(uint64_t random)> body);
+  // A library's call stands for several `launches` in the driver's queue.
+  cudaError_t Launch(Call& call, std::function<void(uint64_t random)> body,
+                     int launches = 1);
   // For a task's body.
   void Block(Call& call, const std::function<bool()>& ready, bool poll = false);
   // Its thread ends after the tasks that it has.
@@ -71,6 +74,7 @@ class Stream {
   Dice dice_;
   const uint64_t pace_;
   std::deque<std::shared_ptr<Task>> queue_;
+  int queued_launches_ = 0;
   std::shared_ptr<Task> tail_;
   const std::function<bool()>* blocked_until_ = nullptr;
   bool closed_ = false;

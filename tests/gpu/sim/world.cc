@@ -18,17 +18,6 @@ int64_t NumberFromEnvironment(const char* name, int64_t otherwise) {
   return number;
 }
 
-World* MakeWorld() {
-  auto* world = new World;
-  Options& options = world->options;
-  const int64_t devices =
-      NumberFromEnvironment("STOKER_SIM_DEVICES", options.devices);
-  options.driver = devices >= 0;
-  options.devices = std::clamp<int64_t>(devices, 0, kMaxDevices);
-  options.seed = NumberFromEnvironment("STOKER_SIM_SEED", options.seed);
-  return world;
-}
-
 cudaError_t Remember(cudaError_t error) {
   if (error != cudaSuccess && error != cudaErrorNotReady) {
     ThisThread().last_error = error;
@@ -38,8 +27,22 @@ cudaError_t Remember(cudaError_t error) {
 
 }  // namespace
 
+Options OptionsFromEnvironment() {
+  Options options;
+  const int64_t devices =
+      NumberFromEnvironment("STOKER_SIM_DEVICES", options.devices);
+  options.driver = devices >= 0;
+  options.devices = std::clamp<int64_t>(devices, 0, kMaxDevices);
+  options.seed = NumberFromEnvironment("STOKER_SIM_SEED", options.seed);
+  options.device_bytes =
+      NumberFromEnvironment("STOKER_SIM_MIB", options.device_bytes >> 20) << 20;
+  options.multiprocessors = NumberFromEnvironment("STOKER_SIM_MULTIPROCESSORS",
+                                                  options.multiprocessors);
+  return options;
+}
+
 World& GetWorld() {
-  static World* const world = MakeWorld();
+  static World* const world = new World{.options = OptionsFromEnvironment()};
   return *world;
 }
 

@@ -72,7 +72,7 @@ struct World {
   std::vector<std::string> violations;
 };
 
-// Starts from STOKER_SIM_DEVICES and STOKER_SIM_SEED, and is never destroyed.
+// Starts from OptionsFromEnvironment(), and is never destroyed.
 World& GetWorld();
 
 struct HostThread {

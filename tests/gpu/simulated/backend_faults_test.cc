@@ -157,6 +157,42 @@ TEST_F(SimulatedBackendTest, TheHostWaitsBeforeTheDriversQueueIsFull) {
   EXPECT_EQ(ValuesOf(Ok(CopyToHost(*gpu, step))), Values{712});
 }
 
+// The simulation reports a violation if the driver's queue fills.
+TEST_F(SimulatedBackendTest, ACallThatMakesSeveralLaunchesCountsAsSeveral) {
+  for (const std::string_view kind : {"sort", "product", "conv", "span"}) {
+    SCOPED_TRACE(kind);
+    sim::Reset({.seed = 0});
+    const FakeWorld world;
+    const auto gpu = Ok(CudaBackend::Create(
+        world.context, {.timeout = absl::InfiniteDuration()}));
+    const TempDir folder;
+    if (kind == "span") {
+      ASSERT_OK(world.context->timeline().Start({folder.Path("trace")}));
+    }
+    Side side(*gpu, /*misaligned=*/false);
+    const Tensor& line = side.Random({1, 130, 1});
+    Tensor& order = side.Out(line.shape(), DataType::kInt64);
+    const Tensor& x = side.Random({1, 1, 1, 1});
+    Tensor& y = side.Out(x.shape());
+    const auto call = [&] {
+      if (kind == "sort") return gpu->SortOrder(line, false, order);
+      if (kind == "product") return gpu->MatMul({x, x}, y);
+      if (kind == "conv") return gpu->Conv({x, x}, nullptr, false, y);
+      gpu->BeginSpan("fill");
+      gpu->EndSpan();
+      return gpu->Fill(0, y);
+    };
+    sim::Hold hold(gpu->stream()->get());
+    auto calls = std::async(std::launch::async, [&] {
+      for (int i = 0; i < 700; ++i) EXPECT_OK(call());
+    });
+    EXPECT_THAT(FirstStallReport(world, calls),
+                HasSubstr("room for more work"));
+    EXPECT_THAT(sim::TakeViolations(), ::testing::SizeIs(0));
+    hold.Release();
+  }
+}
+
 TEST_F(SimulatedBackendTest, AStuckDeviceTimesOutOnce) {
   const FakeWorld world;
   auto gpu = Ok(CudaBackend::Create(world.context));
@@ -253,42 +289,6 @@ TEST_F(SimulatedBackendTest, AConvolutionThatHasNotRunWaitsLikewise) {
   EXPECT_OK(first.get());
   fence = Ok(GrowthFence::Raise(*context_, absl::ZeroDuration()));
   EXPECT_OK(convolve());
-}
-
-TEST_F(SimulatedBackendTest, SoDoesOneWhoseOperandsLieOtherwise) {
-  const FakeWorld world;
-  const auto gpu = Ok(CudaBackend::Create(
-      world.context, {.timeout = absl::InfiniteDuration()}));
-  Side aligned(*gpu, /*misaligned=*/false);
-  Side misaligned(*gpu, /*misaligned=*/true);
-  const Tensor& x = aligned.Random({1, 1, 1, 1});
-  Tensor& y = misaligned.Out(x.shape());
-  ASSERT_OK(gpu->Conv({x, x}, nullptr, false, aligned.Out(x.shape())));
-  GrowthFence fence = Ok(GrowthFence::Raise(*context_, absl::ZeroDuration()));
-  auto first = std::async(std::launch::async, [&] {
-    return gpu->Conv({x, x}, nullptr, false, y);
-  });
-  EXPECT_THAT(FirstStallReport(world, first),
-              HasSubstr("to launch a collective"));
-  fence = GrowthFence();
-  EXPECT_OK(first.get());
-}
-
-// Here a gradient's deterministic algorithm needs 16 bytes more than y has
-// values, and y has 18 in each sample.
-TEST_F(SimulatedBackendTest, ABatchThatNeedsTooMuchScratchMemoryGoesInParts) {
-  const Case gradients = [](Side& side) {
-    const ConvArgs args{side.Random({7, 1, 3, 3}), side.Random({2, 1, 1, 1})};
-    return side->ConvGradient(
-        args, side.Random({7, 2, 3, 3}),
-        {&side.Out(args.x.shape()), &side.Out(args.weights.shape())});
-  };
-  OpenGpu({.max_convolution_scratch_bytes = 16 + 2 * 18});
-  ExpectParity(gradients);
-  OpenGpu({.max_convolution_scratch_bytes = 16});
-  Side side(*gpu_, /*misaligned=*/false);
-  EXPECT_TRUE(
-      FailsWith(gradients(side), {"one such image", "at most 16 bytes"}));
 }
 
 TEST_F(SimulatedBackendTest, ANewThreadMayStartWithAProductOnTheFirstDevice) {

@@ -226,6 +226,11 @@ TEST_F(SimulatedCudnn, RefusesBadOperands) {
   };
   refused(Forward(x, w, y, 4), "workspace");
   refused(Forward(w, w, y), "x is out of bounds");
+  refused(cudnnConvolutionForward(dnn_, &kOne, x_, workspace_.get() + 1, w_,
+                                  w.get(), convolution_,
+                                  CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
+                                  nullptr, 0, &kZero, y_, y.get()),
+          "x is misaligned");
   refused(SetTensor(y_, {0, 6, 3, 4}), "below 1");
   Must(SetTensor(y_, {3, 6, 2, 4}));
   refused(Forward(x, w, y), "shape");

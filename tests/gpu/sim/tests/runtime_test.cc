@@ -91,6 +91,27 @@ TEST(SimulatedStreams, OnlyBlockingStreamsWaitForTheDefaultOne) {
   Must(cudaEventSynchronize(blocking.event));
 }
 
+TEST(SimulatedStreams, ALargePageableCopyWaitsForTheStream) {
+  const StreamAndEvent own;
+  const Floats large(1 << 15);
+  const DeviceFloats values(large);
+  Reset();
+  Must(cudaMemcpyAsync(values.get(), large.data(), values.bytes(),
+                       cudaMemcpyDefault, own.stream));
+  EXPECT_EQ(GetCounters().host_synchronizations, 1);
+}
+
+TEST(SimulatedStreams, TheDriversQueueHolds1024Launches) {
+  const StreamAndEvent own;
+  Hold hold(own.stream);
+  Must(cudaEventRecord(own.event, own.stream));
+  hold.WaitUntilReached();
+  for (int i = 0; i < 1024; ++i) Must(cudaEventRecord(own.event, own.stream));
+  EXPECT_THAT(TakeViolations(), testing::IsEmpty());
+  ExpectRefusal(cudaEventRecord(own.event, own.stream), cudaSuccess,
+                "queue is full");
+}
+
 TEST(SimulatedStreams, PinnedMemoryIsReadLateAndPageableAtOnce) {
   const StreamAndEvent own;
   const DeviceFloats values({0, 0});
