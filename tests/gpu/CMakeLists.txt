@@ -1,5 +1,7 @@
 # The tests in this folder are compiled once and linked twice: gpu_test to
 # NVIDIA's libraries, and gpu_sim_test, with those in simulated/, to the simulation.
+# Those in real_size/ are too slow for the sanitizers. They are in gpu_test, and in
+# its twin gpu_test_simulated, which scripts/gpu-check packs.
 
 # The simulation switches stacks in assembly.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
@@ -12,6 +14,12 @@ add_library(gpu_suite OBJECT ${suite_sources} ../nets/support.cc ../nets/operato
 stoker_apply_test_settings(gpu_suite)
 target_precompile_headers(gpu_suite REUSE_FROM stoker_test_headers)
 target_link_libraries(gpu_suite PUBLIC stoker::training stoker_cuda_headers)
+
+file(GLOB real_size_sources CONFIGURE_DEPENDS real_size/*.cc)
+add_library(gpu_real_size OBJECT EXCLUDE_FROM_ALL ${real_size_sources})
+stoker_apply_test_settings(gpu_real_size)
+target_precompile_headers(gpu_real_size REUSE_FROM stoker_test_headers)
+target_link_libraries(gpu_real_size PUBLIC stoker::training stoker_cuda_headers)
 
 if(TARGET stoker_cuda_simulation)
   get_target_property(kernel_sources stoker_gpu_host STOKER_KERNEL_SOURCES)
@@ -30,6 +38,11 @@ if(TARGET stoker_cuda_simulation)
   stoker_add_simulated_tests(gpu_sim ${simulated_sources}
     ../../bench/gpu/jpeg_loader.cc ../../bench/gpu/measurements.cc)
   target_link_libraries(gpu_sim_test PRIVATE gpu_suite stoker_gpu_simulated stoker::readers JPEG::JPEG)
+
+  add_executable(gpu_test_simulated)
+  stoker_apply_test_settings(gpu_test_simulated)
+  target_link_libraries(gpu_test_simulated
+    PRIVATE gpu_suite gpu_real_size stoker_simulated_main stoker_gpu_simulated)
 endif()
 
 if(TARGET stoker_gpu)
@@ -37,7 +50,7 @@ if(TARGET stoker_gpu)
   add_dependencies(stoker_tests gpu_test)
   stoker_apply_test_settings(gpu_test)
   target_precompile_headers(gpu_test REUSE_FROM stoker_test_headers)
-  target_link_libraries(gpu_test PRIVATE gpu_suite stoker::gpu)
+  target_link_libraries(gpu_test PRIVATE gpu_suite gpu_real_size stoker::gpu)
   # One process for all, since loading the libraries is slow.
   add_test(NAME GpuSuiteOnHardware COMMAND gpu_test)
   set_tests_properties(GpuSuiteOnHardware PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 LABELS gpu)

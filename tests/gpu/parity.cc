@@ -91,7 +91,7 @@ Tensor& Side::Random(const Shape& shape, double low, double high) {
 Tensor& Side::Out(const Shape& shape, DataType type) {
   Tensor ones = Tensor::Zeros(type, shape);
   std::fill_n(static_cast<uint8_t*>(ones.mutable_data()), ones.num_bytes(),
-              type == DataType::kBool ? 1 : 0xff);
+              uint8_t(type == DataType::kBool ? 1 : 0xff));
   return In(ones);
 }
 
@@ -126,7 +126,8 @@ void GpuParityTest::OpenGpu(internal::gpu::BackendOptions options) {
   gpu_ = Ok(internal::gpu::CudaBackend::Create(context_, options));
 }
 
-void GpuParityTest::ExpectParity(const Case& run, double tolerance) {
+void GpuParityTest::ExpectParity(const Case& run, double tolerance,
+                                 decltype(&SameValues) compare) {
   Side reference(*cpu_, /*misaligned=*/false);
   ASSERT_OK(run(reference));
   const std::vector<Tensor> expected = reference.Results();
@@ -135,7 +136,7 @@ void GpuParityTest::ExpectParity(const Case& run, double tolerance) {
     ASSERT_OK(run(side));
     const std::vector<Tensor> actual = side.Results();
     for (size_t i = 0; i < expected.size(); ++i) {
-      ASSERT_TRUE(SameValues(actual[i], expected[i], tolerance))
+      ASSERT_TRUE(compare(actual[i], expected[i], tolerance))
           << "tensor " << i << (misaligned ? ", misaligned" : "");
     }
   }

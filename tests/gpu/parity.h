@@ -44,6 +44,7 @@ class Side {
       : backend_(backend), misaligned_(misaligned) {}
 
   Backend* operator->() const { return &backend_; }
+  size_t size() const { return tensors_.size(); }
 
   Tensor& In(const Tensor& values);
   Tensor& Random(const Shape& shape, double low = -1, double high = 1);
@@ -67,7 +68,8 @@ class GpuParityTest : public ::testing::Test {
   void SetUp() override;
 
   // Runs it on the CPU, and on the GPU both aligned and not.
-  void ExpectParity(const Case& run, double tolerance = 1e-5);
+  void ExpectParity(const Case& run, double tolerance = 1e-5,
+                    decltype(&SameValues) compare = SameValues);
   // Replaces `gpu_`.
   void OpenGpu(internal::gpu::BackendOptions options);
 
