@@ -1,118 +1,124 @@
-// Prints the measured rows of the table that scripts/gpu-check shows. Exits
-// with 1 if a measurement fails, and with 77 without a GPU.
+// Makes one measurement for the rows in check/, and prints its numbers as JSON.
 
 #include <algorithm>
 #include <cstdio>
 #include <exception>
-#include <functional>
+#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include "bench/gpu/measurements.h"
 #include "stoker/cuda.h"
-#include "workspace/threads.h"
 
 namespace stoker::bench {
 namespace {
 
-struct Row {
-  std::string result;
-  std::string verdict;
-};
+constexpr char kUsage[] = R"(Usage: gpu_check full|small COMMAND
+  copies                      A feed's copies, beside plain ones.
+  write-jpegs FOLDER COUNT    Makes the files for the next two.
+  loader FOLDER THREADS       From files to normalised batches on the device.
+  waiting FOLDER              The share of its time that a CNN waits for them.
+  allreduce                   Between all GPUs, or a launcher's processes.
+  job FILE [KEY=VALUE...]     A job's first loss, and its steady speed.
+The small sizes are for the simulation.
+)";
 
-class Table {
- public:
-  void Add(const std::string& name, const std::function<Row()>& measure) {
-    Row row;
-    try {
-      row = measure();
-    } catch (const std::exception& error) {
-      row = {error.what(), "FAILED"};
-      failed_ = true;
-    }
-    absl::PrintF("%-26s %-8s %s\n", name, row.verdict, row.result);
-    std::fflush(stdout);
-  }
-
-  bool failed() const { return failed_; }
-
- private:
-  bool failed_ = false;
-};
-
-const char* Verdict(bool goal_is_met) { return goal_is_met ? "met" : "MISSED"; }
+using Numbers = std::map<std::string, double>;
 
 // The two take turns, and each counts with its median.
-Row CopyRow() {
+Numbers Copies(const Workload& workload) {
   std::vector<double> plain;
   std::vector<double> fed;
   for (int round = 0; round < 5; ++round) {
-    plain.push_back(MeasurePlainCopies({}));
-    fed.push_back(MeasureFedCopies({}));
+    plain.push_back(MeasurePlainCopies(workload));
+    fed.push_back(MeasureFedCopies(workload));
   }
   std::ranges::sort(plain);
   std::ranges::sort(fed);
-  const double share = fed[2] / plain[2];
-  return {absl::StrFormat("%.1f%% of a plain pinned copy: %.1f of %.1f GB/s "
-                          "(goal: 95%%)",
-                          100 * share, fed[2] / 1e9, plain[2] / 1e9),
-          Verdict(share >= 0.95)};
+  return {{"plain_bytes_per_s", plain[2]}, {"fed_bytes_per_s", fed[2]}};
 }
 
-Row WaitRow(const FetchFunction& loader) {
-  // Long enough to use up what the fetchers had ready at the start.
-  const Workload workload{.warm_up = 50, .batches = 200};
-  const TrainingTimes times = MeasureTraining(workload, loader, 64);
-  const double share = times.waiting_seconds / times.seconds;
+Numbers Waiting(Workload workload, const std::string& folder, int64_t filters) {
+  // This is long enough to use up what the fetchers had ready at the start.
+  workload.warm_up *= 5;
+  workload.batches *= 2;
+  const TrainingTimes times =
+      MeasureTraining(workload, OpenJpegFiles(workload, folder), filters);
   return {
-      absl::StrFormat("%.2f%% of the time, training on %.0f images/s "
-                      "(goal: under 1%%)",
-                      100 * share,
-                      workload.batch_size * workload.batches / times.seconds),
-      Verdict(share < 0.01)};
+      {"share", times.waiting_seconds / times.seconds},
+      {"images_per_s", workload.batch_size * workload.batches / times.seconds}};
 }
 
-Row AllreduceRow(int gpus) {
-  constexpr int64_t kBytes = int64_t{64} << 20;
-  const double seconds = MeasureAllreduce(gpus, kBytes / sizeof(float), 50);
-  std::string result = absl::StrFormat("64 MiB in %.3f ms", 1e3 * seconds);
-  if (gpus == 1) return {result + "; one rank sends nothing", "passed"};
-  const double bus_bytes = 2.0 * (gpus - 1) / gpus * kBytes;
-  return {result + absl::StrFormat(", %.1f GB/s on the bus",
-                                   bus_bytes / seconds / 1e9),
-          "passed"};
+Numbers Allreduce(int64_t count, int repeats) {
+  const ProcessRank place = ValueOrThrow(ProcessRank::FromEnvironment());
+  int ranks = place.size;
+  double seconds = 0;
+  if (ranks > 1) {
+    const auto world = ValueOrThrow(Communicator::Connect(place, {}));
+    seconds = MeasureAllreduce(*world, /*device=*/0, count, repeats);
+  } else {
+    ranks = std::ssize(ValueOrThrow(cuda::CreateAccelerator()->Devices()));
+    seconds = MeasureAllreduce(ranks, count, repeats);
+  }
+  return {
+      {"ranks", ranks}, {"bytes", count * sizeof(float)}, {"seconds", seconds}};
 }
 
-int Main() {
-  const auto devices = cuda::CreateAccelerator()->Devices();
-  if (!devices.ok()) {
-    absl::PrintF("SKIPPED: %s\n", devices.status().message());
-    return 77;
+Numbers Measure(const std::vector<std::string>& words) {
+  const auto is = [&](const char* command, size_t arguments) {
+    return words.size() >= 2 + arguments && words[1] == command;
+  };
+  const bool small = !words.empty() && words[0] == "small";
+  Workload workload;
+  if (small) {
+    workload = {.batch_size = 4, .side = 32, .warm_up = 1, .batches = 10};
   }
-  const int gpus = static_cast<int>(devices->size());
-  Table table;
-  table.Add("machine", [&] {
-    return Row{absl::StrFormat("%d x %s, %d cores", gpus, devices->front().name,
-                               internal::AvailableCores())};
-  });
-  table.Add("copy bandwidth", CopyRow);
-  const FetchFunction loader = MakeJpegLoader({});
-  table.Add("waiting for data", [&] { return WaitRow(loader); });
-  for (const int threads : {1, 2, 4, 8, 16}) {
-    table.Add(absl::StrFormat("loader, threads: %d", threads), [&] {
-      const Workload workload{.batch_size = 64, .warm_up = 2, .batches = 40};
-      return Row{absl::StrFormat("%.0f images/s",
-                                 MeasureLoader(workload, loader, threads))};
-    });
+  if (is("copies", 0)) return Copies(workload);
+  if (is("write-jpegs", 2)) {
+    WriteJpegFiles(workload, words[2], std::stoll(words[3]));
+    return {};
   }
-  table.Add(absl::StrFormat("NCCL allreduce, GPUs: %d", gpus),
-            [&] { return AllreduceRow(gpus); });
-  return table.failed() ? 1 : 0;
+  if (is("loader", 2)) {
+    // These are for each thread.
+    workload.warm_up = 2;
+    workload.batches = 12;
+    return {{"images_per_s",
+             MeasureLoader(workload, OpenJpegFiles(workload, words[2]),
+                           std::stoi(words[3]))}};
+  }
+  if (is("waiting", 1)) return Waiting(workload, words[2], small ? 2 : 64);
+  if (is("allreduce", 0)) return Allreduce(small ? 1 << 18 : 1 << 24, 20);
+  if (is("job", 1)) {
+    const JobSpeed speed = MeasureJob(
+        ValueOrThrow(LoadJobFile(words[2], {words.begin() + 3, words.end()})),
+        small ? 0.2 : 3);
+    return {{"first_loss", speed.first_loss},
+            {"samples_per_s", speed.samples_per_s},
+            {"pageable_bytes", speed.pageable_bytes}};
+  }
+  throw Error(absl::InvalidArgumentError(kUsage));
 }
 
 }  // namespace
 }  // namespace stoker::bench
 
-int main() { return stoker::bench::Main(); }
+int main(int argc, char** argv) {
+  const auto member = [](std::string* out, const auto& number) {
+    absl::StrAppendFormat(out, R"("%s": %.9g)", number.first, number.second);
+  };
+  if (argc == 2 && std::string_view(argv[1]) == "--help") {
+    std::fputs(stoker::bench::kUsage, stdout);
+    return 0;
+  }
+  try {
+    const auto numbers = stoker::bench::Measure({argv + 1, argv + argc});
+    absl::PrintF("{%s}\n", absl::StrJoin(numbers, ", ", member));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}

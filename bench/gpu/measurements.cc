@@ -19,9 +19,7 @@
 namespace stoker::bench {
 namespace {
 
-void Require(const absl::Status& status) {
-  if (!status.ok()) throw Error(status);
-}
+using bench::Require;
 
 void Require(cudaError_t error) {
   Require(internal::gpu::CudaStatus(error, "a CUDA call"));
@@ -75,25 +73,18 @@ class Stopwatch {
 // An endless source whose batches reach device 0.
 class FedSource {
  public:
-  FedSource(const Workload& workload, const FetchFunction& fetch, int threads)
-      : stopwatch_(workspace_.context(), 0), workers_(workspace_) {
-    constexpr int kQueued = 4;
-    constexpr int kOnTheirWay = 12;  // Being copied, or in use.
-    // The pool may round a batch up to twice its size.
-    const int64_t pinned_bytes =
-        2 * workload.batch_bytes() * (threads + kQueued + kOnTheirWay);
-    feed_ = ValueOrThrow(stopwatch_.device().CreateFeed(
-        {.pinned_bytes = std::max<int64_t>(pinned_bytes, 1 << 20)}));
-    SourceOptions options;
-    options.name = "images";
-    options.blobs = {"data", "label"};
-    options.batch_size = workload.batch_size;
-    options.num_threads = threads;
-    options.max_buffered_batches = kQueued;
-    options.max_buffered_bytes = pinned_bytes;
-    options.timeout = absl::Minutes(1);
-    options.feeds = {feed_};
-    source_ = ValueOrThrow(workers_.AddSource(options, fetch));
+  FedSource(const Workload& workload, const DataSource& images, int threads,
+            const FeedOptions& feed = {})
+      : stopwatch_(workspace_.context(), 0),
+        feed_(ValueOrThrow(stopwatch_.device().CreateFeed(feed))),
+        workers_(workspace_) {
+    source_ =
+        ValueOrThrow(workers_.AddSource({.name = "images",
+                                         .batch_size = workload.batch_size,
+                                         .num_threads = threads,
+                                         .timeout = absl::Minutes(1),
+                                         .feeds = {feed_}},
+                                        images));
     Require(workers_.Start());
   }
 
@@ -122,9 +113,9 @@ class FedSource {
 
 Model MakeCnn(int side, int64_t filters) {
   NetBuilder net;
-  net.Declare("data", BatchOf(DataType::kUint8, {3, side, side}));
-  net.Declare("label", BatchOf(DataType::kInt32, {}));
-  std::string x = net.Rescale("data", 1 / 128.0, -1);
+  net.Declare("image", BatchOf(DataType::kUint8, {3, side, side}));
+  net.Declare("label", BatchOf(DataType::kInt64, {}));
+  std::string x = net.Rescale("image", 1 / 128.0, -1);
   x = net.Relu(net.Conv(x, filters, 7, {.stride = 2, .padding = 3}));
   for (const int64_t times : {2, 4, 8}) {
     x = net.Relu(
@@ -132,26 +123,6 @@ Model MakeCnn(int side, int64_t filters) {
   }
   net.SoftmaxCrossEntropy(net.FC(net.GlobalAveragePool(x), 16), "label");
   return ValueOrThrow(net.Build());
-}
-
-double TimeAllreduces(Communicator& world, int64_t count, int repeats) {
-  Stopwatch stopwatch(world.context(), world.rank());
-  Require(stopwatch.device().Attach(world));
-  Backend& backend = *stopwatch.device().backend();
-  Tensor values = ValueOrThrow(
-      CopyToDevice(backend, Tensor::Zeros(DataType::kFloat32, {count})));
-  Require(backend.Fill(world.rank() + 1, values));
-  Require(world.Allreduce("sum", values));
-  const float sum = world.size() * (world.size() + 1) / 2.0F;
-  const Tensor result = ValueOrThrow(CopyToHost(backend, values));
-  if (std::ranges::count(result.Span<float>(), sum) != count) {
-    throw Error(absl::InternalError("an allreduce gave a wrong sum"));
-  }
-  const double seconds = stopwatch.Time(2, repeats, [&] {
-    Require(world.Allreduce("average", values, ReduceOp::kAverage));
-  });
-  Require(world.Barrier());
-  return seconds / repeats;
 }
 
 }  // namespace
@@ -175,28 +146,31 @@ double MeasurePlainCopies(const Workload& workload) {
 
 double MeasureFedCopies(const Workload& workload) {
   const auto fetch = [&](FetchContext& /*context*/, Chunk& out) {
-    out.Add<uint8_t>("data",
+    out.Add<uint8_t>("image",
                      {workload.batch_size, 3, workload.side, workload.side});
-    out.Add<int32_t>("label", {workload.batch_size});
+    out.Add<int64_t>("label", {workload.batch_size});
     return absl::OkStatus();
   };
-  FedSource source(workload, fetch, 2);
+  FedSource source(workload, DataSource(Fetcher{{"image", "label"}, fetch}), 2);
   return workload.batch_bytes() * workload.batches /
          source.TimeBatches(workload.warm_up, workload.batches);
 }
 
-double MeasureLoader(const Workload& workload, const FetchFunction& loader,
+double MeasureLoader(const Workload& workload, const DataSource& images,
                      int threads) {
-  FedSource source(workload, loader, threads);
+  FedSource source(
+      workload, images, threads,
+      {.normalize = {
+           {"image", {{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}}}}});
   const int batches = workload.batches * threads;
   return workload.batch_size * batches /
          source.TimeBatches(workload.warm_up * threads, batches);
 }
 
 TrainingTimes MeasureTraining(const Workload& workload,
-                              const FetchFunction& loader, int64_t filters,
+                              const DataSource& images, int64_t filters,
                               const std::function<void(int step)>& on_wait) {
-  FedSource source(workload, loader, std::min(internal::AvailableCores(), 32));
+  FedSource source(workload, images, std::min(internal::AvailableCores(), 32));
   Workspace& workspace = source.workspace();
   Stopwatch& stopwatch = source.stopwatch();
   const NetOptions options{stopwatch.device().backend()};
@@ -211,7 +185,7 @@ TrainingTimes MeasureTraining(const Workload& workload,
     if (on_wait) on_wait(step);
     const Batch batch = source.Next();
     if (step >= workload.warm_up) waits.emplace_back(asked, stopwatch.Mark());
-    Require(workspace.Feed("data", batch["data"]));
+    Require(workspace.Feed("image", batch["image"]));
     Require(workspace.Feed("label", batch["label"]));
     Require(net->Run());
   }
@@ -227,6 +201,27 @@ TrainingTimes MeasureTraining(const Workload& workload,
   return times;
 }
 
+double MeasureAllreduce(Communicator& world, int device, int64_t count,
+                        int repeats) {
+  Stopwatch stopwatch(world.context(), device);
+  Require(stopwatch.device().Attach(world));
+  Backend& backend = *stopwatch.device().backend();
+  Tensor values = ValueOrThrow(
+      CopyToDevice(backend, Tensor::Zeros(DataType::kFloat32, {count})));
+  Require(backend.Fill(world.rank() + 1, values));
+  Require(world.Allreduce("sum", values));
+  const float sum = world.size() * (world.size() + 1) / 2.0F;
+  const Tensor result = ValueOrThrow(CopyToHost(backend, values));
+  if (std::ranges::count(result.Span<float>(), sum) != count) {
+    throw Error(absl::InternalError("an allreduce gave a wrong sum"));
+  }
+  const double seconds = stopwatch.Time(2, repeats, [&] {
+    Require(world.Allreduce("average", values, ReduceOp::kAverage));
+  });
+  Require(world.Barrier());
+  return seconds / repeats;
+}
+
 double MeasureAllreduce(int gpus, int64_t count, int repeats) {
   const auto worlds = ValueOrThrow(
       Communicator::ForThreads(gpus, {.timeout = absl::Minutes(1)}));
@@ -235,7 +230,7 @@ double MeasureAllreduce(int gpus, int64_t count, int repeats) {
   for (const std::unique_ptr<Communicator>& world : worlds) {
     ranks.push_back(std::async(std::launch::async, [&] {
       try {
-        return TimeAllreduces(*world, count, repeats);
+        return MeasureAllreduce(*world, world->rank(), count, repeats);
       } catch (const Error& error) {
         world->Abort(error.status());
         throw;

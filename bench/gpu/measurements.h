@@ -1,5 +1,5 @@
 // What gpu_check measures. Each function throws Error if it cannot, or if a
-// result is wrong.
+// result is wrong. Feeds and queues have their default sizes.
 
 #ifndef STOKER_BENCH_GPU_MEASUREMENTS_H_
 #define STOKER_BENCH_GPU_MEASUREMENTS_H_
@@ -8,9 +8,18 @@
 #include <functional>
 #include <string>
 
-#include "stoker/fetch.h"
+#include <absl/status/status.h>
+
+#include "stoker/communicator.h"
+#include "stoker/data_source.h"
+#include "stoker/status.h"
+#include "stoker/training_job.h"
 
 namespace stoker::bench {
+
+inline void Require(const absl::Status& status) {
+  if (!status.ok()) throw Error(status);
+}
 
 // Batches of uint8 images, [batch_size, 3, side, side].
 struct Workload {
@@ -22,18 +31,21 @@ struct Workload {
   int batches = 100;
 };
 
-// Decodes made-up JPEGs with a random crop and flip. Its blobs are "data" and
-// "label".
-FetchFunction MakeJpegLoader(const Workload& workload);
+// Writes made-up JPEG files, in a folder for each class. Most are hard links.
+void WriteJpegFiles(const Workload& workload, const std::string& folder,
+                    int64_t count);
+// Reads them with a random crop and flip, as the blobs "image" and "label".
+DataSource OpenJpegFiles(const Workload& workload, const std::string& folder);
 
 // In bytes a second, to device 0: by cudaMemcpyAsync from pinned memory, and
 // through a source whose fetchers do no work.
 double MeasurePlainCopies(const Workload& workload);
 double MeasureFedCopies(const Workload& workload);
 
-// Images a second that reach device 0. It times `workload.batches` for each
-// thread, so that filling and draining the queue count for little.
-double MeasureLoader(const Workload& workload, const FetchFunction& loader,
+// Images a second that reach device 0 and are normalised there. It times
+// `workload.batches` for each thread, so that filling and draining the queue
+// count for little.
+double MeasureLoader(const Workload& workload, const DataSource& images,
                      int threads);
 
 struct TrainingTimes {
@@ -45,12 +57,25 @@ struct TrainingTimes {
 // Trains a CNN whose first layer has `filters`, with a fetcher on each core.
 // `on_wait` is called when a step's wait for its batch begins.
 TrainingTimes MeasureTraining(
-    const Workload& workload, const FetchFunction& loader, int64_t filters,
+    const Workload& workload, const DataSource& images, int64_t filters,
     const std::function<void(int step)>& on_wait = nullptr);
 
 // The seconds that one allreduce of `count` floats takes, with a thread for
 // each GPU.
 double MeasureAllreduce(int gpus, int64_t count, int repeats);
+// The same as one rank of `world`.
+double MeasureAllreduce(Communicator& world, int device, int64_t count,
+                        int repeats);
+
+struct JobSpeed {
+  double first_loss = 0;
+  double samples_per_s = 0;  // 0 if the job ends too early.
+  int64_t pageable_bytes = 0;
+};
+
+// Trains on device 0, and times `seconds` of steps after half as long a
+// warm-up.
+JobSpeed MeasureJob(TrainingJob job, double seconds);
 
 }  // namespace stoker::bench
 

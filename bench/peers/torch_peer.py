@@ -7,6 +7,7 @@ from typing import Any
 
 import peer_support as support
 import torch
+from example_nets import make_model
 from torch import nn
 from torch.utils import data
 
@@ -125,17 +126,6 @@ def tsv() -> float:
 
     loader = make_loader(TsvRows(), 0, batch_size=256, collate_fn=columns)
     return batches_per_second(loader) * support.tsv_batch_mb()
-
-
-def make_model(net: str) -> Any:
-    if net == "mlp":
-        return nn.Sequential(nn.Flatten(), nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
-    model = nn.Sequential(
-        *(nn.Conv2d(1, 16, 5, padding=2), nn.ReLU(True), nn.MaxPool2d(2)),
-        *(nn.Conv2d(16, 32, 5, padding=2), nn.ReLU(True), nn.MaxPool2d(2)),
-        *(nn.Flatten(), nn.Linear(32 * 49, 10)),
-    )
-    return model.to(memory_format=torch.channels_last) if net == "cnn_channels_last" else model
 
 
 def train(net: str) -> float:

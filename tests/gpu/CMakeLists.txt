@@ -36,7 +36,7 @@ if(TARGET stoker_cuda_simulation)
   file(GLOB simulated_sources CONFIGURE_DEPENDS simulated/*.cc)
   find_package(JPEG REQUIRED)
   stoker_add_simulated_tests(gpu_sim ${simulated_sources}
-    ../../bench/gpu/jpeg_loader.cc ../../bench/gpu/measurements.cc)
+    ../../bench/gpu/job_speed.cc ../../bench/gpu/jpeg_files.cc ../../bench/gpu/measurements.cc)
   target_link_libraries(gpu_sim_test PRIVATE gpu_suite stoker_gpu_simulated stoker::readers JPEG::JPEG)
 
   add_executable(gpu_test_simulated)

@@ -3,6 +3,7 @@
 
 #include "bench/gpu/measurements.h"
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 #include <thread>
@@ -11,6 +12,7 @@
 #include <gtest/gtest.h>
 
 #include "stoker/status.h"
+#include "tests/gpu/feeding.h"
 #include "tests/gpu/sim/control.h"
 
 namespace stoker::bench {
@@ -30,7 +32,10 @@ TEST(GpuMeasurements, CopiesAndTheLoaderMoveEveryBatchFromPinnedMemory) {
   EXPECT_EQ(sim::GetCounters().pageable_copies, 0);
 
   sim::Reset();
-  EXPECT_GT(MeasureLoader(kSmallWorkload, MakeJpegLoader(kSmallWorkload), 3),
+  const test::TempDir folder;
+  WriteJpegFiles(kSmallWorkload, folder.path(), 100);
+  EXPECT_GT(MeasureLoader(kSmallWorkload,
+                          OpenJpegFiles(kSmallWorkload, folder.path()), 3),
             0);
   EXPECT_GE(sim::GetCounters().bytes_to_device, 3 * bytes);
 }
@@ -39,7 +44,6 @@ TEST(GpuMeasurements, CopiesAndTheLoaderMoveEveryBatchFromPinnedMemory) {
 // steps before it take.
 TEST(GpuMeasurements, ALateBatchCountsAsWaiting) {
   static constexpr std::chrono::duration<double> kLateness(0.02);
-  const FetchFunction loader = MakeJpegLoader(kSmallWorkload);
   std::promise<void> asked;
   const std::shared_future<void> was_asked = asked.get_future();
   const auto late_loader = [&](FetchContext& context, Chunk& out) {
@@ -48,14 +52,31 @@ TEST(GpuMeasurements, ALateBatchCountsAsWaiting) {
       sim::WaitUntilQuiet();
       std::this_thread::sleep_for(kLateness);
     }
-    return loader(context, out);
+    std::ranges::fill(out.Add<uint8_t>("image", {2, 3, 16, 16}), 7);
+    std::ranges::fill(out.Add<int64_t>("label", {2}), 1);
+    return absl::OkStatus();
   };
-  const TrainingTimes times =
-      MeasureTraining(kSmallWorkload, late_loader, 1, [&](int step) {
+  const TrainingTimes times = MeasureTraining(
+      kSmallWorkload, DataSource(Fetcher{{"image", "label"}, late_loader}), 1,
+      [&](int step) {
         if (step == 3) asked.set_value();
       });
   EXPECT_GE(times.waiting_seconds, kLateness.count());
   EXPECT_LT(times.waiting_seconds, times.seconds);
+}
+
+TEST(GpuMeasurements, AJobGivesItsFirstLossAndStopsOnceItIsTimed) {
+  TrainingJob job = test::SmallJob(test::SmallNet::kMlp);
+  double first_loss = 0;
+  const auto on_step = [&](const TrainingProgress& progress) {
+    if (progress.step == 1) first_loss = progress.loss;
+    return absl::OkStatus();
+  };
+  ASSERT_OK(Trainer(job, {.on_step = on_step}).RunOnThreads());
+  job.epochs = 1 << 30;
+  const JobSpeed speed = MeasureJob(job, /*seconds=*/0);
+  EXPECT_NEAR(speed.first_loss, first_loss, 1e-5);
+  EXPECT_GT(speed.samples_per_s, 0);
 }
 
 TEST(GpuMeasurements, AllreduceRunsOnEachGpuAndReportsAFailure) {
