@@ -30,7 +30,9 @@ The small sizes are for the simulation.
 using Numbers = std::map<std::string, double>;
 
 // The two take turns, and each counts with its median.
-Numbers Copies(const Workload& workload) {
+Numbers Copies(Workload workload) {
+  // Copies are so fast that the pinned memory grows for many of them.
+  workload.warm_up = workload.batches;
   std::vector<double> plain;
   std::vector<double> fed;
   for (int round = 0; round < 5; ++round) {

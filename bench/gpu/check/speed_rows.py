@@ -13,8 +13,8 @@ from machine import PACK, Machine, Result, Rows, Skip, require
 EXAMPLES, EXPORTED = ("mlp", "cnn"), ("resnet50", "bert")
 # A gradient may be this many times as far from float64's as PyTorch's float32 one is.
 ERROR_FACTOR = 4
-# One Relu that rounding switches off can move a gradient by this much.
-LEAST_ERROR_BOUND = 1e-3
+# One Relu that rounding switches off can move a gradient by the first of these.
+LEAST_ERROR_BOUND, MOST_ERROR_BOUND = 1e-3, 0.1
 
 
 def goal(is_met: bool) -> str:
@@ -89,7 +89,7 @@ def compare_one_step(model: str, machine: Machine) -> Result:
     step = machine.gpu_check("job", folder / "step.toml")
     loss = machine.run(step, 90).numbers()["first_loss"]
     found = ask_pytorch(machine, "gradients", model, folder)
-    bound = max(ERROR_FACTOR * found["float32_error"], LEAST_ERROR_BOUND)
+    bound = min(max(ERROR_FACTOR * found["float32_error"], LEAST_ERROR_BOUND), MOST_ERROR_BOUND)
     text = (
         f"loss {loss:.6f}, and {found['loss']:.6f} in PyTorch's float64\n"
         f"the worst of {found['tensors']} gradients, {found['worst']}, is off by "
