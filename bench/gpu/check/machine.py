@@ -122,19 +122,17 @@ class Machine:
             Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "lib64",
             "/usr/local/nvidia/lib64",
         ]
+        self.variables = {"STOKER_CUDA_MODULE": str(self.module)}
         # The packed C library serves only if the machine's is older, since the driver may need
-        # a newer one. It cannot be in the environment, where other programs would load it.
+        # a newer one. Then the path stays out of the environment, where it would break others.
         self.loader = work / "libc" / SYSTEM_LOADER.name
         self.prefix: Words = []
         if glibc_version(SYSTEM_LOADER) >= glibc_version(self.loader):
             self.loader = SYSTEM_LOADER
+            self.variables["LD_LIBRARY_PATH"] = ":".join(map(str, search))
         else:
             path = ":".join(map(str, [work / "libc", *search, "/usr/lib64"]))
             self.prefix = [self.loader, "--library-path", path]
-        self.variables = {
-            "LD_LIBRARY_PATH": ":".join(map(str, search)),
-            "STOKER_CUDA_MODULE": str(self.module),
-        }
 
     def unpack(self, packed: Path) -> None:
         path = self.work / packed.relative_to(PACK).with_suffix("")
