@@ -50,9 +50,10 @@ cudnnMathType_t MathFor(bool tf32) {
   return tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
 }
 
-// An entry of the ranking is an algorithm with one kind of arithmetic. Those
-// that round more than we allow come last, with ours instead. `plain` is
-// documented as deterministic, and the ranking need not have it.
+// An entry of the ranking is an algorithm with one kind of arithmetic. One that
+// may round more than we allow gets ours instead. If it owes its rank to the
+// tensor cores, it also goes last. `plain` is documented as deterministic, and
+// the ranking need not have it.
 template <typename Entry>
 std::vector<ConvAlgorithm> DeterministicOf(const Entry* ranking, int listed,
                                            int plain, bool tf32) {
@@ -61,14 +62,14 @@ std::vector<ConvAlgorithm> DeterministicOf(const Entry* ranking, int listed,
     if (std::ranges::count(algorithms, algorithm) > 0) return;
     algorithms.push_back(algorithm);
   };
-  for (const bool as_listed : {true, false}) {
+  for (const bool keeps_rank : {true, false}) {
     for (const Entry& entry : std::span(ranking, listed)) {
-      const bool is_allowed =
-          entry.mathType == CUDNN_FMA_MATH ||
-          (tf32 && entry.mathType != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION);
+      const bool is_barred =
+          entry.mathType == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION ||
+          (entry.mathType == CUDNN_TENSOR_OP_MATH && !tf32);
       if (entry.status == CUDNN_STATUS_SUCCESS &&
-          entry.determinism == CUDNN_DETERMINISTIC && is_allowed == as_listed) {
-        add({entry.algo, as_listed ? entry.mathType : MathFor(tf32)});
+          entry.determinism == CUDNN_DETERMINISTIC && is_barred != keeps_rank) {
+        add({entry.algo, tf32 && !is_barred ? entry.mathType : MathFor(tf32)});
       }
     }
   }

@@ -113,8 +113,8 @@ struct Counters {
   int64_t kernels = 0;
   int64_t lazy_loads = 0;  // Launches of a .cu kernel that was not loaded.
   int64_t convolutions = 0;
-  // Those that did not take the first deterministic entry of cuDNN's ranking,
-  // with its kind of arithmetic.
+  // Those that did not take the best deterministic algorithm, or left the
+  // tensor cores idle though TF32 was allowed.
   int64_t slow_convolutions = 0;
   int64_t collectives = 0;
   int64_t bytes_to_device = 0;

@@ -73,23 +73,31 @@ cudnnStatus_t ListAlgorithms(const char* name, cudnnHandle_t handle,
   const cudnnStatus_t status = ReadConvolution(call, descriptors, convolution);
   if (status != CUDNN_STATUS_SUCCESS) return status;
   *count = 0;
+  const auto list = [&](const Algorithm& algorithm, cudnnMathType_t math) {
+    if (*count == wanted) return;
+    convolution.tensor_cores = math == CUDNN_TENSOR_OP_MATH;
+    out[(*count)++] = {
+        .algo = static_cast<decltype(out->algo)>(algorithm.number),
+        .status = algorithm.supported ? CUDNN_STATUS_SUCCESS
+                                      : CUDNN_STATUS_NOT_SUPPORTED,
+        .time = -1,
+        .memory = WorkspaceBytes(convolution, algorithm),
+        .determinism = algorithm.deterministic ? CUDNN_DETERMINISTIC
+                                               : CUDNN_NON_DETERMINISTIC,
+        .mathType = math};
+  };
+  // The entries need not have the descriptor's arithmetic. The slower forward
+  // algorithm would be the best with more rounding than that allows.
+  if (result == Convolution::kY) {
+    list(AlgorithmsFor(result)[1], convolution.tf32
+                                       ? CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION
+                                       : CUDNN_TENSOR_OP_MATH);
+  }
   for (const Algorithm& algorithm : AlgorithmsFor(result)) {
-    for (const cudnnMathType_t math :
-         {CUDNN_TENSOR_OP_MATH, CUDNN_DEFAULT_MATH, CUDNN_FMA_MATH}) {
-      if (*count == wanted || convolution.tf32 == (math == CUDNN_FMA_MATH)) {
-        continue;
-      }
-      convolution.tensor_cores = math == CUDNN_TENSOR_OP_MATH;
-      out[(*count)++] = {
-          .algo = static_cast<decltype(out->algo)>(algorithm.number),
-          .status = algorithm.supported ? CUDNN_STATUS_SUCCESS
-                                        : CUDNN_STATUS_NOT_SUPPORTED,
-          .time = -1,
-          .memory = WorkspaceBytes(convolution, algorithm),
-          .determinism = algorithm.deterministic ? CUDNN_DETERMINISTIC
-                                                 : CUDNN_NON_DETERMINISTIC,
-          .mathType = math};
-    }
+    if (convolution.tf32) list(algorithm, CUDNN_TENSOR_OP_MATH);
+    list(algorithm, convolution.tf32 || algorithm.needs_workspace
+                        ? CUDNN_DEFAULT_MATH
+                        : CUDNN_FMA_MATH);
   }
   return CUDNN_STATUS_SUCCESS;
 }
