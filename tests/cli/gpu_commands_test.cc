@@ -64,8 +64,8 @@ TEST(GpuCommands, WithoutADriverOrEnoughGpusTrainSaysSoInOneLine) {
 TEST(GpuCommands, TrainsOnThreadsAndOnProcessesAsOnTheCpu) {
   const MadeUpJob files;
   const TrainReport cpu = TrainReport::Of(RunTrain(files.file()));
-  std::vector<std::string> command = TrainCommand(
-      files.file(), {"--device=cuda", "gpu.pinned_mib=1", "gpu.tf32=false"});
+  std::vector<std::string> command =
+      TrainCommand(files.file(), {"--device=cuda", "gpu.tf32=false"});
   std::vector<std::string> launched = {kStoker, "launch", "-n", "2", "--"};
   launched.insert(launched.end(), command.begin(), command.end());
   command.insert(command.end(), {"--ranks", "2"});

@@ -124,7 +124,6 @@ TrainingJob SmallJob(SmallNet net) {
 TrainingJob OnGpus(TrainingJob job) {
   job.accelerator = cuda::CreateAccelerator();
   job.device.timeout = job.timeout = kGpuTestTimeout;
-  job.feed.pinned_bytes = 1 << 20;
   return job;
 }
 

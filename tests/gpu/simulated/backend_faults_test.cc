@@ -238,6 +238,25 @@ TEST_F(SimulatedBackendTest, GrowthAndCollectivesTakeTurns) {
   }));
 }
 
+TEST_F(SimulatedBackendTest, PinnedMemoryGrowsOnlyBetweenCollectivesToo) {
+  const FakeWorld world;
+  const auto gpu = Ok(cuda::CreateAccelerator()->Open(
+      world.context, 0, {.timeout = absl::InfiniteDuration()}));
+  const auto feed = Ok(gpu->CreateFeed({}));
+  Buffer small = Ok(feed->host_pool().Allocate(1000));
+  GrowthFence fence = Ok(GrowthFence::Raise(*context_, absl::ZeroDuration()));
+  auto growth = std::async(std::launch::async, [&] {
+    return feed->host_pool().Allocate(20 << 20).status();
+  });
+  EXPECT_THAT(FirstStallReport(world, growth),
+              HasSubstr("to launch a collective"));
+  // Meanwhile other fetchers use what there is.
+  small = Ok(feed->host_pool().Allocate(9000));
+  fence = GrowthFence();
+  EXPECT_OK(growth.get());
+  EXPECT_EQ(feed->stats().overflows, 0);
+}
+
 TEST_F(SimulatedBackendTest, OurKernelsAreLoadedBeforeTheFirstStep) {
   MakeNet();
   ASSERT_OK(net_->Run());

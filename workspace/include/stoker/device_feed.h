@@ -39,8 +39,8 @@ inline constexpr int64_t kAutoPinnedBytes = -1;
 struct FeedOptions {
   // Pinned memory for the batches that are being built, queued or copied. By
   // default it grows to what they need, up to a quarter of the machine's
-  // memory. A size is taken at once, and never grows. What does not fit is
-  // pageable, which is slower, and counted.
+  // memory for each feed. A size is taken at once, and never grows. What does
+  // not fit is pageable, which is slower, and counted.
   int64_t pinned_bytes = kAutoPinnedBytes;
   // How many batches of a queue are copied ahead of the one in use.
   int batches_ahead = 2;
