@@ -9,6 +9,7 @@ CPU, beside the simulation.
 import importlib.util
 import json
 import math
+import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -234,6 +235,9 @@ def loader(folder: str, count: str) -> Tensors:
     from torchvision.transforms import v2
 
     workers, size, side = (int(count), 256, 224) if FULL else (int(count), 4, 32)
+    # Each worker has two batches under way, and one more is being handed over.
+    if shutil.disk_usage("/dev/shm").free < (needed := 3 * workers * size * 3 * side * side):
+        skip(f"The DataLoader needs {needed >> 20} MiB in /dev/shm.")
     recipe = v2.Compose([v2.RandomResizedCrop(side), v2.RandomHorizontalFlip()])
     images = ImageFolder(folder, recipe, loader=lambda path: decode_jpeg(read_file(path)))
     batches = torch.utils.data.DataLoader(

@@ -72,6 +72,12 @@ class RunTest(unittest.TestCase):
         self.assertEqual((self.folder / "table.txt").read_text(), text)
         self.assertEqual(self.run_check(SIMULATED, "nccl.nothing")[0], 2)
 
+    def test_ends_in_time_and_says_how_to_go_on(self):
+        # The simulation needs over a minute for the CNN.
+        status, rows, text = self.run_check(SIMULATED, "train.cnn", "nccl.gpus", "--minutes=0.15")
+        self.assertEqual((status, rows), (3, {"machine": "passed", "train.cnn": "cut"}))
+        self.assertTrue(text.endswith("run train.cnn nccl.gpus\n"), text)
+
 
 class VerdictTest(unittest.TestCase):
     def test_names_the_test_that_crashed_or_hung(self):

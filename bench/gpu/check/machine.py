@@ -107,9 +107,11 @@ def glibc_version(loader: Path) -> list[int]:
 
 
 class Machine:
-    def __init__(self, work: Path, log: IO[str]) -> None:
+    def __init__(self, work: Path, log: IO[str], seconds: float) -> None:
         self.work, self.log = work, log
+        self.deadline = time.monotonic() + seconds
         self.simulated = False
+        self.warnings: list[str] = []  # Stoker's, such as that of a slower algorithm.
         with ThreadPoolExecutor() as pool:
             list(pool.map(self.unpack, PACK.glob("*/*.xz")))
         self.module = work / "bin" / "libstoker_cuda_module.so"
@@ -143,8 +145,11 @@ class Machine:
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.work))
 
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0)
+
     def patience(self, seconds: float) -> float:
-        return 10 * seconds if self.simulated else seconds
+        return min(10 * seconds if self.simulated else seconds, self.seconds_left())
 
     def program(self, name: str, *arguments: str | int | Path) -> Words:
         """The command line of a packed program."""
@@ -180,6 +185,7 @@ class Machine:
                 self.log.write(f"$ {shlex.join(command)}\n{outcome.out}{outcome.err}")
                 self.log.write(f"(exit status {popen.returncode})\n")
                 self.log.flush()
+                self.warnings += re.findall(r"^stoker: warning: .*", outcome.err, re.MULTILINE)
 
     def run(
         self,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from job_rows import DATA, DATA_SETTINGS, ENDLESS
-from machine import PACK, Machine, Result, Rows, Skip, require
+from machine import PACK, Failure, Machine, Result, Rows, Skip, require
 
 EXAMPLES, EXPORTED = ("mlp", "cnn"), ("resnet50", "bert")
 # A gradient may be this many times as far from float64's as PyTorch's float32 one is.
@@ -77,10 +77,21 @@ def waiting_for_data(machine: Machine) -> Result:
 
 
 @functools.cache
+def try_to_export(machine: Machine, model: str) -> Path | Failure:
+    """Three rows need the export, and a failure should cost its time only once."""
+    folder = machine.new_folder()
+    try:
+        ask_pytorch(machine, "export", model, folder)
+    except Failure as failure:
+        return failure
+    return folder
+
+
 def exported(machine: Machine, model: str) -> Path:
     """A folder with the model in ONNX, its data, and the jobs `step.toml` and `speed.toml`."""
-    folder = machine.new_folder()
-    ask_pytorch(machine, "export", model, folder)
+    folder = try_to_export(machine, model)
+    if isinstance(folder, Failure):
+        raise folder
     return folder
 
 
@@ -113,10 +124,13 @@ def training_rate(machine: Machine, model: str, tf32: bool) -> float:
 
 def speed_beside_eager(model: str, machine: Machine) -> Result:
     exact, rounded = (training_rate(machine, model, tf32) for tf32 in (False, True))
+    alone = f"float32: {exact:,.0f}/s; TF32: {rounded:,.0f}/s"
     try:
         theirs = ask_pytorch(machine, "train", model, "float32", "bfloat16")
     except Skip as reason:
-        return Result(f"float32: {exact:,.0f}/s; TF32: {rounded:,.0f}/s. {reason}")
+        return Result(f"{alone}\n{reason}")
+    except Failure as failure:
+        raise Failure(f"{alone}\nPyTorch's side failed: {failure}") from None
     return Result(
         f"float32: {beside(exact, theirs['float32'], 'PyTorch')}\n"
         f"TF32: {beside(rounded, theirs['bfloat16'], 'PyTorch in bfloat16')}"
@@ -124,8 +138,8 @@ def speed_beside_eager(model: str, machine: Machine) -> Result:
 
 
 def speed_beside_compiled(model: str, machine: Machine) -> Result:
-    theirs = ask_pytorch(machine, "train", model, "compiled", seconds=300)["compiled"]
     ours = training_rate(machine, model, True)
+    theirs = ask_pytorch(machine, "train", model, "compiled", seconds=300)["compiled"]
     return Result(f"TF32: {beside(ours, theirs, 'PyTorch compiled, in bfloat16')}")
 
 
