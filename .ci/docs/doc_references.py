@@ -43,7 +43,9 @@ class References:
             for command in re.findall(r"^  ([a-z]+) ", listing.split("Subcommands:")[1], re.M)
         }
         self.command_flags = set(FLAG.findall(listing)).union(*self.flags.values())
-        self.script_flags = set(FLAG.findall(text_of("scripts", "bench/compare")))
+        self.script_flags = set(
+            FLAG.findall(text_of("scripts", "bench/compare", "bench/gpu/check"))
+        )
         self.names = set(re.findall(r"\w+", text_of(".")))
         self.words_beside: dict[str, set[str]] = {}  # By public type: those of its header.
         for header in (stoker.parents[1] / "include/stoker").glob("*.h"):
