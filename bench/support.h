@@ -8,13 +8,10 @@
 
 #include <benchmark/benchmark.h>
 
+#include "bench/check.h"
 #include "stoker/data_workers.h"
 
 namespace stoker::bench {
-
-inline void Check(const absl::Status& status) {
-  if (!status.ok()) throw Error(status);
-}
 
 inline void ReportRate(benchmark::State& state, const char* name,
                        double amount) {

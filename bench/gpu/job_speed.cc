@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "bench/check.h"
 #include "bench/gpu/measurements.h"
 #include "stoker/cuda.h"
 #include "stoker/trainer.h"
@@ -27,7 +28,7 @@ JobSpeed MeasureJob(TrainingJob job, double seconds) {
         (phase == kTimed && elapsed() < seconds)) {
       return absl::OkStatus();
     }
-    Require(progress.backend->Synchronize());
+    Check(progress.backend->Synchronize());
     if (phase == kFirstStep) {
       speed.first_loss = progress.loss;
       phase = kWarmUp;
@@ -44,7 +45,7 @@ JobSpeed MeasureJob(TrainingJob job, double seconds) {
     return absl::OkStatus();
   };
   trainer.emplace(std::move(job), TrainerCallbacks{.on_step = on_step});
-  Require(trainer->RunOnThreads().status());
+  Check(trainer->RunOnThreads().status());
   return speed;
 }
 

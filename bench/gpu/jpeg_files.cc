@@ -1,6 +1,7 @@
 #include <filesystem>
 #include <string>
 
+#include "bench/check.h"
 #include "bench/gpu/measurements.h"
 #include "bench/made_up_jpeg.h"
 #include "stoker/reader.h"
@@ -26,7 +27,7 @@ void WriteJpegFiles(const Workload& workload, const std::string& folder,
     }
     std::filesystem::create_directories(path_of(file).parent_path());
     // It has 375 by 500 pixels for a side of 224.
-    Require(internal::WriteFileAtomically(
+    Check(internal::WriteFileAtomically(
         path_of(file),
         MadeUpJpeg(workload.side * 375 / 224, workload.side * 500 / 224,
                    static_cast<int>(file))));

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "bench/check.h"
 #include "gpu/runtime.h"
 #include "stoker/cuda.h"
 #include "stoker/data_workers.h"
@@ -19,10 +20,10 @@
 namespace stoker::bench {
 namespace {
 
-using bench::Require;
+using bench::Check;
 
-void Require(cudaError_t error) {
-  Require(internal::gpu::CudaStatus(error, "a CUDA call"));
+void Check(cudaError_t error) {
+  Check(internal::gpu::CudaStatus(error, "a CUDA call"));
 }
 
 // Times on a GPU, by events on the stream of its backend.
@@ -32,7 +33,7 @@ class Stopwatch {
       : device_(
             ValueOrThrow(cuda::CreateAccelerator()->Open(context, index, {}))),
         stream_(ValueOrThrow(cuda::StreamOf(*device_->backend()))) {
-    Require(cudaSetDevice(index));
+    Check(cudaSetDevice(index));
   }
   ~Stopwatch() {
     for (cudaEvent_t event : marks_) cudaEventDestroy(event);
@@ -43,16 +44,16 @@ class Stopwatch {
 
   cudaEvent_t Mark() {
     cudaEvent_t event = nullptr;
-    Require(cudaEventCreateWithFlags(&event, cudaEventDefault));
+    Check(cudaEventCreateWithFlags(&event, cudaEventDefault));
     marks_.push_back(event);
-    Require(cudaEventRecord(event, stream_));
+    Check(cudaEventRecord(event, stream_));
     return event;
   }
 
   static double Seconds(cudaEvent_t from, cudaEvent_t to) {
-    Require(cudaEventSynchronize(to));
+    Check(cudaEventSynchronize(to));
     float milliseconds = 0;
-    Require(cudaEventElapsedTime(&milliseconds, from, to));
+    Check(cudaEventElapsedTime(&milliseconds, from, to));
     return milliseconds / 1e3;
   }
 
@@ -85,7 +86,7 @@ class FedSource {
                                          .timeout = absl::Minutes(1),
                                          .feeds = {feed_}},
                                         images));
-    Require(workers_.Start());
+    Check(workers_.Start());
   }
 
   Workspace& workspace() { return workspace_; }
@@ -132,14 +133,14 @@ double MeasurePlainCopies(const Workload& workload) {
   const size_t bytes = workload.batch_bytes();
   void* from = nullptr;
   void* to = nullptr;
-  Require(cudaHostAlloc(&from, bytes, cudaHostAllocDefault));
+  Check(cudaHostAlloc(&from, bytes, cudaHostAllocDefault));
   const std::unique_ptr<void, decltype(&cudaFreeHost)> host(from, cudaFreeHost);
-  Require(cudaMalloc(&to, bytes));
+  Check(cudaMalloc(&to, bytes));
   const std::unique_ptr<void, decltype(&cudaFree)> device(to, cudaFree);
   const double seconds =
       stopwatch.Time(workload.warm_up, workload.batches, [&] {
-        Require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice,
-                                stopwatch.stream()));
+        Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice,
+                              stopwatch.stream()));
       });
   return bytes * workload.batches / seconds;
 }
@@ -176,7 +177,7 @@ TrainingTimes MeasureTraining(const Workload& workload,
   const NetOptions options{stopwatch.device().backend()};
   const TrainingNets nets = ValueOrThrow(MakeTrainingNets(
       MakeCnn(workload.side, filters), {.schedule = {0.001}, .momentum = 0.9}));
-  Require(Net::RunOnce(nets.init, workspace, options));
+  Check(Net::RunOnce(nets.init, workspace, options));
   const auto net = ValueOrThrow(Net::Create(nets.train, workspace, options));
 
   std::vector<std::pair<cudaEvent_t, cudaEvent_t>> waits;
@@ -185,9 +186,9 @@ TrainingTimes MeasureTraining(const Workload& workload,
     if (on_wait) on_wait(step);
     const Batch batch = source.Next();
     if (step >= workload.warm_up) waits.emplace_back(asked, stopwatch.Mark());
-    Require(workspace.Feed("image", batch["image"]));
-    Require(workspace.Feed("label", batch["label"]));
-    Require(net->Run());
+    Check(workspace.Feed("image", batch["image"]));
+    Check(workspace.Feed("label", batch["label"]));
+    Check(net->Run());
   }
   TrainingTimes times{Stopwatch::Seconds(waits.at(0).first, stopwatch.Mark())};
   for (const auto& wait : waits) {
@@ -204,21 +205,21 @@ TrainingTimes MeasureTraining(const Workload& workload,
 double MeasureAllreduce(Communicator& world, int device, int64_t count,
                         int repeats) {
   Stopwatch stopwatch(world.context(), device);
-  Require(stopwatch.device().Attach(world));
+  Check(stopwatch.device().Attach(world));
   Backend& backend = *stopwatch.device().backend();
   Tensor values = ValueOrThrow(
       CopyToDevice(backend, Tensor::Zeros(DataType::kFloat32, {count})));
-  Require(backend.Fill(world.rank() + 1, values));
-  Require(world.Allreduce("sum", values));
+  Check(backend.Fill(world.rank() + 1, values));
+  Check(world.Allreduce("sum", values));
   const float sum = world.size() * (world.size() + 1) / 2.0F;
   const Tensor result = ValueOrThrow(CopyToHost(backend, values));
   if (std::ranges::count(result.Span<float>(), sum) != count) {
     throw Error(absl::InternalError("an allreduce gave a wrong sum"));
   }
   const double seconds = stopwatch.Time(2, repeats, [&] {
-    Require(world.Allreduce("average", values, ReduceOp::kAverage));
+    Check(world.Allreduce("average", values, ReduceOp::kAverage));
   });
-  Require(world.Barrier());
+  Check(world.Barrier());
   return seconds / repeats;
 }
 

@@ -8,18 +8,11 @@
 #include <functional>
 #include <string>
 
-#include <absl/status/status.h>
-
 #include "stoker/communicator.h"
 #include "stoker/data_source.h"
-#include "stoker/status.h"
 #include "stoker/training_job.h"
 
 namespace stoker::bench {
-
-inline void Require(const absl::Status& status) {
-  if (!status.ok()) throw Error(status);
-}
 
 // Batches of uint8 images, [batch_size, 3, side, side].
 struct Workload {
