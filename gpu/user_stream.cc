@@ -12,9 +12,9 @@ UserStream::UserStream(int device, cudaStream_t stream)
       events_(std::make_shared<EventPool>(device, /*timed=*/false)) {}
 
 UserStream::UserStream(std::shared_ptr<Stream> stream)
-    : UserStream(stream->device().index, stream->get()) {
-  owned_ = std::move(stream);
-}
+    : device_(stream->device().index),
+      stream_(stream->get()),
+      owned_(std::move(stream)) {}
 
 absl::StatusOr<UserStream> UserStream::Adopt(int device, cudaStream_t stream) {
   STOKER_RETURN_IF_ERROR(CheckDeviceIndex(device));

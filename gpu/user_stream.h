@@ -33,6 +33,7 @@ class UserStream {
 
   int device_;
   cudaStream_t stream_;
+  // One of these is set: a stream of our own has its own events.
   std::shared_ptr<EventPool> events_;
   std::shared_ptr<Stream> owned_;
 };

@@ -107,16 +107,15 @@ absl::StatusOr<Dnn::Plan*> Dnn::FindPlan(const ConvProblem& problem) {
 absl::Status Dnn::ChooseAlgorithm(Plan& plan) {
   const absl::StatusOr<size_t> bytes =
       plan.convolution->ScratchBytes(plan.algorithms.front());
-  if (bytes.ok() && *bytes <= most_scratch_bytes_) {
+  if (absl::IsResourceExhausted(bytes.status())) return bytes.status();
+  if (!bytes.ok()) {
+    PassOver(plan, bytes.status());
+  } else if (*bytes <= most_scratch_bytes_) {
     plan.scratch_bytes = *bytes;
-  } else if (absl::IsResourceExhausted(bytes.status())) {
-    return bytes.status();
-  } else if (absl::Status obstacle =
-                 bytes.ok() ? CheckScratchOfOneImage(plan) : bytes.status();
-             !obstacle.ok()) {
-    PassOver(plan, std::move(obstacle));
-  } else {
+  } else if (absl::Status fits = CheckScratchOfOneImage(plan); fits.ok()) {
     plan.algorithms.clear();
+  } else {
+    PassOver(plan, std::move(fits));
   }
   return absl::OkStatus();
 }
