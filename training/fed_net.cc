@@ -70,6 +70,8 @@ absl::StatusOr<StepOutcome> FedNet::Step() {
       agreement_->awaits_others()) {
     status = net_->Run();
   }
+  // If another rank has failed meanwhile, its reason is the one to give.
+  if (IsTimeout(status)) STOKER_RETURN_IF_ERROR(tools_.world.status());
   if (IsStopped(status) && tools_.watch.interrupted()) {
     STOKER_RETURN_IF_ERROR(tools_.world.status());
     if (tools_.world.size() == 1) return StepOutcome::kStopped;

@@ -1,6 +1,8 @@
 // Runs that a failure or a stop ends early.
 
+#include <array>
 #include <future>
+#include <thread>
 
 #include <absl/time/clock.h>
 
@@ -73,6 +75,36 @@ TEST(EarlyEnd, DataThatNeverComesEndsTheRunAtTheTimeout) {
   job.train = SnaggedAt(0);
   job.timeout = absl::Seconds(1);
   EXPECT_TRUE(FailsWith(Train(job), {"\"train\""}));
+}
+
+TEST(EarlyEnd, ATimeoutJustAfterAnotherRanksFailureGivesThatReason) {
+  const FakeWorld fake;
+  const auto world = Ok(Communicator::ForThreads(2, {.context = fake.context}));
+  TrainingJob job = PointsJob();
+  job.train = SnaggedAt(24);  // So rank 0 waits for data in step 4.
+  // It comes long before rank 0 next looks whether the others have failed.
+  job.timeout = absl::Microseconds(1);
+  std::promise<void> failed;
+  const Trainer trainer(job, {.on_step = [&](const TrainingProgress& at) {
+                          if (at.rank == 0 && at.step == 3) {
+                            world[1]->Abort(absl::DataLossError("torn page"));
+                            failed.set_value();
+                          }
+                          return absl::OkStatus();
+                        }});
+  const auto start = [&](int rank) {
+    return std::async(std::launch::async,
+                      [&, rank] { return trainer.Run(*world[rank]); });
+  };
+  std::array results = {start(0), start(1)};
+  failed.get_future().wait();
+  for (auto& result : results) {
+    while (!IsReady(result)) {
+      fake.clock->Advance(job.timeout);
+      std::this_thread::yield();
+    }
+    EXPECT_TRUE(FailsWith(result.get(), {"rank 1", "torn page"}));
+  }
 }
 
 TEST(EarlyEnd, AStopOnOneRankEndsAllOnTheSameStep) {
