@@ -92,14 +92,24 @@ function(stoker_apply_library_settings target)
   endif()
 endfunction()
 
-# stoker_add_library(NAME [FOLDERS sub...] [PUBLIC dep...] [PRIVATE dep...])
+# Sets `result` to the .cc files in the current folder, and to the files that
+# match `pattern` below the folders that components.cmake lists for `part`.
+function(stoker_find_sources result part pattern)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  foreach(folder IN LISTS stoker_${part}_subfolders)
+    file(GLOB_RECURSE more CONFIGURE_DEPENDS ${folder}/${pattern})
+    list(APPEND sources ${more})
+  endforeach()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# stoker_add_library(NAME [PUBLIC dep...] [PRIVATE dep...])
 #
-# Makes stoker::NAME from the .cc files in the current folder and in FOLDERS.
-# Its public headers are those under include/.
+# Makes stoker::NAME from the .cc files of that part. Its public headers are
+# those under include/.
 function(stoker_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;PUBLIC;PRIVATE")
-  list(TRANSFORM arg_FOLDERS APPEND "/*.cc")
-  file(GLOB sources CONFIGURE_DEPENDS *.cc ${arg_FOLDERS})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
+  stoker_find_sources(sources ${name} *.cc)
   set(simd_sources ${sources})
   list(FILTER simd_sources INCLUDE REGEX "/simd/[^/]*$")
   if(simd_sources)

@@ -45,9 +45,10 @@ function(stoker_register_tests name)
     PROPERTIES TIMEOUT 300 LABELS ${name} ${ARGN})
 endfunction()
 
-# stoker_add_tests(NAME dep...) makes NAME_test from the current folder.
+# stoker_add_tests(NAME dep...) makes NAME_test from the current folder, and
+# from the tests in its subfolders, which mirror those of the part.
 function(stoker_add_tests name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  stoker_find_sources(sources ${name} *_test.cc)
   add_executable(${name}_test ${sources})
   stoker_register_tests(${name})
   target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock_main)

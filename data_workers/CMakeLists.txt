@@ -1,5 +1,4 @@
 stoker_add_library(data_workers
-  FOLDERS plugins serving
   PUBLIC stoker::workspace
   PRIVATE absl::str_format ${CMAKE_DL_LIBS})
 

@@ -4,7 +4,6 @@ stoker_find_library(dnnl oneapi/dnnl/dnnl.h)
 stoker_find_library(tommath tommath.h)
 
 stoker_add_library(nets
-  FOLDERS cpu cpu/simd ops
   PUBLIC stoker::collectives stoker::workspace
   PRIVATE absl::str_format Eigen3::Eigen hwy::hwy stoker_deps::dnnl stoker_deps::tommath
           ${CMAKE_DL_LIBS})

@@ -7,7 +7,6 @@ stoker_find_package(JPEG)
 stoker_find_package(PNG)
 stoker_find_package(hwy)
 stoker_add_library(readers
-  FOLDERS images images/simd sequences simd
   PUBLIC stoker::data_workers
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::str_format
           stoker_deps::archive stoker_deps::isal stoker_deps::zstd

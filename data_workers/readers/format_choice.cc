@@ -8,10 +8,10 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/arrays.h"
 #include "data_workers/readers/images/codec.h"
-#include "data_workers/readers/paths.h"
-#include "data_workers/readers/text_file.h"
+#include "data_workers/readers/records/arrays.h"
+#include "data_workers/readers/storage/paths.h"
+#include "data_workers/readers/storage/text_file.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {

@@ -9,7 +9,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "data_workers/readers/format.h"
+#include "data_workers/readers/options/format.h"
 
 namespace stoker::internal {
 

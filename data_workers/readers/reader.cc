@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "data_workers/plugins/open_plugin.h"
-#include "data_workers/readers/arrays.h"
-#include "data_workers/readers/dataset_stream.h"
 #include "data_workers/readers/format_choice.h"
-#include "data_workers/readers/opening_watch.h"
-#include "data_workers/readers/paths.h"
-#include "data_workers/readers/record_index.h"
+#include "data_workers/readers/records/arrays.h"
+#include "data_workers/readers/records/dataset_stream.h"
+#include "data_workers/readers/records/record_index.h"
+#include "data_workers/readers/storage/opening_watch.h"
+#include "data_workers/readers/storage/paths.h"
 #include "workspace/errors.h"
 
 namespace stoker {

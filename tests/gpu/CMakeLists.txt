@@ -1,5 +1,5 @@
-# The tests in this folder are compiled once and linked twice: gpu_test to
-# NVIDIA's libraries, and gpu_sim_test, with those in simulated/, to the simulation.
+# The tests here and in the folders that mirror gpu/ are compiled once and linked twice:
+# gpu_test to NVIDIA's libraries, and gpu_sim_test, with those in simulated/, to the simulation.
 # Those in real_size/ are too slow for the sanitizers. They are in gpu_test, and in
 # its twin gpu_test_simulated, which scripts/gpu-check packs.
 
@@ -8,7 +8,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_subdirectory(sim)
 endif()
 
-file(GLOB suite_sources CONFIGURE_DEPENDS *.cc)
+stoker_find_sources(suite_sources gpu *_test.cc)
 add_library(gpu_suite OBJECT ${suite_sources} ../nets/support.cc ../nets/operator_cases.cc
   ../nets/recurrent_cases.cc)
 stoker_apply_test_settings(gpu_suite)

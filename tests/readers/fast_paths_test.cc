@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/simd/plain_row.h"
+#include "data_workers/readers/formats/table/simd/plain_row.h"
 #include "stoker/safetensors.h"
 #include "tests/heap_counter.h"
 #include "tests/readers/instruction_sets.h"

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data_workers/readers/idx.h"
+#include "data_workers/readers/formats/idx.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"
 

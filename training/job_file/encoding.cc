@@ -9,7 +9,7 @@
 
 #include <absl/strings/str_replace.h>
 
-#include "data_workers/readers/text_file.h"
+#include "data_workers/readers/storage/text_file.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {

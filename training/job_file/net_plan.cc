@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "data_workers/readers/paths.h"
+#include "data_workers/readers/storage/paths.h"
 #include "nets/shapes.h"
 #include "workspace/errors.h"
 #include "workspace/text.h"

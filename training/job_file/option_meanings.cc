@@ -9,7 +9,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/format.h"
+#include "data_workers/readers/options/format.h"
 #include "workspace/errors.h"
 
 namespace stoker::internal {

@@ -6,7 +6,7 @@
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/images/geometry.h"
 #include "data_workers/readers/images/simd/resample.h"
-#include "data_workers/readers/simd/normalize.h"
+#include "data_workers/readers/records/simd/normalize.h"
 #include "stoker/images.h"
 #include "stoker/stage_timer.h"
 #include "workspace/errors.h"

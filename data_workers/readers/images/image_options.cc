@@ -12,9 +12,9 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/arrays.h"
-#include "data_workers/readers/format.h"
 #include "data_workers/readers/images/pixels.h"
+#include "data_workers/readers/options/format.h"
+#include "data_workers/readers/records/arrays.h"
 #include "stoker/images.h"
 #include "workspace/errors.h"
 

@@ -10,8 +10,8 @@
 #include <absl/container/inlined_vector.h>
 #include <absl/strings/str_join.h>
 
-#include "data_workers/readers/format.h"
 #include "data_workers/readers/images/geometry.h"
+#include "data_workers/readers/options/format.h"
 #include "stoker/images.h"
 #include "stoker/transform.h"
 #include "workspace/errors.h"

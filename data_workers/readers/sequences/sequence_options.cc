@@ -12,7 +12,7 @@
 
 #include <absl/strings/numbers.h>
 
-#include "data_workers/readers/format.h"
+#include "data_workers/readers/options/format.h"
 #include "stoker/sequences.h"
 #include "workspace/errors.h"
 

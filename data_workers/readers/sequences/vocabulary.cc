@@ -8,7 +8,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/text_file.h"
+#include "data_workers/readers/storage/text_file.h"
 #include "stoker/random.h"
 #include "stoker/sequences.h"
 #include "workspace/errors.h"

@@ -1,0 +1,132 @@
+#include "data_workers/readers/columns/columns.h"
+
+#include <set>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include "data_workers/readers/storage/paths.h"
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+absl::Status ParseColumnType(absl::string_view text, Column& column) {
+  constexpr int64_t kMostValues = int64_t{1} << 28;
+  column.typed = true;
+  column.is_list = absl::ConsumeSuffix(&text, "[]");
+  while (!column.is_list && absl::ConsumeSuffix(&text, "]")) {
+    const size_t open = text.rfind('[');
+    int32_t dim = 0;
+    if (open == absl::string_view::npos ||
+        !absl::SimpleAtoi(text.substr(open + 1), &dim) || dim < 1 ||
+        column.count() * dim > kMostValues) {
+      return InvalidArgument(
+          "a type ends in [] for a list, or in sizes such as [2][3]");
+    }
+    column.shape.insert(column.shape.begin(), dim);
+    text = text.substr(0, open);
+  }
+  const std::string name = absl::AsciiStrToLower(text);
+  if (name == "string" || name == "text") return absl::OkStatus();
+  const absl::StatusOr<DataType> type = ParseDataType(name);
+  if (type.ok()) {
+    column.type = *type;
+    return absl::OkStatus();
+  }
+  std::vector<std::string> names = {"string", "int64", "float32"};
+  for (int i = 0; i <= static_cast<int>(DataType::kBytes); ++i) {
+    names.emplace_back(DataTypeName(static_cast<DataType>(i)));
+  }
+  return InvalidArgument("there is no type ", Quoted(name), "; did you mean ",
+                         Quoted(name == "int" ? "int64" : Nearest(name, names)),
+                         "?");
+}
+
+absl::StatusOr<Column> ParseColumn(absl::string_view text) {
+  Column column;
+  if (const size_t colon = text.rfind(':'); colon != absl::string_view::npos) {
+    STOKER_RETURN_IF_ERROR(ParseColumnType(
+        absl::StripAsciiWhitespace(text.substr(colon + 1)), column));
+    text = text.substr(0, colon);
+  }
+  if (const size_t equals = text.find('='); equals != absl::string_view::npos) {
+    column.name =
+        std::string(absl::StripAsciiWhitespace(text.substr(0, equals)));
+    text.remove_prefix(equals + 1);
+  }
+  column.fields = absl::StrSplit(text, '|');
+  for (std::string& field : column.fields) {
+    absl::StripAsciiWhitespace(&field);
+    if (field.empty()) return InvalidArgument("a column has no name");
+  }
+  if (column.name.empty()) column.name = column.fields[0];
+  return column;
+}
+
+std::vector<std::string> ColumnItems(KeyValueOptions& options) {
+  std::vector<std::string> items;
+  for (const std::string& item : options.List("columns")) {
+    const absl::StatusOr<std::vector<std::string>> expanded =
+        ExpandBraces(item);
+    if (!expanded.ok()) {
+      options.Refuse("columns", FromAbsl(expanded.status().message()));
+      return {};
+    }
+    items.insert(items.end(), expanded->begin(), expanded->end());
+  }
+  return items;
+}
+
+}  // namespace
+
+int64_t Column::count() const {
+  int64_t values = 1;
+  for (const int64_t dim : shape) values *= dim;
+  return values;
+}
+
+std::string Column::TypeName() const {
+  std::string text(type == DataType::kBytes ? "string" : DataTypeName(type));
+  for (const int64_t dim : shape) text += Cat("[", dim, "]");
+  return is_list ? text + "[]" : text;
+}
+
+std::vector<Column> ParseColumns(KeyValueOptions& options) {
+  std::vector<Column> columns;
+  std::set<std::string> names;
+  for (const std::string& item : ColumnItems(options)) {
+    absl::StatusOr<Column> column = ParseColumn(item);
+    if (!column.ok()) {
+      options.Refuse("columns", FromAbsl(column.status().message()));
+      return {};
+    }
+    if (column->name != kUnwantedColumn && !names.insert(column->name).second) {
+      options.Refuse("columns", Cat("it names ", Quoted(column->name),
+                                    " twice; rename one, as in new=old"));
+      return {};
+    }
+    columns.push_back(*std::move(column));
+  }
+  return columns;
+}
+
+std::vector<std::string> BlobNames(const std::vector<Column>& columns) {
+  std::vector<std::string> names;
+  names.reserve(columns.size());
+  for (const Column& column : columns) names.push_back(column.name);
+  return names;
+}
+
+absl::Status InField(const absl::Status& status, std::string_view field) {
+  return status.ok() ? status : Annotate(status, "field " + Quoted(field));
+}
+
+std::string QuotedStart(std::string_view value) {
+  constexpr size_t kShown = 60;
+  return Quoted(value.substr(0, kShown)) + (value.size() > kShown ? "..." : "");
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,143 @@
+#include "data_workers/readers/columns/field_picker.h"
+
+#include <algorithm>
+#include <set>
+
+#include <absl/strings/str_join.h>
+
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+// Widens `kept` if that makes it hold `other` too.
+bool MergeTypes(Column& kept, const Column& other) {
+  if (kept.is_list != other.is_list || kept.shape != other.shape) return false;
+  const auto width = [](DataType type) {
+    constexpr DataType kRising[] = {DataType::kInt64, DataType::kUint64,
+                                    DataType::kFloat64};
+    return std::find(kRising, kRising + 3, type) - kRising;
+  };
+  if (kept.type == other.type) return true;
+  if (width(kept.type) == 3 || width(other.type) == 3) return false;
+  if (width(other.type) > width(kept.type)) kept.type = other.type;
+  return true;
+}
+
+}  // namespace
+
+void FieldSurvey::Add(const Column& column) {
+  const auto [place, is_new] = by_name_.emplace(column.name, fields_.size());
+  if (is_new) fields_.push_back({.vague = Column::Named(column.name)});
+  Field& field = fields_[place->second];
+  ++field.count;
+  if (!column.typed) {
+    if (column.is_list || column.type != DataType::kBytes) field.vague = column;
+    return;
+  }
+  for (auto& [kept, count] : field.votes) {
+    if (!MergeTypes(kept, column)) continue;
+    ++count;
+    return;
+  }
+  field.votes.emplace_back(column, 1);
+}
+
+Column FieldSurvey::Field::Verdict() const {
+  const auto most = std::max_element(
+      votes.begin(), votes.end(),
+      [](const auto& a, const auto& b) { return a.second < b.second; });
+  Column column = most == votes.end() ? vague : most->first;
+  column.typed = false;
+  return column;
+}
+
+std::vector<Column> FieldSurvey::Columns(bool all) const {
+  std::vector<Column> columns;
+  for (const Field& field : fields_) {
+    if (all || 2 * field.count >= records_) columns.push_back(field.Verdict());
+  }
+  return columns.empty() && !all ? Columns(true) : columns;
+}
+
+void FieldSurvey::Complete(Column& column) const {
+  for (const std::string& name : column.fields) {
+    const auto found = by_name_.find(name);
+    if (column.typed || found == by_name_.end()) continue;
+    const Column verdict = fields_[found->second].Verdict();
+    column.type = verdict.type;
+    column.is_list = verdict.is_list;
+    column.shape = verdict.shape;
+    return;
+  }
+}
+
+FieldPicker::FieldPicker(const std::vector<Column>& columns, bool takes_all,
+                         std::optional<std::string> missing)
+    : count_(columns.size()),
+      takes_all_(takes_all),
+      missing_(std::move(missing)) {
+  for (int i = 0; i < std::ssize(columns); ++i) {
+    for (const std::string& field : columns[i].fields) {
+      columns_by_field_[field] = i;
+    }
+  }
+}
+
+absl::Status FieldPicker::Check(const std::vector<Column>& columns) {
+  std::set<std::string> taken;
+  for (const Column& column : columns) {
+    for (const std::string& field : column.fields) {
+      if (!taken.insert(field).second) {
+        return InvalidArgument("option columns: it takes field ", Quoted(field),
+                               " twice");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ColumnBuffer*> FieldPicker::Take(std::string_view field,
+                                                RecordBuffers& out) const {
+  const auto found = columns_by_field_.find(ToAbsl(field));
+  if (found == columns_by_field_.end()) {
+    if (!takes_all_) return nullptr;
+    return InvalidArgument(
+        "field ", QuotedStart(field),
+        " is not among those that the first records share; name the fields "
+        "that you want in the option columns");
+  }
+  ColumnBuffer& column = out.columns[found->second];
+  if (std::exchange(out.seen[found->second], 1) != 0) {
+    return InvalidArgument("field ",
+                           Quoted(absl::StrJoin(column.column().fields, "|")),
+                           " comes twice");
+  }
+  return &column;
+}
+
+absl::Status FieldPicker::End(RecordBuffers& out,
+                              bool absent_lists_are_empty) const {
+  for (size_t i = 0; i < count_; ++i) {
+    if (out.seen[i] != 0) continue;
+    ColumnBuffer& column = out.columns[i];
+    const absl::Status status =
+        absent_lists_are_empty && column.column().is_list
+            ? column.EndSample()
+            : column.AddMissingSample(missing_);
+    if (!status.ok()) {
+      return InField(status, absl::StrJoin(column.column().fields, "|"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WrongKind(std::string_view found, const Column& column) {
+  return InvalidArgument(
+      "it is ", found, ", but the column is ", column.TypeName(),
+      column.typed ? ""
+                   : ", going by the first records; the option columns sets "
+                     "types");
+}
+
+}  // namespace stoker::internal

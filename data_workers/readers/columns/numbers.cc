@@ -1,0 +1,128 @@
+#include "data_workers/readers/columns/numbers.h"
+
+#include <fast_float/fast_float.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <absl/strings/str_replace.h>
+
+#include "data_workers/readers/columns/columns.h"
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+
+template <typename Real>
+bool ParseAllOf(std::string_view text, Real& value) {
+  const char* end = text.data() + text.size();
+  const auto result = fast_float::from_chars(text.data(), end, value);
+  // Later versions call a number that rounds to zero or infinity out of range.
+  if (result.ec == std::errc::invalid_argument || result.ptr != end)
+    return false;
+  return !std::isinf(value) ||
+         text.find_first_of("iI") != std::string_view::npos;
+}
+
+// Whether `text` is a whole number with `mark` between its thousands.
+bool IsGroupedBy(std::string_view text, char mark) {
+  if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
+  if (text.size() < 5 || text.size() % 4 == 0 || text[0] == '0') return false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_mark = (text.size() - i) % 4 == 0;
+    if (is_mark ? text[i] != mark : text[i] < '0' || text[i] > '9') {
+      return false;
+    }
+  }
+  return true;
+}
+
+char OtherMark(char mark) { return mark == '.' ? ',' : '.'; }
+
+// The decimal mark that the marks in `text` imply: 0 if it has none, and '?' if
+// either would do.
+char ImpliedMark(std::string_view text) {
+  const size_t last = text.find_last_of(".,");
+  if (last == std::string_view::npos) return 0;
+  const char mark = text[last];
+  if (!IsGroupedBy(text, mark)) return mark;
+  return text.find(mark) == last ? '?' : OtherMark(mark);
+}
+
+}  // namespace
+
+bool ParseReal(std::string_view text, float& value) {
+  return ParseAllOf(text, value);
+}
+
+bool ParseReal(std::string_view text, double& value) {
+  return ParseAllOf(text, value);
+}
+
+std::string_view TrimBlanks(std::string_view text) {
+  size_t size = 0;
+  do {
+    size = text.size();
+    if (text.starts_with(' ') || text.starts_with('\t')) text.remove_prefix(1);
+    if (text.ends_with(' ') || text.ends_with('\t')) text.remove_suffix(1);
+    if (text.starts_with(kNoBreakSpace)) text.remove_prefix(2);
+    if (text.ends_with(kNoBreakSpace)) text.remove_suffix(2);
+  } while (text.size() < size);
+  return text;
+}
+
+bool LooksLikeNumber(std::string_view text) {
+  if (text.find_first_of("0123456789") == std::string_view::npos) return false;
+  std::string scratch;
+  double value = 0;
+  for (const char mark : {'.', ','}) {
+    const auto plain = PlainNumber(text, {mark, true}, scratch);
+    if (plain.ok() && ParseReal(*plain, value)) return true;
+  }
+  return false;
+}
+
+char EvidentDecimalMark(std::string_view text) {
+  const char mark = ImpliedMark(TrimBlanks(text));
+  return mark != 0 && mark != '?' && LooksLikeNumber(text) ? mark : '\0';
+}
+
+absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
+                                             NumberStyle style,
+                                             std::string& scratch) {
+  text = TrimBlanks(text);
+  // The minus sign, and the spaces and apostrophes that part thousands.
+  scratch = absl::StrReplaceAll(ToAbsl(text), {{"\xe2\x88\x92", "-"},
+                                               {"\xc2\xa0", " "},
+                                               {"\xe2\x80\xaf", " "},
+                                               {"\xe2\x80\x99", "'"}});
+  if (scratch.starts_with('+') && !scratch.starts_with("+-")) {
+    scratch.erase(0, 1);
+  }
+  char decimal = style.stated ? style.decimal : ImpliedMark(scratch);
+  if (decimal == '?') {
+    decimal = scratch[scratch.size() - 4];
+    if (decimal != style.decimal) {
+      return InvalidArgument(
+          QuotedStart(text), " is ambiguous: the ",
+          decimal == ',' ? "comma" : "point",
+          " may mark decimals or thousands; set decimal=. or decimal=,");
+    }
+  }
+  const size_t point = std::min(scratch.find(decimal), scratch.size());
+  std::string whole = scratch.substr(0, point);
+  for (const char group : {',', '.', ' ', '\''}) {
+    if (IsGroupedBy(whole, group)) std::erase(whole, group);
+  }
+  if (whole.find('.') != std::string::npos) {
+    return InvalidArgument(QuotedStart(text), " is no number",
+                           style.stated ? " with a decimal comma" : "");
+  }
+  if (point < scratch.size()) scratch[point] = '.';
+  scratch.replace(0, point, whole);
+  return std::string_view(scratch);
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,33 @@
+// From a line of JSON to values, and from those to columns.
+
+#ifndef STOKER_DATA_WORKERS_READERS_FORMATS_JSONL_JSON_VALUES_H_
+#define STOKER_DATA_WORKERS_READERS_FORMATS_JSONL_JSON_VALUES_H_
+
+#include <simdjson.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+
+#include "data_workers/readers/columns/column_buffer.h"
+
+namespace stoker::internal {
+
+using JsonElement = simdjson::dom::element;
+
+// The object lasts until this thread's next call.
+absl::StatusOr<simdjson::dom::object> ParseJsonLine(std::string_view line);
+
+// As FieldSurvey::Add takes it. What fits no tensor becomes its JSON text.
+Column ColumnForJson(const std::string& name, JsonElement value);
+
+// Adds and ends a sample. `missing` is the option of that name.
+absl::Status AddJsonSample(JsonElement value, ColumnBuffer& column,
+                           ByteArena& arena,
+                           const std::optional<std::string>& missing);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_FORMATS_JSONL_JSON_VALUES_H_

@@ -1,0 +1,64 @@
+// The format safetensors: the header's length, the header, and the tensors.
+
+#include <cstring>
+
+#include "data_workers/readers/records/arrays.h"
+#include "workspace/errors.h"
+#include "workspace/safetensors_header.h"
+
+namespace stoker::internal {
+namespace {
+
+absl::StatusOr<int64_t> CountRemainingBytes(ByteStream& stream) {
+  std::string unwanted(64 << 10, '\0');
+  for (int64_t total = 0;;) {
+    STOKER_ASSIGN_OR_RETURN(const size_t count, stream.Read(unwanted));
+    if (count == 0) return total;
+    total += static_cast<int64_t>(count);
+  }
+}
+
+}  // namespace
+
+bool StartsLikeSafetensors(std::string_view head) {
+  using std::string_view_literals::operator""sv;
+  return head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv;
+}
+
+absl::StatusOr<ArrayHeader> ReadSafetensorsHeader(const FileSet& files,
+                                                  int file) {
+  STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream, OpenBytes(files, file));
+  std::string bytes;
+  uint64_t length = 0;
+  STOKER_RETURN_IF_ERROR(stream->ReadUpTo(sizeof(length), bytes));
+  std::memcpy(&length, bytes.data(), bytes.size());
+  if (length > kMaxSafetensorsHeaderBytes) {
+    return InvalidArgument("not a safetensors file: it starts with ",
+                           Quoted(bytes));
+  }
+  const auto start = static_cast<int64_t>(sizeof(length) + length);
+  STOKER_RETURN_IF_ERROR(stream->ReadUpTo(start, bytes));
+  if (std::ssize(bytes) < start) {
+    return absl::DataLossError("the safetensors header is cut short");
+  }
+  int64_t data_bytes = files.info(file).size - start;
+  if (!stream->is_plain()) {
+    STOKER_ASSIGN_OR_RETURN(data_bytes, CountRemainingBytes(*stream));
+  }
+  STOKER_ASSIGN_OR_RETURN(
+      const SafetensorsHeader stored,
+      ParseSafetensorsHeader(std::string_view(bytes).substr(sizeof(length)),
+                             data_bytes));
+  ArrayHeader header{.content_size = start + data_bytes};
+  for (const SafetensorsEntry& entry : stored.entries) {
+    // An empty tensor can still have rows too large to count.
+    STOKER_ASSIGN_OR_RETURN(
+        const ArrayHeader one,
+        HeaderOfOneArray(
+            {entry.name, entry.type, entry.shape, start + entry.begin}));
+    header.arrays.push_back(one.arrays[0]);
+  }
+  return header;
+}
+
+}  // namespace stoker::internal

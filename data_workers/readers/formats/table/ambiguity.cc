@@ -1,0 +1,135 @@
+#include "data_workers/readers/formats/table/ambiguity.h"
+
+#include <algorithm>
+
+#include <absl/strings/numbers.h>
+
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+// Names may be numbers that count up, such as years or a data frame's 0, 1, 2.
+bool LooksLikeData(const std::vector<std::string>& cells) {
+  int64_t numbers = 0;
+  int64_t previous = 0;
+  for (const std::string& cell : cells) {
+    if (!LooksLikeNumber(cell)) continue;
+    int32_t value = 0;
+    if (!absl::SimpleAtoi(cell, &value) ||
+        (numbers > 0 && value != previous + 1)) {
+      return true;
+    }
+    previous = value;
+    ++numbers;
+  }
+  constexpr int64_t kEarliestYear = 1900;
+  constexpr int64_t kLatestYear = 2100;
+  const bool years = previous >= kEarliestYear && previous <= kLatestYear;
+  return numbers > 0 && !years && (numbers == 1 || previous != numbers - 1);
+}
+
+bool HasOnlyWords(const HeadRow& row) {
+  return row.Filled() == std::ssize(row.cells) &&
+         std::ranges::none_of(row.cells, LooksLikeNumber);
+}
+
+// Whether some column has only numbers below `rows[1]`.
+bool NumbersFollowSecondRow(const std::vector<HeadRow>& rows) {
+  for (size_t i = 0; i < rows[1].cells.size(); ++i) {
+    const auto has_number = [i](const HeadRow& row) {
+      return i < row.cells.size() && LooksLikeNumber(row.cells[i]);
+    };
+    if (std::all_of(rows.begin() + 2, rows.end(), has_number)) return true;
+  }
+  return false;
+}
+
+// As in "Sales, March".
+bool IsSpacedLikeProse(const HeadRow& row) {
+  return row.cells.size() > 1 && row.cells[1].starts_with(' ');
+}
+
+// Whether the first row may be a title, though it has the table's width.
+bool MayBeTitle(const Reading& reading) {
+  const std::vector<HeadRow>& rows = reading.rows;
+  if (rows.size() < 3) return false;
+  const HeadRow& first = rows[0];
+  const HeadRow& second = rows[1];
+  const bool only_it_is_prose =
+      reading.dialect.delimiter == ',' && IsSpacedLikeProse(first) &&
+      second.text.find(", ") == std::string_view::npos;
+  const bool stands_apart =
+      only_it_is_prose || (first.before_blank && !second.before_blank);
+  if (first.cells.size() == 1) return stands_apart;
+  return HasOnlyWords(second) &&
+         (stands_apart || ((first.before_blank || IsSpacedLikeProse(first)) &&
+                           NumbersFollowSecondRow(rows)));
+}
+
+// A spreadsheet's TSV has quotes like a CSV's, but in others they are text.
+bool HasCsvQuoting(const HeadRow& row) {
+  return std::ranges::any_of(row.cells, [](std::string_view cell) {
+    return cell.size() > 3 && cell.front() == '"' && cell.back() == '"' &&
+           cell.substr(1, cell.size() - 2).find("\"\"") !=
+               std::string_view::npos;
+  });
+}
+
+}  // namespace
+
+absl::Status CheckGuessedHeader(const Reading& reading,
+                                const TableSettings& settings) {
+  const std::vector<HeadRow>& rows = reading.rows;
+  const HeadRow& header = rows[reading.first];
+  const bool like_data = LooksLikeData(header.cells);
+  if (reading.first > 0) {
+    const HeadRow& title = rows[reading.first - 1];
+    // As in a list of names: "Smith, John".
+    const bool like_prose = !title.before_blank && title.cells.size() < 2 &&
+                            IsSpacedLikeProse(header);
+    if (!like_data && !like_prose) return absl::OkStatus();
+    return InvalidArgument(
+        "line ", rows[0].begin.line, " has one field and line ",
+        header.begin.line, " has ", header.cells.size(), ", parted by ",
+        DelimiterName(reading.dialect.delimiter),
+        ". If the first is a title, set skip_rows=", header.begin.line - 1,
+        "; if it is the header, set delimiter=none");
+  }
+  if (!settings.skip_rows && MayBeTitle(reading)) {
+    return InvalidArgument("line ", header.begin.line,
+                           " may be the header or a title; set skip_rows=0 or "
+                           "skip_rows=",
+                           header.begin.line);
+  }
+  if (like_data && !settings.header_stated) {
+    return InvalidArgument("line ", header.begin.line, ", ",
+                           QuotedStart(header.text),
+                           ", has numbers, so it may be a header or data; set "
+                           "header=true or header=false");
+  }
+  return absl::OkStatus();
+}
+
+std::string DoubtAbout(const Reading& reading, const TableSettings& settings) {
+  const bool quotes_are_text = reading.dialect.quote == 0 &&
+                               reading.dialect.delimiter != 0 &&
+                               !settings.quote_stated;
+  const HeadRow& first = reading.rows[reading.first];
+  for (const HeadRow& row : reading.rows) {
+    if (&row < &first && !row.IsTitle() && row.Filled() >= first.Filled()) {
+      return Cat("line ", row.begin.line,
+                 ": this looks like data, but is passed over, as the header is "
+                 "below it; skip_rows sets where the table starts");
+    }
+    if (quotes_are_text && HasCsvQuoting(row)) {
+      return Cat(
+          "line ", row.begin.line,
+          ": a field is quoted as spreadsheets do it, but its quotes are "
+          "kept as text; set quote=true, or else quote=false");
+    }
+  }
+  return "";
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,209 @@
+// The formats csv, tsv and text.
+
+#include <algorithm>
+#include <utility>
+
+#include "data_workers/readers/formats/table/delimited_parser.h"
+#include "data_workers/readers/formats/table/header_names.h"
+#include "data_workers/readers/formats/table/table_layout.h"
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+class DelimitedFormat : public RecordFormat {
+ public:
+  DelimitedFormat(FileSetPtr files, DelimitedOptions options)
+      : RecordFormat(std::move(files)),
+        options_(std::move(options)),
+        takes_all_(options_.columns.empty()) {}
+
+  // Without `columns`, the first file that has rows names them.
+  absl::Status SetUp() {
+    for (int file = 0; file < files().count() && options_.columns.empty();
+         ++file) {
+      STOKER_RETURN_IF_ERROR(Annotate(NameColumns(file), files().path(file)));
+    }
+    std::vector<Column> wanted = options_.columns;
+    if (!takes_all_) {
+      std::erase_if(wanted, [](const Column& column) {
+        return column.name == kUnwantedColumn;
+      });
+    }
+    SetColumns(std::move(wanted));
+    return absl::OkStatus();
+  }
+
+  std::string FramingKey() const override {
+    const TableSettings& table = options_.table;
+    // Saved states hold this, so it leaves out which delimiters are tried.
+    return Cat("delimited ",
+               table.delimiters.size() == 1 ? table.delimiters : "any", " ",
+               int{table.quote}, " ", table.quote_stated, table.header,
+               options_.keep_blank, " ", table.skip_rows.value_or(-1), " ",
+               options_.encoding);
+  }
+
+ private:
+  // Unnamed columns at the end are a spreadsheet's padding; others get a name.
+  static std::vector<std::string> FullNames(std::vector<std::string> names) {
+    while (!names.empty() && names.back().empty()) names.pop_back();
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (names[i].empty()) names[i] = Cat("column_", i + 1);
+    }
+    return names;
+  }
+
+  absl::Status NameColumns(int file) {
+    STOKER_ASSIGN_OR_RETURN(const TextHead head,
+                            ReadTextHead(files(), file, options_.encoding));
+    STOKER_ASSIGN_OR_RETURN(const TableLayout layout,
+                            FindTableLayout(head, options_.table, {}));
+    if (options_.encoding != kBinaryEncoding) {
+      STOKER_RETURN_IF_ERROR(Annotate(CheckUtf8(layout.header_row),
+                                      Cat("line ", layout.header_line)));
+    }
+    if (layout.title_rows > 0) {
+      files().environment().context->Log(
+          LogLevel::kWarning,
+          Cat(files().path(file), ": taking line ", layout.header_line,
+              " for the header, and what is above it for a title; skip_rows "
+              "sets where the table starts"));
+    }
+    for (const std::string& name : FullNames(layout.names)) {
+      options_.columns.push_back(Column::Named(name));
+    }
+    for (size_t i = 0; !options_.table.header && !layout.rows.empty() &&
+                       i < layout.rows[0].size();
+         ++i) {
+      options_.columns.push_back(Column::Named(Cat("column_", i + 1)));
+    }
+    for (const std::string& name : layout.names) {
+      if (!name.empty()) header_columns_.push_back(Column::Named(name));
+    }
+    named_by_ = file;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
+      int file) const override {
+    STOKER_ASSIGN_OR_RETURN(const TextHead head,
+                            ReadTextHead(files(), file, options_.encoding));
+    const std::vector<Column> none;
+    const std::vector<Column>& sought =
+        !takes_all_ ? (options_.table.header ? columns() : options_.columns)
+        : file == named_by_     ? none
+        : options_.table.header ? header_columns_
+                                : options_.columns;
+    STOKER_ASSIGN_OR_RETURN(TableLayout layout,
+                            FindTableLayout(head, options_.table, sought));
+    if (!layout.doubt.empty()) {
+      files().environment().context->Log(
+          LogLevel::kWarning, Cat(files().path(file), ", ", layout.doubt));
+    }
+    auto parser = std::make_unique<DelimitedParser>(options_);
+    parser->start = layout.start;
+    parser->encoding = head.encoding;
+    parser->dialect = layout.dialect;
+    parser->line_end = head.line_end;
+    STOKER_RETURN_IF_ERROR(options_.table.header
+                               ? PlaceByHeader(layout, *parser)
+                               : PlaceInOrder(layout, *parser));
+    parser->takes_padding = parser->width > 1 || layout.names.size() > 1;
+    parser->style = StyleOf(layout, *parser);
+    return parser;
+  }
+
+  absl::Status PlaceByHeader(const TableLayout& layout,
+                             DelimitedParser& parser) const {
+    parser.names = FullNames(layout.names);
+    parser.width = parser.names.size();
+    parser.most_filled = takes_all_ ? parser.width : layout.names.size();
+    if (parser.width > 1) parser.repeated_header = layout.header_row;
+    if (parser.names.empty()) {
+      // A file of blank rows, as far as its head shows.
+      parser.places.resize(columns().size());
+      return absl::OkStatus();
+    }
+    const std::string place = Cat("line ", layout.header_line, ": the header ");
+    const HeaderNames header(parser.names);
+    for (const Column& column : columns()) {
+      const std::vector<int> found = header.Find(column);
+      if (found.size() != 1) {
+        return InvalidArgument(
+            place, "has ", found.size(), " columns named ",
+            Quoted(column.fields[0]),
+            "; pick others with the option columns, or name them all with "
+            "columns, header=false and skip_rows=",
+            layout.header_line);
+      }
+      parser.places.push_back(found[0]);
+    }
+    if (takes_all_ && parser.width != columns().size()) {
+      return InvalidArgument(place, "has ", QuotedList(parser.names),
+                             ", which is more than ", files().path(named_by_),
+                             " has; pick those that all files have with the "
+                             "option columns");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status PlaceInOrder(const TableLayout& layout,
+                            DelimitedParser& parser) const {
+    parser.names = BlobNames(options_.columns);
+    parser.most_filled = parser.width = parser.names.size();
+    for (int i = 0; i < std::ssize(parser.names); ++i) {
+      if (parser.names[i] != kUnwantedColumn) parser.places.push_back(i);
+    }
+    if (!layout.rows.empty() && parser.width > 1 &&
+        HeaderNames(layout.rows[0]).FirstAbsent(columns()) == nullptr) {
+      return InvalidArgument(
+          "its first row holds the columns' names, so it is no data; set "
+          "header=true");
+    }
+    return absl::OkStatus();
+  }
+
+  // A file's first rows tell how to take a number such as "1,234" in it.
+  NumberStyle StyleOf(const TableLayout& layout,
+                      const DelimitedParser& parser) const {
+    if (options_.decimal != 0) return {options_.decimal, true};
+    bool points = false;
+    bool commas = false;
+    for (size_t i = 0; i < parser.places.size(); ++i) {
+      const auto place = static_cast<size_t>(parser.places[i]);
+      const Column& column = columns()[i];
+      if (column.type == DataType::kBytes) continue;
+      for (const std::vector<std::string>& row : layout.rows) {
+        if (place >= row.size()) continue;
+        const char mark = EvidentDecimalMark(row[place]);
+        points = points || mark == '.';
+        // In a list, a comma may part values.
+        commas = commas || (mark == ',' && column.has_one_value());
+      }
+    }
+    if (points && commas) return {0};
+    return {commas || (!points && layout.dialect.delimiter == ';') ? ',' : '.'};
+  }
+
+  DelimitedOptions options_;
+  const bool takes_all_;
+  int named_by_ = -1;
+  std::vector<Column> header_columns_;  // Those that have a name in that file.
+};
+
+}  // namespace
+
+absl::StatusOr<RecordFormatPtr> OpenDelimited(std::string_view format,
+                                              FileSetPtr files,
+                                              KeyValueOptions& options) {
+  DelimitedOptions chosen = ReadDelimitedOptions(format, options);
+  STOKER_RETURN_IF_ERROR(options.status());
+
+  auto made =
+      std::make_shared<DelimitedFormat>(std::move(files), std::move(chosen));
+  STOKER_RETURN_IF_ERROR(made->SetUp());
+  return made;
+}
+
+}  // namespace stoker::internal

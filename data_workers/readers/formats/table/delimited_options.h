@@ -1,0 +1,31 @@
+// The options of the formats csv, tsv and text.
+
+#ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DELIMITED_OPTIONS_H_
+#define STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DELIMITED_OPTIONS_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data_workers/readers/formats/table/table_layout.h"
+
+namespace stoker::internal {
+
+struct DelimitedOptions {
+  TableSettings table;
+  std::vector<Column> columns;  // As given, with unwanted ones.
+  std::string encoding;
+  char decimal = 0;
+  char list_delimiter = 0;
+  std::optional<std::string> missing;
+  bool keep_blank = false;
+};
+
+// A bad option shows in `options.status()`.
+DelimitedOptions ReadDelimitedOptions(std::string_view format,
+                                      KeyValueOptions& options);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DELIMITED_OPTIONS_H_

@@ -1,0 +1,149 @@
+#include "data_workers/readers/formats/table/dialect.h"
+
+#include <algorithm>
+
+#include "data_workers/readers/storage/text_file.h"
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+
+size_t SkipSpaces(const Dialect& dialect, std::string_view text, size_t from) {
+  while (dialect.delimiter != ' ' && from < text.size() && text[from] == ' ') {
+    ++from;
+  }
+  return from;
+}
+
+// The quote that closes the one at `open`; doubled ones do not.
+size_t ClosingQuote(std::string_view text, size_t open) {
+  size_t at = text.find(text[open], open + 1);
+  while (at != kNowhere && at + 1 < text.size() && text[at + 1] == text[open]) {
+    at = text.find(text[open], at + 2);
+  }
+  return at;
+}
+
+// Spaces before a quote do not count, as in `a, "b, c"`.
+bool StartsField(const Dialect& dialect, std::string_view row, size_t at) {
+  while (dialect.delimiter != ' ' && at > 0 && row[at - 1] == ' ') --at;
+  return WithoutUtf8Mark(row.substr(0, at)).empty() ||
+         (dialect.delimiter != 0 && row[at - 1] == dialect.delimiter);
+}
+
+std::string_view Unquoted(std::string_view inside, char quote,
+                          ByteArena& arena) {
+  if (inside.find(quote) == kNowhere) return inside;
+  char* const copy = arena.Allocate(inside.size()).data();
+  size_t size = 0;
+  for (size_t i = 0; i < inside.size(); i += inside[i] == quote ? 2 : 1) {
+    copy[size++] = inside[i];
+  }
+  return {copy, size};
+}
+
+}  // namespace
+
+absl::Status Dialect::FindRow(std::string_view bytes, bool at_end,
+                              Frame& frame) const {
+  size_t end = FindLineEnd(bytes, 0, line_end, at_end);
+  size_t from = 0;
+  while (quote != 0 && end != kNowhere) {
+    const size_t open = bytes.substr(0, end).find(quote, from);
+    if (open == kNowhere) break;
+    from = open + 1;
+    if (!StartsField(*this, bytes, open)) continue;
+    const size_t close = ClosingQuote(bytes, open);
+    if (close == kNowhere && at_end) {
+      return absl::DataLossError(
+          "a quote is never closed: the file is cut short, or else its quotes "
+          "are text and it needs quote=false");
+    }
+    if (close == kNowhere) return absl::OkStatus();
+    from = close + 1;
+    if (close < end) continue;
+    const size_t next = SkipSpaces(*this, bytes, from);
+    if (next == bytes.size() && !at_end) return absl::OkStatus();
+    // A stray quote spoils its own line, and not all up to the next quote.
+    if (next < bytes.size() && bytes[next] != delimiter &&
+        bytes[next] != '\n' && bytes[next] != '\r') {
+      break;
+    }
+    frame.lines +=
+        std::count(bytes.data() + end, bytes.data() + close, line_end);
+    end = FindLineEnd(bytes, from, line_end, at_end);
+  }
+  if (end != kNowhere) EndFrameAt(bytes, end, frame);
+  return absl::OkStatus();
+}
+
+absl::Status Dialect::FieldsFromPieces(
+    std::string_view row, ByteArena& arena,
+    std::vector<std::string_view>& fields) const {
+  if (delimiter == 0) fields.assign(1, row);
+  const auto end_of = [&](size_t piece) -> size_t {
+    return fields[piece].data() + fields[piece].size() - row.data();
+  };
+  size_t made = 0;
+  for (size_t piece = 0; piece < fields.size(); ++piece) {
+    const std::string_view text = fields[piece];
+    const size_t open = SkipSpaces(*this, row, text.data() - row.data());
+    if (quote == 0 || open == end_of(piece) || row[open] != quote) {
+      fields[made++] = padded ? TrimBlanks(text) : text;
+      continue;
+    }
+    const size_t close = ClosingQuote(row, open);
+    while (close != kNowhere && end_of(piece) <= close) ++piece;
+    if (close == kNowhere ||
+        SkipSpaces(*this, row, close + 1) != end_of(piece)) {
+      fields.resize(made);
+      // An index cannot tell where such a row ends, so more lines may follow.
+      const size_t end = row.find_first_of("\r\n\x1a", open);
+      return InvalidArgument(
+          close == kNowhere ? "a quote is not closed"
+                            : "text follows a closing quote",
+          " in ", QuotedStart(row.substr(open, end - open)),
+          "; double the quotes within a field, or set quote=false if all are "
+          "text");
+    }
+    fields[made++] =
+        Unquoted(row.substr(open + 1, close - open - 1), quote, arena);
+  }
+  fields.resize(made);
+  return absl::OkStatus();
+}
+
+bool Dialect::IsBlank(std::string_view row) const {
+  row = WithoutUtf8Mark(row);
+  bool has_delimiter = false;
+  bool has_quotes = false;
+  for (size_t i = 0; i < row.size(); ++i) {
+    if (row[i] == delimiter && delimiter != 0) {
+      has_delimiter = true;
+    } else if (row[i] == quote && quote != 0 && i + 1 < row.size() &&
+               row[i + 1] == quote && (i == 0 || row[i - 1] != quote)) {
+      has_quotes = true;
+      ++i;
+    } else if (row[i] != ' ' && row[i] != '\t') {
+      return false;
+    }
+  }
+  return has_delimiter || !has_quotes;
+}
+
+std::string DelimiterName(char delimiter) {
+  switch (delimiter) {
+    case ',':
+      return "commas";
+    case ';':
+      return "semicolons";
+    case '\t':
+      return "tabs";
+    default:
+      return Quoted({&delimiter, 1});
+  }
+}
+
+}  // namespace stoker::internal

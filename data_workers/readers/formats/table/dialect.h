@@ -1,0 +1,50 @@
+// The rows and fields of delimited text.
+
+#ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DIALECT_H_
+#define STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DIALECT_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "data_workers/readers/formats/table/simd/plain_row.h"
+#include "data_workers/readers/records/record_format.h"
+
+namespace stoker::internal {
+
+struct Dialect {
+  char delimiter = 0;  // 0: a line is one field.
+  char quote = 0;      // 0: quotes are text.
+  char line_end = '\n';
+  bool padded = false;  // Spaces around fields are no part of them.
+
+  // A quote counts only at a field's start. As FileParser::FindFrame.
+  absl::Status FindRow(std::string_view bytes, bool at_end, Frame& frame) const;
+  // Fields point into `row` or, where quotes were doubled, into `arena`. After
+  // an error, `fields` has those before the bad one. It also sets
+  // `is_ascii`, which the same pass shows.
+  absl::Status Split(std::string_view row, ByteArena& arena,
+                     std::vector<std::string_view>& fields,
+                     bool* is_ascii = nullptr) const {
+    const RowTraits traits = SplitPlainRow(row, delimiter, quote, fields);
+    if (is_ascii != nullptr) *is_ascii = traits.is_ascii;
+    if (!traits.has_quote && !padded && delimiter != 0) return absl::OkStatus();
+    return FieldsFromPieces(row, arena, fields);
+  }
+  // Whether `row` has only spaces and empty fields. A lone "" is a value.
+  bool IsBlank(std::string_view row) const;
+
+ private:
+  // Trims, joins and unquotes the pieces between delimiters, in place.
+  absl::Status FieldsFromPieces(std::string_view row, ByteArena& arena,
+                                std::vector<std::string_view>& fields) const;
+};
+
+// "commas", "tabs" and so on.
+std::string DelimiterName(char delimiter);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DIALECT_H_

@@ -1,0 +1,154 @@
+// The format tfrecord. A record is its length, that length's checksum, its data
+// and the data's checksum.
+
+#include <isa-l/crc.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "data_workers/readers/formats/tfrecord/tf_example.h"
+#include "data_workers/readers/records/record_format.h"
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+constexpr size_t kTfHeaderBytes = 12;
+constexpr size_t kTfFooterBytes = 4;
+
+// Whether the four bytes after `data` are its masked CRC-32C.
+bool ChecksumFollows(std::string_view data) {
+  const uint32_t crc = ~crc32_iscsi(
+      reinterpret_cast<unsigned char*>(const_cast<char*>(data.data())),
+      static_cast<int>(data.size()), ~0U);
+  return ((crc >> 15 | crc << 17) + 0xa282ead8U) ==
+         LoadLittleEndian<uint32_t>(data.data() + data.size());
+}
+
+std::string_view TfRecordData(std::string_view record) {
+  return record.substr(kTfHeaderBytes,
+                       record.size() - kTfHeaderBytes - kTfFooterBytes);
+}
+
+class TfRecordParser : public FileParser {
+ public:
+  // Without a picker, a record's data is its one field.
+  explicit TfRecordParser(const FieldPicker* picker) : picker_(picker) {}
+
+  absl::Status FindFrame(std::string_view bytes, bool /*at_end*/,
+                         Frame& frame) const override {
+    if (bytes.size() < kTfHeaderBytes) return absl::OkStatus();
+    if (!StartsLikeTfRecord(bytes)) {
+      return absl::DataLossError(
+          "the checksum of the record's length is wrong: the file is damaged, "
+          "or is no TFRecord file");
+    }
+    const uint64_t size =
+        std::min(LoadLittleEndian<uint64_t>(bytes.data()), uint64_t{1} << 62) +
+        kTfHeaderBytes + kTfFooterBytes;
+    frame =
+        size > bytes.size() ? Frame{.needs = size} : Frame{size, true, size};
+    return absl::OkStatus();
+  }
+
+  absl::Status Parse(std::string_view record,
+                     RecordBuffers& out) const override {
+    if (record.size() < kTfHeaderBytes + kTfFooterBytes ||
+        !ChecksumFollows(TfRecordData(record))) {
+      return absl::DataLossError("the record's checksum is wrong");
+    }
+    if (picker_ == nullptr) {
+      out.columns[0].AddString(TfRecordData(record));
+      return absl::OkStatus();
+    }
+    return ParseExample(TfRecordData(record), *picker_, out);
+  }
+
+ private:
+  const FieldPicker* const picker_;
+};
+
+class TfRecordFormat : public RecordFormat {
+ public:
+  using RecordFormat::RecordFormat;
+
+  absl::Status SetUp(KeyValueOptions& options) {
+    raw_ = options.Flag("raw").value_or(false);
+    if (raw_) {
+      options.Inapplicable("columns", "needs raw=false");
+      options.Inapplicable("missing", "needs raw=false");
+      SetColumns({Column::Named("data")});
+      return absl::OkStatus();
+    }
+    std::vector<Column> wanted = ParseColumns(options);
+    const std::optional<std::string> missing = options.Text("missing");
+    STOKER_RETURN_IF_ERROR(options.status());
+    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted));
+    FieldSurvey survey;
+    STOKER_RETURN_IF_ERROR(VisitFirstRecords([&](std::string_view record) {
+      const std::string_view data = TfRecordData(record);
+      if (ChecksumFollows(data)) SurveyExample(data, survey);
+    }));
+    const std::vector<Column> found = survey.Columns(true);
+    const bool takes_all = wanted.empty();
+    for (Column& column : wanted) {
+      STOKER_RETURN_IF_ERROR(CheckSeen(column, found));
+      survey.Complete(column);
+    }
+    if (takes_all) {
+      // Writers put features in any order.
+      wanted = found;
+      std::sort(
+          wanted.begin(), wanted.end(),
+          [](const Column& a, const Column& b) { return a.name < b.name; });
+    }
+    SetColumns(std::move(wanted));
+    picker_ = FieldPicker(columns(), takes_all, missing);
+    return absl::OkStatus();
+  }
+
+  std::string FramingKey() const override { return "tfrecord"; }
+
+ private:
+  absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
+      int /*file*/) const override {
+    return std::make_unique<TfRecordParser>(raw_ ? nullptr : &picker_);
+  }
+
+  // An absent list is empty, so a misspelt name would pass unnoticed.
+  absl::Status CheckSeen(const Column& column,
+                         const std::vector<Column>& found) const {
+    const std::vector<std::string> names = BlobNames(found);
+    if (names.empty() ||
+        std::ranges::find_first_of(names, column.fields) != names.end()) {
+      return absl::OkStatus();
+    }
+    const std::string message =
+        Cat(files().path(0), ": the first records have no feature ",
+            Quoted(column.fields[0]), "; did you mean ",
+            Quoted(Nearest(column.fields[0], names)), "?");
+    if (!column.typed)
+      return InvalidArgument(message, " If not, give its type");
+    files().environment().context->Log(LogLevel::kWarning, message);
+    return absl::OkStatus();
+  }
+
+  bool raw_ = false;
+  FieldPicker picker_;
+};
+
+}  // namespace
+
+bool StartsLikeTfRecord(std::string_view head) {
+  return head.size() >= kTfHeaderBytes &&
+         ChecksumFollows(head.substr(0, sizeof(uint64_t)));
+}
+
+absl::StatusOr<RecordFormatPtr> OpenTfRecords(FileSetPtr files,
+                                              KeyValueOptions& options) {
+  auto format = std::make_shared<TfRecordFormat>(std::move(files));
+  STOKER_RETURN_IF_ERROR(format->SetUp(options));
+  return format;
+}
+
+}  // namespace stoker::internal

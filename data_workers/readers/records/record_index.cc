@@ -1,0 +1,235 @@
+#include "data_workers/readers/records/record_index.h"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <thread>
+#include <utility>
+
+#include "data_workers/readers/records/record_numbering.h"
+#include "workspace/errors.h"
+#include "workspace/threads.h"
+
+namespace stoker::internal {
+namespace {
+
+absl::Status IndexFile(const RecordFormat& format, int file, FileIndex& index) {
+  MemoryPool& pool = format.files().environment().context->pool();
+  RecordScanner scanner(format, file);
+  RecordBlock block;
+  do {
+    block.records.clear();
+    STOKER_RETURN_IF_ERROR(scanner.Next(pool, block));
+    for (const RawRecord& record : block.records) {
+      if (index.offsets.size() % kRecordsPerLineMark == 0) {
+        index.lines.push_back(record.position.line);
+      }
+      index.offsets.push_back(record.position.offset);
+    }
+  } while (!block.records.empty());
+  index.offsets.shrink_to_fit();
+  return absl::OkStatus();
+}
+
+class IndexedRecords : public Dataset {
+ public:
+  IndexedRecords(RecordFormatPtr format, RecordIndex index)
+      : format_(std::move(format)),
+        index_(std::move(index)),
+        held_(index_.size()) {}
+
+  absl::Status Load(bool in_memory) {
+    const FileSet& files = format_->files();
+    STOKER_ASSIGN_OR_RETURN(fingerprint_, files.Fingerprint());
+    for (int file = 0; file < files.count(); ++file) {
+      numbering_.AddFile(std::ssize(index_[file].offsets));
+      fingerprint_ =
+          HashBytes(BytesOfWords(index_[file].offsets), fingerprint_);
+      STOKER_ASSIGN_OR_RETURN(const FileParser* parser, format_->Parser(file));
+      if (in_memory || !parser->encoding.empty()) {
+        STOKER_RETURN_IF_ERROR(
+            Annotate(Hold(file, parser->encoding), files.path(file)));
+      }
+      const std::vector<int64_t>& offsets = index_[file].offsets;
+      if (!offsets.empty() && offsets.back() >= ContentSize(file)) {
+        return absl::DataLossError(Cat(
+            files.path(file),
+            ": the index has a record past its end: the file shrank while it "
+            "was read, or else index_cache is damaged and should be deleted"));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  int64_t size() const override { return numbering_.size(); }
+  uint64_t fingerprint() const override { return fingerprint_; }
+  std::vector<std::string> blobs() const override {
+    return BlobNames(format_->columns());
+  }
+
+  std::string Describe(int64_t record) const override {
+    if (!numbering_.Has(record)) return Dataset::Describe(record);
+    const int file = numbering_.FileOf(record);
+    const int64_t row = record - numbering_.first(file);
+    return format_->Place(file, {index_[file].offsets[row], LineOf(file, row)});
+  }
+
+  absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
+                    Chunk& out) const override {
+    thread_local std::vector<RawRecord> raw;
+    thread_local ByteArena bytes;
+    raw.clear();
+    bytes.Clear();
+    STOKER_RETURN_IF_ERROR(numbering_.Check(records));
+    for (std::span<const int64_t> rest = records; !rest.empty();) {
+      const int file = numbering_.FileOf(rest[0]);
+      const std::span<const int64_t> own = numbering_.TakeThoseOf(file, rest);
+      const std::string& path = format_->files().path(file);
+      ctx.SetNote(path);
+      for (size_t i = 0, end = 0; i < own.size(); i = end) {
+        if (ctx.cancelled()) return ReadingStopped();
+        end = EndOfNeighbours(own, i);
+        const absl::Status status =
+            ReadRun(file, own[i] - numbering_.first(file), end - i, bytes, raw);
+        STOKER_RETURN_IF_ERROR(Annotate(status, path));
+      }
+    }
+    // A bad record names its own file, which need not be the last one.
+    if (!raw.empty() && !std::ranges::all_of(raw, [&](const RawRecord& record) {
+          return record.shard == raw[0].shard;
+        })) {
+      ctx.SetNote("");
+    }
+    return format_->Parse(
+        ctx, raw, [&](int64_t i) { return Describe(records[i]); }, out);
+  }
+
+ private:
+  int64_t ContentSize(int file) const {
+    return held_[file] ? std::ssize(*held_[file])
+                       : format_->files().info(file).size;
+  }
+
+  absl::Status Hold(int file, const std::string& encoding) {
+    STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream,
+                            OpenBytes(format_->files(), file, encoding));
+    std::string& content = held_[file].emplace();
+    STOKER_RETURN_IF_ERROR(
+        stream->ReadUpTo(std::numeric_limits<size_t>::max(), content));
+    content.shrink_to_fit();
+    return absl::OkStatus();
+  }
+
+  // Consecutive records take one read.
+  absl::Status ReadRun(int file, size_t first, size_t count, ByteArena& arena,
+                       std::vector<RawRecord>& out) const {
+    const FileSet& files = format_->files();
+    const std::vector<int64_t>& offsets = index_[file].offsets;
+    const int64_t limit = files.environment().max_record_bytes;
+    const auto end_of = [&](size_t row) {
+      const int64_t next =
+          row + 1 < offsets.size() ? offsets[row + 1] : ContentSize(file);
+      // Blank rows may follow, without end; two bytes are for a line break.
+      return std::min(next, offsets[row] + limit + 2);
+    };
+    const int64_t begin = offsets[first];
+    const char* data = nullptr;
+    if (held_[file]) {
+      data = held_[file]->data() + begin;
+    } else {
+      const std::span<char> room =
+          arena.Allocate(end_of(first + count - 1) - begin);
+      STOKER_RETURN_IF_ERROR(files.Read(file, begin, room));
+      data = room.data();
+    }
+    STOKER_ASSIGN_OR_RETURN(const FileParser* parser, format_->Parser(file));
+    for (size_t row = first; row < first + count; ++row) {
+      const std::string_view bytes(data + (offsets[row] - begin),
+                                   end_of(row) - offsets[row]);
+      out.push_back({.bytes = parser->Trim(bytes), .shard = file});
+    }
+    return absl::OkStatus();
+  }
+
+  // 0 if the format has no lines, or the file can no longer tell.
+  int64_t LineOf(int file, int64_t row) const {
+    const FileIndex& index = index_[file];
+    const int64_t marked = row - row % kRecordsPerLineMark;
+    int64_t line = index.lines[row / kRecordsPerLineMark];
+    if (line == 0 || marked == row) return line;
+    const absl::StatusOr<const FileParser*> parser = format_->Parser(file);
+    ByteArena arena;
+    for (int64_t before = marked; before < row; ++before) {
+      const int64_t offset = index.offsets[before];
+      const std::span<char> room =
+          arena.Allocate(index.offsets[before + 1] - offset);
+      if (held_[file]) {
+        held_[file]->copy(room.data(), room.size(), offset);
+      } else if (!format_->files().Read(file, offset, room).ok()) {
+        return 0;
+      }
+      line += std::ranges::count(room, (*parser)->line_end);
+      arena.Clear();
+    }
+    return line;
+  }
+
+  const RecordFormatPtr format_;
+  const RecordIndex index_;
+  std::vector<std::optional<std::string>> held_;
+  RecordNumbering numbering_;
+  uint64_t fingerprint_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format) {
+  const int count = format.files().count();
+  RecordIndex index(count);
+  std::vector<absl::Status> results(count);
+  std::atomic<int> next = 0;
+  const auto work = [&] {
+    for (int file = next++; file < count; file = next++) {
+      try {
+        results[file] = IndexFile(format, file, index[file]);
+      } catch (...) {
+        index[file] = {};  // It may be what took the memory.
+        results[file] =
+            Annotate(CurrentExceptionStatus(), format.files().path(file));
+      }
+      if (!results[file].ok()) next = count;
+    }
+  };
+  std::vector<std::thread> threads;
+  for (int i = std::min(AvailableCores(), count); i > 1; --i) {
+    absl::StatusOr<std::thread> thread = StartThread("stoker-index", work);
+    if (thread.ok()) threads.push_back(*std::move(thread));
+  }
+  work();
+  for (std::thread& thread : threads) thread.join();
+  for (const absl::Status& result : results) STOKER_RETURN_IF_ERROR(result);
+  return index;
+}
+
+absl::StatusOr<int> FindCompressedFile(const FileSet& files) {
+  for (int file = 0; file < files.count(); ++file) {
+    const absl::StatusOr<ByteStreamPtr> stream = OpenBytes(files, file);
+    if (!stream.ok()) return Annotate(stream.status(), files.path(file));
+    if (!(*stream)->is_plain()) return file;
+  }
+  return -1;
+}
+
+absl::StatusOr<DatasetPtr> IndexRecords(RecordFormatPtr format,
+                                        const IndexOptions& options) {
+  STOKER_ASSIGN_OR_RETURN(RecordIndex index,
+                          options.cache_folder.empty()
+                              ? BuildIndex(*format)
+                              : CachedIndex(*format, options.cache_folder));
+  auto dataset =
+      std::make_shared<IndexedRecords>(std::move(format), std::move(index));
+  STOKER_RETURN_IF_ERROR(dataset->Load(options.in_memory));
+  return dataset;
+}
+
+}  // namespace stoker::internal

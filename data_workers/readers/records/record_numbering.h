@@ -1,0 +1,62 @@
+// The numbers of a data set's records, which run on from file to file.
+
+#ifndef STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_NUMBERING_H_
+#define STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_NUMBERING_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+
+class RecordNumbering {
+ public:
+  void AddFile(int64_t records) { firsts_.push_back(size() + records); }
+
+  int64_t size() const { return firsts_.back(); }
+  bool Has(int64_t record) const { return record >= 0 && record < size(); }
+  int64_t first(int file) const { return firsts_[file]; }
+
+  absl::Status Check(std::span<const int64_t> records) const {
+    for (const int64_t record : records) {
+      if (!Has(record))
+        return InvalidArgument("there is no record ", record, " among ",
+                               size());
+    }
+    return absl::OkStatus();
+  }
+
+  int FileOf(int64_t record) const {
+    return static_cast<int>(std::ranges::upper_bound(firsts_, record) -
+                            firsts_.begin() - 1);
+  }
+
+  // Removes the leading `records` that lie in `file`, and returns them.
+  std::span<const int64_t> TakeThoseOf(
+      int file, std::span<const int64_t>& records) const {
+    const auto is_elsewhere = [&](int64_t record) {
+      return record < firsts_[file] || record >= firsts_[file + 1];
+    };
+    const std::span<const int64_t> own(
+        records.begin(), std::ranges::find_if(records, is_elsewhere));
+    records = records.subspan(own.size());
+    return own;
+  }
+
+ private:
+  std::vector<int64_t> firsts_ = {0};  // Each file's first record, and the end.
+};
+
+// Where the run of consecutive numbers that starts at `records[begin]` ends.
+inline size_t EndOfNeighbours(std::span<const int64_t> records, size_t begin) {
+  size_t end = begin + 1;
+  while (end < records.size() && records[end] == records[end - 1] + 1) ++end;
+  return end;
+}
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_NUMBERING_H_

@@ -1,0 +1,66 @@
+// A source's files, of which a bounded number are open at a time.
+
+#ifndef STOKER_DATA_WORKERS_READERS_STORAGE_FILE_SET_H_
+#define STOKER_DATA_WORKERS_READERS_STORAGE_FILE_SET_H_
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "data_workers/readers/options/format.h"
+
+namespace stoker::internal {
+
+// 64, or fewer under a low limit on descriptors, which the process also needs
+// for other sources and files.
+int DefaultMaxOpenFiles();
+
+// Fills `out` from `offset` on, and counts the bytes and the time. A file that
+// ends sooner has shrunk, which is an error. The caller names the file.
+absl::Status ReadExactly(const File& file, int64_t offset, std::span<char> out);
+
+// Safe for several threads. Errors leave it to the caller to name the file.
+class FileSet {
+ public:
+  FileSet(ReaderEnvironment environment, std::vector<FoundFile> files,
+          int max_open = DefaultMaxOpenFiles());
+
+  const ReaderEnvironment& environment() const { return environment_; }
+  int count() const { return static_cast<int>(files_.size()); }
+  const std::string& path(int file) const { return files_[file].path; }
+  const FileInfo& info(int file) const { return files_[file].info; }
+
+  // Fails if the file is no longer the one that was listed.
+  absl::StatusOr<std::shared_ptr<const File>> Open(int file) const;
+  // Fills `out`, which lies within the size that was listed.
+  absl::Status Read(int file, int64_t offset, std::span<char> out) const;
+
+  // From all sizes and from both ends of some files, and not from names or
+  // times, so a copy of the data has the same one. Errors name the file.
+  absl::StatusOr<uint64_t> Fingerprint() const;
+
+ private:
+  // For a lack of descriptors: closes all files, and from then on holds half as
+  // many as were open, but a few in any case.
+  void HoldFewer() const;
+
+  const ReaderEnvironment environment_;
+  const std::vector<FoundFile> files_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::shared_ptr<const File>> handles_;  // By file.
+  // The open files, or -1. They are closed in the order of their opening.
+  mutable std::vector<int> ring_;
+  mutable size_t oldest_ = 0;
+};
+
+using FileSetPtr = std::shared_ptr<const FileSet>;
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_STORAGE_FILE_SET_H_

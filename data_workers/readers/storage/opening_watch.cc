@@ -1,0 +1,119 @@
+#include "data_workers/readers/storage/opening_watch.h"
+
+#include <utility>
+
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+class WatchedFile : public File {
+ public:
+  WatchedFile(std::unique_ptr<File> file, std::string path,
+              std::shared_ptr<OpeningWatch> watch)
+      : file_(std::move(file)),
+        path_(std::move(path)),
+        watch_(std::move(watch)) {}
+
+  absl::StatusOr<size_t> Read(int64_t offset,
+                              std::span<char> out) const override {
+    return watch_->Run("reading", path_,
+                       [&] { return file_->Read(offset, out); });
+  }
+  absl::StatusOr<Buffer> Map(int64_t size) const override {
+    return watch_->Run("mapping", path_, [&] { return file_->Map(size); });
+  }
+
+ private:
+  const std::unique_ptr<File> file_;
+  const std::string path_;
+  const std::shared_ptr<OpeningWatch> watch_;
+};
+
+class WatchedFileSystem : public FileSystem {
+ public:
+  WatchedFileSystem(std::shared_ptr<const FileSystem> storage,
+                    std::shared_ptr<OpeningWatch> watch)
+      : storage_(std::move(storage)), watch_(std::move(watch)) {}
+
+  absl::StatusOr<FileInfo> Stat(const std::string& path) const override {
+    return watch_->Run("looking up", path,
+                       [&] { return storage_->Stat(path); });
+  }
+  absl::StatusOr<std::vector<std::string>> List(
+      const std::string& folder) const override {
+    return watch_->Run("listing", folder,
+                       [&] { return storage_->List(folder); });
+  }
+  absl::StatusOr<std::unique_ptr<File>> Open(
+      const std::string& path) const override {
+    STOKER_ASSIGN_OR_RETURN(
+        std::unique_ptr<File> file,
+        watch_->Run("opening", path, [&] { return storage_->Open(path); }));
+    if (watch_->has_ended()) return file;
+    return std::make_unique<WatchedFile>(std::move(file), path, watch_);
+  }
+
+ private:
+  const std::shared_ptr<const FileSystem> storage_;
+  const std::shared_ptr<OpeningWatch> watch_;
+};
+
+}  // namespace
+
+OpeningWatch::OpeningWatch(const ReaderOptions& options,
+                           std::shared_ptr<Context> context)
+    : activity_(options.plugin.empty()
+                    ? "listing and indexing " + QuotedList(options.paths)
+                    : "opening plugin " + Quoted(options.plugin)),
+      cancelled_(options.cancelled) {
+  guard_.emplace(
+      std::move(context), activity_, options.timeout,
+      TimeoutGuard::Options{.details = [this] { return Describe(); }});
+}
+
+absl::Status OpeningWatch::status() {
+  const absl::Status now = cancelled_ && cancelled_()
+                               ? StoppedStatus(activity_ + " was cancelled")
+                               : guard_->status();
+  const std::lock_guard lock(mutex_);
+  stop_.Update(now);
+  return stop_;
+}
+
+absl::Status OpeningWatch::End() {
+  has_ended_ = true;
+  guard_.reset();
+  cancelled_ = nullptr;
+  return stop_;
+}
+
+std::string OpeningWatch::Describe() {
+  const std::lock_guard lock(mutex_);
+  if (!calls_.empty())
+    return Cat(calls_.front()->verb, " ", Quoted(calls_.front()->path));
+  return last_path_.empty() ? "it has not returned"
+                            : "the last path was " + Quoted(last_path_);
+}
+
+OpeningWatch::Call::Call(OpeningWatch& owner, std::string_view what,
+                         std::string_view where)
+    : watch(owner), verb(what), path(where) {
+  const std::lock_guard lock(watch.mutex_);
+  watch.last_path_ = path;
+  watch.calls_.push_back(this);
+}
+
+OpeningWatch::Call::~Call() {
+  const std::lock_guard lock(watch.mutex_);
+  watch.calls_.remove(this);
+}
+
+std::shared_ptr<const FileSystem> WatchedStorage(
+    std::shared_ptr<const FileSystem> storage,
+    std::shared_ptr<OpeningWatch> watch) {
+  return std::make_shared<WatchedFileSystem>(std::move(storage),
+                                             std::move(watch));
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,79 @@
+// Makes OpenReader say which path it waits for, and lets it be ended.
+
+#ifndef STOKER_DATA_WORKERS_READERS_STORAGE_OPENING_WATCH_H_
+#define STOKER_DATA_WORKERS_READERS_STORAGE_OPENING_WATCH_H_
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <absl/status/status.h>
+
+#include "stoker/reader.h"
+
+namespace stoker::internal {
+
+// Safe for several threads, but for End.
+class OpeningWatch {
+ public:
+  OpeningWatch(const ReaderOptions& options, std::shared_ptr<Context> context);
+
+  // An error, for good, once the opening is cancelled or has timed out.
+  absl::Status status();
+
+  // Makes one call on the storage, unless status() forbids it. `verb` is like
+  // "listing".
+  template <typename Function>
+  auto Run(std::string_view verb, std::string_view path,
+           const Function& function) -> decltype(function()) {
+    if (has_ended()) return function();
+    if (absl::Status stop = status(); !stop.ok()) return stop;
+    const Call call(*this, verb, path);
+    return function();
+  }
+
+  // From now on calls go straight through. Returns the error that status()
+  // gave, if any, since a caller may have taken it for an absent file.
+  absl::Status End();
+  bool has_ended() const { return has_ended_; }
+
+ private:
+  // Listed while it lives.
+  struct Call {
+    Call(OpeningWatch& owner, std::string_view what, std::string_view where);
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call();
+
+    OpeningWatch& watch;
+    const std::string_view verb;
+    const std::string_view path;
+  };
+
+  std::string Describe();
+
+  const std::string activity_;
+  std::function<bool()> cancelled_;
+  std::atomic<bool> has_ended_ = false;
+
+  std::mutex mutex_;
+  std::list<const Call*> calls_;  // The oldest first.
+  std::string last_path_;
+  absl::Status stop_;
+
+  std::optional<TimeoutGuard> guard_;  // Last, as it calls Describe.
+};
+
+// `storage`, with its calls and those of its files made through `watch`.
+std::shared_ptr<const FileSystem> WatchedStorage(
+    std::shared_ptr<const FileSystem> storage,
+    std::shared_ptr<OpeningWatch> watch);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_STORAGE_OPENING_WATCH_H_

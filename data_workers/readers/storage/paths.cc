@@ -1,0 +1,257 @@
+#include "data_workers/readers/storage/paths.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include "workspace/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+constexpr size_t kMostExpandedNames = 1'000'000;
+// The system's own limit on links in a path is near this.
+constexpr int kDeepestFolder = 32;
+
+// Removes the leading digits, and returns them without leading zeros.
+std::string_view TakeDigits(std::string_view& text) {
+  std::string_view digits =
+      text.substr(0, text.find_first_not_of("0123456789"));
+  text.remove_prefix(digits.size());
+  while (digits.starts_with('0')) digits.remove_prefix(1);
+  return digits;
+}
+
+std::string JoinPath(const std::string& folder, std::string_view name) {
+  return Cat(folder, folder.empty() || folder.ends_with('/') ? "" : "/", name);
+}
+
+absl::Status TooManyNames() {
+  return InvalidArgument("its braces make more than ", kMostExpandedNames,
+                         " names");
+}
+
+// What "{inside}" stands for; nothing if it is neither a range nor a list.
+absl::StatusOr<std::vector<std::string>> BraceChoices(
+    const std::string& inside) {
+  std::vector<std::string> choices;
+  if (inside.find(',') != std::string::npos) {
+    choices = absl::StrSplit(inside, ',');
+    return choices;
+  }
+  const std::vector<std::string> ends = absl::StrSplit(inside, "..");
+  uint32_t first = 0;
+  uint32_t last = 0;
+  if (ends.size() != 2 || !absl::SimpleAtoi(ends[0], &first) ||
+      !absl::SimpleAtoi(ends[1], &last)) {
+    return choices;
+  }
+  if (std::max(first, last) - std::min(first, last) >= kMostExpandedNames) {
+    return TooManyNames();
+  }
+  size_t width = 0;
+  for (const std::string& end : ends) {
+    if (end.size() > 1 && end[0] == '0') width = std::max(width, end.size());
+  }
+  for (uint32_t number = first;; first < last ? ++number : --number) {
+    std::string& digits = choices.emplace_back(Cat(number));
+    digits.insert(0, width - std::min(width, digits.size()), '0');
+    if (number == last) return choices;
+  }
+}
+
+absl::StatusOr<std::vector<std::string>> ListInOrder(
+    const FileSystem& file_system, const std::string& folder) {
+  const std::string path = folder.empty() ? "." : folder;
+  auto names = file_system.List(path);
+  if (!names.ok()) return Annotate(names.status(), path);
+  std::sort(names->begin(), names->end(), NaturalLess);
+  return names;
+}
+
+bool HasWildcard(std::string_view text) {
+  return text.find_first_of("*?[") != std::string_view::npos;
+}
+
+// Adds the matches of `rest` below `base`, which is empty or a folder.
+absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
+                       std::string_view rest, int depth,
+                       std::vector<FoundFile>& found) {
+  const size_t wild = rest.find_first_of("*?[");
+  const size_t begin =
+      wild == std::string_view::npos ? rest.size() : rest.rfind('/', wild) + 1;
+  const std::string path =
+      begin == 0 ? base : JoinPath(base, rest.substr(0, begin));
+  rest.remove_prefix(begin);
+  const absl::StatusOr<FileInfo> info =
+      file_system.Stat(path.empty() ? "." : path);
+  // A name that was listed and cannot be found is a broken link.
+  const bool matched = rest.empty() && begin == 0;
+  if (absl::IsNotFound(info.status()) && !matched) return absl::OkStatus();
+  if (!info.ok()) return Annotate(info.status(), path.empty() ? "." : path);
+  if (rest.empty()) found.push_back({path, *info});
+  if (rest.empty() || !info->is_folder) return absl::OkStatus();
+  if (depth > kDeepestFolder) {
+    return InvalidArgument(path, ": folders nest too deeply; do links loop?");
+  }
+
+  const std::string part(rest.substr(0, rest.find('/')));
+  const std::string_view after =
+      rest.substr(std::min(part.size() + 1, rest.size()));
+  const bool any_depth = part == "**" && !after.empty();
+  if (any_depth) {
+    STOKER_RETURN_IF_ERROR(MatchGlob(file_system, path, after, depth, found));
+  }
+  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                          ListInOrder(file_system, path));
+  for (const std::string& name : names) {
+    if (fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) != 0) continue;
+    STOKER_RETURN_IF_ERROR(MatchGlob(file_system, JoinPath(path, name),
+                                     any_depth ? rest : after, depth + 1,
+                                     found));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ExpandName(const FileSystem& file_system, const std::string& name,
+                        std::vector<FoundFile>& found) {
+  const absl::StatusOr<FileInfo> info = file_system.Stat(name);
+  if (info.ok()) found.push_back({name, *info});
+  if (!absl::IsNotFound(info.status()) || !HasWildcard(name)) {
+    return Annotate(info.status(), name);
+  }
+  const auto before = std::ssize(found);
+  STOKER_RETURN_IF_ERROR(MatchGlob(file_system, "", name, 0, found));
+  if (std::ssize(found) == before) {
+    return absl::NotFoundError(Cat(name, ": no file matches this pattern"));
+  }
+  std::sort(found.begin() + before, found.end(),
+            [](const FoundFile& left, const FoundFile& right) {
+              return NaturalLess(left.path, right.path);
+            });
+  return absl::OkStatus();
+}
+
+absl::Status WalkBelow(const FileSystem& file_system, const std::string& folder,
+                       int depth, int64_t& passed_over,
+                       std::vector<FoundFile>& found) {
+  if (depth > kDeepestFolder) {
+    return InvalidArgument(folder, ": folders nest too deeply; do links loop?");
+  }
+  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                          ListInOrder(file_system, folder));
+  for (const std::string& name : names) {
+    if (IsSystemLitter(name)) {
+      ++passed_over;
+      continue;
+    }
+    std::string path = JoinPath(folder, name);
+    const absl::StatusOr<FileInfo> info = file_system.Stat(path);
+    if (!info.ok()) return Annotate(info.status(), path);
+    if (info->is_folder) {
+      STOKER_RETURN_IF_ERROR(
+          WalkBelow(file_system, path, depth + 1, passed_over, found));
+    } else {
+      found.push_back({std::move(path), *info});
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool NaturalLess(std::string_view left, std::string_view right) {
+  std::string_view a = left;
+  std::string_view b = right;
+  while (!a.empty() && !b.empty()) {
+    if (absl::ascii_isdigit(a[0]) && absl::ascii_isdigit(b[0])) {
+      const std::string_view x = TakeDigits(a);
+      const std::string_view y = TakeDigits(b);
+      if (x != y) return std::pair(x.size(), x) < std::pair(y.size(), y);
+    } else if (a[0] != b[0]) {
+      return static_cast<uint8_t>(a[0]) < static_cast<uint8_t>(b[0]);
+    } else {
+      a.remove_prefix(1);
+      b.remove_prefix(1);
+    }
+  }
+  return a.size() == b.size() ? left < right : a.empty();
+}
+
+bool IsSystemLitter(std::string_view name) {
+  return name.starts_with('.') || name.starts_with("~$") ||
+         name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini";
+}
+
+std::string_view BaseName(std::string_view path) {
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  return path.substr(path.rfind('/') + 1);
+}
+
+absl::StatusOr<std::vector<std::string>> ExpandBraces(std::string_view text) {
+  std::string_view rest = text;
+  std::vector<std::string> names = {""};
+  while (!rest.empty()) {
+    const size_t close = std::min(rest.find('}'), rest.size());
+    const size_t open = close < rest.size() ? rest.rfind('{', close) : close;
+    std::vector<std::string> choices;
+    if (open < close) {
+      STOKER_ASSIGN_OR_RETURN(
+          choices,
+          BraceChoices(std::string(rest.substr(open + 1, close - open - 1))));
+    }
+    const std::string_view plain =
+        rest.substr(0, choices.empty() ? close + 1 : open);
+    if (choices.empty()) choices.emplace_back();
+    if (names.size() * choices.size() > kMostExpandedNames) {
+      return TooManyNames();
+    }
+    std::vector<std::string> longer;
+    for (const std::string& name : names) {
+      for (const std::string& choice : choices) {
+        longer.push_back(Cat(name, plain, choice));
+      }
+    }
+    names = std::move(longer);
+    rest.remove_prefix(std::min(close + 1, rest.size()));
+  }
+  return names;
+}
+
+absl::StatusOr<std::vector<FoundFile>> ExpandPatterns(
+    const FileSystem& file_system, const std::vector<std::string>& patterns) {
+  if (patterns.empty()) return InvalidArgument("no file was named");
+  std::vector<FoundFile> found;
+  for (const std::string& pattern : patterns) {
+    if (pattern.empty()) return InvalidArgument("a path is empty");
+    absl::StatusOr<std::vector<std::string>> names = std::vector{pattern};
+    // A file's own name may have braces.
+    if (pattern.find('{') != std::string::npos &&
+        !file_system.Stat(pattern).ok()) {
+      names = ExpandBraces(pattern);
+    }
+    if (!names.ok()) return Annotate(names.status(), pattern);
+    for (const std::string& name : *names) {
+      const absl::Status status = ExpandName(file_system, name, found);
+      STOKER_RETURN_IF_ERROR(name == pattern ? status
+                                             : Annotate(status, pattern));
+    }
+  }
+  return found;
+}
+
+absl::StatusOr<std::vector<FoundFile>> WalkFolder(const FileSystem& file_system,
+                                                  const std::string& folder,
+                                                  int64_t& passed_over) {
+  std::vector<FoundFile> found;
+  STOKER_RETURN_IF_ERROR(WalkBelow(file_system, folder, 0, passed_over, found));
+  return found;
+}
+
+}  // namespace stoker::internal
