@@ -10,7 +10,7 @@
 #include "cli/source_flags.h"
 #include "stoker/data_workers.h"
 #include "stoker/sample_json.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::cli {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "cli/output.h"
 #include "stoker/version.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::cli {
 namespace {

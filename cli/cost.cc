@@ -15,8 +15,8 @@
 #include "cli/watched.h"
 #include "stoker/job_profile.h"
 #include "stoker/onnx.h"
-#include "workspace/errors.h"
-#include "workspace/files.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
 
 namespace stoker::cli {
 namespace {

@@ -10,8 +10,8 @@
 #include "cli/output.h"
 #include "stoker/accelerator.h"
 #include "stoker/version.h"
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <absl/strings/match.h>
 
 #include "cli/output.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::cli {
 

@@ -8,7 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::cli {
 namespace {

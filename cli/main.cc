@@ -5,7 +5,7 @@
 #include "cli/command_line.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 int main(int argc, char** argv) {
   namespace cli = stoker::cli;

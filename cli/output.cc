@@ -18,9 +18,9 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/cord.h>
 
-#include "workspace/errors.h"
-#include "workspace/printable.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/printable.h"
+#include "workspace/base/text.h"
 
 namespace stoker::cli {
 namespace {

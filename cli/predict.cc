@@ -13,7 +13,7 @@
 #include "stoker/predictor.h"
 #include "stoker/safetensors.h"
 #include "stoker/training_job.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/source_flags.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::cli {
 namespace {

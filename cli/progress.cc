@@ -9,8 +9,8 @@
 #include <absl/strings/str_format.h>
 
 #include "cli/output.h"
-#include "workspace/printable.h"
-#include "workspace/text.h"
+#include "workspace/base/printable.h"
+#include "workspace/base/text.h"
 
 namespace stoker::cli {
 namespace {

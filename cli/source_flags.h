@@ -13,7 +13,7 @@
 
 #include "cli/command.h"
 #include "stoker/data_workers.h"
-#include "workspace/files.h"
+#include "workspace/base/files.h"
 
 namespace stoker::cli {
 

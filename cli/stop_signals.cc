@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "stoker/status.h"
-#include "workspace/threads.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::cli {
 namespace {

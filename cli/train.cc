@@ -20,8 +20,8 @@
 #include "stoker/accelerator.h"
 #include "stoker/checkpoint.h"
 #include "stoker/trainer.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::cli {
 namespace {

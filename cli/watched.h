@@ -7,7 +7,7 @@
 
 #include "stoker/context.h"
 #include "stoker/stall_watch.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::cli {
 

@@ -13,8 +13,8 @@
 #include "collectives/launch_notes.h"
 #include "collectives/store_channel.h"
 #include "stoker/communicator.h"
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker {
 namespace internal {

@@ -32,7 +32,7 @@
 #include "collectives/spin.h"
 #include "collectives/transport.h"
 #include "stoker/communicator.h"
-#include "workspace/export.h"
+#include "workspace/base/export.h"
 
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.

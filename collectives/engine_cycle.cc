@@ -4,7 +4,7 @@
 
 #include "collectives/engine.h"
 #include "collectives/spin.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

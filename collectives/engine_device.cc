@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "collectives/engine.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "collectives/engine.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

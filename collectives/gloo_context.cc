@@ -19,8 +19,8 @@
 #include <gloo/transport/tcp/pair.h>
 #endif
 
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 namespace {

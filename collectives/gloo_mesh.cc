@@ -15,7 +15,7 @@
 #include <gloo/transport/context.h>
 
 #include "collectives/gloo_context.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

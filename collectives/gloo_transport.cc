@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "collectives/reduce.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

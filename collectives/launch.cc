@@ -22,8 +22,8 @@
 #include "collectives/launch_output.h"
 #include "collectives/launch_signals.h"
 #include "collectives/rendezvous.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker {
 namespace {

@@ -14,8 +14,8 @@
 
 #include "collectives/launch_notes.h"
 #include "stoker/clock.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker {
 namespace {

@@ -10,7 +10,7 @@
 #include <csignal>
 
 #include "collectives/launch_keeper_process.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "collectives/settings.h"
-#include "workspace/files.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 

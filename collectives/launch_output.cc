@@ -11,7 +11,7 @@
 #include <string_view>
 #include <utility>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

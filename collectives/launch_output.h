@@ -16,7 +16,7 @@
 #include <absl/status/statusor.h>
 
 #include "stoker/clock.h"
-#include "workspace/files.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "workspace/files.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "collectives/wire.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

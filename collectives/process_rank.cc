@@ -9,8 +9,8 @@
 #include "collectives/channel.h"
 #include "collectives/settings.h"
 #include "stoker/communicator.h"
-#include "workspace/errors.h"
-#include "workspace/launchers.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/launchers.h"
 
 namespace stoker {
 namespace internal {

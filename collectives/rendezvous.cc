@@ -15,8 +15,8 @@
 
 #include "collectives/settings.h"
 #include "stoker/random.h"
-#include "workspace/errors.h"
-#include "workspace/files.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "collectives/wire.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -13,7 +13,7 @@
 #include <cstring>
 #include <utility>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

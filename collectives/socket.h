@@ -15,7 +15,7 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include "workspace/files.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 

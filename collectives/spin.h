@@ -10,8 +10,8 @@
 #include <chrono>
 #include <mutex>
 
-#include "workspace/spinner.h"
-#include "workspace/threads.h"
+#include "workspace/base/spinner.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 

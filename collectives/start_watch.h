@@ -13,7 +13,7 @@
 
 #include "collectives/settings.h"
 #include "stoker/clock.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

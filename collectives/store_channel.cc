@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "collectives/request.h"
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 namespace {

@@ -8,7 +8,7 @@
 #include <absl/time/clock.h>
 
 #include "collectives/store_channel.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "collectives/request.h"
 #include "collectives/store_channel.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -9,7 +9,7 @@
 #include "collectives/reduce.h"
 #include "collectives/spin.h"
 #include "collectives/thread_group.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

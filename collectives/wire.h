@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "workspace/varint.h"
+#include "workspace/base/varint.h"
 
 namespace stoker::internal {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
-#include "workspace/errors.h"
-#include "workspace/utf8.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker::internal {
 namespace {

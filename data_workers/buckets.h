@@ -10,7 +10,7 @@
 
 #include "data_workers/call.h"
 #include "stoker/data_source.h"
-#include "workspace/batch_data.h"
+#include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "stoker/fetch.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

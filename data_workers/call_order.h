@@ -14,7 +14,7 @@
 #include "data_workers/call.h"
 #include "data_workers/fifo.h"
 #include "stoker/source_options.h"
-#include "workspace/batch_data.h"
+#include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {
 

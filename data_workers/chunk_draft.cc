@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "stoker/fetch.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -15,7 +15,7 @@
 #include "data_workers/concatenate.h"
 #include "stoker/fetch.h"
 #include "stoker/source_options.h"
-#include "workspace/batch_data.h"
+#include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {
 

@@ -2,7 +2,7 @@
 
 #include "data_workers/source.h"
 #include "stoker/data_workers.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 

@@ -10,7 +10,7 @@
 
 #include <absl/status/status.h>
 
-#include "workspace/varint.h"
+#include "workspace/base/varint.h"
 
 namespace stoker::internal {
 

@@ -12,7 +12,7 @@
 #include "data_workers/chunk_draft.h"
 #include "data_workers/concatenate.h"
 #include "stoker/data_source.h"
-#include "workspace/batch_data.h"
+#include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {
 

@@ -10,7 +10,7 @@
 #include <absl/strings/strip.h>
 
 #include "stoker/random.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace {

@@ -7,7 +7,7 @@
 #include "data_workers/source.h"
 #include "data_workers/source_plan.h"
 #include "data_workers/worker_loop.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 

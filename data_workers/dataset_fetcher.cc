@@ -8,7 +8,7 @@
 #include "data_workers/good_prefix.h"
 #include "data_workers/permutation.h"
 #include "data_workers/scratch_chunk.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

@@ -7,7 +7,7 @@
 #include "data_workers/call.h"
 #include "data_workers/zip.h"
 #include "stoker/dataset.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace {

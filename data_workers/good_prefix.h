@@ -11,7 +11,7 @@
 
 #include "data_workers/call.h"
 #include "data_workers/chunk_draft.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

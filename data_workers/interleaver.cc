@@ -7,7 +7,7 @@
 
 #include "data_workers/record_flow.h"
 #include "data_workers/shard_share.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "data_workers/call.h"
 #include "stoker/transform.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <optional>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -19,7 +19,7 @@
 #include "data_workers/call.h"
 #include "data_workers/fifo.h"
 #include "stoker/stream.h"
-#include "workspace/spinner.h"
+#include "workspace/base/spinner.h"
 
 namespace stoker::internal {
 

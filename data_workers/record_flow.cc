@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "data_workers/permutation.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

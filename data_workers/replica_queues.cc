@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "stoker/source_options.h"
-#include "workspace/batch_ring.h"
+#include "workspace/queue/batch_ring.h"
 
 namespace stoker::internal {
 

@@ -9,7 +9,7 @@
 #include "data_workers/fifo.h"
 #include "data_workers/permutation.h"
 #include "data_workers/record_flow.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -6,7 +6,7 @@
 #include "data_workers/buckets.h"
 #include "stoker/device_feed.h"
 #include "stoker/timeline.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -23,7 +23,7 @@
 #include "data_workers/thread_tuner.h"
 #include "data_workers/worker_group.h"
 #include "stoker/data_workers.h"
-#include "workspace/spinner.h"
+#include "workspace/base/spinner.h"
 
 namespace stoker::internal {
 

@@ -11,7 +11,7 @@
 #include "data_workers/source_checks.h"
 #include "data_workers/stream_fetcher.h"
 #include "data_workers/worker_group.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

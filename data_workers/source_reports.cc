@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "data_workers/source.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "data_workers/chunk_draft.h"
 #include "stoker/dataset.h"
-#include "workspace/errors.h"
-#include "workspace/host_memory.h"
+#include "workspace/base/errors.h"
+#include "workspace/tensor/host_memory.h"
 
 namespace stoker {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "data_workers/transform_step.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "data_workers/call.h"
 #include "data_workers/scratch_chunk.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 

@@ -13,7 +13,7 @@
 #include <absl/status/statusor.h>
 
 #include "stoker/transform.h"
-#include "workspace/batch_data.h"
+#include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {
 

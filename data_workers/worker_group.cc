@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 

@@ -17,7 +17,7 @@
 #include "data_workers/call.h"
 #include "stoker/context.h"
 #include "stoker/source_options.h"
-#include "workspace/batch_data.h"
+#include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {
 

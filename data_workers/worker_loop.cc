@@ -1,7 +1,7 @@
 #include "data_workers/worker_loop.h"
 
 #include "stoker/timeline.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

@@ -15,7 +15,7 @@
 #include "gpu/stream.h"
 #include "stoker/clock.h"
 #include "stoker/timeline.h"
-#include "workspace/timeline_collector.h"
+#include "workspace/timeline/collector.h"
 
 namespace stoker::internal::gpu {
 

@@ -7,7 +7,7 @@
 #include "gpu/nccl/attach.h"
 #include "gpu/user_stream.h"
 #include "stoker/cuda.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::cuda {
 

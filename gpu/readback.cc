@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {
 namespace {

@@ -11,7 +11,7 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 // Calls a function of the runtime, and returns its error with its name.
 #define STOKER_CUDA_CALL(function, ...) \

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <thread>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "nets/accelerator_module.h"
 #include "stoker/version.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "nets/ops/rules.h"
 #include "nets/polynomial.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -13,7 +13,7 @@
 #include "nets/shapes.h"
 #include "nets/specs.h"
 #include "nets/trip_count.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

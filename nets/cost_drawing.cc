@@ -10,9 +10,9 @@
 
 #include "nets/cost_fields.h"
 #include "stoker/cost.h"
-#include "workspace/printable.h"
-#include "workspace/text.h"
-#include "workspace/utf8.h"
+#include "workspace/base/printable.h"
+#include "workspace/base/text.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker {
 namespace internal {

@@ -7,7 +7,7 @@
 #include "nets/cost_fields.h"
 #include "stoker/cost.h"
 #include "stoker/status.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace {

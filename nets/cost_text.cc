@@ -8,9 +8,9 @@
 
 #include "nets/cost_fields.h"
 #include "stoker/cost.h"
-#include "workspace/json.h"
-#include "workspace/text.h"
-#include "workspace/text_table.h"
+#include "workspace/base/json.h"
+#include "workspace/base/text.h"
+#include "workspace/base/text_table.h"
 
 namespace stoker {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "nets/polynomial.h"
 #include "stoker/status.h"
-#include "workspace/errors.h"
-#include "workspace/export.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/export.h"
 
 namespace stoker {
 namespace internal {

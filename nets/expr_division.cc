@@ -8,7 +8,7 @@
 #include "nets/polynomial.h"
 #include "stoker/expr.h"
 #include "stoker/status.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

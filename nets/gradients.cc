@@ -9,7 +9,7 @@
 #include "nets/ops/gradient_rules.h"
 #include "nets/shapes.h"
 #include "stoker/model.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -5,7 +5,7 @@
 
 #include "nets/check.h"
 #include "nets/ops/optimize.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

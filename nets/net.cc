@@ -10,7 +10,7 @@
 #include "nets/check.h"
 #include "nets/graph.h"
 #include "stoker/timeline.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

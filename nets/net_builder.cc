@@ -9,7 +9,7 @@
 #include "nets/check.h"
 #include "nets/ops/optimize.h"
 #include "stoker/random.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -5,7 +5,7 @@
 #include "nets/check.h"
 #include "nets/ops/control_flow_loop.h"
 #include "stoker/net_builder.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 

@@ -7,7 +7,7 @@
 #include <absl/strings/ascii.h>
 
 #include "stoker/net_builder.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

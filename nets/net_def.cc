@@ -8,7 +8,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "stoker/random.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -4,7 +4,7 @@
 #include <iterator>
 
 #include "nets/scheduled_rate.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

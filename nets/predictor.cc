@@ -12,8 +12,8 @@
 #include "nets/net_blob.h"
 #include "stoker/accelerator.h"
 #include "stoker/net.h"
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker {
 namespace internal {

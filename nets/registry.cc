@@ -2,7 +2,7 @@
 
 #include "nets/ops/families.h"
 #include "stoker/operator.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "stoker/tensor.h"
-#include "workspace/type_kinds.h"
+#include "workspace/tensor/type_kinds.h"
 
 namespace stoker::internal {
 

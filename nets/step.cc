@@ -6,7 +6,7 @@
 #include "nets/check.h"
 #include "nets/graph.h"
 #include "nets/ops/temporaries.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -7,7 +7,7 @@
 #include "nets/check.h"
 #include "nets/shapes.h"
 #include "nets/step.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "nets/polynomial.h"
 #include "stoker/status.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -7,8 +7,8 @@
 #include "stoker/random.h"
 #include "stoker/safetensors.h"
 #include "training/state.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker {
 namespace {

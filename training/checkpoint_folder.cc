@@ -20,8 +20,8 @@
 #include <absl/time/clock.h>
 
 #include "stoker/checkpoint.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker {
 namespace {

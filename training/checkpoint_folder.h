@@ -11,7 +11,7 @@
 #include <absl/time/time.h>
 
 #include "stoker/training_job.h"
-#include "workspace/files.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 

@@ -7,8 +7,8 @@
 
 #include "stoker/net_builder.h"
 #include "training/step_results.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

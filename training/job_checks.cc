@@ -3,8 +3,8 @@
 #include "stoker/trainer.h"
 #include "training/settings.h"
 #include "training/state.h"
-#include "workspace/errors.h"
-#include "workspace/json.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/json.h"
 
 namespace stoker::internal {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "nets/fuse.h"
 #include "stoker/trainer.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

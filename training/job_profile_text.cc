@@ -3,9 +3,9 @@
 #include <absl/strings/str_format.h>
 
 #include "stoker/job_profile.h"
-#include "workspace/json.h"
-#include "workspace/text.h"
-#include "workspace/text_table.h"
+#include "workspace/base/json.h"
+#include "workspace/base/text.h"
+#include "workspace/base/text_table.h"
 
 namespace stoker {
 namespace {

@@ -10,9 +10,9 @@
 #include "training/job_checks.h"
 #include "training/settings.h"
 #include "training/state.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 namespace {

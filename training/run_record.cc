@@ -8,8 +8,8 @@
 #include "stoker/timeline.h"
 #include "training/settings.h"
 #include "training/state.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 

@@ -10,9 +10,9 @@
 #include <absl/strings/strip.h>
 
 #include "stoker/version.h"
-#include "workspace/errors.h"
-#include "workspace/json.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/json.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

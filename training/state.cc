@@ -9,9 +9,9 @@
 
 #include "stoker/accelerator.h"
 #include "stoker/random.h"
-#include "workspace/errors.h"
-#include "workspace/json.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/json.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

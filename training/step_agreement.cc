@@ -1,7 +1,7 @@
 #include "training/step_agreement.h"
 
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 

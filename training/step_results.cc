@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

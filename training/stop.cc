@@ -4,9 +4,9 @@
 #include <span>
 #include <utility>
 
-#include "workspace/errors.h"
-#include "workspace/text.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 namespace {

@@ -10,9 +10,9 @@
 
 #include "training/rank_run.h"
 #include "training/stop.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
+#include "workspace/base/threads.h"
 
 namespace stoker {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "workspace/printable.h"
-#include "workspace/text.h"
+#include "workspace/base/printable.h"
+#include "workspace/base/text.h"
 
 namespace stoker {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "stoker/context.h"
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker {
 

@@ -6,8 +6,8 @@
 #include "bench/made_up_jpeg.h"
 #include "stoker/reader.h"
 #include "stoker/status.h"
-#include "workspace/errors.h"
-#include "workspace/files.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
 
 namespace stoker::bench {
 

@@ -15,7 +15,7 @@
 #include "stoker/data_workers.h"
 #include "stoker/net.h"
 #include "stoker/net_builder.h"
-#include "workspace/threads.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::bench {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "bench/made_up_jpeg.h"
 #include "stoker/status.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::bench {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <string_view>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "stoker/load_plugin.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

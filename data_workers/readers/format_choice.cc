@@ -12,7 +12,7 @@
 #include "data_workers/readers/records/arrays.h"
 #include "data_workers/readers/storage/paths.h"
 #include "data_workers/readers/storage/text_file.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

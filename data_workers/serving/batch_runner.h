@@ -11,7 +11,7 @@
 
 #include "data_workers/concatenate.h"
 #include "data_workers/serving/request.h"
-#include "workspace/batch_data.h"
+#include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {
 

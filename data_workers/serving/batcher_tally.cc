@@ -8,8 +8,8 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
-#include "workspace/printable.h"
-#include "workspace/text.h"
+#include "workspace/base/printable.h"
+#include "workspace/base/text.h"
 
 namespace stoker {
 namespace internal {

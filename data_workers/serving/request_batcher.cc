@@ -1,7 +1,7 @@
 #include "stoker/request_batcher.h"
 
 #include "data_workers/serving/request_scheduler.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 

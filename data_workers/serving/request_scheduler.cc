@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "data_workers/serving/batch_runner.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

@@ -16,7 +16,7 @@
 
 #include "data_workers/serving/batcher_tally.h"
 #include "data_workers/serving/request.h"
-#include "workspace/spinner.h"
+#include "workspace/base/spinner.h"
 
 namespace stoker::internal {
 

@@ -4,8 +4,8 @@
 #include <new>
 
 #include "data_workers/serving/request_scheduler.h"
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 

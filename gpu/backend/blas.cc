@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "gpu/growth.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 #define STOKER_CUBLAS_CALL(function, ...) \
   STOKER_RETURN_IF_ERROR(                 \

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "gpu/backend/library.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

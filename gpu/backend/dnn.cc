@@ -7,7 +7,7 @@
 
 #include "gpu/growth.h"
 #include "stoker/tensor.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {
 namespace {

@@ -11,7 +11,7 @@
 #include "gpu/kernels/operands.h"
 #include "nets/shapes.h"
 #include "stoker/tensor.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {
 

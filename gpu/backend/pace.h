@@ -11,7 +11,7 @@
 #include <absl/status/status.h>
 
 #include "gpu/stream.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {
 

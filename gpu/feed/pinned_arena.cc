@@ -5,7 +5,7 @@
 #include <iterator>
 #include <utility>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {
 

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "gpu/kernels/launch.cuh"
-#include "workspace/short_floats.h"
+#include "workspace/tensor/short_floats.h"
 
 namespace stoker::internal::gpu::kernels {
 

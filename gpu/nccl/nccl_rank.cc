@@ -7,7 +7,7 @@
 #include "collectives/channel.h"
 #include "gpu/runtime.h"
 #include "gpu/wait.h"
-#include "workspace/threads.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal::gpu {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "gpu/pools.h"
 #include "nets/shapes.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {
 namespace {

@@ -7,7 +7,7 @@
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
 #include "nets/shapes.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -6,7 +6,7 @@
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/direct_conv.h"
 #include "nets/cpu/simd/kernels.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

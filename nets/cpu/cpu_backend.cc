@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "nets/cpu/onednn.h"
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker {
 namespace internal {

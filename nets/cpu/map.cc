@@ -11,7 +11,7 @@
 #include "nets/cpu/strided_loop.h"
 #include "nets/element_functions.h"
 #include "stoker/random.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

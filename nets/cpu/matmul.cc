@@ -5,7 +5,7 @@
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
 #include "nets/cpu/strided_loop.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

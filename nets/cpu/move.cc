@@ -7,7 +7,7 @@
 #include "nets/cpu/simd/kernels.h"
 #include "nets/cpu/strided_loop.h"
 #include "nets/element_functions.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

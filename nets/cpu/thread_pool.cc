@@ -5,9 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "workspace/spinner.h"
-#include "workspace/text.h"
-#include "workspace/threads.h"
+#include "workspace/base/spinner.h"
+#include "workspace/base/text.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 namespace {

@@ -10,8 +10,8 @@
 
 #include <absl/strings/numbers.h>
 
-#include "workspace/errors.h"
-#include "workspace/files.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 namespace {

@@ -13,7 +13,7 @@
 #include "nets/ops/expansions.h"
 #include "nets/specs.h"
 #include "stoker/onnx.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -7,7 +7,7 @@
 #include "nets/step.h"
 #include "stoker/accelerator.h"
 #include "stoker/onnx.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

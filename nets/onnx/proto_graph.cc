@@ -7,8 +7,8 @@
 #include "nets/check.h"
 #include "nets/onnx/proto_values.h"
 #include "nets/onnx/upgrade.h"
-#include "workspace/errors.h"
-#include "workspace/files.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -10,7 +10,7 @@
 #include "stoker/net_builder.h"
 #include "stoker/onnx.h"
 #include "stoker/random.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -6,7 +6,7 @@
 
 #include "nets/onnx/rewrite.h"
 #include "nets/shapes.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

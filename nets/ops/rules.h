@@ -17,7 +17,7 @@
 #include "nets/ops/gradient_rules.h"
 #include "nets/shapes.h"
 #include "stoker/operator.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

@@ -2,7 +2,7 @@
 
 #include "tests/cli/process.h"
 #include "tests/test_support.h"
-#include "tests/workspace/timeline_support.h"
+#include "tests/workspace/timeline/timeline_support.h"
 
 namespace stoker::test {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "stoker/checkpoint.h"
 #include "tests/cli/train_support.h"
-#include "tests/workspace/timeline_support.h"
-#include "workspace/files.h"
+#include "tests/workspace/timeline/timeline_support.h"
+#include "workspace/base/files.h"
 
 namespace stoker::test {
 namespace {

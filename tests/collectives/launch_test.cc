@@ -10,7 +10,7 @@
 #include <absl/strings/str_split.h>
 
 #include "tests/test_support.h"
-#include "workspace/files.h"
+#include "workspace/base/files.h"
 
 namespace stoker::test {
 namespace {

@@ -1,7 +1,7 @@
 // Horovod's rows and words on the timeline.
 
 #include "tests/collectives/ranks.h"
-#include "tests/workspace/timeline_support.h"
+#include "tests/workspace/timeline/timeline_support.h"
 
 namespace stoker::test {
 namespace {

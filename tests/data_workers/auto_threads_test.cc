@@ -4,7 +4,7 @@
 
 #include "data_workers/thread_tuner.h"
 #include "tests/data_workers/sources.h"
-#include "workspace/threads.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 namespace {

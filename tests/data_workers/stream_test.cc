@@ -5,7 +5,7 @@
 #include <set>
 
 #include "tests/data_workers/fetchers.h"
-#include "workspace/threads.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::test {
 namespace {

@@ -27,7 +27,7 @@
 #include "tests/fuzz/reading.h"
 #include "tests/fuzz/support.h"
 #include "tests/fuzz/targets.h"
-#include "workspace/files.h"
+#include "workspace/base/files.h"
 
 namespace stoker::fuzz {
 namespace {

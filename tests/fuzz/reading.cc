@@ -8,7 +8,7 @@
 #include "data_workers/scratch_chunk.h"
 #include "stoker/sample_json.h"
 #include "tests/fuzz/support.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::fuzz {
 namespace {

@@ -9,8 +9,8 @@
 #include <absl/strings/numbers.h>
 
 #include "stoker/random.h"
-#include "workspace/host_memory.h"
-#include "workspace/json.h"
+#include "workspace/base/json.h"
+#include "workspace/tensor/host_memory.h"
 
 namespace stoker::fuzz {
 namespace {

@@ -14,7 +14,7 @@
 #include <absl/status/status.h>
 
 #include "stoker/context.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::fuzz {
 

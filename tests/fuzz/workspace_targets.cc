@@ -4,8 +4,8 @@
 #include "stoker/timeline.h"
 #include "tests/fuzz/support.h"
 #include "tests/fuzz/targets.h"
-#include "workspace/files.h"
-#include "workspace/json.h"
+#include "workspace/base/files.h"
+#include "workspace/base/json.h"
 
 namespace stoker::fuzz {
 namespace {

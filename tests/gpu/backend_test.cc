@@ -5,7 +5,7 @@
 
 #include "gpu/runtime.h"
 #include "tests/gpu/parity.h"
-#include "tests/workspace/timeline_support.h"
+#include "tests/workspace/timeline/timeline_support.h"
 
 namespace stoker::test {
 namespace {

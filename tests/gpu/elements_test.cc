@@ -6,7 +6,7 @@
 
 #include "nets/shapes.h"
 #include "tests/gpu/parity.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "tests/gpu/parity.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 namespace {

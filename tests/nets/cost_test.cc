@@ -1,7 +1,7 @@
 #include "stoker/cost.h"
 
 #include "tests/nets/support.h"
-#include "workspace/json.h"
+#include "workspace/base/json.h"
 
 namespace stoker::test {
 namespace {

@@ -6,7 +6,7 @@
 #include "nets/ops/expansions.h"
 #include "tests/nets/cpu_variants.h"
 #include "tests/nets/operator_cases.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 namespace {

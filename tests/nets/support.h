@@ -15,7 +15,7 @@
 #include "stoker/random.h"
 #include "tests/heap_counter.h"
 #include "tests/test_support.h"
-#include "workspace/batch_ring.h"
+#include "workspace/queue/batch_ring.h"
 
 namespace stoker::test {
 

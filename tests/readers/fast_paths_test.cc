@@ -7,7 +7,7 @@
 #include "tests/heap_counter.h"
 #include "tests/readers/instruction_sets.h"
 #include "tests/readers/served_source.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::test {
 namespace {

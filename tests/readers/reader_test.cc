@@ -9,7 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include "tests/readers/reading.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::test {
 namespace {

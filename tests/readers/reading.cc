@@ -8,7 +8,7 @@
 #include <zlib.h>
 
 #include "stoker/sample_json.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::test {
 namespace {

@@ -10,7 +10,7 @@
 #include "stoker/reader.h"
 #include "stoker/sample_json.h"
 #include "tests/readers/reading.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 

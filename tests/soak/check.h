@@ -5,7 +5,7 @@
 
 #include <stdexcept>
 
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::soak {
 

@@ -11,7 +11,7 @@
 #include "tests/local_storage.h"
 #include "tests/soak/check.h"
 #include "tests/soak/sources.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::soak {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <iterator>
 
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::soak {
 

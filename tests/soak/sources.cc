@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "stoker/status.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::soak {
 namespace {

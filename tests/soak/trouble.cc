@@ -5,7 +5,7 @@
 #include <string>
 #include <thread>
 
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::soak {
 

@@ -9,7 +9,7 @@
 #include "stoker/trainer.h"
 #include "tests/training/own_job.h"
 #include "training/stop.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::test {
 namespace {

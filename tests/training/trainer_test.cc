@@ -4,7 +4,7 @@
 
 #include "tests/training/made_up_job.h"
 #include "tests/training/own_job.h"
-#include "workspace/threads.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::test {
 namespace {

@@ -11,8 +11,8 @@
 
 #include "stoker/data_parallel.h"
 #include "stoker/net_builder.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "data_workers/readers/formats/idx.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -10,7 +10,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "data_workers/readers/storage/text_file.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

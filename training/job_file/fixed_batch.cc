@@ -8,7 +8,7 @@
 #include "nets/check.h"
 #include "nets/specs.h"
 #include "stoker/net_builder.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

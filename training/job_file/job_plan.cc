@@ -4,8 +4,8 @@
 
 #include "training/job_file/table.h"
 #include "training/job_file/value.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "stoker/training_job.h"
 #include "training/job_file/net_plan.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

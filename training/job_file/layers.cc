@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "training/state.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -14,8 +14,8 @@
 #include "training/job_checks.h"
 #include "training/job_file/job_plan.h"
 #include "training/job_file/option_meanings.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker {
 namespace internal {

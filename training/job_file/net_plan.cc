@@ -5,8 +5,8 @@
 
 #include "data_workers/readers/storage/paths.h"
 #include "nets/shapes.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "nets/check.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

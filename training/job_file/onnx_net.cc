@@ -11,9 +11,9 @@
 #include "training/job_file/fixed_batch.h"
 #include "training/job_file/net_plan.h"
 #include "training/job_file/onnx_inputs.h"
-#include "workspace/errors.h"
-#include "workspace/files.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -10,7 +10,7 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/options/format.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

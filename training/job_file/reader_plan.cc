@@ -11,8 +11,8 @@
 #include <absl/strings/str_join.h>
 
 #include "training/settings.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "stoker/data_workers.h"
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

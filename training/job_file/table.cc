@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "workspace/errors.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -12,10 +12,10 @@
 
 #include "training/job_file/encoding.h"
 #include "training/settings.h"
-#include "workspace/errors.h"
-#include "workspace/files.h"
-#include "workspace/json.h"
-#include "workspace/text.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
+#include "workspace/base/json.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

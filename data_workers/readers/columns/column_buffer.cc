@@ -9,8 +9,8 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
-#include "workspace/errors.h"
-#include "workspace/type_kinds.h"
+#include "workspace/base/errors.h"
+#include "workspace/tensor/type_kinds.h"
 
 namespace stoker::internal {
 namespace {

@@ -8,7 +8,7 @@
 #include <absl/strings/strip.h>
 
 #include "data_workers/readers/storage/paths.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <absl/strings/str_join.h>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

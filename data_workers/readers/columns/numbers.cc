@@ -8,7 +8,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "data_workers/readers/columns/columns.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

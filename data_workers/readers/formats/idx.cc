@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "data_workers/readers/records/arrays.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -14,7 +14,7 @@
 #include "data_workers/readers/storage/file_set.h"
 #include "data_workers/readers/storage/paths.h"
 #include "stoker/stage_timer.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "data_workers/readers/columns/columns.h"
 #include "data_workers/readers/records/arrays.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

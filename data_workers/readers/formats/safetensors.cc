@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "data_workers/readers/records/arrays.h"
-#include "workspace/errors.h"
-#include "workspace/safetensors_header.h"
+#include "workspace/base/errors.h"
+#include "workspace/tensor/safetensors_header.h"
 
 namespace stoker::internal {
 namespace {

@@ -14,7 +14,7 @@
 #include "data_workers/readers/columns/field_picker.h"
 #include "data_workers/readers/records/record_format.h"
 #include "data_workers/readers/storage/paths.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -9,7 +9,7 @@
 #include "data_workers/readers/records/simd/normalize.h"
 #include "stoker/images.h"
 #include "stoker/stage_timer.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -16,7 +16,7 @@
 #include "data_workers/readers/options/format.h"
 #include "data_workers/readers/records/arrays.h"
 #include "stoker/images.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -14,7 +14,7 @@
 #include "data_workers/readers/options/format.h"
 #include "stoker/images.h"
 #include "stoker/transform.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

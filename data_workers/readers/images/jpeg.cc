@@ -20,7 +20,7 @@
 
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/images/jpeg_shortcut.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "data_workers/readers/images/codec.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -9,9 +9,9 @@
 
 #include <absl/strings/str_format.h>
 
-#include "workspace/errors.h"
-#include "workspace/json.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/json.h"
+#include "workspace/base/threads.h"
 
 namespace stoker {
 namespace internal {

@@ -10,8 +10,8 @@
 
 #include <absl/strings/escaping.h>
 
-#include "workspace/errors.h"
-#include "workspace/json.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/json.h"
 
 namespace stoker {
 namespace {

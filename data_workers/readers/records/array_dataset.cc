@@ -7,8 +7,8 @@
 #include "data_workers/readers/records/arrays.h"
 #include "data_workers/readers/records/record_numbering.h"
 #include "stoker/stage_timer.h"
-#include "workspace/errors.h"
-#include "workspace/host_memory.h"
+#include "workspace/base/errors.h"
+#include "workspace/tensor/host_memory.h"
 
 namespace stoker::internal {
 namespace {

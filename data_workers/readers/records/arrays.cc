@@ -5,8 +5,8 @@
 #include <cstring>
 #include <utility>
 
-#include "workspace/errors.h"
-#include "workspace/host_memory.h"
+#include "workspace/base/errors.h"
+#include "workspace/tensor/host_memory.h"
 
 namespace stoker::internal {
 namespace {

@@ -17,8 +17,8 @@
 #include "data_workers/readers/records/record_index.h"
 #include "data_workers/readers/storage/opening_watch.h"
 #include "data_workers/readers/storage/paths.h"
-#include "workspace/errors.h"
-#include "workspace/files.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
 
 namespace stoker::internal {
 namespace {

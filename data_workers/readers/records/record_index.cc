@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "data_workers/readers/records/record_numbering.h"
-#include "workspace/errors.h"
-#include "workspace/threads.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 

@@ -5,7 +5,7 @@
 
 #include "data_workers/cursor.h"
 #include "data_workers/readers/records/record_format.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

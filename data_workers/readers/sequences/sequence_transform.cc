@@ -13,7 +13,7 @@
 #include "data_workers/padding.h"
 #include "stoker/sequences.h"
 #include "stoker/transform.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {

@@ -11,8 +11,8 @@
 #include "data_workers/readers/storage/text_file.h"
 #include "stoker/random.h"
 #include "stoker/sequences.h"
-#include "workspace/errors.h"
-#include "workspace/json.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/json.h"
 
 namespace stoker {
 

@@ -13,8 +13,8 @@
 #include "data_workers/readers/records/record_format.h"
 #include "data_workers/readers/storage/byte_stream.h"
 #include "stoker/stage_timer.h"
-#include "workspace/errors.h"
-#include "workspace/json.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/json.h"
 
 namespace stoker::internal {
 namespace {

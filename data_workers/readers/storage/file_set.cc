@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "stoker/stage_timer.h"
-#include "workspace/errors.h"
-#include "workspace/process_limits.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/process_limits.h"
 
 namespace stoker::internal {
 

@@ -9,8 +9,8 @@
 
 #include "stoker/file_system.h"
 #include "stoker/random.h"
-#include "workspace/errors.h"
-#include "workspace/files.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/files.h"
 
 namespace stoker {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -18,7 +18,7 @@
 #include <absl/strings/str_split.h>
 
 #include "stoker/communicator.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "tests/gpu/real_size/real_size.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 namespace {

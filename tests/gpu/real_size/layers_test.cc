@@ -2,7 +2,7 @@
 // other engines than for small ones.
 
 #include "tests/gpu/real_size/real_size.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 namespace {

@@ -8,7 +8,7 @@
 #include "tests/gpu/feeding.h"
 #include "tests/gpu/parity.h"
 #include "tests/gpu/sim/control.h"
-#include "tests/workspace/timeline_support.h"
+#include "tests/workspace/timeline/timeline_support.h"
 
 namespace stoker::test {
 namespace {

@@ -10,8 +10,8 @@
 #include "stoker/random.h"
 #include "tests/readers/reading.h"
 #include "tests/readers/text_cases.h"
-#include "workspace/json.h"
-#include "workspace/text.h"
+#include "workspace/base/json.h"
+#include "workspace/base/text.h"
 
 namespace stoker::test {
 namespace {

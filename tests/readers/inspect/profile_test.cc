@@ -4,7 +4,7 @@
 
 #include "tests/readers/images/image_support.h"
 #include "tests/readers/served_source.h"
-#include "workspace/json.h"
+#include "workspace/base/json.h"
 
 namespace stoker::test {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "stoker/transform.h"
 #include "tests/readers/reading.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 namespace {

@@ -15,8 +15,8 @@
 
 #include "tests/local_storage.h"
 #include "tests/readers/reading.h"
-#include "workspace/files.h"
-#include "workspace/text.h"
+#include "workspace/base/files.h"
+#include "workspace/base/text.h"
 
 namespace stoker::test {
 namespace {

@@ -13,7 +13,7 @@
 #include "data_workers/readers/storage/file_set.h"
 #include "tests/data_workers/fetchers.h"
 #include "tests/readers/reading.h"
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::test {
 namespace {

@@ -6,7 +6,7 @@
 #include "data_workers/readers/columns/field_picker.h"
 #include "data_workers/readers/formats/jsonl/json_values.h"
 #include "data_workers/readers/storage/text_file.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <absl/strings/numbers.h>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -6,7 +6,7 @@
 #include "data_workers/readers/formats/table/delimited_parser.h"
 #include "data_workers/readers/formats/table/header_names.h"
 #include "data_workers/readers/formats/table/table_layout.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

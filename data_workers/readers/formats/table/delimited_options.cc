@@ -5,7 +5,7 @@
 
 #include <absl/strings/ascii.h>
 
-#include "workspace/text.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "data_workers/readers/storage/text_file.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <absl/strings/match.h>
 
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "data_workers/readers/formats/table/ambiguity.h"
 #include "data_workers/readers/formats/table/header_names.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

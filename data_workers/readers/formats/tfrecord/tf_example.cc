@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "workspace/errors.h"
-#include "workspace/varint.h"
+#include "workspace/base/errors.h"
+#include "workspace/base/varint.h"
 
 namespace stoker::internal {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "data_workers/readers/formats/tfrecord/tf_example.h"
 #include "data_workers/readers/records/record_format.h"
-#include "workspace/errors.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

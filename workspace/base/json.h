@@ -1,0 +1,59 @@
+// The little JSON that this module needs. It is our own so that a program can
+// embed the data workers with no library but Abseil.
+
+#ifndef STOKER_WORKSPACE_BASE_JSON_H_
+#define STOKER_WORKSPACE_BASE_JSON_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
+
+bool IsValidUtf8(std::string_view text);
+
+// `text` in quotes, with U+FFFD for each byte that is not UTF-8. `out` needs
+// room for 6 * text.size() + 2 bytes. Returns the end of what it wrote.
+char* WriteJsonString(std::string_view text, char* out);
+std::string JsonString(std::string_view text);
+
+// A view of one valid JSON value, in text that must outlive it. It builds no
+// tree, so it takes no memory and shows a key that repeats.
+class JsonView {
+ public:
+  // Strict, and refuses more than 128 levels of nesting.
+  static absl::StatusOr<JsonView> Parse(std::string_view text);
+
+  std::string_view text() const { return text_; }
+  bool is_object() const { return text_.front() == '{'; }
+  bool is_array() const { return text_.front() == '['; }
+
+  // Each is empty for a value of another kind.
+  std::optional<std::string> AsString() const;
+  std::optional<int64_t> AsCount() const;  // Digits alone.
+  std::optional<double> AsNumber() const;
+
+  // Visits an object's members, or an array's elements with empty keys, until
+  // an error.
+  absl::Status ForEach(
+      absl::FunctionRef<absl::Status(const std::string& key, JsonView value)>
+          visit) const;
+  // An object's member of that name, or else null.
+  JsonView Member(std::string_view name) const;
+
+ private:
+  explicit JsonView(std::string_view text) : text_(text) {}
+
+  std::string_view text_;
+};
+
+#pragma GCC visibility pop
+}  // namespace stoker::internal
+
+#endif  // STOKER_WORKSPACE_BASE_JSON_H_

@@ -1,0 +1,76 @@
+// A short busy wait before a thread goes to sleep.
+
+#ifndef STOKER_WORKSPACE_BASE_SPINNER_H_
+#define STOKER_WORKSPACE_BASE_SPINNER_H_
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+
+#include "workspace/base/threads.h"
+
+namespace stoker::internal {
+
+// Whether `done()` came to hold within `limit`, which is real time even under a
+// fake clock. The clock is read, and `pause` called, once in `looks` looks.
+template <typename Done, typename Pause = void (*)()>
+bool SpinFor(
+    std::chrono::nanoseconds limit, int looks, const Done& done,
+    const Pause& pause = [] {}) {
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  do {
+    for (int i = 0; i < looks; ++i) {
+      if (done()) return true;
+      CpuRelax();
+    }
+    pause();
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+// Waking a thread takes tens of microseconds, so spinning for about as long
+// keeps a fast handoff out of the kernel. Where spins keep failing they become
+// rare, and cost next to nothing. Safe for several threads.
+class Spinner {
+ public:
+  // Whether `ready()` came true in time. It looks at most once in `interval`.
+  template <typename Predicate>
+  bool SpinUntil(Predicate ready, std::chrono::nanoseconds interval = {}) {
+    constexpr auto kRelaxed = std::memory_order_relaxed;
+    if (const int skips = skips_.load(kRelaxed); skips > 0) {
+      skips_.store(skips - 1, kRelaxed);
+      return false;
+    }
+    // Real time, even under a fake clock: this is about the processor.
+    auto now = std::chrono::steady_clock::now();
+    const auto deadline = now + kLongestSpin;
+    do {
+      const auto next_look = now + interval;
+      do {
+        for (int i = 0; i < kPausesPerLook; ++i) CpuRelax();
+        now = std::chrono::steady_clock::now();
+      } while (now < next_look);
+      if (ready()) {
+        backoff_.store(0, kRelaxed);
+        return true;
+      }
+    } while (now < deadline);
+    const int backoff = backoff_.load(kRelaxed);
+    skips_.store(backoff, kRelaxed);
+    backoff_.store(std::min(2 * backoff + 1, kMostSkips), kRelaxed);
+    return false;
+  }
+
+ private:
+  static constexpr std::chrono::microseconds kLongestSpin{50};
+  // Each look takes a cache line away from the thread that is making progress.
+  static constexpr int kPausesPerLook = 16;
+  static constexpr int kMostSkips = 127;
+
+  std::atomic<int> skips_{0};
+  std::atomic<int> backoff_{0};
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_WORKSPACE_BASE_SPINNER_H_

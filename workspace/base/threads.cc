@@ -1,0 +1,151 @@
+#include "workspace/base/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <csignal>
+#include <cstdint>
+#include <fstream>
+#include <new>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+
+#include "workspace/base/process_limits.h"
+#include "workspace/base/text.h"
+
+namespace stoker::internal {
+namespace {
+
+constexpr size_t kSystemNameLength = 15;
+
+// Without a destructor: the C library aborts if it has no memory to note one.
+thread_local const std::string* started_thread_name = nullptr;
+
+void RunNamed(const std::string& name, const std::function<void()>& body) {
+  std::array<char, kSystemNameLength + 1> system_name = {};
+  name.copy(system_name.data(), kSystemNameLength);
+  pthread_setname_np(pthread_self(), system_name.data());
+  started_thread_name = &name;
+  body();
+  started_thread_name = nullptr;
+}
+
+// A stack that took the last of the memory would leave none for the thread's
+// work, nor for saying so.
+bool HasMemoryForThread() {
+  constexpr size_t kSpareBytes = 2 << 20;
+  size_t stack_bytes = 0;
+  if (pthread_attr_t defaults; pthread_attr_init(&defaults) == 0) {
+    pthread_attr_getstacksize(&defaults, &stack_bytes);
+    pthread_attr_destroy(&defaults);
+  }
+  return MemoryLimitAllows(stack_bytes + kSpareBytes);
+}
+
+int AffinityCores() {
+  // Several sets, since one holds only 1,024 processors.
+  std::array<cpu_set_t, 8> sets = {};
+  if (sched_getaffinity(0, sizeof(sets), sets.data()) == 0) {
+    return CPU_COUNT_S(sizeof(sets), sets.data());
+  }
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+// The quota set on one cgroup's folder, in either version's files.
+int QuotaCores(const std::string& folder) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (std::ifstream unified(folder + "/cpu.max"); unified) {
+    unified >> quota >> period;  // "max" leaves both 0.
+  } else {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return INT_MAX;
+  return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, INT_MAX));
+}
+
+// The tightest quota on this process's cgroup and those above it.
+int CgroupCores(const std::string& root) {
+  int cores = INT_MAX;
+  std::ifstream memberships(root + "/proc/self/cgroup");
+  for (std::string line; std::getline(memberships, line);) {
+    const std::vector<std::string> fields =
+        absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() != 3) continue;
+    const std::string& controllers = fields[1];
+    if (!controllers.empty() &&
+        !absl::StrContains(Cat(",", controllers, ","), ",cpu,")) {
+      continue;
+    }
+    const std::string mount = Cat(root, "/sys/fs/cgroup/", controllers);
+    for (std::string group = fields[2];; group.erase(group.rfind('/'))) {
+      cores = std::min(cores, QuotaCores(mount + group));
+      if (!absl::StrContains(group, '/')) break;
+    }
+  }
+  return cores;
+}
+
+// New threads inherit the signal mask, so it is set around their start.
+class ScopedSignalBlock {
+ public:
+  ScopedSignalBlock() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    // Faults belong to the thread that caused them, and profilers sample all.
+    for (const int kept :
+         {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS, SIGPROF}) {
+      sigdelset(&blocked, kept);
+    }
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
+  }
+  ScopedSignalBlock(const ScopedSignalBlock&) = delete;
+  ScopedSignalBlock& operator=(const ScopedSignalBlock&) = delete;
+  ~ScopedSignalBlock() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_ = {};
+};
+
+}  // namespace
+
+int AvailableCores(const std::string& root) {
+  return std::max(1, std::min(AffinityCores(), CgroupCores(root)));
+}
+
+absl::StatusOr<std::thread> StartThread(const std::string& name,
+                                        std::function<void()> body) {
+  const ScopedSignalBlock block;
+  std::string cause;
+  try {
+    if (HasMemoryForThread())
+      return std::thread(RunNamed, name, std::move(body));
+  } catch (const std::system_error& error) {
+    // The system gives the same error whichever limit was reached.
+    if (HasMemoryForThread()) {
+      cause = Cat(error.what(), " (see ulimit -u, and the cgroup's pids.max)");
+    }
+  } catch (const std::bad_alloc&) {
+    // Said below.
+  }
+  if (cause.empty()) cause = "out of memory" + MemoryLimitNote();
+  return absl::ResourceExhaustedError(
+      Cat("cannot start thread ", Quoted(name), ": ", cause));
+}
+
+std::string CurrentThreadName() {
+  if (started_thread_name != nullptr) return *started_thread_name;
+  std::array<char, kSystemNameLength + 1> name = {};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return name.data();
+}
+
+}  // namespace stoker::internal

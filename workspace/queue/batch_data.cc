@@ -1,0 +1,101 @@
+#include "workspace/queue/batch_data.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+namespace stoker::internal {
+
+int64_t BatchData::CountBytes() const {
+  size_t bytes = 0;
+  for (const Tensor& tensor : tensors) {
+    bytes += tensor.num_bytes();
+    if (tensor.is_ragged() || tensor.type() == DataType::kBytes) {
+      bytes += tensor.list_offsets().size_bytes() +
+               tensor.string_offsets().size_bytes();
+    }
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+void DropReference::operator()(BatchData* data) const {
+  if (data->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    data->shelf->Return(data);
+  }
+}
+
+BatchShelf::BatchShelf(std::vector<std::string> names,
+                       std::shared_ptr<MemoryPool> pool, int stock)
+    : names_(std::move(names)), pool_(std::move(pool)), stock_to_make_(stock) {}
+
+OwnedBatch BatchShelf::Take() {
+  if (stock_to_make_ > 0) {
+    --stock_to_make_;
+  } else if (spare_ == nullptr &&
+             returned_.load(std::memory_order_relaxed) != &closed_mark_) {
+    spare_ = returned_.exchange(nullptr, std::memory_order_acquire);
+  }
+  if (spare_ == nullptr) {
+    auto fresh = std::make_unique<BatchData>();
+    fresh->tensors.resize(names_.size());
+    fresh->shelf = shared_from_this();
+    return OwnedBatch(fresh.release());
+  }
+  BatchData* data = std::exchange(spare_, spare_->next_free);
+  data->references.store(1, std::memory_order_relaxed);
+  data->keeps_tensors = false;
+  // Another core had the next ones last; fetch them while this one is filled.
+  if (spare_ != nullptr) {
+    PrefetchToWrite(spare_->next_free);
+    PrefetchToWrite(&spare_->info);
+    const auto handles = std::as_bytes(std::span(spare_->tensors));
+    for (size_t at = 0; at < handles.size(); at += kCacheLine)
+      PrefetchToWrite(&handles[at]);
+  }
+  return OwnedBatch(data);
+}
+
+bool BatchShelf::MayKeep(const Tensor& tensor) const {
+  // Beside filling a larger buffer the pool's lock costs nothing, and there its
+  // memory can serve any batch and counts against the pool's limit.
+  constexpr size_t kLargestKept = 8 << 10;
+  const Buffer::Block* block = tensor.buffer().block_;
+  // Someone may be waiting for wrapped memory, or for that of another pool.
+  return block == nullptr || (block->capacity <= kLargestKept &&
+                              (block->is_unpooled || block->pool == pool_));
+}
+
+bool BatchShelf::MayKeepAll(const std::vector<Tensor>& tensors) const {
+  return std::ranges::all_of(
+      tensors, [this](const Tensor& tensor) { return MayKeep(tensor); });
+}
+
+void BatchShelf::Return(BatchData* data) {
+  if (!data->keeps_tensors) {
+    for (Tensor& tensor : data->tensors) {
+      if (!MayKeep(tensor) || !tensor.buffer().IsReusableIn(*pool_))
+        tensor = Tensor();
+    }
+  }
+  data->next_free = returned_.load(std::memory_order_relaxed);
+  while (data->next_free != &closed_mark_) {
+    if (returned_.compare_exchange_weak(data->next_free, data,
+                                        std::memory_order_release,
+                                        std::memory_order_relaxed)) {
+      return;
+    }
+  }
+  delete data;  // This may destroy the shelf.
+}
+
+void BatchShelf::Close() {
+  for (BatchData* list :
+       {std::exchange(spare_, nullptr),
+        returned_.exchange(&closed_mark_, std::memory_order_acquire)}) {
+    while (list != nullptr && list != &closed_mark_) {
+      delete std::exchange(list, list->next_free);
+    }
+  }
+}
+
+}  // namespace stoker::internal

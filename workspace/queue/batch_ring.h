@@ -1,0 +1,167 @@
+// The ring of slots inside a BlobsQueue.
+
+#ifndef STOKER_WORKSPACE_QUEUE_BATCH_RING_H_
+#define STOKER_WORKSPACE_QUEUE_BATCH_RING_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stoker/blobs_queue.h"
+#include "workspace/base/export.h"
+#include "workspace/base/spinner.h"
+#include "workspace/queue/batch_data.h"
+
+namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
+
+class DevicePrefetch;
+
+// Whoever fills a ring. The ring calls it with no lock held.
+class QueueFeeder {
+ public:
+  virtual ~QueueFeeder() = default;
+  // A slot came free, or the ring stopped, after RequestWakeup.
+  virtual void OnRoom() = 0;
+  // What it is doing, to follow the first line of a stall report.
+  virtual std::string DescribeWork() = 0;
+};
+
+// Says what is wrong with a queue's or a source's options, if anything.
+absl::Status CheckQueueOptions(const QueueOptions& options);
+
+// Producers reserve slots in order, under a lock of their own, and may fill
+// them in any order without one. Consumers share another lock. The two sides
+// meet only in atomics, unless one of them has gone to sleep.
+class STOKER_EXPORT BatchRing {
+ public:
+  using Ticket = int64_t;
+
+  // `label` names the ring in messages, as in `source "train"`.
+  BatchRing(std::shared_ptr<Context> context, QueueOptions options,
+            std::string label);
+  ~BatchRing();
+
+  // The consumers' side of `ring`, with no producer of its own.
+  static std::shared_ptr<BlobsQueue> MakeQueue(
+      std::shared_ptr<BatchRing> ring) {
+    return std::shared_ptr<BlobsQueue>(new BlobsQueue(std::move(ring)));
+  }
+
+  // Once, before the ring is shared.
+  void SetFeeder(std::weak_ptr<QueueFeeder> feeder) {
+    feeder_ = std::move(feeder);
+  }
+
+  // Under the producers' lock. The counts cover reserved slots, and are too
+  // high by what consumers took since the last Refresh.
+  void Refresh();
+  int64_t held_slots() const { return tail_ - seen_head_; }
+  int64_t held_bytes() const { return reserved_bytes_ - seen_taken_bytes_; }
+  bool has_room() const { return held_slots() < options_.max_batches; }
+  // Needs has_room().
+  Ticket Reserve(int64_t bytes);
+  // A mark takes a slot, but marks in a row share one, or a consumer that gets
+  // no batch in some epochs would hold up the others.
+  bool can_mark_epoch() const { return has_room() || tail_ == after_mark_; }
+  void MarkEndOfEpoch();
+  // Ends the stream after the reserved slots: with `error`, unless that is OK.
+  void Close(const absl::Status& error) { CloseAt(tail_, error); }
+
+  // From any thread.
+  void Fill(Ticket ticket, OwnedBatch batch);
+  // Ends the stream in place of that slot, unless it ends earlier.
+  void CloseAt(Ticket ticket, const absl::Status& error);
+  // Asks for one call of OnRoom. Room made before this call is found by a
+  // Refresh after it.
+  void RequestWakeup() { wakeup_requested_.store(true); }
+  void Stop();
+  // After Stop: frees the batches that were never taken.
+  void DropQueued();
+
+  // For consumers; see BlobsQueue.
+  absl::StatusOr<Batch> Take(std::optional<absl::Duration> timeout,
+                             bool cross_epochs);
+  // For DevicePrefetch: the same, but as the producer made the batch.
+  absl::StatusOr<OwnedBatch> TakeOnHost(std::optional<absl::Duration> timeout,
+                                        bool cross_epochs);
+  // Null unless a batch, not a mark or the end, comes next and is ready.
+  OwnedBatch TakeIfReady();
+
+  int64_t taken_slots() const { return head_.load(); }
+  int64_t taken_samples() const { return taken_samples_.load(); }
+  int64_t CountReadyBatches() const;
+  absl::Duration consumer_wait() const {
+    return absl::Nanoseconds(waited_nanos_.load());
+  }
+  bool stopped() const { return stopped_.load(); }
+  const QueueOptions& options() const { return options_; }
+  const std::string& label() const { return label_; }
+  Context& context() const { return *context_; }
+
+ private:
+  struct alignas(kCacheLine) Slot {
+    std::atomic<Ticket> filled{-1};  // The ticket that `batch` belongs to.
+    OwnedBatch batch;
+    int64_t bytes = 0;
+    int64_t more_marks = 0;  // Without a batch. Guarded by `mutex_`.
+  };
+
+  size_t IndexOf(Ticket ticket) const { return ticket & (slots_.size() - 1); }
+  bool IsFilled(Ticket ticket) const {
+    return slots_[IndexOf(ticket)].filled.load() == ticket;
+  }
+  bool HasResult() const;
+  absl::Status AwaitResult(std::unique_lock<std::mutex>& lock,
+                           absl::Duration timeout);
+  OwnedBatch Pop(std::unique_lock<std::mutex>& lock);  // Releases `lock`.
+  OwnedBatch PopSlot();
+  void WakeFeeder();
+  void DrawFill(Ticket known_end);
+  std::string DescribeWait(absl::Duration waited) const;
+
+  const std::shared_ptr<Context> context_;
+  const QueueOptions options_;
+  const std::string label_;
+  const std::string fill_counter_;
+  std::vector<Slot> slots_;
+  std::weak_ptr<QueueFeeder> feeder_;
+  std::unique_ptr<DevicePrefetch> prefetch_;  // Null without a feed.
+
+  // Producers' own.
+  alignas(kCacheLine) Ticket tail_ = 0;
+  Ticket after_mark_ = -1;
+  int64_t reserved_bytes_ = 0;
+  Ticket seen_head_ = 0;
+  int64_t seen_taken_bytes_ = 0;
+
+  // Written by consumers, read by producers.
+  alignas(kCacheLine) std::atomic<Ticket> head_{0};
+  std::atomic<int64_t> taken_bytes_{0};
+
+  // Read at each handoff, and written seldom.
+  alignas(kCacheLine) std::atomic<bool> wakeup_requested_{false};
+  std::atomic<bool> consumer_asleep_{false};
+  std::atomic<bool> stopped_{false};
+  std::atomic<Ticket> end_{std::numeric_limits<Ticket>::max()};
+
+  // Consumers' own.
+  alignas(kCacheLine) mutable std::mutex mutex_;
+  std::condition_variable result_ready_;
+  absl::Status end_status_;
+  Spinner spinner_;
+  std::atomic<int64_t> taken_samples_{0};
+  std::atomic<int64_t> waited_nanos_{0};
+  std::atomic<Ticket> drawn_end_{0};  // Both sides, while the timeline is on.
+};
+
+#pragma GCC visibility pop
+}  // namespace stoker::internal
+
+#endif  // STOKER_WORKSPACE_QUEUE_BATCH_RING_H_

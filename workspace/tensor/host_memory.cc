@@ -1,0 +1,34 @@
+#include "workspace/tensor/host_memory.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <memory>
+
+namespace stoker::internal {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+// Below this, aligning would waste too large a share of the addresses.
+constexpr size_t kLeastHugeRun = 2 * kHugePage;
+
+}  // namespace
+
+void* AllocateOnHost(size_t bytes) {
+  void* data = nullptr;
+  if (posix_memalign(&data, bytes >= kLeastHugeRun ? kHugePage : kAlignment,
+                     std::max<size_t>(bytes, 1)) != 0) {
+    return nullptr;
+  }
+  AdviseHugePages(data, bytes);
+  return data;
+}
+
+void AdviseHugePages(void* data, size_t bytes) {
+  if (bytes < kLeastHugeRun) return;
+  std::align(kHugePage, kHugePage, data, bytes);
+  // A refusal only leaves the pages small.
+  madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,90 @@
+// Turns the events of one recording into a file.
+
+#ifndef STOKER_WORKSPACE_TIMELINE_WRITER_H_
+#define STOKER_WORKSPACE_TIMELINE_WRITER_H_
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include <absl/status/status.h>
+
+#include "stoker/context.h"
+#include "stoker/timeline.h"
+#include "workspace/timeline/buffer.h"
+#include "workspace/timeline/elements.h"
+#include "workspace/timeline/event.h"
+#include "workspace/timeline/file.h"
+
+namespace stoker::internal {
+
+class TimelineWriter {
+ public:
+  // `options.rank` must be a real rank.
+  TimelineWriter(const Context& context, const TimelineOptions& options,
+                 TimelineFile file);
+
+  // Makes the file an empty trace whose time starts now.
+  absl::Status Reset();
+  // Writes what arrives in `buffer` until that finishes, and closes the file.
+  void Run(TimelineBuffer& buffer);
+
+  // These two may be called from any thread.
+  Timeline::Stats stats() const;
+  absl::Status status() const;
+  // Once Run has returned. It needs no memory, so a destructor may call it.
+  Timeline::Stats TakeStats() { return std::move(stats_); }
+
+ private:
+  struct Row {
+    std::string ids;  // The "pid" and "tid" members.
+    int64_t open_spans = 0;
+    size_t lane = 0;
+  };
+  // Thread, rank and name.
+  using RowKey = std::tuple<int32_t, int32_t, std::string>;
+  // Lets a row be found without a copy of its name.
+  struct RowOrder {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming)
+    using View = std::tuple<int32_t, int32_t, std::string_view>;
+    bool operator()(const View& a, const View& b) const { return a < b; }
+  };
+
+  void WriteLane(size_t lane, TimelineBuffer::Contents contents);
+  void WriteEvent(const TimelineEvent& event, size_t lane);
+  Row& FindRow(const TimelineEvent& event, size_t lane);
+  void NameRank(int rank);
+  void EndOpenSpans(Row& row, TimePoint time);
+  // Starts `line_` with the members that every event has.
+  TimelineLine& StartLine(char phase, const Row& row, TimePoint time);
+  bool AppendLine();
+  void WriteQueued();
+  void Publish();
+  void Fail(const absl::Status& status);
+
+  const Context& context_;
+  const TimelineOptions options_;
+  TimelineFile file_;
+  TimelineHeader header_;
+  TimePoint origin_;
+  TimelineLine line_;
+  std::map<RowKey, Row, RowOrder> rows_;
+  std::set<int> named_ranks_;
+  int64_t rows_made_ = 0;
+  int64_t queued_events_ = 0;
+  bool full_ = false;  // Or broken: nothing more is appended.
+  bool warned_of_drops_ = false;
+
+  mutable std::mutex mutex_;
+  Timeline::Stats stats_;
+  absl::Status status_;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_WORKSPACE_TIMELINE_WRITER_H_
