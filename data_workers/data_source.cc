@@ -3,7 +3,7 @@
 #include <bit>
 #include <utility>
 
-#include "data_workers/source_checks.h"
+#include "data_workers/coordinator/source_checks.h"
 #include "workspace/base/errors.h"
 
 namespace stoker {

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <utility>
 
-#include "data_workers/source.h"
-#include "data_workers/source_plan.h"
-#include "data_workers/worker_loop.h"
+#include "data_workers/coordinator/source.h"
+#include "data_workers/coordinator/source_plan.h"
+#include "data_workers/workers/worker_loop.h"
 #include "workspace/base/errors.h"
 
 namespace stoker {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "data_workers/padding.h"
+#include "data_workers/batching/padding.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "data_workers/concatenate.h"
+#include "data_workers/batching/concatenate.h"
 #include "data_workers/serving/request.h"
 #include "workspace/queue/batch_data.h"
 

@@ -6,7 +6,7 @@
 
 #include <absl/strings/str_replace.h>
 
-#include "data_workers/padding.h"
+#include "data_workers/batching/padding.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
-#include "data_workers/call.h"
-#include "data_workers/scratch_chunk.h"
+#include "data_workers/batching/scratch_chunk.h"
+#include "data_workers/workers/call.h"
 #include "stoker/sample_json.h"
 #include "tests/fuzz/support.h"
 #include "workspace/base/errors.h"

@@ -5,7 +5,7 @@
 
 #include <absl/strings/numbers.h>
 
-#include "data_workers/cursor.h"
+#include "data_workers/sampling/cursor.h"
 #include "stoker/data_workers.h"
 #include "stoker/sample_json.h"
 #include "tests/fuzz/reading.h"

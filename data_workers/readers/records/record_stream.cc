@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "data_workers/cursor.h"
 #include "data_workers/readers/records/record_format.h"
+#include "data_workers/sampling/cursor.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

@@ -10,7 +10,7 @@
 
 #include <absl/strings/ascii.h>
 
-#include "data_workers/padding.h"
+#include "data_workers/batching/padding.h"
 #include "stoker/sequences.h"
 #include "stoker/transform.h"
 #include "workspace/base/errors.h"

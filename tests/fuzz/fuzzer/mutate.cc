@@ -4,7 +4,7 @@
 #include <cstring>
 #include <vector>
 
-#include "data_workers/cursor.h"
+#include "data_workers/sampling/cursor.h"
 #include "stoker/operator.h"
 
 namespace stoker::fuzz {

@@ -1,0 +1,79 @@
+#include "data_workers/batching/cut.h"
+
+#include <algorithm>
+
+#include "data_workers/batching/buckets.h"
+#include "data_workers/batching/padding.h"
+#include "workspace/base/errors.h"
+
+namespace stoker::internal {
+
+absl::Status Cut::ListRows(const BlobLayout& layout, size_t blob,
+                           MemoryPool& pool) {
+  rows_.clear();
+  for (const Piece& piece : pieces) {
+    const Tensor* tensor = &piece.chunk->tensors[blob];
+    const BucketedRow* bucketed = BucketedRowsIn(piece.buckets);
+    if (bucketed == nullptr) {
+      rows_.push_back({tensor, piece.begin, piece.count});
+      continue;
+    }
+    for (int64_t i = 0; i < piece.count; ++i) {
+      rows_.push_back({tensor, bucketed[piece.begin + i].row, 1});
+    }
+  }
+  const int axis = layout.axes[blob];
+  if (!pieces.empty()) return CheckJoinable(rows_, axis, layout.names[blob]);
+
+  if (models.empty() || axis >= std::ssize(models[blob].shape)) {
+    return FailedPrecondition(
+        "this rank needs an empty batch, but has not seen the type and shape "
+        "of blob ",
+        Quoted(layout.names[blob]),
+        "; add empty blobs in the call that ends the data");
+  }
+  TensorLayout none{models[blob].type, models[blob].shape, models[blob].ragged};
+  none.shape[axis] = 0;
+  rows_.push_back({&no_rows_, 0, 0});
+  return no_rows_.Reallocate(none, &pool);
+}
+
+absl::Status Cut::Assemble(const BlobLayout& layout,
+                           std::span<const PadOptions> pads, MemoryPool& pool,
+                           BatchData& batch) {
+  for (size_t blob = 0; blob < layout.names.size(); ++blob) {
+    Tensor& tensor = batch.tensors[blob];
+    const auto pad =
+        std::ranges::find(pads, layout.names[blob], &PadOptions::blob);
+    if (pad == pads.end() && is_one_chunk) {
+      tensor = pieces[0].chunk->tensors[blob];
+      continue;
+    }
+    STOKER_RETURN_IF_ERROR(ListRows(layout, blob, pool));
+    if (pad != pads.end()) {
+      const std::vector<std::string>& names = batch.shelf->names();
+      const size_t lengths =
+          std::ranges::find(names, pad->lengths) - names.begin();
+      STOKER_RETURN_IF_ERROR(PadToLongest(
+          rows_, padding, *pad, pool, tensor,
+          lengths < names.size() ? &batch.tensors[lengths] : nullptr));
+    } else {
+      const int axis = layout.axes[blob];
+      STOKER_ASSIGN_OR_RETURN(const TensorLayout joined,
+                              ConcatenatedLayout(rows_, axis, padding));
+      STOKER_RETURN_IF_ERROR(tensor.Reallocate(joined, &pool));
+      Concatenate(rows_, axis, padding, tensor);
+    }
+    tensor.MakeReadOnly();
+  }
+  no_rows_ = Tensor();
+  return absl::OkStatus();
+}
+
+void Cut::Label(BatchData& batch) const {
+  batch.size = size;
+  batch.padding = padding;
+  batch.info = info;
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,54 @@
+// How the ranks of a stream decide each step together.
+
+#ifndef STOKER_DATA_WORKERS_COORDINATOR_AGREEMENT_H_
+#define STOKER_DATA_WORKERS_COORDINATOR_AGREEMENT_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "data_workers/workers/call.h"
+#include "stoker/dataset.h"
+
+namespace stoker::internal {
+
+struct AgreedStep {
+  int64_t before = 0;  // Samples of the lower ranks.
+  int64_t total = 0;
+  bool some_rank_has_none = false;
+};
+
+// Every rank takes part in every round, until one in which all learn that there
+// will be no other. So no round is left waiting. For one thread at a time.
+class Agreement {
+ public:
+  Agreement(const SamplingOptions& sampling, Context& context);
+
+  // A round in which this rank offers `samples`. `place` is the same on ranks
+  // that are at one step of one stream. After an error no round may follow.
+  absl::StatusOr<AgreedStep> Step(int64_t epoch, int64_t samples,
+                                  uint64_t place);
+  // The last round of a rank that has failed or, if `error` is OK, was stopped.
+  void Leave(const absl::Status& error);
+  // From any thread: FetchContext::cancelled holds from now on.
+  void Cancel() { call_.cancelled = true; }
+  // Lets go of the user's function.
+  void Release() { agree_ = nullptr; }
+
+ private:
+  absl::Status Exchange();
+  absl::StatusOr<std::string> ShareCause(std::string_view own);
+  absl::Status DescribeLeavers();
+
+  AgreeFunction agree_;
+  Call call_;
+  // A vote for each rank, the sum of their places, and the text of an error.
+  std::vector<int64_t> values_;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_COORDINATOR_AGREEMENT_H_

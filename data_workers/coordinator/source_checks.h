@@ -1,0 +1,20 @@
+// What is wrong with a DataSource, or with resuming it, if anything.
+
+#ifndef STOKER_DATA_WORKERS_COORDINATOR_SOURCE_CHECKS_H_
+#define STOKER_DATA_WORKERS_COORDINATOR_SOURCE_CHECKS_H_
+
+#include <absl/status/status.h>
+
+#include "stoker/data_source.h"
+
+namespace stoker::internal {
+
+absl::Status CheckDataSource(const DataSource& source);
+
+// `fresh` is the source's state at its very start.
+absl::Status CheckSampling(const SamplingOptions& sampling,
+                           const DataState& fresh);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_COORDINATOR_SOURCE_CHECKS_H_

@@ -1,0 +1,55 @@
+#include "data_workers/coordinator/thread_tuner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+namespace stoker::internal {
+
+bool ThreadTuner::CountCall(TimePoint now) {
+  constexpr std::chrono::milliseconds kShortestMeasurement{40};
+  constexpr int kFewestCallsEach = 8;
+  ++calls_;
+  if (is_settling_) return calls_ >= threads_;
+  return calls_ >= kFewestCallsEach * threads_ &&
+         now - start_ >= kShortestMeasurement;
+}
+
+void ThreadTuner::Review(TimePoint now, absl::Duration busy) {
+  // Below this share of their time, the consumer is what holds them up.
+  constexpr double kLeastBusy = 0.75;
+  constexpr double kLeastGain = 1.15;
+  constexpr int64_t kMostPatience = 512;
+  const double seconds =
+      std::chrono::duration<double>(now - std::exchange(start_, now)).count();
+  const double at_work =
+      absl::ToDoubleSeconds(busy - std::exchange(busy_at_start_, busy));
+  const auto calls = static_cast<double>(std::exchange(calls_, 0));
+  if (std::exchange(is_settling_, false)) return;
+
+  const double rate = calls / seconds;
+  const int earlier = std::exchange(earlier_threads_, 0);
+  if (earlier > 0 && rate < kLeastGain * earlier_rate_) {
+    Change(earlier);
+    reviews_to_skip_ = patience_;
+    patience_ = std::min(2 * patience_, kMostPatience);
+  } else if (reviews_to_skip_ > 0) {
+    --reviews_to_skip_;
+  } else if (threads_ < most_ && at_work >= kLeastBusy * seconds * threads_) {
+    earlier_threads_ = threads_;
+    earlier_rate_ = rate;
+    Change(std::min(2 * threads_, most_));
+  }
+}
+
+void ThreadTuner::Cap(int threads) {
+  most_ = threads;
+  Change(std::min(threads_, threads));
+}
+
+void ThreadTuner::Change(int threads) {
+  threads_ = threads;
+  is_settling_ = true;
+}
+
+}  // namespace stoker::internal

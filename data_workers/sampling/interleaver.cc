@@ -1,0 +1,197 @@
+// The flow that reads a rank's shards. It goes record by record, so the size of
+// a reader's blocks has no effect on it.
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "data_workers/sampling/record_flow.h"
+#include "data_workers/sampling/shard_share.h"
+#include "workspace/base/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+class Interleaver : public RecordFlow {
+ public:
+  Interleaver(StreamPtr stream, const std::vector<ShardInfo>& shards, int width,
+              const FlowOrder& order, ReadTurns& turns)
+      : stream_(std::move(stream)),
+        shards_(shards),
+        shares_(SharesOfRank(
+            shards, order.shuffle ? std::optional(order.key) : std::nullopt,
+            order.rank, order.world_size)),
+        turns_(turns),
+        lanes_(std::min<size_t>(width, shares_.size())) {
+    for (Lane& lane : lanes_) lane.share = next_share_++;
+  }
+
+  ~Interleaver() override {
+    for (const Lane& lane : lanes_) turns_.Remove(lane.shard);
+    for (const auto& shard : upcoming_) turns_.Remove(shard);
+  }
+
+  absl::Status Take(Call& call, int64_t count, RecordList& out) override {
+    if (!std::exchange(has_begun_, true)) Begin();
+    while (count > 0 && !lanes_.empty()) {
+      Lane& lane = lanes_[turn_];
+      if (lane.next == lane.block.records.size()) {
+        STOKER_RETURN_IF_ERROR(Refill(call, lane));
+        if (lane.block.records.empty()) ReplaceLane();
+        continue;
+      }
+      const RawRecord& record = lane.block.records[lane.next++];
+      if (lane.passed > 0 && record.position.offset <= lane.last.offset) {
+        return FailedPrecondition("the reader of ", Quoted(lane.shard->name),
+                                  " gave offset ", record.position.offset,
+                                  " after ", lane.last.offset,
+                                  ", but offsets must rise");
+      }
+      lane.last = record.position;
+      const ShardShare& share = shares_[lane.share];
+      const int64_t ordinal = lane.passed++;
+      if (!share.Has(ordinal)) continue;
+
+      RawRecord& taken = out.records.emplace_back(record);
+      taken.shard = share.shard;
+      taken.id = static_cast<int64_t>(
+          (static_cast<uint64_t>(share.shard) << kOrdinalBits) + ordinal);
+      if (lane.holder != &out || lane.holder_generation != out.generation) {
+        out.memory.push_back(lane.block.memory);
+        lane.holder = &out;
+        lane.holder_generation = out.generation;
+      }
+      --count;
+      if (++turn_ == lanes_.size()) turn_ = 0;
+    }
+    return absl::OkStatus();
+  }
+
+  void Save(std::string& cursor) const override {
+    AppendVarint(next_share_, cursor);
+    AppendVarint(lanes_.size(), cursor);
+    AppendVarint(turn_, cursor);
+    for (const Lane& lane : lanes_) {
+      AppendVarint(lane.share, cursor);
+      AppendVarint(lane.passed, cursor);
+      AppendVarint(lane.last.offset, cursor);
+      AppendVarint(lane.last.line, cursor);
+    }
+  }
+
+  absl::Status Restore(Call& /*call*/, CursorReader& cursor) override {
+    next_share_ = cursor.Take(std::ssize(shares_));
+    lanes_.resize(cursor.Take(std::ssize(lanes_)));
+    turn_ = cursor.Take(std::max<int64_t>(std::ssize(lanes_) - 1, 0));
+    for (Lane& lane : lanes_) {
+      lane.share = cursor.Take(std::ssize(shares_) - 1);
+      lane.passed = cursor.Take();
+      lane.last.offset = static_cast<int64_t>(cursor.TakeBits());
+      lane.last.line = static_cast<int64_t>(cursor.TakeBits());
+      lane.is_seeking = lane.passed > 0;
+    }
+    return cursor.status();
+  }
+
+ private:
+  static constexpr int kOrdinalBits = 40;
+  static constexpr size_t kShardsAhead = 2;
+
+  struct Lane {
+    size_t share = 0;
+    int64_t passed = 0;       // Records of the shard, other ranks' included.
+    ShardPosition last;       // That of the last of them.
+    bool is_seeking = false;  // Its reader has yet to get past `last`.
+    std::shared_ptr<ReadTurns::Shard> shard;
+    RecordBlock block;
+    size_t next = 0;
+    // The last list that was given the block's memory.
+    const RecordList* holder = nullptr;
+    int64_t holder_generation = 0;
+  };
+
+  std::shared_ptr<ReadTurns::Shard> AddShard(
+      size_t share, std::optional<ShardPosition> from) {
+    auto shard = std::make_shared<ReadTurns::Shard>();
+    shard->stream = stream_;
+    shard->index = shares_[share].shard;
+    shard->name = shards_[shard->index].name;
+    shard->from = from;
+    turns_.Add(shard);
+    return shard;
+  }
+
+  void Begin() {
+    for (Lane& lane : lanes_) {
+      lane.shard =
+          AddShard(lane.share,
+                   lane.is_seeking ? std::optional(lane.last) : std::nullopt);
+    }
+    LookAhead();
+  }
+
+  void LookAhead() {
+    while (upcoming_.size() < kShardsAhead &&
+           next_share_ + upcoming_.size() < shares_.size()) {
+      upcoming_.push_back(
+          AddShard(next_share_ + upcoming_.size(), std::nullopt));
+    }
+  }
+
+  absl::Status Refill(Call& call, Lane& lane) {
+    lane.next = 0;
+    lane.holder = nullptr;
+    STOKER_RETURN_IF_ERROR(turns_.NextBlock(call, *lane.shard, lane.block));
+    if (!lane.is_seeking) return absl::OkStatus();
+    const std::vector<RawRecord>& records = lane.block.records;
+    while (lane.next < records.size() &&
+           records[lane.next].position.offset < lane.last.offset) {
+      ++lane.next;
+    }
+    if (!records.empty() && lane.next == records.size()) {
+      return absl::OkStatus();
+    }
+    if (records.empty() ||
+        records[lane.next++].position.offset != lane.last.offset) {
+      return absl::DataLossError(Cat(
+          Quoted(lane.shard->name), " has no record at offset ",
+          lane.last.offset, ", so it has changed since the state was saved"));
+    }
+    lane.is_seeking = false;
+    return absl::OkStatus();
+  }
+
+  void ReplaceLane() {
+    turns_.Remove(lanes_[turn_].shard);
+    if (upcoming_.empty()) {
+      lanes_.erase(lanes_.begin() + turn_);
+      if (turn_ == lanes_.size()) turn_ = 0;
+      return;
+    }
+    lanes_[turn_] = {.share = next_share_++, .shard = upcoming_.front()};
+    upcoming_.pop_front();
+    LookAhead();
+  }
+
+  const StreamPtr stream_;
+  const std::vector<ShardInfo>& shards_;
+  const std::vector<ShardShare> shares_;
+  ReadTurns& turns_;
+  std::vector<Lane> lanes_;
+  size_t turn_ = 0;
+  size_t next_share_ = 0;
+  // The shards of the shares from `next_share_` on.
+  std::deque<std::shared_ptr<ReadTurns::Shard>> upcoming_;
+  bool has_begun_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordFlow> InterleavedFlow(
+    StreamPtr stream, const std::vector<ShardInfo>& shards, int width,
+    const FlowOrder& order, ReadTurns& turns) {
+  return std::make_unique<Interleaver>(std::move(stream), shards, width, order,
+                                       turns);
+}
+
+}  // namespace stoker::internal

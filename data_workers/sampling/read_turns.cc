@@ -1,0 +1,178 @@
+#include "data_workers/sampling/read_turns.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "stoker/timeline.h"
+#include "workspace/base/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+constexpr size_t kBlocksAhead = 2;  // In each shard.
+
+absl::Status GaveUpReading() {
+  return absl::CancelledError("the source has ended");
+}
+
+absl::Status ReadFrom(Call& call, ReadTurns::Shard& shard, RecordBlock& block) {
+  FetchContext ctx = FetchAccess::ContextOf(call);
+  if (shard.reader == nullptr) {
+    STOKER_ASSIGN_OR_RETURN(shard.reader,
+                            shard.stream->Open(ctx, shard.index, shard.from));
+    if (shard.reader == nullptr) {
+      return FailedPrecondition("the stream's Open gave no reader");
+    }
+  }
+  return shard.reader->Next(ctx, block);
+}
+
+}  // namespace
+
+absl::Status ReadTurns::InTurn(Call& call,
+                               absl::FunctionRef<absl::Status()> work) {
+  bool has_turn = false;
+  absl::Status status = CallCatching([&] {
+    has_turn = AwaitTurn(call);
+    return has_turn ? work() : GaveUpReading();
+  });
+  // Without it, the call has failed and the later ones wait for Stop.
+  if (has_turn) PassTurn(call);
+  return status;
+}
+
+bool ReadTurns::AwaitTurn(Call& call) {
+  Lock lock(mutex_);
+  if (std::exchange(epoch_, call.epoch) != call.epoch) turn_ = 0;
+  if (turn_ == call.index) return !stopped_;
+  const StageTimer timer(Stage::kWait);
+  bool may_spin = true;
+  while (turn_ != call.index && !stopped_) {
+    const bool is_next = turn_ + 1 == call.index;
+    if (const std::shared_ptr<Shard> shard = NeediestShard()) {
+      ReadBlock(lock, call, *shard);
+    } else if (is_next && std::exchange(may_spin, false)) {
+      lock.unlock();
+      spinner_.SpinUntil([&] { return turn_ == call.index; });
+      lock.lock();
+    } else {
+      call.SetNote("waiting for its turn");
+      Waiter waiter{call.index};
+      waiters_.push_back(&waiter);
+      waiter.wakeup.wait(lock);
+      std::erase(waiters_, &waiter);
+      call.SetNote("");
+    }
+  }
+  WakeAHelper();
+  return !stopped_;
+}
+
+void ReadTurns::PassTurn(const Call& call) {
+  const Lock lock(mutex_);
+  turn_ = call.index + 1;
+  for (Waiter* waiter : waiters_) {
+    if (waiter->index == call.index + 1) waiter->wakeup.notify_one();
+  }
+}
+
+void ReadTurns::Stop() {
+  const Lock lock(mutex_);
+  stopped_ = true;
+  for (Waiter* waiter : waiters_) waiter->wakeup.notify_one();
+  block_read_.notify_all();
+}
+
+void ReadTurns::Add(std::shared_ptr<Shard> shard) {
+  const Lock lock(mutex_);
+  shards_.push_back(std::move(shard));
+  WakeAHelper();
+}
+
+void ReadTurns::Remove(const std::shared_ptr<Shard>& shard) {
+  const Lock lock(mutex_);
+  std::erase(shards_, shard);
+}
+
+std::shared_ptr<ReadTurns::Shard> ReadTurns::NeediestShard() const {
+  const std::shared_ptr<Shard>* neediest = nullptr;
+  size_t fewest = kBlocksAhead;
+  for (const std::shared_ptr<Shard>& shard : shards_) {
+    if (!shard->is_being_read && !shard->has_ended &&
+        shard->blocks.size() < fewest) {
+      neediest = &shard;
+      fewest = shard->blocks.size();
+    }
+  }
+  return neediest != nullptr ? *neediest : nullptr;
+}
+
+// The one whose turn is furthest off. It wakes the next if there is more to do.
+void ReadTurns::WakeAHelper() {
+  if (waiters_.empty() || NeediestShard() == nullptr) return;
+  const auto last = std::ranges::max_element(waiters_, {}, &Waiter::index);
+  (*last)->wakeup.notify_one();
+  waiters_.erase(last);
+}
+
+void ReadTurns::ReadBlock(Lock& lock, Call& call, Shard& shard) {
+  RecordBlock block;
+  if (!spare_blocks_.empty()) {
+    block = std::move(spare_blocks_.back());
+    spare_blocks_.pop_back();
+  }
+  shard.is_being_read = true;
+  WakeAHelper();
+  lock.unlock();
+  const absl::Status status = CallCatching([&] {
+    call.SetNote(shard.name);
+    const StageTimer timer(Stage::kRead);
+    const TimelineSpan span(call.context->timeline(), "READ",
+                            {{"shard", shard.name}});
+    return ReadFrom(call, shard, block);
+  });
+  call.SetNote("");
+  const bool ended = !status.ok() || block.records.empty();
+  if (ended) shard.reader.reset();
+  if (block.records.empty()) block.memory = Buffer();
+  lock.lock();
+  shard.is_being_read = false;
+  shard.has_ended = ended;
+  shard.error = status;
+  block_read_.notify_one();
+  if (block.records.empty()) {
+    spare_blocks_.push_back(std::move(block));
+  } else {
+    shard.blocks.Push(std::move(block));
+  }
+}
+
+absl::Status ReadTurns::NextBlock(Call& call, Shard& shard,
+                                  RecordBlock& block) {
+  block.records.clear();
+  block.memory = Buffer();
+  Lock lock(mutex_);
+  if (block.records.capacity() > 0) {
+    spare_blocks_.push_back(std::exchange(block, {}));
+  }
+  while (shard.blocks.empty()) {
+    if (stopped_ || call.cancelled) return GaveUpReading();
+    if (shard.has_ended) {
+      if (!shard.error.ok()) call.SetNote(shard.name);
+      return shard.error;
+    }
+    if (shard.is_being_read) {
+      const StageTimer timer(Stage::kWait);
+      call.SetNote(shard.name);
+      block_read_.wait(lock, [&] { return !shard.is_being_read || stopped_; });
+      call.SetNote("");
+    } else {
+      ReadBlock(lock, call, shard);
+    }
+  }
+  block = shard.blocks.Pop();
+  WakeAHelper();
+  return absl::OkStatus();
+}
+
+}  // namespace stoker::internal

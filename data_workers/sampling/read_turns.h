@@ -1,0 +1,86 @@
+// Lets a source's calls take their records one after the other, by number. A
+// call that waits for its turn reads ahead in the open shards meanwhile.
+
+#ifndef STOKER_DATA_WORKERS_SAMPLING_READ_TURNS_H_
+#define STOKER_DATA_WORKERS_SAMPLING_READ_TURNS_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/status.h>
+
+#include "data_workers/workers/call.h"
+#include "data_workers/workers/fifo.h"
+#include "stoker/stream.h"
+#include "workspace/base/spinner.h"
+
+namespace stoker::internal {
+
+// Safe for several threads.
+class ReadTurns {
+ public:
+  // Opened by its first read, and closed at its end.
+  struct Shard {
+    StreamPtr stream;
+    int index = 0;
+    std::string name;
+    std::optional<ShardPosition> from;
+
+    // The reading thread's.
+    std::unique_ptr<ShardReader> reader;
+    // Guarded by the lock.
+    bool is_being_read = false;
+    bool has_ended = false;
+    absl::Status error;  // It follows the blocks.
+    Fifo<RecordBlock> blocks;
+  };
+
+  // Runs `work` once each earlier call of the epoch has had its turn. Every
+  // call must come here.
+  absl::Status InTurn(Call& call, absl::FunctionRef<absl::Status()> work);
+  // Ends all waits, now and later.
+  void Stop();
+
+  // The rest is for the call whose turn it is.
+
+  // A shard is read ahead from Add to Remove.
+  void Add(std::shared_ptr<Shard> shard);
+  void Remove(const std::shared_ptr<Shard>& shard);
+  // Replaces `block` by the shard's next, which is empty at the end.
+  absl::Status NextBlock(Call& call, Shard& shard, RecordBlock& block);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  bool AwaitTurn(Call& call);
+  void PassTurn(const Call& call);
+  std::shared_ptr<Shard> NeediestShard() const;
+  void ReadBlock(Lock& lock, Call& call, Shard& shard);
+  void WakeAHelper();
+
+  struct Waiter {
+    int64_t index;
+    std::condition_variable wakeup;
+  };
+
+  std::mutex mutex_;
+  int64_t epoch_ = -1;
+  std::atomic<int64_t> turn_{0};  // Written with the lock.
+  bool stopped_ = false;
+  std::vector<Waiter*> waiters_;
+  std::condition_variable block_read_;
+  std::vector<std::shared_ptr<Shard>> shards_;
+  std::vector<RecordBlock> spare_blocks_;
+  Spinner spinner_;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_SAMPLING_READ_TURNS_H_

@@ -1,0 +1,44 @@
+// What zipped data sets and zipped streams share.
+
+#ifndef STOKER_DATA_WORKERS_SAMPLING_ZIP_H_
+#define STOKER_DATA_WORKERS_SAMPLING_ZIP_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include "stoker/fetch.h"
+
+namespace stoker::internal {
+
+// Safe for several threads.
+class Zipper {
+ public:
+  // Adds a part's blobs for the inputs with these indexes.
+  using ReadPart = absl::FunctionRef<absl::Status(
+      size_t part, std::span<const int64_t> inputs)>;
+
+  // Refuses a blob that an earlier part has.
+  absl::Status AddPart(std::vector<std::string> blobs, uint64_t fingerprint);
+
+  // Fills `out` from every part. If one leaves inputs out, all start again
+  // without them.
+  absl::Status Read(FetchContext& ctx, int64_t inputs, ReadPart read_part,
+                    Chunk& out) const;
+
+  const std::vector<std::string>& blobs() const { return blobs_; }
+  uint64_t fingerprint() const { return fingerprint_; }
+
+ private:
+  std::vector<std::vector<std::string>> parts_;
+  std::vector<std::string> blobs_;
+  uint64_t fingerprint_ = 0;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_SAMPLING_ZIP_H_
