@@ -5,7 +5,7 @@ stoker_add_library(collectives
   PRIVATE absl::flat_hash_map stoker_deps::gloo)
 
 # At -O2, g++ vectorises only loops whose length it knows.
-set_source_files_properties(reduce.cc PROPERTIES
+set_source_files_properties(transport/reduce.cc PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
-set_source_files_properties(gloo_context.cc PROPERTIES
-  COMPILE_OPTIONS -idirafter${CMAKE_CURRENT_SOURCE_DIR}/stand_in)
+set_source_files_properties(gloo/gloo_context.cc PROPERTIES
+  COMPILE_OPTIONS -idirafter${CMAKE_CURRENT_SOURCE_DIR}/gloo/stand_in)

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "collectives/engine.h"
-#include "collectives/thread_group.h"
+#include "collectives/engine/engine.h"
+#include "collectives/threads/thread_group.h"
 #include "workspace/base/errors.h"
 
 namespace stoker {

@@ -7,11 +7,11 @@
 #include <utility>
 #include <vector>
 
-#include "collectives/engine.h"
-#include "collectives/gloo_mesh.h"
-#include "collectives/gloo_transport.h"
-#include "collectives/launch_notes.h"
-#include "collectives/store_channel.h"
+#include "collectives/engine/engine.h"
+#include "collectives/gloo/gloo_mesh.h"
+#include "collectives/gloo/gloo_transport.h"
+#include "collectives/launch/notes.h"
+#include "collectives/store/store_channel.h"
 #include "stoker/communicator.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/threads.h"

@@ -6,8 +6,8 @@
 
 #include <absl/strings/numbers.h>
 
-#include "collectives/channel.h"
-#include "collectives/settings.h"
+#include "collectives/engine/settings.h"
+#include "collectives/transport/channel.h"
 #include "stoker/communicator.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/launchers.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "collectives/engine.h"
+#include "collectives/engine/engine.h"
 #include "gpu/nccl/nccl_transport.h"
 #include "gpu/runtime.h"
 #include "stoker/random.h"

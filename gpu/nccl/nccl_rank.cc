@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "collectives/channel.h"
+#include "collectives/transport/channel.h"
 #include "gpu/runtime.h"
 #include "gpu/wait.h"
 #include "workspace/base/threads.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "collectives/device_transport.h"
+#include "collectives/transport/device_transport.h"
 #include "gpu/nccl/nccl_rank.h"
 #include "gpu/user_stream.h"
 

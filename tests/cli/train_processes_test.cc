@@ -8,7 +8,7 @@
 
 #include "stoker/checkpoint.h"
 #include "tests/cli/train_support.h"
-#include "tests/collectives/two_hosts.h"
+#include "tests/collectives/launch/two_hosts.h"
 
 namespace stoker::test {
 namespace {

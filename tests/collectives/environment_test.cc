@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "collectives/settings.h"
+#include "collectives/engine/settings.h"
 #include "tests/test_support.h"
 
 namespace stoker::test {

@@ -11,8 +11,8 @@
 #include <optional>
 #include <span>
 
-#include "collectives/negotiator.h"
-#include "collectives/store_channel.h"
+#include "collectives/engine/negotiator.h"
+#include "collectives/store/store_channel.h"
 #include "tests/fuzz/support.h"
 #include "tests/fuzz/targets.h"
 

@@ -1,0 +1,121 @@
+// Decides which operations run, and in what order.
+//
+// In a cycle, each rank sends all the others one message with the operations
+// that it has submitted since its last. Every rank has a Negotiator, and all of
+// them draw the same conclusions from the same messages. So no rank waits for a
+// coordinator's answer: the last one to submit already knows that it may start.
+
+#ifndef STOKER_COLLECTIVES_ENGINE_NEGOTIATOR_H_
+#define STOKER_COLLECTIVES_ENGINE_NEGOTIATOR_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "collectives/engine/operation.h"
+#include "collectives/engine/request.h"
+#include "stoker/timeline.h"
+
+namespace stoker::internal {
+
+// What is known about one name.
+struct Negotiation {
+  struct Offer {
+    std::shared_ptr<const CollectiveRequest> request;  // Null: none so far.
+    int64_t rows = 0;
+    int64_t sequence = 0;  // Among all the offers of its rank.
+  };
+
+  std::string name;
+  std::vector<Offer> offers;      // By rank.
+  std::vector<int> contributors;  // The ranks with offers, ascending.
+  const CollectiveRequest* opener = nullptr;  // The first offer to be heard.
+
+  // The last request that all agreed on. Messages give its number instead.
+  std::shared_ptr<const CollectiveRequest> cached;
+  size_t cache_number = 0;
+
+  // Once it is ready.
+  absl::Status verdict;
+  bool cache_hit = false;
+  const CollectiveRequest& request() const {
+    return *offers[contributors[0]].request;
+  }
+};
+
+// No threads, locks or time.
+class Negotiator {
+ public:
+  // The same on all ranks.
+  struct Conclusion {
+    std::vector<Negotiation*> ready;  // In the order in which to run them.
+    size_t fusion_threshold = 0;      // The least that any rank asks for.
+    std::optional<int> last_to_join;  // Set once all have joined.
+    std::optional<int> leaver;        // If set, nothing is ready.
+  };
+
+  static constexpr size_t kCacheCapacity = 8192;
+
+  Negotiator(int rank, int size, size_t fusion_threshold, Timeline& timeline);
+
+  // This rank's message for the cycle, which it must then hear like any other.
+  void Compose(std::span<CollectiveOperation* const> operations, bool leaving,
+               std::string& message) const;
+  // Takes in the message of a rank that has not been heard in this cycle.
+  absl::Status Hear(int sender, std::string_view message);
+
+  bool has_heard(int rank) const { return peers_[rank].heard; }
+  bool has_heard_any() const { return heard_ > 0; }
+  bool has_heard_all() const { return heard_ == size_; }
+  bool has_heard_leaver() const { return conclusion_.leaver.has_value(); }
+
+  // Once all are heard. The result holds, unchanged, until NextCycle.
+  const Conclusion& Conclude();
+  void NextCycle();
+
+  // A line, led by a newline, for each operation that waits for some rank.
+  std::string DescribeWaits() const;
+
+ private:
+  struct Peer {
+    bool heard = false;
+    bool joined = false;
+    int64_t joined_in_cycle = 0;
+    int64_t offers = 0;
+  };
+
+  Negotiation& Find(const std::string& name);
+  bool IsReady(const Negotiation& negotiation) const;
+  absl::Status Judge(const Negotiation& negotiation) const;
+  void Cache(Negotiation& negotiation);
+  void EraseIfUnused(const Negotiation& negotiation);
+
+  const int rank_;
+  const int size_;
+  const size_t fusion_threshold_;
+  Timeline& timeline_;
+
+  std::vector<Peer> peers_;
+  int heard_ = 0;
+  int joined_ = 0;
+  int64_t cycle_ = 0;
+  Conclusion conclusion_;
+
+  // Keys point into the values.
+  std::unordered_map<std::string_view, std::unique_ptr<Negotiation>> by_name_;
+  std::vector<Negotiation*> open_;  // Those with offers, and not yet ready.
+  std::vector<Negotiation*> cache_;
+  size_t next_eviction_ = 0;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_COLLECTIVES_ENGINE_NEGOTIATOR_H_

@@ -1,0 +1,45 @@
+// An operation that this rank has submitted.
+
+#ifndef STOKER_COLLECTIVES_ENGINE_OPERATION_H_
+#define STOKER_COLLECTIVES_ENGINE_OPERATION_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+
+#include "collectives/engine/request.h"
+#include "collectives/transport/device_transport.h"
+#include "stoker/clock.h"
+#include "stoker/tensor.h"
+
+namespace stoker::internal {
+
+// The engine owns and reuses these, so that a steady step allocates nothing.
+struct CollectiveOperation {
+  CollectiveKind kind = CollectiveKind::kBarrier;
+  std::string name;
+  std::string request;  // From EncodeRequest.
+  int64_t rows = 0;     // From RowsOf.
+  std::vector<Tensor> tensors;
+  // Until the caller's stream has been told to wait for the results.
+  bool on_device = false;
+  std::unique_ptr<DeviceTransport::Order> order;
+
+  TimePoint waiting_since;
+  TimePoint next_report;
+  bool abandoned = false;  // Its handle is gone.
+
+  // Once `done` is set, the rest is the handle's to read.
+  std::atomic<bool> done{false};
+  absl::Status status;
+  Tensor gathered;
+  int last_to_join = 0;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_COLLECTIVES_ENGINE_OPERATION_H_

@@ -1,0 +1,86 @@
+// What a rank asks of the others, and whether two ranks ask for the same.
+
+#ifndef STOKER_COLLECTIVES_ENGINE_REQUEST_H_
+#define STOKER_COLLECTIVES_ENGINE_REQUEST_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/communicator.h"
+#include "stoker/tensor.h"
+
+namespace stoker::internal {
+
+enum class CollectiveKind : uint8_t {
+  kAllreduce,
+  kBroadcast,
+  kAllgather,
+  kBarrier,
+  kJoin,
+};
+
+// "allreduce", "ALLREDUCE" and "NEGOTIATE_ALLREDUCE".
+struct CollectiveWords {
+  std::string_view plain;
+  std::string_view span;
+  std::string_view negotiation;
+};
+const CollectiveWords& WordsFor(CollectiveKind kind);
+
+// The arguments of a call to a Communicator.
+struct CollectiveCall {
+  CollectiveKind kind = CollectiveKind::kBarrier;
+  std::string_view name;
+  std::span<const Tensor> tensors;
+  ReduceOp op = ReduceOp::kSum;
+  int root = 0;
+};
+
+// All of a call that must be alike on all ranks, as it is sent. `refusal` says
+// what is wrong with the arguments, if anything: the others must hear it too.
+void EncodeRequest(const CollectiveCall& call, std::string_view refusal,
+                   std::string& out);
+
+// An allgather's first dimension, which is no part of its request.
+int64_t RowsOf(const CollectiveCall& call);
+
+struct CollectiveRequest {
+  struct Part {
+    DataType type;
+    Shape shape;   // For an allgather, that of one row.
+    size_t count;  // The values in `shape`.
+  };
+
+  // Null unless `encoded` is from EncodeRequest.
+  static std::shared_ptr<const CollectiveRequest> Decode(
+      std::string_view encoded);
+
+  // `allreduce "loss"`.
+  std::string Title() const;
+  // "allreduce (sum) of float32 [2, 3]". Of a group, it gives the tensor at
+  // which this request parts from `other`.
+  std::string Describe(int64_t rows, const CollectiveRequest& other) const;
+
+  std::string encoded;
+  std::string name;
+  std::string row;  // On the timeline: "allreduce.loss".
+  std::string refusal;
+  CollectiveKind kind;
+  ReduceOp op;
+  int root;
+  DeviceType device;
+  std::vector<Part> parts;
+  size_t bytes = 0;  // In all parts.
+};
+
+// "rank 2" or "ranks 0, 3-7", from ascending numbers.
+std::string DescribeRanks(std::span<const int> ranks);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_COLLECTIVES_ENGINE_REQUEST_H_

@@ -1,0 +1,50 @@
+// How ranks find rank 0's store: at a known port, or through a note that rank 0
+// leaves in a folder. Either way, all else then goes through the store.
+
+#ifndef STOKER_COLLECTIVES_STORE_RENDEZVOUS_H_
+#define STOKER_COLLECTIVES_STORE_RENDEZVOUS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "collectives/store/socket.h"
+#include "stoker/communicator.h"
+
+namespace stoker::internal {
+
+class Rendezvous {
+ public:
+  struct StoreLocation {
+    std::vector<Endpoint> endpoints;
+    // Tells the store from whatever has taken the port of a killed run. It is 0
+    // where the port was agreed beforehand.
+    uint64_t nonce = 0;
+  };
+
+  static absl::StatusOr<Rendezvous> Parse(const ProcessRank& place);
+
+  // For rank 0. The note, if any, stays until Withdraw.
+  absl::StatusOr<FileDescriptor> Listen(uint64_t nonce) const;
+  void Withdraw() const;
+
+  // For the others. An error may pass, once rank 0 has come.
+  absl::StatusOr<StoreLocation> Locate() const;
+
+  const std::string& description() const { return description_; }
+
+ private:
+  Rendezvous() = default;
+
+  std::string description_;
+  std::string own_address_;
+  std::string note_path_;  // Empty if there is a host and a port instead.
+  std::string host_;
+  int port_ = 0;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_COLLECTIVES_STORE_RENDEZVOUS_H_

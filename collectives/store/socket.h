@@ -1,0 +1,89 @@
+// TCP addresses, and connections that carry frames without ever blocking.
+
+#ifndef STOKER_COLLECTIVES_STORE_SOCKET_H_
+#define STOKER_COLLECTIVES_STORE_SOCKET_H_
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include "workspace/base/files.h"
+
+namespace stoker::internal {
+
+class Endpoint {
+ public:
+  // All addresses of a host name, an IP address or a network interface.
+  static absl::StatusOr<std::vector<Endpoint>> Resolve(const std::string& host,
+                                                       int port);
+  static Endpoint LocalEndOf(int socket);
+
+  std::string host() const;  // In numbers.
+  int port() const;
+  std::string ToString() const;
+  bool is_loopback() const;
+  bool is_wildcard() const;
+
+  absl::StatusOr<FileDescriptor> Listen() const;
+  // Starts to connect. How that went shows when the socket is read.
+  absl::StatusOr<FileDescriptor> Dial() const;
+
+ private:
+  Endpoint() = default;
+  Endpoint(const sockaddr* address, int port);
+
+  const sockaddr* address() const {
+    return reinterpret_cast<const sockaddr*>(&storage_);
+  }
+  socklen_t length() const;
+  absl::StatusOr<FileDescriptor> OpenSocket() const;
+
+  sockaddr_storage storage_ = {};
+};
+
+// Like poll(2). Does not mind a signal, which just ends the wait.
+void PollFor(std::vector<pollfd>& sockets, absl::Duration timeout);
+
+// A frame is four bytes of length, and that many bytes. For one thread at a
+// time.
+class FrameSocket {
+ public:
+  FrameSocket() = default;
+  FrameSocket(FileDescriptor socket, size_t longest_frame);
+
+  bool is_open() const { return socket_.is_open(); }
+  int descriptor() const { return socket_.get(); }
+  pollfd poll_entry() const;
+  void set_longest_frame(size_t bytes) { longest_frame_ = bytes; }
+
+  // Sends what fits, and keeps the rest for Flush. A broken connection shows
+  // only in Receive, after the peer's last words.
+  void Send(std::string_view frame);
+  void Flush();
+  // Tells the peer that nothing follows, once all is flushed.
+  void FinishSending();
+
+  // The next frame, valid until the next call; nothing if it has not all come.
+  // An error if the connection has ended or the frame is too long.
+  absl::StatusOr<std::optional<std::string_view>> Receive();
+
+ private:
+  FileDescriptor socket_;
+  size_t longest_frame_ = 0;
+  std::string inbox_;
+  size_t consumed_ = 0;  // Of `inbox_`.
+  std::string outbox_;
+  bool finishing_ = false;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_COLLECTIVES_STORE_SOCKET_H_

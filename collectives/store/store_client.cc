@@ -1,0 +1,211 @@
+// The other ranks' end of the channel between processes.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/time/clock.h>
+
+#include "collectives/store/store_channel.h"
+#include "workspace/base/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+// After this, what holds the port is taken for something other than a store.
+constexpr absl::Duration kGreetingPatience = absl::Seconds(3);
+
+class StoreClient final : public StoreChannel {
+ public:
+  StoreClient(const ProcessRank& place, const CollectiveSettings& settings,
+              Rendezvous rendezvous)
+      : StoreChannel(place, settings),
+        rendezvous_(std::move(rendezvous)),
+        token_(place.job_token) {}
+  ~StoreClient() override { Close(); }
+
+  // Tries until rank 0 admits this rank. Whatever else is found meanwhile may
+  // be left from an earlier run.
+  absl::Status Open(StartWatch& watch) {
+    absl::Duration pause = absl::Milliseconds(2);
+    for (;;) {
+      const auto location = rendezvous_.Locate();
+      if (!location.ok()) {
+        obstacle_ = FromAbsl(location.status().message());
+      } else {
+        for (const Endpoint& endpoint : location->endpoints) {
+          STOKER_RETURN_IF_ERROR(Knock(endpoint, location->nonce, watch));
+          if (members_[0].socket.is_open()) return Start();
+        }
+      }
+      STOKER_RETURN_IF_ERROR(CheckWatch(watch));
+      absl::SleepFor(pause);
+      pause = std::min(2 * pause, StartWatch::kPeriod);
+    }
+  }
+
+ private:
+  absl::Status CheckWatch(StartWatch& watch) const {
+    return watch.Check(Cat("rank 0 to arrive at ", rendezvous_.description(),
+                           obstacle_.empty() ? "" : Cat(" (", obstacle_, ")")));
+  }
+
+  // Notes why this attempt failed. Returns OK, since another may follow.
+  absl::Status TryAgain(const Endpoint& endpoint, std::string_view why) {
+    obstacle_ = Cat(endpoint.ToString(), ": ", why);
+    return absl::OkStatus();
+  }
+
+  // An error ends all attempts. If admitted, the member's socket is open.
+  absl::Status Knock(const Endpoint& endpoint, uint64_t nonce,
+                     StartWatch& watch) {
+    absl::StatusOr<FileDescriptor> dialled = endpoint.Dial();
+    if (!dialled.ok()) {
+      return TryAgain(endpoint, FromAbsl(dialled.status().message()));
+    }
+    FrameSocket socket(*std::move(dialled), kLongestStrangerFrame);
+    const TimePoint greeting_deadline = After(RealNow(), kGreetingPatience);
+    for (bool greeted = false;;) {
+      const auto frame = socket.Receive();
+      if (!frame.ok()) {
+        return TryAgain(endpoint, FromAbsl(frame.status().message()));
+      }
+      if (frame->has_value()) {
+        if (greeted) return TakeAnswer(endpoint, socket, WireReader(**frame));
+        const auto greeting = StoreGreeting::From(**frame);
+        if (!greeting) return TryAgain(endpoint, "some other program answers");
+        if (nonce != 0 && greeting->nonce != nonce) {
+          return TryAgain(endpoint, "another job answers");
+        }
+        if (greeting->version != kStoreVersion) {
+          socket.Send(StoreGreeting().ToFrame());
+          return OtherRelease(greeting->version);
+        }
+        greeted = true;
+        SayHello(socket);
+        continue;
+      }
+      // Once the hello is out, to hang up would look like this rank's death.
+      if (!greeted && RealNow() >= greeting_deadline) {
+        return TryAgain(endpoint, "no answer");
+      }
+      STOKER_RETURN_IF_ERROR(CheckWatch(watch));
+      std::vector<pollfd> entries = {socket.poll_entry()};
+      PollFor(entries, StartWatch::kPeriod);
+      socket.Flush();
+    }
+  }
+
+  absl::Status OtherRelease(uint64_t version) const {
+    return FailedPrecondition(
+        "rank 0 at ", rendezvous_.description(), " has version ", version,
+        " of Stoker's protocol, and rank ", place_.rank, " has version ",
+        kStoreVersion, ": run the same release on all ranks");
+  }
+
+  void SayHello(FrameSocket& socket) {
+    StartFrame(StoreFrame::kHello, frame_)
+        .Text(token_)
+        .Number(place_.rank)
+        .Number(place_.size)
+        .Text(HostName())
+        .Number(getpid())
+        .Number(absl::ToInt64Milliseconds(heartbeat_period_));
+    socket.Send(frame_);
+  }
+
+  absl::Status TakeAnswer(const Endpoint& endpoint, FrameSocket& socket,
+                          WireReader fields) {
+    const StoreFrame type = fields.Choice(StoreFrame::kEnd);
+    if (type == StoreFrame::kRefusal) {
+      const bool is_final = fields.Number() != 0;
+      const std::string_view why = fields.Text();
+      if (!is_final) return TryAgain(endpoint, why);
+      return FailedPrecondition("rank 0 refused rank ", place_.rank, ": ", why);
+    }
+    const std::string_view host = fields.Text();
+    std::string label = Label(0, host, fields.Number());
+    if (type != StoreFrame::kWelcome || !fields.finished()) {
+      return TryAgain(endpoint, "its answer makes no sense");
+    }
+    const Endpoint own = Endpoint::LocalEndOf(socket.descriptor());
+    // Other hosts reach a rank on rank 0's host as they reach rank 0.
+    if (!own.is_loopback()) own_address_ = own.host();
+    socket.set_longest_frame(kLongestMemberFrame);
+    members_[0] = {std::move(socket), std::move(label)};
+    return absl::OkStatus();
+  }
+
+  void Post(std::optional<int> rank, std::string_view message) override {
+    StartFrame(StoreFrame::kMessage, frame_)
+        .Number(rank ? *rank + 1 : 0)
+        .Text(message);
+    SendToMembers(frame_);
+  }
+
+  bool OnFrame(int /*rank*/, StoreFrame type, WireReader& fields) override {
+    switch (type) {
+      case StoreFrame::kAbsent:
+        absent_ = fields.Text();
+        break;
+      case StoreFrame::kStart:
+        if (started_) return false;
+        place_.local_rank = fields.Int(place_.size - 1);
+        place_.local_size = fields.Int(place_.size);
+        if (place_.local_rank >= place_.local_size) return false;
+        if (const std::string_view address = fields.Text();
+            own_address_.empty()) {
+          own_address_ = address;
+        }
+        started_ = fields.finished();
+        changed_.notify_all();
+        break;
+      case StoreFrame::kHeartbeat:
+        silence_elsewhere_ = fields.Text();
+        StartFrame(StoreFrame::kHeartbeat, frame_);
+        SendToMembers(frame_);
+        break;
+      case StoreFrame::kWarning:
+        Warn(std::string(fields.Text()));
+        break;
+      case StoreFrame::kMessage: {
+        const int sender = fields.Int(place_.size - 1);
+        const std::string_view message = fields.Text();
+        if (!started_ || !fields.finished() || sender == place_.rank)
+          return false;
+        Deliver(sender, message);
+        break;
+      }
+      default:
+        return false;
+    }
+    return fields.finished();
+  }
+
+  // Longer than the store's period, so that its heartbeat is the only wakeup.
+  absl::Duration UntilNextChore() const override {
+    return heartbeat_period_ * 1.5;
+  }
+
+  std::string DescribeAbsent() const override {
+    return Cat(absent_, " to arrive at ", rendezvous_.description());
+  }
+
+  const Rendezvous rendezvous_;
+  const std::string token_;
+  std::string obstacle_;  // Why the last attempt failed.
+  std::string absent_ = "the others";
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<StoreChannel>> OpenStoreClient(
+    const ProcessRank& place, const CollectiveSettings& settings,
+    const Rendezvous& rendezvous, StartWatch& watch) {
+  auto client = std::make_unique<StoreClient>(place, settings, rendezvous);
+  STOKER_RETURN_IF_ERROR(client->Open(watch));
+  return client;
+}
+
+}  // namespace stoker::internal
