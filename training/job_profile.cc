@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "nets/fuse.h"
+#include "nets/executor/fuse.h"
 #include "stoker/trainer.h"
 #include "workspace/base/errors.h"
 

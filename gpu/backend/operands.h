@@ -9,7 +9,7 @@
 #include <absl/status/statusor.h>
 
 #include "gpu/kernels/operands.h"
-#include "nets/shapes.h"
+#include "nets/backend/shapes.h"
 #include "stoker/tensor.h"
 #include "workspace/base/errors.h"
 

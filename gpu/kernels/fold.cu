@@ -2,7 +2,7 @@
 
 #include "gpu/kernels/calls.h"
 #include "gpu/kernels/values.cuh"
-#include "nets/element_functions.h"
+#include "nets/backend/element_functions.h"
 
 namespace stoker::internal::gpu::kernels {
 namespace {

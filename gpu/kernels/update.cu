@@ -4,7 +4,7 @@
 
 #include "gpu/kernels/calls.h"
 #include "gpu/kernels/values.cuh"
-#include "nets/scheduled_rate.h"
+#include "nets/backend/scheduled_rate.h"
 
 namespace stoker::internal::gpu::kernels {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "nets/accelerator_module.h"
+#include "nets/backend/accelerator_module.h"
 #include "stoker/cuda.h"
 #include "stoker/version.h"
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "gpu/pools.h"
-#include "nets/shapes.h"
+#include "nets/backend/shapes.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {

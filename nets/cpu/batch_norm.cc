@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "nets/backend/shapes.h"
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
-#include "nets/shapes.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

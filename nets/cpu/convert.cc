@@ -7,9 +7,9 @@
 #include <numeric>
 #include <type_traits>
 
+#include "nets/backend/shapes.h"
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
-#include "nets/shapes.h"
 
 namespace stoker::internal {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "nets/backend/element_functions.h"
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
 #include "nets/cpu/strided_loop.h"
-#include "nets/element_functions.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

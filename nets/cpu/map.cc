@@ -6,10 +6,10 @@
 #include <Eigen/Core>
 #include <unsupported/Eigen/SpecialFunctions>
 
+#include "nets/backend/element_functions.h"
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
 #include "nets/cpu/strided_loop.h"
-#include "nets/element_functions.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
 

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "nets/shapes.h"
+#include "nets/backend/shapes.h"
 #include "stoker/tensor.h"
 
 namespace stoker::internal {

@@ -7,11 +7,11 @@
 #include <string_view>
 #include <utility>
 
+#include "nets/analysis/specs.h"
 #include "nets/onnx/file_model.h"
 #include "nets/onnx/rewrite.h"
 #include "nets/onnx/weights.h"
 #include "nets/ops/expansions.h"
-#include "nets/specs.h"
 #include "stoker/onnx.h"
 #include "workspace/base/errors.h"
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <utility>
 
-#include "nets/net_blob.h"
-#include "nets/step.h"
+#include "nets/executor/net_blob.h"
+#include "nets/executor/step.h"
 #include "stoker/accelerator.h"
 #include "stoker/onnx.h"
 #include "workspace/base/errors.h"

@@ -4,7 +4,7 @@
 #include <deque>
 #include <utility>
 
-#include "nets/check.h"
+#include "nets/analysis/check.h"
 #include "nets/onnx/proto_values.h"
 #include "nets/onnx/upgrade.h"
 #include "workspace/base/errors.h"

@@ -8,7 +8,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "nets/check.h"
+#include "nets/analysis/check.h"
 
 namespace stoker::internal {
 

@@ -4,9 +4,9 @@
 #include <set>
 #include <utility>
 
+#include "nets/analysis/specs.h"
 #include "nets/onnx/rewrite.h"
 #include "nets/ops/optimize.h"
-#include "nets/specs.h"
 #include "stoker/net_builder.h"
 #include "stoker/onnx.h"
 #include "stoker/random.h"

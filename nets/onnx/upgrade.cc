@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "nets/check.h"
+#include "nets/analysis/check.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "nets/backend/shapes.h"
 #include "nets/onnx/rewrite.h"
-#include "nets/shapes.h"
 #include "workspace/base/text.h"
 
 namespace stoker::internal {

@@ -1,6 +1,6 @@
 #include "nets/ops/expansions.h"
 
-#include "nets/check.h"
+#include "nets/analysis/check.h"
 #include "nets/ops/rules.h"
 #include "nets/ops/temporaries.h"
 

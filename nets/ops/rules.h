@@ -13,9 +13,9 @@
 #include <utility>
 #include <vector>
 
+#include "nets/backend/shapes.h"
 #include "nets/ops/families.h"
 #include "nets/ops/gradient_rules.h"
-#include "nets/shapes.h"
 #include "stoker/operator.h"
 #include "workspace/base/errors.h"
 

@@ -7,7 +7,7 @@
 #include "nets/ops/rules.h"
 #include "nets/ops/temporaries.h"
 #include "nets/ops/values.h"
-#include "nets/polynomial.h"
+#include "nets/symbolic/polynomial.h"
 
 namespace stoker::internal {
 namespace {

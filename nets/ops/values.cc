@@ -4,11 +4,11 @@
 #include <array>
 #include <utility>
 
+#include "nets/backend/element_functions.h"
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/strided_loop.h"
-#include "nets/element_functions.h"
 #include "nets/ops/rules.h"
-#include "nets/polynomial.h"
+#include "nets/symbolic/polynomial.h"
 
 namespace stoker::internal {
 namespace {

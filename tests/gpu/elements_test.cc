@@ -4,7 +4,7 @@
 #include <limits>
 #include <optional>
 
-#include "nets/shapes.h"
+#include "nets/backend/shapes.h"
 #include "tests/gpu/parity.h"
 #include "workspace/base/errors.h"
 

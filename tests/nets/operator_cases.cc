@@ -5,9 +5,9 @@
 #include <sstream>
 #include <utility>
 
+#include "nets/backend/shapes.h"
 #include "nets/cpu/cpu_backend.h"
 #include "nets/ops/expansions.h"
-#include "nets/shapes.h"
 #include "tests/nets/recurrent_cases.h"
 
 namespace stoker::test {

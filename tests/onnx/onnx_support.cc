@@ -7,7 +7,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "nets/shapes.h"
+#include "nets/backend/shapes.h"
 
 namespace stoker::test {
 namespace {

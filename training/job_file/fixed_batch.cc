@@ -5,8 +5,8 @@
 #include <set>
 #include <vector>
 
-#include "nets/check.h"
-#include "nets/specs.h"
+#include "nets/analysis/check.h"
+#include "nets/analysis/specs.h"
 #include "stoker/net_builder.h"
 #include "workspace/base/errors.h"
 

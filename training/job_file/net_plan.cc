@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "data_workers/readers/storage/paths.h"
-#include "nets/shapes.h"
+#include "nets/backend/shapes.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "nets/check.h"
+#include "nets/analysis/check.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 

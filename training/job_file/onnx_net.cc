@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "nets/specs.h"
+#include "nets/analysis/specs.h"
 #include "stoker/onnx.h"
 #include "stoker/random.h"
 #include "stoker/training_job.h"

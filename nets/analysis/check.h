@@ -1,0 +1,56 @@
+// Checking operators against their schemas, and inferring what they write.
+
+#ifndef STOKER_NETS_ANALYSIS_CHECK_H_
+#define STOKER_NETS_ANALYSIS_CHECK_H_
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <absl/status/status.h>
+#include <absl/status/statusor.h>
+
+#include "stoker/operator.h"
+
+namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
+
+// `net "mlp": Gemm("x", "w") -> "y"`, for errors.
+std::string PlaceOf(const NetDef& net, const OpDef& op);
+
+bool UpdatesInPlace(const OpDef& op, size_t output);
+
+// Runs the shape rule, and leaves one entry for each of the operator's outputs.
+absl::Status ApplyShapeRule(const OperatorSchema& schema,
+                            ShapeContext& context);
+
+// Checks the numbers of inputs and outputs, and the attributes' names.
+absl::Status CheckSignature(const OpDef& op, const OperatorSchema& schema);
+
+// Checks one operator, and adds what it can tell of the outputs to `specs`.
+absl::Status CheckOperator(const OpDef& op, const OperatorRegistry& registry,
+                           TensorSpecs& specs);
+
+// The blobs that `net` reads and no earlier operator writes, in order. An error
+// if a blob has two writers, or is read before its writer has run.
+absl::StatusOr<std::vector<std::string>> ExternalInputs(const NetDef& net);
+
+// The subgraphs among an operator's attributes.
+std::vector<const NetDef*> SubgraphsOf(const OpDef& op);
+// The blobs that a subgraph takes from the nets around it, in order.
+std::vector<std::string> CapturesOf(const NetDef& graph);
+
+// Checks what a subgraph's operators are, whatever shapes they will get.
+absl::Status CheckSubgraph(const NetDef& graph,
+                           const OperatorRegistry& registry);
+
+// Every blob that `net` mentions.
+std::set<std::string> BlobNames(const NetDef& net);
+// `wanted`, with a number if it is in `taken`, to which the result is added.
+std::string ClaimName(const std::string& wanted, std::set<std::string>& taken);
+
+#pragma GCC visibility pop
+}  // namespace stoker::internal
+
+#endif  // STOKER_NETS_ANALYSIS_CHECK_H_

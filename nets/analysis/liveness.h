@@ -1,0 +1,54 @@
+// When each blob of a net needs memory. The executor lays its memory out by
+// this, and the cost analysis predicts that from it.
+
+#ifndef STOKER_NETS_ANALYSIS_LIVENESS_H_
+#define STOKER_NETS_ANALYSIS_LIVENESS_H_
+
+#include <cstddef>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "nets/analysis/specs.h"
+
+namespace stoker::internal {
+
+// 0 if the spec is not known.
+Expr SpecBytes(const std::optional<TensorSpec>& spec);
+
+// Whether an operator whose inputs are constants gives constants.
+bool MayFold(const OpDef& op, const OperatorSchema& schema);
+
+// The blobs that a net's operators write and its caller may read: its outputs,
+// or all if it lists none; what it updates in place; and what it dequeues.
+std::set<std::string> KeptBlobs(const NetDef& net);
+
+struct Lifetime {
+  enum class Kind {
+    kKept,       // It has memory of its own, during and between runs.
+    kConstant,   // The same, since it is computed once.
+    kView,       // It has another blob's memory, which lives as long.
+    kTemporary,  // It has memory from operator `first` to operator `last`.
+  };
+
+  std::string blob;
+  Kind kind = Kind::kTemporary;
+  size_t first = 0;
+  size_t last = 0;
+  std::optional<Expr> bytes;  // Empty if the blob's spec is not known.
+};
+
+// One for each blob that `net` creates, in order; inputs and weights are not
+// among them. `specs` is from InferAll. The executor runs Fused(net), and each
+// subgraph has memory of its own.
+std::vector<Lifetime> Lifetimes(const NetDef& net, const NetSpecs& specs);
+
+// For each of `operators` operators, the bytes of the temporaries that are
+// alive while it runs. The largest is the least that they can be packed into.
+std::vector<Expr> LiveBytes(const std::vector<Lifetime>& lifetimes,
+                            size_t operators);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_NETS_ANALYSIS_LIVENESS_H_

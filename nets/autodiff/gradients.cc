@@ -1,0 +1,237 @@
+// Reverse-mode differentiation of a NetDef.
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "nets/analysis/check.h"
+#include "nets/backend/shapes.h"
+#include "nets/ops/gradient_rules.h"
+#include "stoker/model.h"
+#include "workspace/base/errors.h"
+
+namespace stoker {
+namespace internal {
+namespace {
+
+class BackwardPass final : public GradientContext {
+ public:
+  // `net` has been checked, which gave `specs`.
+  BackwardPass(const NetDef& net, const std::vector<std::string>& parameters,
+               const TensorSpecs& specs, const OperatorRegistry& registry)
+      : net_(net),
+        parameters_(parameters.begin(), parameters.end()),
+        taken_(BlobNames(net)),
+        wanted_(parameters_) {
+    for (const OpDef& op : net.ops) {
+      const auto schema = ValueOrThrow(registry.Find(op.type));
+      bool depends = false;
+      for (size_t i = 0; i < op.inputs.size(); ++i) {
+        ++readers_left_[op.inputs[i]];
+        depends = depends || (wanted_.contains(op.inputs[i]) &&
+                              std::ranges::count(schema->shape_inputs, i) == 0);
+      }
+      if (!depends || StopsGradients(*schema)) continue;
+      for (const std::string& blob : op.outputs) {
+        const auto spec = specs.find(blob);
+        const bool whole =
+            spec != specs.end() && !IsFloating(spec->second.type);
+        if (!blob.empty() && !whole) wanted_.insert(blob);
+      }
+    }
+  }
+
+  absl::Status Derive(const std::string& loss,
+                      const OperatorRegistry& registry) {
+    for (const std::string& blob : parameters_) {
+      if (!taken_.contains(blob)) return NoSuchBlob("parameter", blob);
+    }
+    if (loss.empty() || !taken_.contains(loss)) return NoSuchBlob("loss", loss);
+    if (!wanted_.contains(loss)) return absl::OkStatus();
+    Add({"ConstantFill", {loss}, {NewPart(loss)}, {{"value", 1}}});
+    for (auto op = net_.ops.rbegin(); op != net_.ops.rend(); ++op) {
+      op_ = &*op;
+      STOKER_RETURN_IF_ERROR(
+          Annotate(CallCatching([&] { return DeriveOperator(registry); }),
+                   PlaceOf(net_, *op)));
+      for (size_t i = 0; i < op->outputs.size(); ++i) {
+        if (UpdatesInPlace(*op, i)) updated_later_.insert(op->outputs[i]);
+      }
+      for (const std::string& blob : op->inputs) {
+        if (--readers_left_[blob] == 0 && parameters_.contains(blob) &&
+            parts_.contains(blob)) {
+          gradients_.push_back({blob, Total(blob)});
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const std::vector<OpDef>& ops() const { return ops_; }
+  const std::vector<Gradient>& gradients() const { return gradients_; }
+  // The new outputs of forward operators, by their place in the net.
+  const std::map<size_t, std::vector<std::string>>& widened() const {
+    return widened_;
+  }
+
+  const OpDef& op() const override { return *op_; }
+
+  std::string OutputGradient(size_t index) override {
+    if (index >= op_->outputs.size() || !parts_.contains(op_->outputs[index])) {
+      return "";
+    }
+    asked_.insert(index);
+    return Total(op_->outputs[index]);
+  }
+
+  bool Wants(size_t index) const override {
+    return index < op_->inputs.size() && wanted_.contains(op_->inputs[index]);
+  }
+
+  std::string InputGradient(size_t index) override {
+    if (!Wants(index)) return "";
+    std::string& blob = handed_out_[index];
+    if (blob.empty()) blob = NewPart(op_->inputs[index]);
+    return blob;
+  }
+
+  std::string RequestOutput(size_t index) override {
+    std::vector<std::string>& outputs =
+        widened_.try_emplace(op_ - net_.ops.data(), op_->outputs).first->second;
+    outputs.resize(std::max(outputs.size(), index + 1));
+    if (outputs[index].empty()) {
+      const auto named = std::ranges::find_if(
+          outputs, [](const std::string& blob) { return !blob.empty(); });
+      outputs[index] = ClaimName(Cat(*named, ".output", index), taken_);
+    }
+    return outputs[index];
+  }
+
+  void Add(OpDef op) override { ops_.push_back(std::move(op)); }
+
+  std::string Apply(std::string type, std::vector<std::string> inputs,
+                    Attributes attributes) override {
+    std::string blob = ClaimName(Cat(op_->outputs[0], "_grad.", type), taken_);
+    Add({std::move(type), std::move(inputs), {blob}, std::move(attributes)});
+    return blob;
+  }
+
+ private:
+  absl::Status NoSuchBlob(std::string_view role,
+                          const std::string& blob) const {
+    return InvalidArgument("the ", role, " ", Quoted(blob), " is not in net ",
+                           Quoted(net_.name));
+  }
+
+  absl::Status DeriveOperator(const OperatorRegistry& registry) {
+    asked_.clear();
+    handed_out_.clear();
+    std::vector<size_t> flowing;
+    for (size_t i = 0; i < op_->outputs.size(); ++i) {
+      if (parts_.contains(op_->outputs[i])) flowing.push_back(i);
+    }
+    const bool wanted = std::ranges::any_of(
+        op_->inputs, [&](const auto& blob) { return wanted_.contains(blob); });
+    if (flowing.empty() || !wanted) return absl::OkStatus();
+
+    STOKER_ASSIGN_OR_RETURN(const auto schema, registry.Find(op_->type));
+    const size_t before = ops_.size();
+    if (schema->gradient) STOKER_RETURN_IF_ERROR(schema->gradient(*this));
+    for (const size_t i : flowing) {
+      if (!asked_.contains(i) || UpdatesInPlace(*op_, i)) {
+        return InvalidArgument("the loss depends on ", Quoted(op_->outputs[i]),
+                               ", for which there is no gradient");
+      }
+    }
+    for (const OpDef& op : std::span(ops_).subspan(before)) {
+      for (const std::string& blob : op.inputs) {
+        if (!updated_later_.contains(blob)) continue;
+        return InvalidArgument("its gradient needs ", Quoted(blob),
+                               ", which a later operator updates in place");
+      }
+    }
+    for (const auto& entry : handed_out_) {
+      const auto writes = [&](const OpDef& op) {
+        return std::ranges::count(op.outputs, entry.second) > 0;
+      };
+      if (std::ranges::none_of(std::span(ops_).subspan(before), writes)) {
+        return absl::InternalError(
+            Cat("its gradient rule did not write ", Quoted(entry.second)));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // The blob for one more term of `blob`'s gradient. If there may be several,
+  // the plain name is left for their sum.
+  std::string NewPart(const std::string& blob) {
+    std::vector<std::string>& parts = parts_[blob];
+    const bool alone = parts.empty() && readers_left_[blob] <= 1;
+    return parts.emplace_back(
+        ClaimName(Cat(blob, alone ? "_grad" : "_grad.part"), taken_));
+  }
+
+  std::string Total(const std::string& blob) {
+    std::vector<std::string>& parts = parts_[blob];
+    std::string sum = parts[0];
+    // The other readers turned out to give no gradient.
+    if (parts.size() == 1 && sum.starts_with(blob + "_grad.part") &&
+        taken_.insert(blob + "_grad").second) {
+      sum = blob + "_grad";
+      for (OpDef& op : ops_) {
+        std::ranges::replace(op.inputs, parts[0], sum);
+        std::ranges::replace(op.outputs, parts[0], sum);
+      }
+    }
+    for (size_t i = 1; i < parts.size(); ++i) {
+      std::string next = ClaimName(
+          Cat(blob, i + 1 == parts.size() ? "_grad" : "_grad.part"), taken_);
+      Add({"Add", {sum, parts[i]}, {next}});
+      sum = std::move(next);
+    }
+    parts = {sum};
+    return sum;
+  }
+
+  const NetDef& net_;
+  const std::set<std::string> parameters_;
+  std::set<std::string> taken_;
+  std::set<std::string> wanted_;  // Parameters, and floats that vary with them.
+  std::set<std::string> updated_later_;  // Than the operator at hand.
+  std::map<std::string, int> readers_left_;
+  std::map<std::string, std::vector<std::string>> parts_;
+  std::vector<OpDef> ops_;
+  std::vector<Gradient> gradients_;
+  std::map<size_t, std::vector<std::string>> widened_;
+
+  // Of the operator at hand.
+  const OpDef* op_ = nullptr;
+  std::set<size_t> asked_;
+  std::map<size_t, std::string> handed_out_;
+};
+
+}  // namespace
+}  // namespace internal
+
+absl::StatusOr<std::vector<Gradient>> AddGradients(
+    NetDef& net, std::string_view loss,
+    const std::vector<std::string>& parameters,
+    const OperatorRegistry& registry) {
+  STOKER_ASSIGN_OR_RETURN(const TensorSpecs specs,
+                          InferSpecs(net, {}, registry));
+  internal::BackwardPass pass(net, parameters, specs, registry);
+  STOKER_RETURN_IF_ERROR(pass.Derive(std::string(loss), registry));
+  for (const auto& [place, outputs] : pass.widened()) {
+    net.ops[place].outputs = outputs;
+  }
+  net.ops.insert(net.ops.end(), pass.ops().begin(), pass.ops().end());
+  if (!net.outputs.empty()) {
+    for (const Gradient& gradient : pass.gradients()) {
+      net.outputs.push_back(gradient.blob);
+    }
+  }
+  return pass.gradients();
+}
+
+}  // namespace stoker

@@ -1,0 +1,17 @@
+// Predicts the memory that the executor takes.
+
+#ifndef STOKER_NETS_COST_PEAK_FOOTPRINT_H_
+#define STOKER_NETS_COST_PEAK_FOOTPRINT_H_
+
+#include "stoker/operator.h"
+
+namespace stoker::internal {
+
+// The most bytes that the blobs that `net` writes take at once, if every symbol
+// is at least 1. `known` has the specs of those that it only reads.
+Expr PeakFootprint(const NetDef& net, const TensorSpecs& known,
+                   const OperatorRegistry& registry);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_NETS_COST_PEAK_FOOTPRINT_H_

@@ -1,0 +1,57 @@
+#include "nets/executor/arena.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "workspace/base/errors.h"
+
+namespace stoker::internal {
+
+// The largest go first, each into the lowest gap that is free while it lives.
+absl::Status NetArena::LayOut(std::vector<Tenant> tenants, MemoryPool& pool) {
+  std::ranges::stable_sort(tenants, std::greater(), [](const Tenant& tenant) {
+    return tenant.blob->capacity;
+  });
+  const auto offset_of = [](const Tenant& tenant) {
+    return tenant.blob->offset;
+  };
+  std::vector<Tenant> placed;  // By offset.
+  size_t size = 0;
+  for (const Tenant& tenant : tenants) {
+    NetBlob& blob = *tenant.blob;
+    blob.capacity = (blob.capacity + kAlignment - 1) / kAlignment * kAlignment;
+    blob.offset = 0;
+    for (const Tenant& other : placed) {
+      if (other.last < tenant.first || tenant.last < other.first) continue;
+      if (blob.offset + blob.capacity <= other.blob->offset) break;
+      blob.offset =
+          std::max(blob.offset, other.blob->offset + other.blob->capacity);
+    }
+    placed.insert(std::ranges::upper_bound(placed, blob.offset, {}, offset_of),
+                  tenant);
+    size = std::max(size, blob.offset + blob.capacity);
+  }
+  buffer_ = Buffer();
+  absl::StatusOr<Buffer> buffer = pool.AllocateExact(size);
+  if (buffer.ok()) {
+    buffer_ = *std::move(buffer);
+    return absl::OkStatus();
+  }
+  // A run with smaller shapes then starts afresh.
+  for (const Tenant& tenant : tenants) tenant.blob->capacity = 0;
+  return buffer.status();
+}
+
+absl::Status NetArena::Place(NetBlob& blob, DataType type,
+                             const Shape& shape) const {
+  Tensor& tensor = *blob.tensor;
+  if (tensor.data() != static_cast<char*>(buffer_.data()) + blob.offset ||
+      tensor.type() != type || tensor.shape() != shape ||
+      tensor.is_read_only()) {
+    STOKER_ASSIGN_OR_RETURN(
+        tensor, Tensor::FromBuffer(type, shape, buffer_, blob.offset));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace stoker::internal
