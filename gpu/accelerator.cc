@@ -8,12 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include "gpu/cuda_backend.h"
+#include "gpu/backend/cuda_backend.h"
+#include "gpu/backend/readback.h"
 #include "gpu/feed/cuda_feed.h"
 #include "gpu/nccl/attach.h"
-#include "gpu/pools.h"
-#include "gpu/readback.h"
-#include "gpu/runtime.h"
+#include "gpu/runtime/pools.h"
+#include "gpu/runtime/runtime.h"
 #include "stoker/cuda.h"
 
 namespace stoker {

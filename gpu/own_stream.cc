@@ -2,10 +2,10 @@
 
 #include <utility>
 
-#include "gpu/cuda_backend.h"
+#include "gpu/backend/cuda_backend.h"
 #include "gpu/feed/cuda_feed.h"
 #include "gpu/nccl/attach.h"
-#include "gpu/user_stream.h"
+#include "gpu/runtime/user_stream.h"
 #include "stoker/cuda.h"
 #include "workspace/base/errors.h"
 

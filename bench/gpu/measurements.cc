@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "bench/check.h"
-#include "gpu/runtime.h"
+#include "gpu/runtime/runtime.h"
 #include "stoker/cuda.h"
 #include "stoker/data_workers.h"
 #include "stoker/net.h"

@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "gpu/growth.h"
+#include "gpu/runtime/growth.h"
 #include "workspace/base/errors.h"
 
 #define STOKER_CUBLAS_CALL(function, ...) \

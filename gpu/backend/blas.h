@@ -9,7 +9,7 @@
 #include <absl/status/status.h>
 
 #include "gpu/backend/library.h"
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): cuBLAS's name.

@@ -14,7 +14,7 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 
 namespace stoker::internal::gpu {
 

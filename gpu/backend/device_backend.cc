@@ -5,8 +5,8 @@
 #include <cstring>
 #include <utility>
 
-#include "gpu/kernel_queue.h"
-#include "gpu/pools.h"
+#include "gpu/kernels/kernel_queue.h"
+#include "gpu/runtime/pools.h"
 
 namespace stoker::internal::gpu {
 

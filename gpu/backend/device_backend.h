@@ -9,14 +9,14 @@
 #include <string_view>
 
 #include "gpu/backend/blas.h"
+#include "gpu/backend/cuda_backend.h"
 #include "gpu/backend/dnn.h"
 #include "gpu/backend/faults.h"
 #include "gpu/backend/pace.h"
 #include "gpu/backend/staging.h"
-#include "gpu/cuda_backend.h"
-#include "gpu/device_spans.h"
 #include "gpu/kernels/calls.h"
-#include "gpu/runtime.h"
+#include "gpu/runtime/device_spans.h"
+#include "gpu/runtime/runtime.h"
 
 namespace stoker::internal::gpu {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "gpu/growth.h"
+#include "gpu/runtime/growth.h"
 #include "stoker/tensor.h"
 #include "workspace/base/errors.h"
 

@@ -15,7 +15,7 @@
 
 #include "gpu/backend/cudnn_convolution.h"
 #include "gpu/backend/library.h"
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
 
 namespace stoker::internal::gpu {

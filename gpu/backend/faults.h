@@ -8,7 +8,7 @@
 #include <absl/status/status.h>
 
 #include "gpu/kernels/queue.h"
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
 
 namespace stoker::internal::gpu {

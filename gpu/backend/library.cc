@@ -1,7 +1,7 @@
 #include "gpu/backend/library.h"
 
-#include "gpu/growth.h"
-#include "gpu/runtime.h"
+#include "gpu/runtime/growth.h"
+#include "gpu/runtime/runtime.h"
 
 namespace stoker::internal::gpu {
 

@@ -11,7 +11,7 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 
 namespace stoker::internal::gpu {
 

@@ -10,7 +10,7 @@
 
 #include <absl/status/status.h>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal::gpu {

@@ -10,7 +10,7 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
 
 namespace stoker::internal::gpu {

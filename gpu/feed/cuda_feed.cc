@@ -16,13 +16,13 @@
 #include <utility>
 #include <vector>
 
-#include "gpu/device_spans.h"
 #include "gpu/feed/normalization.h"
 #include "gpu/feed/pinned_arena.h"
-#include "gpu/kernel_queue.h"
-#include "gpu/pools.h"
-#include "gpu/runtime.h"
-#include "gpu/wait.h"
+#include "gpu/kernels/kernel_queue.h"
+#include "gpu/runtime/device_spans.h"
+#include "gpu/runtime/pools.h"
+#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/wait.h"
 
 namespace stoker::internal::gpu {
 namespace {

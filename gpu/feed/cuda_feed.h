@@ -7,7 +7,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "gpu/user_stream.h"
+#include "gpu/runtime/user_stream.h"
 #include "stoker/context.h"
 #include "stoker/device_feed.h"
 

@@ -9,7 +9,7 @@
 
 #include "collectives/engine/engine.h"
 #include "gpu/nccl/nccl_transport.h"
-#include "gpu/runtime.h"
+#include "gpu/runtime/runtime.h"
 #include "stoker/random.h"
 
 namespace stoker::internal::gpu {

@@ -5,7 +5,7 @@
 
 #include <absl/status/status.h>
 
-#include "gpu/user_stream.h"
+#include "gpu/runtime/user_stream.h"
 #include "stoker/communicator.h"
 
 namespace stoker::internal::gpu {

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <string>
 
-#include "gpu/growth.h"
+#include "gpu/runtime/growth.h"
 
 namespace stoker::internal::gpu {
 

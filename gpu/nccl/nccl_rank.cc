@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "collectives/transport/channel.h"
-#include "gpu/runtime.h"
-#include "gpu/wait.h"
+#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/wait.h"
 #include "workspace/base/threads.h"
 
 namespace stoker::internal::gpu {

@@ -16,9 +16,9 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "gpu/device_spans.h"
 #include "gpu/nccl/launch_ledger.h"
-#include "gpu/stream.h"
+#include "gpu/runtime/device_spans.h"
+#include "gpu/runtime/stream.h"
 
 namespace stoker::internal::gpu {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "gpu/pools.h"
+#include "gpu/runtime/pools.h"
 #include "nets/backend/shapes.h"
 #include "workspace/base/errors.h"
 

@@ -10,7 +10,7 @@
 
 #include "collectives/transport/device_transport.h"
 #include "gpu/nccl/nccl_rank.h"
-#include "gpu/user_stream.h"
+#include "gpu/runtime/user_stream.h"
 
 namespace stoker::internal::gpu {
 

@@ -8,7 +8,7 @@
 #include <memory>
 #include <vector>
 
-#include "gpu/cuda_backend.h"
+#include "gpu/backend/cuda_backend.h"
 #include "stoker/accelerator.h"
 #include "tests/gpu/devices.h"
 #include "tests/nets/support.h"

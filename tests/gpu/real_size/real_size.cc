@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gpu/kernel_queue.h"
-#include "gpu/runtime.h"
+#include "gpu/kernels/kernel_queue.h"
+#include "gpu/runtime/runtime.h"
 
 namespace stoker::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <thread>
 
-#include "gpu/growth.h"
+#include "gpu/runtime/growth.h"
 #include "stoker/blobs_queue.h"
 #include "stoker/cuda.h"
 #include "tests/gpu/parity.h"

@@ -1,7 +1,7 @@
 // Streams, and the events that order them.
 
-#ifndef STOKER_GPU_STREAM_H_
-#define STOKER_GPU_STREAM_H_
+#ifndef STOKER_GPU_RUNTIME_STREAM_H_
+#define STOKER_GPU_RUNTIME_STREAM_H_
 
 #include <cuda_runtime_api.h>
 
@@ -143,4 +143,4 @@ class Stream {
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_STREAM_H_
+#endif  // STOKER_GPU_RUNTIME_STREAM_H_

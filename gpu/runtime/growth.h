@@ -1,7 +1,7 @@
 // Keeping the driver's allocations apart from collectives.
 
-#ifndef STOKER_GPU_GROWTH_H_
-#define STOKER_GPU_GROWTH_H_
+#ifndef STOKER_GPU_RUNTIME_GROWTH_H_
+#define STOKER_GPU_RUNTIME_GROWTH_H_
 
 #include <utility>
 
@@ -10,7 +10,7 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "stoker/context.h"
 
 namespace stoker::internal::gpu {
@@ -49,4 +49,4 @@ absl::Status Grow(const Stream& stream, absl::FunctionRef<absl::Status()> grow);
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_GROWTH_H_
+#endif  // STOKER_GPU_RUNTIME_GROWTH_H_

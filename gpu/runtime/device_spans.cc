@@ -1,4 +1,4 @@
-#include "gpu/device_spans.h"
+#include "gpu/runtime/device_spans.h"
 
 #include <nvtx3/nvToolsExt.h>
 
@@ -6,7 +6,7 @@
 #include <chrono>
 #include <utility>
 
-#include "gpu/runtime.h"
+#include "gpu/runtime/runtime.h"
 
 namespace stoker::internal::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // The Backend on one GPU, as the rest of gpu/ sees it.
 
-#ifndef STOKER_GPU_CUDA_BACKEND_H_
-#define STOKER_GPU_CUDA_BACKEND_H_
+#ifndef STOKER_GPU_BACKEND_CUDA_BACKEND_H_
+#define STOKER_GPU_BACKEND_CUDA_BACKEND_H_
 
 #include <cstddef>
 #include <limits>
@@ -10,7 +10,7 @@
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "stoker/backend.h"
 #include "stoker/context.h"
 
@@ -27,10 +27,10 @@ struct BackendOptions {
   int max_convolved_values = std::numeric_limits<int>::max();
 };
 
-// All its work goes to stream(), to which pool() belongs (see gpu/pools.h).
-// Synchronize and a Copy to the host wait for the device. Other calls wait only
-// for room: when it is about 600 launches behind, or 4 MiB of copies from the
-// host.
+// All its work goes to stream(), to which pool() belongs (see
+// gpu/runtime/pools.h). Synchronize and a Copy to the host wait for the device.
+// Other calls wait only for room: when it is about 600 launches behind, or 4
+// MiB of copies from the host.
 //
 // Poll, Synchronize and a Copy to the host report bad values that a kernel has
 // met. Until one of them has, OptimizerStep and Increment change nothing.
@@ -44,4 +44,4 @@ class CudaBackend : public Backend {
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_CUDA_BACKEND_H_
+#endif  // STOKER_GPU_BACKEND_CUDA_BACKEND_H_

@@ -1,12 +1,12 @@
 // Getting a stream ready for our own kernels.
 
-#ifndef STOKER_GPU_KERNEL_QUEUE_H_
-#define STOKER_GPU_KERNEL_QUEUE_H_
+#ifndef STOKER_GPU_KERNELS_KERNEL_QUEUE_H_
+#define STOKER_GPU_KERNELS_KERNEL_QUEUE_H_
 
 #include <absl/status/statusor.h>
 
 #include "gpu/kernels/queue.h"
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 
 namespace stoker::internal::gpu {
 
@@ -15,4 +15,4 @@ absl::StatusOr<kernels::Queue> OpenKernelQueue(Stream& stream);
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_KERNEL_QUEUE_H_
+#endif  // STOKER_GPU_KERNELS_KERNEL_QUEUE_H_

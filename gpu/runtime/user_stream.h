@@ -1,14 +1,14 @@
 // The stream that uses batches and collectives' results: a backend's, or one of
 // the caller's own.
 
-#ifndef STOKER_GPU_USER_STREAM_H_
-#define STOKER_GPU_USER_STREAM_H_
+#ifndef STOKER_GPU_RUNTIME_USER_STREAM_H_
+#define STOKER_GPU_RUNTIME_USER_STREAM_H_
 
 #include <cuda_runtime_api.h>
 
 #include <memory>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 
 namespace stoker::internal::gpu {
 
@@ -40,4 +40,4 @@ class UserStream {
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_USER_STREAM_H_
+#endif  // STOKER_GPU_RUNTIME_USER_STREAM_H_

@@ -1,7 +1,7 @@
 // The CUDA runtime's errors and devices.
 
-#ifndef STOKER_GPU_RUNTIME_H_
-#define STOKER_GPU_RUNTIME_H_
+#ifndef STOKER_GPU_RUNTIME_RUNTIME_H_
+#define STOKER_GPU_RUNTIME_RUNTIME_H_
 
 #include <cuda_runtime_api.h>
 
@@ -57,4 +57,4 @@ class DeviceGuard {
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_RUNTIME_H_
+#endif  // STOKER_GPU_RUNTIME_RUNTIME_H_

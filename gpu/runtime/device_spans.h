@@ -1,7 +1,7 @@
 // A stream's row in the timeline.
 
-#ifndef STOKER_GPU_DEVICE_SPANS_H_
-#define STOKER_GPU_DEVICE_SPANS_H_
+#ifndef STOKER_GPU_RUNTIME_DEVICE_SPANS_H_
+#define STOKER_GPU_RUNTIME_DEVICE_SPANS_H_
 
 #include <cstdint>
 #include <deque>
@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "stoker/clock.h"
 #include "stoker/timeline.h"
 #include "workspace/timeline/collector.h"
@@ -100,4 +100,4 @@ class DeviceSpan {
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_DEVICE_SPANS_H_
+#endif  // STOKER_GPU_RUNTIME_DEVICE_SPANS_H_

@@ -1,4 +1,4 @@
-#include "gpu/wait.h"
+#include "gpu/runtime/wait.h"
 
 #include <algorithm>
 #include <chrono>

@@ -1,4 +1,4 @@
-#include "gpu/runtime.h"
+#include "gpu/runtime/runtime.h"
 
 #include <string>
 

@@ -1,12 +1,12 @@
-#include "gpu/pools.h"
+#include "gpu/runtime/pools.h"
 
 #include <atomic>
 #include <cstdint>
 #include <limits>
 #include <utility>
 
-#include "gpu/growth.h"
-#include "gpu/runtime.h"
+#include "gpu/runtime/growth.h"
+#include "gpu/runtime/runtime.h"
 #include "stoker/status.h"
 
 namespace stoker::internal::gpu {

@@ -1,7 +1,7 @@
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 
-#include "gpu/runtime.h"
-#include "gpu/wait.h"
+#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/wait.h"
 
 namespace stoker::internal::gpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "gpu/readback.h"
+#include "gpu/backend/readback.h"
 
 #include <utility>
 #include <vector>

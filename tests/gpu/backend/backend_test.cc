@@ -3,7 +3,7 @@
 #include <map>
 #include <thread>
 
-#include "gpu/runtime.h"
+#include "gpu/runtime/runtime.h"
 #include "tests/gpu/parity.h"
 #include "tests/workspace/timeline/timeline_support.h"
 

@@ -1,8 +1,8 @@
-#include "gpu/kernel_queue.h"
+#include "gpu/kernels/kernel_queue.h"
 
-#include "gpu/growth.h"
 #include "gpu/kernels/kernel_list.h"
-#include "gpu/runtime.h"
+#include "gpu/runtime/growth.h"
+#include "gpu/runtime/runtime.h"
 
 namespace stoker::internal::gpu {
 namespace {

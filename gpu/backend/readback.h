@@ -1,11 +1,11 @@
 // The Readback on CUDA.
 
-#ifndef STOKER_GPU_READBACK_H_
-#define STOKER_GPU_READBACK_H_
+#ifndef STOKER_GPU_BACKEND_READBACK_H_
+#define STOKER_GPU_BACKEND_READBACK_H_
 
 #include <memory>
 
-#include "gpu/cuda_backend.h"
+#include "gpu/backend/cuda_backend.h"
 #include "stoker/accelerator.h"
 
 namespace stoker::internal::gpu {
@@ -16,4 +16,4 @@ std::unique_ptr<Readback> CreateCudaReadback(
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_READBACK_H_
+#endif  // STOKER_GPU_BACKEND_READBACK_H_

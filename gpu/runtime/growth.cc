@@ -1,11 +1,11 @@
-#include "gpu/growth.h"
+#include "gpu/runtime/growth.h"
 
 #include <atomic>
 
 #include <absl/cleanup/cleanup.h>
 
-#include "gpu/runtime.h"
-#include "gpu/wait.h"
+#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/wait.h"
 
 namespace stoker::internal::gpu {
 namespace {

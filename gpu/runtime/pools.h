@@ -10,12 +10,12 @@
 // The host writes pinned memory at once, so there a handle must be held until
 // the copy is done.
 
-#ifndef STOKER_GPU_POOLS_H_
-#define STOKER_GPU_POOLS_H_
+#ifndef STOKER_GPU_RUNTIME_POOLS_H_
+#define STOKER_GPU_RUNTIME_POOLS_H_
 
 #include <memory>
 
-#include "gpu/stream.h"
+#include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
 
 namespace stoker::internal::gpu {
@@ -28,4 +28,4 @@ std::shared_ptr<MemoryPool> CreatePinnedPool(std::shared_ptr<Stream> stream);
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_POOLS_H_
+#endif  // STOKER_GPU_RUNTIME_POOLS_H_

@@ -1,8 +1,8 @@
-#include "gpu/user_stream.h"
+#include "gpu/runtime/user_stream.h"
 
 #include <utility>
 
-#include "gpu/runtime.h"
+#include "gpu/runtime/runtime.h"
 
 namespace stoker::internal::gpu {
 

@@ -1,7 +1,7 @@
 // Waiting for a device. CUDA's own waits have no deadline, so ours poll.
 
-#ifndef STOKER_GPU_WAIT_H_
-#define STOKER_GPU_WAIT_H_
+#ifndef STOKER_GPU_RUNTIME_WAIT_H_
+#define STOKER_GPU_RUNTIME_WAIT_H_
 
 #include <string>
 
@@ -25,4 +25,4 @@ absl::Status PollUntil(Context& context, absl::Duration timeout,
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_WAIT_H_
+#endif  // STOKER_GPU_RUNTIME_WAIT_H_
