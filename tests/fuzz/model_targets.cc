@@ -16,8 +16,8 @@
 #include "stoker/trainer.h"
 #include "tests/fuzz/support.h"
 #include "tests/fuzz/targets.h"
+#include "training/checkpoint/state.h"
 #include "training/job_file/value.h"
-#include "training/state.h"
 
 namespace stoker::fuzz {
 namespace {

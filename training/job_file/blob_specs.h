@@ -11,7 +11,7 @@
 
 #include "stoker/data_source.h"
 #include "stoker/net_def.h"
-#include "training/settings.h"
+#include "training/run/settings.h"
 
 namespace stoker::internal {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "training/state.h"
+#include "training/checkpoint/state.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 

@@ -11,9 +11,9 @@
 
 #include "stoker/checkpoint.h"
 #include "stoker/training_job.h"
-#include "training/job_checks.h"
 #include "training/job_file/job_plan.h"
 #include "training/job_file/option_meanings.h"
+#include "training/run/job_checks.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 

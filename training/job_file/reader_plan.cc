@@ -10,7 +10,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
-#include "training/settings.h"
+#include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 

@@ -11,7 +11,7 @@
 #include <toml++/toml.h>
 
 #include "training/job_file/encoding.h"
-#include "training/settings.h"
+#include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/files.h"
 #include "workspace/base/json.h"

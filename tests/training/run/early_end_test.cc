@@ -8,7 +8,7 @@
 
 #include "stoker/trainer.h"
 #include "tests/training/own_job.h"
-#include "training/stop.h"
+#include "training/run/stop.h"
 #include "workspace/base/text.h"
 
 namespace stoker::test {

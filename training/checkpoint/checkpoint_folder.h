@@ -1,7 +1,7 @@
 // The folder that one run's checkpoints go to.
 
-#ifndef STOKER_TRAINING_CHECKPOINT_FOLDER_H_
-#define STOKER_TRAINING_CHECKPOINT_FOLDER_H_
+#ifndef STOKER_TRAINING_CHECKPOINT_CHECKPOINT_FOLDER_H_
+#define STOKER_TRAINING_CHECKPOINT_CHECKPOINT_FOLDER_H_
 
 #include <cstdint>
 #include <string>
@@ -36,4 +36,4 @@ class CheckpointFolder {
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_CHECKPOINT_FOLDER_H_
+#endif  // STOKER_TRAINING_CHECKPOINT_CHECKPOINT_FOLDER_H_

@@ -1,7 +1,7 @@
 // What a job must be like to run, and how long it runs.
 
-#ifndef STOKER_TRAINING_JOB_CHECKS_H_
-#define STOKER_TRAINING_JOB_CHECKS_H_
+#ifndef STOKER_TRAINING_RUN_JOB_CHECKS_H_
+#define STOKER_TRAINING_RUN_JOB_CHECKS_H_
 
 #include <cstdint>
 
@@ -26,4 +26,4 @@ void FitSchedule(TrainingJob& job, int64_t step, const DataState& place);
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_JOB_CHECKS_H_
+#endif  // STOKER_TRAINING_RUN_JOB_CHECKS_H_

@@ -1,4 +1,4 @@
-#include "training/evaluation.h"
+#include "training/run/evaluation.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <span>
 
 #include "stoker/net_builder.h"
-#include "training/step_results.h"
+#include "training/run/step_results.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 

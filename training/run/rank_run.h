@@ -1,7 +1,7 @@
 // One rank's part of a training run.
 
-#ifndef STOKER_TRAINING_RANK_RUN_H_
-#define STOKER_TRAINING_RANK_RUN_H_
+#ifndef STOKER_TRAINING_RUN_RANK_RUN_H_
+#define STOKER_TRAINING_RUN_RANK_RUN_H_
 
 #include <cstdint>
 #include <optional>
@@ -11,11 +11,11 @@
 
 #include "stoker/communicator.h"
 #include "stoker/trainer.h"
-#include "training/evaluation.h"
-#include "training/fed_net.h"
-#include "training/run_record.h"
-#include "training/step_results.h"
-#include "training/stop.h"
+#include "training/run/evaluation.h"
+#include "training/run/fed_net.h"
+#include "training/run/run_record.h"
+#include "training/run/step_results.h"
+#include "training/run/stop.h"
 
 namespace stoker::internal {
 
@@ -70,4 +70,4 @@ class RankRun {
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_RANK_RUN_H_
+#endif  // STOKER_TRAINING_RUN_RANK_RUN_H_

@@ -1,7 +1,7 @@
 // A job in words, for comparing it between ranks and with a checkpoint's.
 
-#ifndef STOKER_TRAINING_SETTINGS_H_
-#define STOKER_TRAINING_SETTINGS_H_
+#ifndef STOKER_TRAINING_RUN_SETTINGS_H_
+#define STOKER_TRAINING_RUN_SETTINGS_H_
 
 #include <map>
 #include <string>
@@ -53,4 +53,4 @@ absl::StatusOr<std::vector<std::string>> GatherText(Communicator& world,
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_SETTINGS_H_
+#endif  // STOKER_TRAINING_RUN_SETTINGS_H_

@@ -1,8 +1,8 @@
-#include "training/job_checks.h"
+#include "training/run/job_checks.h"
 
 #include "stoker/trainer.h"
-#include "training/settings.h"
-#include "training/state.h"
+#include "training/checkpoint/state.h"
+#include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
 

@@ -1,4 +1,4 @@
-#include "training/stop.h"
+#include "training/run/stop.h"
 
 #include <algorithm>
 #include <span>

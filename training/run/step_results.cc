@@ -1,4 +1,4 @@
-#include "training/step_results.h"
+#include "training/run/step_results.h"
 
 #include <span>
 

@@ -1,4 +1,4 @@
-#include "training/settings.h"
+#include "training/run/settings.h"
 
 #include <charconv>
 #include <cstdint>

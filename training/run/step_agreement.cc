@@ -1,4 +1,4 @@
-#include "training/step_agreement.h"
+#include "training/run/step_agreement.h"
 
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"

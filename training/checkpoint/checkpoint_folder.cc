@@ -1,4 +1,4 @@
-#include "training/checkpoint_folder.h"
+#include "training/checkpoint/checkpoint_folder.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -6,7 +6,7 @@
 
 #include "stoker/random.h"
 #include "stoker/safetensors.h"
-#include "training/state.h"
+#include "training/checkpoint/state.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 

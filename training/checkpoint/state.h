@@ -1,7 +1,7 @@
 // Moving a net's state between a Workspace and checkpoints.
 
-#ifndef STOKER_TRAINING_STATE_H_
-#define STOKER_TRAINING_STATE_H_
+#ifndef STOKER_TRAINING_CHECKPOINT_STATE_H_
+#define STOKER_TRAINING_CHECKPOINT_STATE_H_
 
 #include <cstdint>
 #include <map>
@@ -42,4 +42,4 @@ uint64_t DigestOf(const NamedTensors& tensors);
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_STATE_H_
+#endif  // STOKER_TRAINING_CHECKPOINT_STATE_H_

@@ -1,7 +1,7 @@
 // How far a run has come, and the checkpoints that carry this to a later run.
 
-#ifndef STOKER_TRAINING_RUN_RECORD_H_
-#define STOKER_TRAINING_RUN_RECORD_H_
+#ifndef STOKER_TRAINING_RUN_RUN_RECORD_H_
+#define STOKER_TRAINING_RUN_RUN_RECORD_H_
 
 #include <cstdint>
 #include <optional>
@@ -14,8 +14,8 @@
 #include "stoker/dataset.h"
 #include "stoker/model.h"
 #include "stoker/workspace.h"
-#include "training/checkpoint_folder.h"
-#include "training/fed_net.h"
+#include "training/checkpoint/checkpoint_folder.h"
+#include "training/run/fed_net.h"
 
 namespace stoker::internal {
 
@@ -77,4 +77,4 @@ class RunRecord {
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_RUN_RECORD_H_
+#endif  // STOKER_TRAINING_RUN_RUN_RECORD_H_

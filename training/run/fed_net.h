@@ -1,7 +1,7 @@
 // One rank's slices of a source, and the net that takes them.
 
-#ifndef STOKER_TRAINING_FED_NET_H_
-#define STOKER_TRAINING_FED_NET_H_
+#ifndef STOKER_TRAINING_RUN_FED_NET_H_
+#define STOKER_TRAINING_RUN_FED_NET_H_
 
 #include <cstdint>
 #include <memory>
@@ -16,8 +16,8 @@
 #include "stoker/net.h"
 #include "stoker/training_job.h"
 #include "stoker/workspace.h"
-#include "training/step_agreement.h"
-#include "training/stop.h"
+#include "training/run/step_agreement.h"
+#include "training/run/stop.h"
 
 namespace stoker::internal {
 
@@ -91,4 +91,4 @@ class FedNet {
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_FED_NET_H_
+#endif  // STOKER_TRAINING_RUN_FED_NET_H_

@@ -1,4 +1,4 @@
-#include "training/rank_run.h"
+#include "training/run/rank_run.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,9 +7,9 @@
 
 #include "stoker/data_parallel.h"
 #include "stoker/timeline.h"
-#include "training/job_checks.h"
-#include "training/settings.h"
-#include "training/state.h"
+#include "training/checkpoint/state.h"
+#include "training/run/job_checks.h"
+#include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 #include "workspace/base/threads.h"

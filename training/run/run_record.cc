@@ -1,4 +1,4 @@
-#include "training/run_record.h"
+#include "training/run/run_record.h"
 
 #include <span>
 #include <utility>
@@ -6,8 +6,8 @@
 
 #include "stoker/data_parallel.h"
 #include "stoker/timeline.h"
-#include "training/settings.h"
-#include "training/state.h"
+#include "training/checkpoint/state.h"
+#include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 

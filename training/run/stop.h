@@ -1,8 +1,8 @@
 // Ending a run early: the request, the ranks' agreement on a step to end at,
 // and waking a rank that cannot reach that step.
 
-#ifndef STOKER_TRAINING_STOP_H_
-#define STOKER_TRAINING_STOP_H_
+#ifndef STOKER_TRAINING_RUN_STOP_H_
+#define STOKER_TRAINING_RUN_STOP_H_
 
 #include <atomic>
 #include <condition_variable>
@@ -104,4 +104,4 @@ class RankWatch {
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_STOP_H_
+#endif  // STOKER_TRAINING_RUN_STOP_H_

@@ -1,4 +1,4 @@
-#include "training/fed_net.h"
+#include "training/run/fed_net.h"
 
 #include <limits>
 #include <span>

@@ -8,8 +8,8 @@
 #include <absl/functional/function_ref.h>
 #include <absl/strings/match.h>
 
-#include "training/rank_run.h"
-#include "training/stop.h"
+#include "training/run/rank_run.h"
+#include "training/run/stop.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 #include "workspace/base/threads.h"

@@ -1,8 +1,8 @@
 // The loss and the count of correct samples of each step, which a device hands
 // over some steps late.
 
-#ifndef STOKER_TRAINING_STEP_RESULTS_H_
-#define STOKER_TRAINING_STEP_RESULTS_H_
+#ifndef STOKER_TRAINING_RUN_STEP_RESULTS_H_
+#define STOKER_TRAINING_RUN_STEP_RESULTS_H_
 
 #include <array>
 #include <cstdint>
@@ -58,4 +58,4 @@ class StepResults {
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_STEP_RESULTS_H_
+#endif  // STOKER_TRAINING_RUN_STEP_RESULTS_H_

@@ -1,7 +1,7 @@
 // Sets the predicted peak footprint beside the memory that a step takes.
 
-#ifndef STOKER_TESTS_TRAINING_PEAK_FOOTPRINT_H_
-#define STOKER_TESTS_TRAINING_PEAK_FOOTPRINT_H_
+#ifndef STOKER_TESTS_TRAINING_PROFILE_PEAK_FOOTPRINT_H_
+#define STOKER_TESTS_TRAINING_PROFILE_PEAK_FOOTPRINT_H_
 
 #include <cmath>
 #include <vector>
@@ -61,4 +61,4 @@ inline ::testing::AssertionResult PredictsPeakFootprint(
 
 }  // namespace stoker::test
 
-#endif  // STOKER_TESTS_TRAINING_PEAK_FOOTPRINT_H_
+#endif  // STOKER_TESTS_TRAINING_PROFILE_PEAK_FOOTPRINT_H_

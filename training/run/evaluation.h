@@ -1,7 +1,7 @@
 // One pass over the evaluation data, shared among the ranks.
 
-#ifndef STOKER_TRAINING_EVALUATION_H_
-#define STOKER_TRAINING_EVALUATION_H_
+#ifndef STOKER_TRAINING_RUN_EVALUATION_H_
+#define STOKER_TRAINING_RUN_EVALUATION_H_
 
 #include <optional>
 
@@ -11,7 +11,7 @@
 
 #include "stoker/trainer.h"
 #include "stoker/workspace.h"
-#include "training/fed_net.h"
+#include "training/run/fed_net.h"
 
 namespace stoker::internal {
 
@@ -39,4 +39,4 @@ class EvaluationPass {
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_EVALUATION_H_
+#endif  // STOKER_TRAINING_RUN_EVALUATION_H_

@@ -6,7 +6,7 @@
 #include "stoker/job_profile.h"
 #include "stoker/trainer.h"
 #include "tests/training/made_up_job.h"
-#include "tests/training/peak_footprint.h"
+#include "tests/training/profile/peak_footprint.h"
 
 namespace stoker::test {
 namespace {

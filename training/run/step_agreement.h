@@ -1,7 +1,7 @@
 // How the sources of several ranks agree on their steps.
 
-#ifndef STOKER_TRAINING_STEP_AGREEMENT_H_
-#define STOKER_TRAINING_STEP_AGREEMENT_H_
+#ifndef STOKER_TRAINING_RUN_STEP_AGREEMENT_H_
+#define STOKER_TRAINING_RUN_STEP_AGREEMENT_H_
 
 #include <atomic>
 #include <condition_variable>
@@ -46,4 +46,4 @@ class StepAgreement {
 
 }  // namespace stoker::internal
 
-#endif  // STOKER_TRAINING_STEP_AGREEMENT_H_
+#endif  // STOKER_TRAINING_RUN_STEP_AGREEMENT_H_

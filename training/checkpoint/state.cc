@@ -1,4 +1,4 @@
-#include "training/state.h"
+#include "training/checkpoint/state.h"
 
 #include <algorithm>
 #include <cmath>
