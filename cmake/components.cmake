@@ -36,3 +36,18 @@ set(stoker_collectives_subfolders  launch store gloo threads engine transport)
 set(stoker_nets_subfolders         cost builder autodiff executor ops analysis cpu backend symbolic)
 set(stoker_training_subfolders     job_file profile run checkpoint)
 set(stoker_gpu_subfolders          module feed nccl backend kernels runtime)
+
+# The private headers, and folders of them, that a part may take from another part.
+set(stoker_all_may_include workspace/base workspace/tensor)
+set(stoker_data_workers_may_include workspace/queue/batch_data.h workspace/queue/batch_ring.h)
+set(stoker_readers_may_include
+  data_workers/batching/padding.h data_workers/plugins/open_plugin.h data_workers/sampling/cursor.h)
+set(stoker_onnx_may_include
+  nets/analysis nets/backend/shapes.h nets/executor/net_blob.h nets/executor/step.h
+  nets/ops/expansions.h nets/ops/optimize.h)
+set(stoker_training_may_include
+  nets/analysis nets/backend/shapes.h nets/executor/fuse.h
+  data_workers/readers/formats/idx.h data_workers/readers/options/format.h
+  data_workers/readers/storage/paths.h data_workers/readers/storage/text_file.h)
+set(stoker_gpu_may_include
+  nets/backend collectives/transport collectives/engine/engine.h workspace/timeline/collector.h)

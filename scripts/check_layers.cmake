@@ -1,5 +1,6 @@
-# Checks that includes follow the table in cmake/components.cmake, and that
-# public headers include only public headers, Abseil and the system's.
+# Checks that includes follow the tables in cmake/components.cmake: the order of
+# the parts, the order of the folders within a part, and the private headers that
+# a part shares. Public headers include only public ones, Abseil and the system's.
 #
 #   cmake -P scripts/check_layers.cmake FILE...    from the root
 
@@ -38,6 +39,36 @@ function(resolve file header result)
   endforeach()
 endfunction()
 
+# Sets `result` to the folder of `part` that holds `path`, or to nothing at its top.
+function(subfolder_of path part result)
+  set(${result} "" PARENT_SCOPE)
+  if(path MATCHES "^${stoker_${part}_folder}/([^/]+)/")
+    set(${result} ${CMAKE_MATCH_1} PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(check_within_part file part included)
+  subfolder_of(${file} ${part} from)
+  subfolder_of(${included} ${part} to)
+  list(FIND stoker_${part}_subfolders "${from}" from_place)
+  list(FIND stoker_${part}_subfolders "${to}" to_place)
+  if(to_place LESS from_place)
+    list(SUBLIST stoker_${part}_subfolders ${from_place} -1 allowed)
+    list(JOIN allowed "/, " allowed)
+    message(SEND_ERROR "${file} includes ${included}, but ${from}/ may use only ${allowed}/.")
+  endif()
+endfunction()
+
+function(check_between_parts file part included)
+  foreach(shared IN LISTS stoker_all_may_include stoker_${part}_may_include)
+    cmake_path(IS_PREFIX shared ${included} is_shared)
+    if(is_shared)
+      return()
+    endif()
+  endforeach()
+  message(SEND_ERROR "${file} includes ${included}, which is not shared with ${part}.")
+endfunction()
+
 function(check_include file part header)
   resolve(${file} ${header} included)
   part_of("${included}" included_part)
@@ -45,7 +76,13 @@ function(check_include file part header)
     list(JOIN stoker_${part}_closure ", " allowed)
     message(SEND_ERROR "${file} includes ${included}, but ${part} may use only ${allowed}.")
   elseif(NOT file MATCHES "/include/stoker/")
-    return()
+    if(NOT included OR included MATCHES "/include/stoker/")
+      return()
+    elseif(included_part STREQUAL part)
+      check_within_part(${file} ${part} ${included})
+    else()
+      check_between_parts(${file} ${part} ${included})
+    endif()
   elseif(included AND NOT included MATCHES "/include/stoker/")
     message(SEND_ERROR "The public header ${file} includes the private ${included}.")
   elseif(NOT included AND NOT file MATCHES "${adapters}"
@@ -60,6 +97,10 @@ foreach(index RANGE 3 ${last})
   part_of(${file} part)
   if(NOT part)
     continue()
+  endif()
+  subfolder_of(${file} ${part} folder)
+  if(NOT folder MATCHES "^(include)?$" AND NOT folder IN_LIST stoker_${part}_subfolders)
+    message(SEND_ERROR "${file} lies in ${folder}/, which is not among the folders of ${part}.")
   endif()
   file(STRINGS ${file} lines REGEX "^ *# *include *[<\"]")
   foreach(line IN LISTS lines)
