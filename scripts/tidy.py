@@ -141,7 +141,7 @@ def tidy_command(unit: Unit) -> list[str]:
     # A ninth of the default depth of search, which long functions use up.
     analyzer = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=25000"]
     warnings = ["-Wold-style-cast", "-Wimplicit-fallthrough", "-Wreserved-identifier"]
-    warnings.append("-Wno-unknown-warning-option")
+    warnings += ["-Wthread-safety", "-Wno-unknown-warning-option"]
     return [*command, str(unit.main_file), "--", *unit.flags, *analyzer, *warnings]
 
 
