@@ -10,6 +10,7 @@
 #include "cli/output.h"
 #include "stoker/version.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 #include "workspace/base/text.h"
 
 namespace stoker::cli {
@@ -143,8 +144,9 @@ absl::Status UnknownCommand(const std::string& word,
     names.push_back(subcommand.name());
   }
   if (std::ranges::find(names, word) != names.end()) return absl::OkStatus();
-  return UsageError(Cat("there is no command ", Quoted(word), "; did you mean ",
-                        Quoted(internal::Nearest(word, names)), "?"));
+  return UsageError(Cat("there is no command ", Quoted(word),
+                        internal::SuggestionOrStop(word, names),
+                        " The commands are ", internal::QuotedList(names)));
 }
 
 absl::Status UnexpectedWord(const std::string& word,

@@ -3,6 +3,7 @@
 #include "nets/ops/families.h"
 #include "stoker/operator.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 
 namespace stoker {
 
@@ -38,9 +39,9 @@ absl::StatusOr<std::shared_ptr<const OperatorSchema>> OperatorRegistry::Find(
   if (const auto found = schemas_.find(type); found != schemas_.end()) {
     return found->second;
   }
-  return absl::NotFoundError(internal::Cat(
-      "there is no operator ", internal::Quoted(type), "; the nearest is ",
-      internal::Quoted(internal::Nearest(type, Types()))));
+  return absl::NotFoundError(
+      internal::Cat("there is no operator ", internal::Quoted(type),
+                    internal::SuggestionOrStop(type, Types())));
 }
 
 std::vector<std::string> OperatorRegistry::Types() const {

@@ -11,6 +11,7 @@
 #include <absl/strings/strip.h>
 
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 
 namespace stoker {
 namespace internal {
@@ -127,10 +128,10 @@ absl::Status Workspace::NotFound(std::string_view name) const {
     return absl::NotFoundError(
         Cat("no blob ", Quoted(full_name), "; the workspace is empty"));
   }
-  return absl::NotFoundError(
-      Cat("no blob ", Quoted(full_name), "; the nearest is ",
-          Quoted(internal::Nearest(full_name, names)),
-          ", and the workspace has ", internal::QuotedList(names)));
+  return absl::NotFoundError(Cat("no blob ", Quoted(full_name),
+                                 internal::SuggestionOrStop(full_name, names),
+                                 " The workspace has ",
+                                 internal::QuotedList(names)));
 }
 
 absl::Status Workspace::Feed(std::string_view name, Tensor tensor) {

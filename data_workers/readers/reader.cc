@@ -14,6 +14,7 @@
 #include "data_workers/readers/storage/opening_watch.h"
 #include "data_workers/readers/storage/paths.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 
 namespace stoker {
 namespace internal {
@@ -51,8 +52,8 @@ absl::Status OpenPart(const std::vector<std::string>& paths,
   const std::vector<std::string> formats = ReaderFormats();
   if (!format.empty() && std::ranges::count(formats, format) == 0) {
     return InvalidArgument("there is no format ", Quoted(format),
-                           "; did you mean ", Quoted(Nearest(format, formats)),
-                           "?");
+                           SuggestionOrStop(format, formats),
+                           " The formats are ", QuotedList(formats));
   }
   ReaderEnvironment& environment = part.environment;
   KeyValueOptions& options = part.options;

@@ -50,8 +50,8 @@ TEST(Workspace, ErrorsSayWhatIsThereInstead) {
   EXPECT_TRUE(FailsWith(ws.Fetch("x"), {"\"x\"", "is empty"}));
   ASSERT_OK(ws.Feed("label", One(1)));
   ASSERT_OK(ws.Feed("data", One(1)));
-  EXPECT_TRUE(FailsWith(ws.Fetch("lable"),
-                        {"no blob \"lable\"", "nearest is \"label\"", "data"}));
+  EXPECT_TRUE(FailsWith(ws.Fetch("lable"), {"no blob \"lable\"",
+                                            "did you mean \"label\"", "data"}));
   EXPECT_TRUE(FailsWith(ws.Get<BlobsQueue>("data"),
                         {"\"data\" holds a Tensor, not a BlobsQueue"}));
   EXPECT_TRUE(FailsWith(ws.Create<int>("data"), {"Tensor", "int"}));

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 #include "workspace/base/text.h"
 
 namespace stoker::internal {
@@ -141,9 +142,9 @@ bool JobTable::ReadChoice(std::string_view key, std::string& value,
   std::string choice = value;
   if (!ReadString(key, choice)) return false;
   if (!Lists(choices, choice)) {
-    Reject(key, Cat("cannot be ", Quoted(choice), "; did you mean ",
-                    Quoted(Nearest(choice, choices)), "? The choices are ",
-                    QuotedList(choices)));
+    Reject(key,
+           Cat("cannot be ", Quoted(choice), SuggestionOrStop(choice, choices),
+               " The choices are ", QuotedList(choices)));
     return false;
   }
   value = choice;
@@ -329,9 +330,8 @@ absl::Status JobTable::UnknownKey(
                              Quoted(table->PathOf(meant)), "?");
     }
   }
-  return InvalidArgument(problem, "; did you mean ",
-                         Quoted(Nearest(meant, valid_keys_)),
-                         "? The keys here are ", QuotedList(valid_keys_));
+  return InvalidArgument(problem, SuggestionOrStop(meant, valid_keys_),
+                         " The keys here are ", QuotedList(valid_keys_));
 }
 
 }  // namespace stoker::internal

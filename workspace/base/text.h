@@ -45,10 +45,6 @@ std::string Quoted(std::string_view text);
 // The first names, quoted and joined by commas; "none" if there are none.
 std::string QuotedList(std::span<const std::string> names);
 
-// The candidate that is the fewest edits from `name`; empty if there is none.
-std::string Nearest(std::string_view name,
-                    std::span<const std::string> candidates);
-
 // "12.5 s" and "3.2 MiB".
 std::string FormatSeconds(absl::Duration duration);
 std::string FormatBytes(double bytes);

@@ -9,6 +9,7 @@
 
 #include "data_workers/readers/storage/paths.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 
 namespace stoker::internal {
 namespace {
@@ -40,9 +41,10 @@ absl::Status ParseColumnType(absl::string_view text, Column& column) {
   for (int i = 0; i <= static_cast<int>(DataType::kBytes); ++i) {
     names.emplace_back(DataTypeName(static_cast<DataType>(i)));
   }
-  return InvalidArgument("there is no type ", Quoted(name), "; did you mean ",
-                         Quoted(name == "int" ? "int64" : Nearest(name, names)),
-                         "?");
+  return InvalidArgument(
+      "there is no type ", Quoted(name),
+      SuggestionOrStop(name == "int" ? "int64" : name, names),
+      " The types are ", QuotedList(names));
 }
 
 absl::StatusOr<Column> ParseColumn(absl::string_view text) {

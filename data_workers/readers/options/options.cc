@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 
 namespace stoker::internal {
 
@@ -128,9 +129,8 @@ absl::Status KeyValueOptions::Finish(std::string_view format) const {
                              why->second);
     }
     return InvalidArgument("option ", name, " is unknown for format ", format,
-                           "; did you mean ",
-                           Quoted(prefix_ + Nearest(key, known)),
-                           "? The options are ", absl::StrJoin(known, ", "));
+                           SuggestionOrStop(key, known, prefix_),
+                           " The options are ", absl::StrJoin(known, ", "));
   }
   return absl::OkStatus();
 }

@@ -178,7 +178,7 @@ TEST(NetTest, ErrorsNameTheOperatorAndTheCause) {
       {"ints", Tensor::FromValues<int64_t>({2}, {1, 5})},
       {"lists", Ok(Tensor::FromLists(RandomTensor({2}, 1), Ints{2}))}};
   const std::vector<std::pair<std::vector<OpDef>, std::string>> cases = {
-      {{{"Rellu", {"x"}, {"y"}}}, "nearest is \"Relu\""},
+      {{{"Rellu", {"x"}, {"y"}}}, "did you mean \"Relu\""},
       {{{"Relu", {"x", "x"}, {"y"}}}, "number of inputs is 2, but must be 1"},
       {{{"Add", {"x", ""}, {"y"}}}, "input 1 cannot be left out"},
       {{{"Relu", {"z"}, {"y"}}}, "reads \"z\""},

@@ -8,6 +8,7 @@
 #include "data_workers/readers/formats/table/ambiguity.h"
 #include "data_workers/readers/formats/table/header_names.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 
 namespace stoker::internal {
 namespace {
@@ -105,9 +106,9 @@ absl::StatusOr<Reading> ChooseByNames(std::vector<Reading> readings,
   const std::string& name =
       HeaderNames(header.cells).FirstAbsent(columns)->fields[0];
   return InvalidArgument(place, ": the header has no column ", Quoted(name),
-                         "; it has ", QuotedList(header.cells),
-                         ". Did you mean ", Quoted(Nearest(name, header.cells)),
-                         "? If the file has no header, set header=false");
+                         SuggestionOrStop(name, header.cells), " It has ",
+                         QuotedList(header.cells),
+                         ". If the file has no header, set header=false");
 }
 
 // Whether a header shows that spaces follow or precede every delimiter.

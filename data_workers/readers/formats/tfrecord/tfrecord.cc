@@ -9,6 +9,7 @@
 #include "data_workers/readers/formats/tfrecord/tf_example.h"
 #include "data_workers/readers/records/record_format.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 
 namespace stoker::internal {
 namespace {
@@ -123,12 +124,12 @@ class TfRecordFormat : public RecordFormat {
         std::ranges::find_first_of(names, column.fields) != names.end()) {
       return absl::OkStatus();
     }
-    const std::string message =
-        Cat(files().path(0), ": the first records have no feature ",
-            Quoted(column.fields[0]), "; did you mean ",
-            Quoted(Nearest(column.fields[0], names)), "?");
+    const std::string message = Cat(
+        files().path(0), ": the first records have no feature ",
+        Quoted(column.fields[0]), SuggestionOrStop(column.fields[0], names));
     if (!column.typed)
-      return InvalidArgument(message, " If not, give its type");
+      return InvalidArgument(message,
+                             " If later records have it, give its type");
     files().environment().context->Log(LogLevel::kWarning, message);
     return absl::OkStatus();
   }
