@@ -21,6 +21,8 @@ class CatCommand : public Command {
     return {"cat", "Print samples, one JSON object a line", flags_.Arguments()};
   }
 
+  std::string MoreHelp() const override { return flags_.MoreHelp(); }
+
   absl::Status Run() override {
     DataWorkers workers{Workspace()};
     STOKER_ASSIGN_OR_RETURN(

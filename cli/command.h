@@ -46,6 +46,9 @@ class Command {
 
   // The targets point into this object.
   virtual Usage Describe() = 0;
+  // What follows the arguments in the help. The text arguments that were given
+  // beside --help have been stored.
+  virtual std::string MoreHelp() const { return ""; }
   // An error is shown on stderr and gives exit status 1, unless it is one of
   // those that cli/output.h makes.
   virtual absl::Status Run() = 0;

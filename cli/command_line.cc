@@ -93,6 +93,18 @@ class Subcommand {
   const std::string& hint() const { return usage_.hint; }
   bool chosen() const { return parser_->parsed(); }
 
+  // `usual` is the parser's help on this subcommand.
+  absl::Status PrintHelp(const std::string& usual) const {
+    for (size_t i = 0; i < options_.size(); ++i) {
+      const Argument& argument = usage_.arguments[i];
+      if (options_[i]->count() > 0 &&
+          std::holds_alternative<std::string*>(argument.target)) {
+        STOKER_RETURN_IF_ERROR(Store(argument, options_[i]->results()));
+      }
+    }
+    return PrintResult(usual + command_->MoreHelp());
+  }
+
   // `literal` are the words after "--", which the parser must not see: it would
   // split one in square brackets at its commas.
   absl::Status Run(const Words& literal) const {
@@ -185,7 +197,9 @@ absl::Status RunCommandLine(
   try {
     app.parse(words);
   } catch (const CLI::CallForHelp&) {
-    return PrintResult(app.help());
+    const auto chosen = std::ranges::find_if(subcommands, &Subcommand::chosen);
+    return chosen != subcommands.end() ? chosen->PrintHelp(app.help())
+                                       : PrintResult(app.help());
   } catch (const CLI::CallForVersion& version) {
     return PrintResult(Cat(version.what(), "\n"));
   } catch (const CLI::ExtrasError&) {

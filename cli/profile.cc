@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "cli/commands.h"
@@ -26,6 +27,8 @@ class ProfileCommand : public Command {
     return {"profile", "Measure a source alone, and find its bottleneck",
             arguments};
   }
+
+  std::string MoreHelp() const override { return source_.MoreHelp(); }
 
   absl::Status Run() override {
     const auto start = std::chrono::steady_clock::now();

@@ -3,12 +3,13 @@
 #include <map>
 #include <utility>
 
-#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
 #include "cli/job_flags.h"
 #include "cli/output.h"
 #include "cli/watched.h"
+#include "data_workers/readers/option_table.h"
+#include "data_workers/readers/options/option_errors.h"
 #include "stoker/reader.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/threads.h"
@@ -57,7 +58,8 @@ std::vector<Argument> SourceFlags::Arguments() {
       {"--plugin", &plugin_, "Read with this plugin instead of a format",
        "LIBRARY"},
       {"--option", &options_,
-       "An option of the reader, such as columns=id:int64,text", "KEY=VALUE"},
+       "An option from the lists below, such as columns=id:int64,text",
+       "KEY=VALUE"},
       {"--threads", &threads_, "Fetcher threads, or auto (default: one a core)",
        "N"},
       {"--batch-size", &batch_size_,
@@ -75,6 +77,10 @@ std::vector<Argument> SourceFlags::Arguments() {
       {"--batches", &batches_, "Stop after this many batches", "N", false, 0},
       {"--save-state", &save_state_, "Write where it ended", "FILE"},
       {"--load-state", &load_state_, "Go on from a saved state", "FILE"}};
+}
+
+std::string SourceFlags::MoreHelp() const {
+  return internal::ReaderHelp(format_);
 }
 
 absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers,
@@ -101,7 +107,8 @@ absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers,
   if (layout == Layout::kSamplesFirst) {
     for (PadOptions& pad : source.padding) pad.time_major = false;
   }
-  // A plugin's random bits depend on the name, so not on how paths are typed.
+  // A plugin's random numbers depend on the source's name, which therefore must
+  // not depend on how the paths are typed.
   return workers.AddSource({.name = plugin_.empty() ? paths_[0] : "plugin",
                             .batch_size = batch_size_ * sampling.world_size,
                             .num_threads = threads,
@@ -172,16 +179,19 @@ absl::StatusOr<DataSource> SourceFlags::Open() const {
                        .ragged_images = true,
                        .plugin = plugin_};
   STOKER_ASSIGN_OR_RETURN(reader.options, SplitKeyValues(options_));
-  for (const char* key : {"shuffle_buffer", "shuffle_bytes"}) {
-    if (!shuffle_ && plugin_.empty() && reader.options.contains(key)) {
-      return UsageError(
-          internal::Cat("option ", internal::Quoted(key), " needs --shuffle"));
+  for (const auto& entry : reader.options) {
+    const internal::Option* option = internal::FindOption(entry.first);
+    if (option != nullptr && option->needs_shuffle && !shuffle_ &&
+        plugin_.empty()) {
+      return UsageError(internal::Cat("option ", internal::Quoted(entry.first),
+                                      " needs --shuffle"));
     }
   }
   reader.prefer_index = shuffle_ || world_size_.has_value() ||
                         !save_state_.empty() || !load_state_.empty();
   absl::StatusOr<DataSource> source = OpenReader(reader);
-  if (absl::StartsWith(source.status().message(), "option ")) {
+  const auto fault = internal::OptionAtFault(source.status());
+  if (fault && !fault->in_file) {
     return UsageError(internal::FromAbsl(source.status().message()));
   }
   return source;

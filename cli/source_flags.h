@@ -19,14 +19,16 @@ namespace stoker::cli {
 
 class SourceFlags {
  public:
-  // Whether `time_major` holds.
+  // kSamplesFirst overrides the option `time_major`.
   enum class Layout { kAsAsked, kSamplesFirst };
 
   explicit SourceFlags(int64_t default_batch_size = 1)
       : batch_size_(default_batch_size) {}
 
-  // Their targets point into this object.
+  // The arguments' targets point into this object.
   std::vector<Argument> Arguments();
+  // For Command::MoreHelp: the options of the format, or else the formats.
+  std::string MoreHelp() const;
 
   // Opens the source and adds it, without starting it.
   absl::StatusOr<Coordinator*> AddTo(DataWorkers& workers,
@@ -36,7 +38,8 @@ class SourceFlags {
   // Call it when all went well, with the last batch that was used, if any.
   // Saves the state if that was asked for, and tells of skipped records.
   absl::Status Finish(const Coordinator& source, const Batch& last);
-  // In place of Finish: the outcome of a run that `cause` has cut short.
+  // Call it in place of Finish when `cause` has cut the run short. It returns
+  // the command's outcome.
   absl::Status Abandon(const absl::Status& cause) const;
 
  private:

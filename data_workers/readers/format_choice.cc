@@ -1,47 +1,45 @@
 #include "data_workers/readers/format_choice.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <map>
+#include <type_traits>
 #include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/images/codec.h"
-#include "data_workers/readers/records/arrays.h"
+#include "data_workers/readers/format_table.h"
+#include "data_workers/readers/records/text_file.h"
 #include "data_workers/readers/storage/paths.h"
-#include "data_workers/readers/storage/text_file.h"
+#include "stoker/reader.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
-// Empty if the name does not tell. What follows the extension may be that of a
+const Format* FormatOfExtension(std::string_view extension) {
+  for (const Format& format : AllFormats()) {
+    if (std::ranges::count(format.extensions, extension) > 0) return &format;
+  }
+  return nullptr;
+}
+
+// Null if the name does not tell. What follows the extension may be that of a
 // compression or a shard's number: "a.csv.gz", "a.tfrecord-00000-of-00004".
-std::string FormatByName(std::string_view path) {
-  static const auto& formats = *new std::map<std::string, std::string>{
-      {"csv", "csv"},        {"tsv", "tsv"},
-      {"tab", "tsv"},        {"txt", "text"},
-      {"text", "text"},      {"log", "text"},
-      {"jsonl", "jsonl"},    {"ndjson", "jsonl"},
-      {"json", "jsonl"},     {"tfrecord", "tfrecord"},
-      {"tfrec", "tfrecord"}, {"tfrecords", "tfrecord"},
-      {"tar", "tar"},        {"tgz", "tar"},
-      {"tzst", "tar"},       {"npy", "npy"},
-      {"idx", "idx"},        {"safetensors", "safetensors"},
-      {"jpg", "images"},     {"jpeg", "images"},
-      {"png", "images"}};
+const Format* FormatByName(std::string_view path) {
   const std::string name = absl::AsciiStrToLower(ToAbsl(BaseName(path)));
-  if (absl::StrContains(name, "-ubyte") && absl::StrContains(name, "idx")) {
-    return "idx";
+  for (const Format& format : AllFormats()) {
+    for (const char* pattern : format.name_patterns) {
+      if (fnmatch(pattern, name.c_str(), 0) == 0) return &format;
+    }
   }
   std::vector<std::string> parts = absl::StrSplit(name, '.');
   for (; parts.size() > 1; parts.pop_back()) {
     const std::string word = parts.back().substr(0, parts.back().find('-'));
-    if (const auto found = formats.find(word); found != formats.end()) {
-      return found->second;
-    }
+    if (const Format* format = FormatOfExtension(word)) return format;
     const bool is_number =
         word.find_first_not_of("0123456789") == std::string::npos;
     if (!is_number && !absl::StrContains(" gz gzip z zz zlib deflate zst zstd ",
@@ -49,7 +47,7 @@ std::string FormatByName(std::string_view path) {
       break;
     }
   }
-  return "";
+  return nullptr;
 }
 
 // What people and pipelines put beside their data.
@@ -62,93 +60,91 @@ bool IsNoteFile(std::string_view path) {
          name.ends_with(".stoker-index.lock");
 }
 
-std::string FormatByMagic(std::string_view head) {
-  if (StartsLikeNpy(head)) return "npy";
-  if (StartsLikeTfRecord(head)) return "tfrecord";
-  if (StartsLikeTar(head)) return "tar";
-  if (StartsLikeSafetensors(head)) return "safetensors";
-  if (IsJpeg(head) || IsPng(head)) return "images";
-  return StartsLikeIdx(head) ? "idx" : "";
+// The format whose `probe` is surest of `content`, or null if none accepts it.
+template <typename Content>
+const Format* LikeliestFormat(Likeness (*Format::*probe)(Content),
+                              std::type_identity_t<Content> content) {
+  const Format* likeliest = nullptr;
+  Likeness best = Likeness::kNone;
+  for (const Format& format : AllFormats()) {
+    if (format.*probe == nullptr) continue;
+    if (const Likeness likeness = (format.*probe)(content); likeness > best) {
+      best = likeness;
+      likeliest = &format;
+    }
+  }
+  return likeliest;
 }
 
-// For text that is not blank, and whose name does not tell. Empty if it may be
-// a table or prose.
-std::string FormatOfText(const TextHead& head) {
+// The whole lines of `head` that are not blank.
+std::vector<std::string> FilledLines(const TextHead& head) {
   std::vector<std::string> lines =
       absl::StrSplit(ToAbsl(WithoutUtf8Mark(head.text)), head.line_end,
                      absl::SkipWhitespace());
   if (!head.is_whole && lines.size() > 1) lines.pop_back();
-
-  if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(lines[0]), "{")) {
-    return "jsonl";
-  }
-  for (const char delimiter : {'\t', ';', ','}) {
-    const auto count = std::ranges::count(lines[0], delimiter);
-    if (count > 0 && lines.size() > 1 &&
-        std::ranges::all_of(lines, [&](const std::string& line) {
-          return std::ranges::count(line, delimiter) == count;
-        })) {
-      return delimiter == '\t' ? "tsv" : "csv";
-    }
-  }
-  return lines[0].find_first_of("\t;,") == std::string::npos ? "text" : "";
+  return lines;
 }
 
-// A binary format's own mark counts for more than the name. Empty if the file
-// holds nothing to go by.
-absl::StatusOr<std::string> FormatOfFile(const ReaderEnvironment& environment,
-                                         const FoundFile& file,
-                                         const std::string& by_name) {
+// A binary format's magic number counts for more than the name, and the name
+// for more than the look of text. Null if the file is empty or blank.
+absl::StatusOr<const Format*> FormatOfFile(const ReaderEnvironment& environment,
+                                           const FoundFile& file,
+                                           const Format* by_name) {
   constexpr size_t kMagicBytes = 512;
   const FileSet files(environment, {file}, 1);
   STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream, OpenBytes(files, 0));
   std::string start;
   STOKER_RETURN_IF_ERROR(stream->ReadUpTo(kMagicBytes, start));
-  if (start.empty()) return "";
-  std::string format = FormatByMagic(start);
-  if (format.empty()) format = by_name;
-  if (!format.empty()) return format;
+  if (start.empty()) return nullptr;
+  if (const Format* format = LikeliestFormat(&Format::probe, start))
+    return format;
+  if (by_name != nullptr) return by_name;
   if (const absl::StatusOr<TextHead> head = ReadTextHead(files, 0, "");
       head.ok()) {
-    const std::string_view text = WithoutUtf8Mark(head->text);
-    if (absl::StripAsciiWhitespace(ToAbsl(text)).empty()) return "";
-    format = FormatOfText(*head);
+    const std::vector<std::string> lines = FilledLines(*head);
+    if (lines.empty()) return nullptr;
+    const Format* format = LikeliestFormat(&Format::probe_text, lines);
+    if (format != nullptr) return format;
   }
-  if (!format.empty()) return format;
   return InvalidArgument(
-      "neither its name nor its content tells its format; name one, as in "
-      "--format csv");
+      "neither its name nor its content tells its format; give --format one "
+      "of ",
+      QuotedList(ReaderFormats()));
 }
 
 // The first file that holds something decides.
-absl::StatusOr<std::string> FormatByContent(
+absl::StatusOr<const Format*> FormatByContent(
     const ReaderEnvironment& environment, const std::vector<FoundFile>& files,
-    const std::string& by_name) {
+    const Format* by_name) {
   for (const FoundFile& file : files) {
     if (file.info.size == 0) continue;
-    absl::StatusOr<std::string> told = FormatOfFile(environment, file, by_name);
+    const absl::StatusOr<const Format*> told =
+        FormatOfFile(environment, file, by_name);
     if (!told.ok()) return Annotate(told.status(), file.path);
-    if (!told->empty()) return told;
+    if (*told != nullptr) return *told;
   }
-  return by_name.empty() ? "text" : by_name;
+  return by_name != nullptr ? by_name
+                            : LikeliestFormat(&Format::probe_text, {});
 }
 
-// The format that the names of `files` agree on, or empty if none tells.
-absl::StatusOr<std::string> FormatByNames(const std::vector<FoundFile>& files) {
-  std::map<std::string, std::vector<const FoundFile*>> named;
+// The format that the names of `files` agree on, or null if none tells.
+absl::StatusOr<const Format*> FormatByNames(
+    const std::vector<FoundFile>& files) {
+  std::map<const Format*, std::vector<const FoundFile*>> named;
   for (const FoundFile& file : files) {
     named[FormatByName(file.path)].push_back(&file);
   }
-  named.erase("");
-  // Pictures often lie beside lists and notes.
-  if (named.contains("images") && 2 * named["images"].size() > files.size()) {
-    return "images";
+  named.erase(nullptr);
+  // A format that walks folders leaves out the lists and notes among its files.
+  for (const auto& [format, own] : named) {
+    if (format->walks_folders && 2 * own.size() > files.size()) return format;
   }
-  if (named.size() < 2) return named.empty() ? "" : named.begin()->first;
+  if (named.size() < 2) return named.empty() ? nullptr : named.begin()->first;
   const auto& [format, some] = *named.begin();
   const auto& [other_format, others] = *named.rbegin();
-  return InvalidArgument(some[0]->path, " is ", format, " by its name, but ",
-                         others[0]->path, " is ", other_format,
+  return InvalidArgument(some[0]->path, " is ", format->name,
+                         " by its name, but ", others[0]->path, " is ",
+                         other_format->name,
                          "; name the format, or files of one format");
 }
 
@@ -156,7 +152,7 @@ absl::StatusOr<std::string> FormatByNames(const std::vector<FoundFile>& files) {
 // if there are none, all.
 void TakeFromFolder(std::vector<FoundFile> files, FormatChoice& choice) {
   const auto is_of_format = [&](const FoundFile& file) {
-    return !choice.format.empty() && FormatByName(file.path) == choice.format;
+    return choice.format != nullptr && FormatByName(file.path) == choice.format;
   };
   const bool picks = std::ranges::any_of(files, is_of_format);
   for (FoundFile& file : files) {
@@ -168,12 +164,16 @@ void TakeFromFolder(std::vector<FoundFile> files, FormatChoice& choice) {
   }
 }
 
+bool WalksFolders(const Format* format) {
+  return format != nullptr && format->walks_folders;
+}
+
 }  // namespace
 
 absl::StatusOr<FormatChoice> ChooseFormat(const ReaderEnvironment& environment,
                                           const std::vector<FoundFile>& roots,
-                                          const std::string& format) {
-  if (format == "images") return FormatChoice{format, roots};
+                                          const Format* stated) {
+  if (WalksFolders(stated)) return FormatChoice{stated, roots};
   std::vector<std::vector<FoundFile>> contents;
   std::vector<FoundFile> all;
   for (const FoundFile& root : roots) {
@@ -191,19 +191,20 @@ absl::StatusOr<FormatChoice> ChooseFormat(const ReaderEnvironment& environment,
     }
     all.insert(all.end(), files.begin(), files.end());
   }
-  FormatChoice choice{format};
-  if (format.empty()) {
+  FormatChoice choice{stated};
+  if (stated == nullptr) {
     STOKER_ASSIGN_OR_RETURN(choice.format, FormatByNames(all));
   }
+  if (WalksFolders(choice.format)) return FormatChoice{choice.format, roots};
   for (std::vector<FoundFile>& files : contents) {
     TakeFromFolder(std::move(files), choice);
   }
-  if (format.empty() && choice.format != "images") {
+  if (stated == nullptr) {
     STOKER_ASSIGN_OR_RETURN(
         choice.format,
         FormatByContent(environment, choice.files, choice.format));
   }
-  if (choice.format == "images") return FormatChoice{"images", roots};
+  if (WalksFolders(choice.format)) return FormatChoice{choice.format, roots};
   return choice;
 }
 

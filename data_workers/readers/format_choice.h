@@ -3,27 +3,27 @@
 #ifndef STOKER_DATA_WORKERS_READERS_FORMAT_CHOICE_H_
 #define STOKER_DATA_WORKERS_READERS_FORMAT_CHOICE_H_
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
-#include "data_workers/readers/options/format.h"
+#include "data_workers/readers/formats/format.h"
 
 namespace stoker::internal {
 
 struct FormatChoice {
-  std::string format;
-  // At least one. For `images`, which walks folders itself, the roots.
+  const Format* format = nullptr;
+  // At least one. A format that walks folders itself gets the roots.
   std::vector<FoundFile> files;
-  std::vector<std::string> passed_over;  // But for hidden files.
+  std::vector<std::string> passed_over;  // Hidden files are not among these.
 };
 
-// `format` is the user's, or empty.
+// `roots` are the files and folders that the user named. `stated` is the user's
+// format, or null.
 absl::StatusOr<FormatChoice> ChooseFormat(const ReaderEnvironment& environment,
                                           const std::vector<FoundFile>& roots,
-                                          const std::string& format);
+                                          const Format* stated);
 
 }  // namespace stoker::internal
 

@@ -1,189 +1,186 @@
+// OpenReader: finds the files and their format, indexes or streams them, zips
+// the parts together, and adds the transforms that the options ask for.
+
 #include "stoker/reader.h"
 
 #include <algorithm>
-#include <climits>
 #include <optional>
 #include <type_traits>
 #include <utility>
 
 #include "data_workers/plugins/open_plugin.h"
+#include "data_workers/readers/common_options.h"
 #include "data_workers/readers/format_choice.h"
-#include "data_workers/readers/records/arrays.h"
+#include "data_workers/readers/format_table.h"
+#include "data_workers/readers/images/image_options.h"
+#include "data_workers/readers/option_table.h"
 #include "data_workers/readers/records/dataset_stream.h"
-#include "data_workers/readers/records/record_index.h"
+#include "data_workers/readers/sequences/sequence_options.h"
 #include "data_workers/readers/storage/opening_watch.h"
 #include "data_workers/readers/storage/paths.h"
+#include "data_workers/readers/storage/scheme.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/spelling.h"
 
 namespace stoker {
 namespace internal {
 namespace {
 
-constexpr int64_t kDefaultMaxRecordBytes = int64_t{256} << 20;
-constexpr int64_t kDefaultBadRecordBudget = 100;
-constexpr const char* kStreamOptions[] = {"interleave", "shuffle_buffer",
-                                          "shuffle_bytes"};
+constexpr const Option* kStreamOptions[] = {
+    &kInterleaveOption, &kShuffleBufferOption, &kShuffleBytesOption};
 
-// Files of one format, before it is known whether they are indexed. One of
-// `records`, `arrays` and `images` is set.
+// The source's own files, or files that are zipped to them.
 struct ReaderPart {
+  std::vector<std::string> paths;
   KeyValueOptions options;
-  ReaderEnvironment environment;
-  bool is_zipped = false;
-  std::string name;
-  std::string format;
-  RecordFormatPtr records;
-  std::optional<ArrayFiles> arrays;
-  std::optional<DataSource> images;
+  std::string named_by;  // The option that names a zipped part, or else empty.
+  const Format* format = nullptr;
+  OpenedFilesPtr files;
+
+  const std::string& name() const { return paths[0]; }
+  // Lets a job file blame the line that names a zipped part.
+  absl::Status Blame(const absl::Status& error) const {
+    return named_by.empty() ? error
+                            : BlameOption(error, {named_by, /*in_file=*/true});
+  }
 };
 
-absl::StatusOr<RecordFormatPtr> OpenRecordFormat(const std::string& format,
-                                                 FileSetPtr files,
-                                                 KeyValueOptions& options) {
-  if (format == "jsonl") return OpenJsonLines(std::move(files), options);
-  if (format == "tfrecord") return OpenTfRecords(std::move(files), options);
-  if (format == "tar") return OpenTars(std::move(files), options);
-  return OpenDelimited(format, std::move(files), options);
+// The options that a part takes besides those of its format.
+OptionList SharedOptionsOf(const ReaderPart& part) {
+  if (!part.named_by.empty()) {
+    return {&kZipFormatOption, &kZipOption, &kMaxRecordBytesOption};
+  }
+  OptionList shared;
+  for (const OptionGroup& group : SharedOptionGroups()) {
+    shared.insert(shared.end(), group.options.begin(), group.options.end());
+  }
+  std::erase(shared, &kZipFormatOption);
+  return shared;
 }
 
-absl::Status OpenPart(const std::vector<std::string>& paths,
-                      const std::string& format, ReaderPart& part) {
-  const std::vector<std::string> formats = ReaderFormats();
-  if (!format.empty() && std::ranges::count(formats, format) == 0) {
-    return InvalidArgument("there is no format ", Quoted(format),
-                           SuggestionOrStop(format, formats),
-                           " The formats are ", QuotedList(formats));
-  }
-  ReaderEnvironment& environment = part.environment;
-  KeyValueOptions& options = part.options;
-  environment.max_record_bytes = options.Integer("max_record_bytes", 1, INT_MAX)
-                                     .value_or(kDefaultMaxRecordBytes);
-  STOKER_ASSIGN_OR_RETURN(const std::vector<FoundFile> roots,
-                          ExpandPatterns(*environment.file_system, paths));
-  STOKER_ASSIGN_OR_RETURN(FormatChoice choice,
-                          ChooseFormat(environment, roots, format));
-  part.name = paths[0];
-  part.format = choice.format;
-  // Lines that are zipped belong together by their numbers.
-  if (part.is_zipped && part.format == "text")
-    options.SetDefault("blank_lines", "keep");
-  int64_t passed_over = std::ssize(choice.passed_over);
-  if (part.format == "images") {
-    STOKER_ASSIGN_OR_RETURN(
-        part.images,
-        OpenImageFolders(environment, roots, options, passed_over));
-  }
-  if (passed_over > 0) {
-    environment.context->Log(
-        LogLevel::kWarning,
-        Cat(part.name, ": passed over ", passed_over,
-            passed_over == 1 ? " file that is" : " files that are", " not ",
-            part.format, choice.passed_over.empty() ? "" : ": ",
-            choice.passed_over.empty() ? "" : QuotedList(choice.passed_over)));
-  }
-  if (part.images) return absl::OkStatus();
-
-  const int64_t max_open = options.Integer("max_open_files", 1, 1 << 20)
-                               .value_or(DefaultMaxOpenFiles());
-  auto files = std::make_shared<const FileSet>(
-      environment, std::move(choice.files), static_cast<int>(max_open));
-  if (const ArrayHeaderReader read_header = ArrayReaderOf(part.format)) {
-    STOKER_ASSIGN_OR_RETURN(part.arrays,
-                            OpenArrays(read_header, std::move(files), options));
-  } else {
-    STOKER_ASSIGN_OR_RETURN(
-        part.records, OpenRecordFormat(part.format, std::move(files), options));
-  }
-  return absl::OkStatus();
-}
-
-// The source's own files, and those that are zipped to them.
-absl::StatusOr<std::vector<ReaderPart>> OpenParts(
-    const ReaderOptions& reader, const ReaderEnvironment& environment) {
+// Gives each zipped part its path and its options.
+std::vector<ReaderPart> SplitIntoParts(const ReaderOptions& reader) {
   std::vector<ReaderPart> parts;
-  parts.push_back({KeyValueOptions(reader.options), environment,
-                   reader.options.contains("zip")});
-  STOKER_RETURN_IF_ERROR(OpenPart(reader.paths, reader.format, parts[0]));
-  while (const auto path = parts.back().options.Text("zip")) {
-    ReaderPart part{parts.back().options.TakeGroup("zip"), environment,
-                    /*is_zipped=*/true};
-    const std::string format = part.options.Text("format").value_or("");
-    STOKER_RETURN_IF_ERROR(OpenPart({*path}, format, part));
-    parts.push_back(std::move(part));
+  parts.push_back({reader.paths, KeyValueOptions(reader.options)});
+  while (const auto path = parts.back().options.TextIfSet(kZipOption)) {
+    KeyValueOptions& owner = parts.back().options;
+    parts.push_back(
+        {{*path}, owner.TakeGroup(kZipOption), owner.FullKey(kZipOption)});
   }
   return parts;
 }
 
-int CountShards(const ReaderPart& part) {
-  return part.records != nullptr ? part.records->files().count() : 0;
+void WarnOfPassedOver(Context& context, const ReaderPart& part, int64_t count,
+                      const std::vector<std::string>& paths) {
+  if (count == 0) return;
+  context.Log(
+      LogLevel::kWarning,
+      Cat(part.name(), ": passed over ", count,
+          count == 1 ? " file that is" : " files that are", " not ",
+          part.format->name, paths.empty() ? "" : ": " + QuotedList(paths)));
+}
+
+absl::Status OpenPart(const ReaderOptions& reader, FormatInput input,
+                      ReaderPart& part) {
+  KeyValueOptions& options = part.options;
+  const std::string stated =
+      part.named_by.empty() ? reader.format : options.Text(kZipFormatOption);
+  if (!stated.empty()) {
+    const absl::StatusOr<const Format*> format = FindFormat(stated);
+    STOKER_RETURN_IF_ERROR(
+        part.named_by.empty()
+            ? format.status()
+            : BlameOption(format.status(),
+                          {options.FullKey(kZipFormatOption)}));
+    part.format = *format;
+  }
+  ReaderEnvironment& environment = input.environment;
+  environment.max_record_bytes = options.Integer(kMaxRecordBytesOption);
+  environment.is_local = reader.file_system == nullptr &&
+                         std::ranges::all_of(part.paths, IsLocalPath);
+  STOKER_ASSIGN_OR_RETURN(const std::vector<FoundFile> roots,
+                          ExpandPatterns(*environment.file_system, part.paths));
+  STOKER_ASSIGN_OR_RETURN(FormatChoice choice,
+                          ChooseFormat(environment, roots, part.format));
+  part.format = choice.format;
+  STOKER_RETURN_IF_ERROR(options.CheckKeys(
+      part.format->name, part.format->options, SharedOptionsOf(part)));
+  Context& context = *environment.context;
+  WarnOfPassedOver(context, part, std::ssize(choice.passed_over),
+                   choice.passed_over);
+  input.files = std::move(choice.files);
+  STOKER_ASSIGN_OR_RETURN(part.files,
+                          part.format->open(std::move(input), options));
+  WarnOfPassedOver(context, part, part.files->passed_over, {});
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> ChoosesIndex(std::vector<ReaderPart>& parts,
                                   bool prefer_index) {
   KeyValueOptions& options = parts[0].options;
-  const std::optional<bool> stated = options.Flag("index");
+  const bool is_stated = options.Has(kIndexOption);
+  const bool may_index =
+      is_stated
+          ? options.Flag(kIndexOption)
+          : std::ranges::none_of(kStreamOptions, [&](const Option* option) {
+              return options.Has(*option);
+            });
   STOKER_RETURN_IF_ERROR(options.status());
-  const auto is_set = [&](const char* key) { return options.Has(key); };
-  if (!stated.value_or(std::ranges::none_of(kStreamOptions, is_set))) {
-    return false;
-  }
-  bool wanted = prefer_index;
-  bool needed = stated.has_value();
-  for (const ReaderPart& part : parts) {
-    // Streams are zipped shard by shard.
-    wanted = wanted || part.records == nullptr ||
-             CountShards(part) != CountShards(parts[0]);
-    needed = needed || part.options.Has("index_cache") ||
-             part.options.Has("in_memory");
-  }
-  if (!wanted && !needed) return false;
+  if (!may_index) return false;
+  const bool indexes =
+      prefer_index || is_stated ||
+      std::ranges::any_of(parts, [&](const ReaderPart& part) {
+        // Streams are zipped shard by shard, so they need equally many.
+        const std::optional<int> shards = part.files->files_to_scan();
+        return !shards || shards != parts[0].files->files_to_scan() ||
+               part.options.Has(kIndexCacheOption) ||
+               part.options.Has(kInMemoryOption);
+      });
+  if (!indexes) return false;
   for (ReaderPart& part : parts) {
-    if (part.records == nullptr ||
-        part.options.Flag("in_memory").value_or(false)) {
-      continue;
-    }
-    const FileSet& files = part.records->files();
-    STOKER_ASSIGN_OR_RETURN(const int compressed, FindCompressedFile(files));
-    if (compressed < 0) continue;
-    if (!stated && !part.options.Has("index_cache")) return false;
-    return InvalidArgument(files.path(compressed),
-                           ": a compressed file cannot be indexed; decompress "
-                           "it, set ",
-                           part.options.prefix(),
-                           "in_memory=true, or stream it");
+    const absl::StatusOr<std::string> compressed =
+        part.files->FindUnindexable(part.options);
+    STOKER_RETURN_IF_ERROR(part.Blame(compressed.status()));
+    if (compressed->empty()) continue;
+    if (!is_stated && !part.options.Has(kIndexCacheOption)) return false;
+    return part.Blame(InvalidArgument(
+        *compressed,
+        ": a compressed file cannot be indexed; decompress it, set ",
+        part.options.FullKey(kInMemoryOption), "=true, or stream it"));
   }
   return true;
 }
 
 absl::StatusOr<DatasetPtr> IndexPart(ReaderPart& part) {
-  if (part.images) return part.images->dataset;
-  KeyValueOptions& options = part.options;
-  const bool in_memory = options.Flag("in_memory").value_or(false);
-  if (part.arrays) {
-    const bool maps = options.Flag("mmap").value_or(true);
-    return IndexArrays(*part.arrays, in_memory ? ArrayAccess::kHold
-                                     : maps    ? ArrayAccess::kMap
-                                               : ArrayAccess::kRead);
-  }
-  return IndexRecords(part.records,
-                      {options.Text("index_cache").value_or(""), in_memory});
+  return part.files->Index(part.options);
 }
 
 absl::StatusOr<StreamPtr> StreamPart(ReaderPart& part) {
-  for (const char* key : {"index_cache", "in_memory", "mmap"}) {
-    part.options.Inapplicable(key, "is for files that are indexed");
+  for (const Option* option : {&kIndexCacheOption, &kInMemoryOption}) {
+    part.options.Inapplicable(*option, "is for files that are indexed");
   }
-  if (part.records != nullptr) return StreamRecords(part.records);
-  if (part.arrays) {
-    STOKER_ASSIGN_OR_RETURN(StreamPtr stream, StreamArrays(*part.arrays));
-    if (stream != nullptr) return stream;
-  }
+  STOKER_ASSIGN_OR_RETURN(StreamPtr stream, part.files->Stream(part.options));
+  if (stream != nullptr) return stream;
   STOKER_ASSIGN_OR_RETURN(DatasetPtr dataset, IndexPart(part));
-  return StreamDataset(std::move(dataset), part.name);
+  return StreamDataset(std::move(dataset), part.name());
 }
 
-// `open` is IndexPart or StreamPart, and `zip` what joins their results.
+absl::Status CannotZip(const std::vector<ReaderPart>& parts,
+                       const absl::Status& cause, bool streams) {
+  std::string_view advice;
+  for (const ReaderPart& part : parts) {
+    if (advice.empty()) advice = part.format->zip_advice;
+  }
+  if (streams) {
+    advice =
+        "; streams are zipped file by file, so index them: set index=true, and "
+        "in_memory=true or zip.in_memory=true for compressed files";
+  }
+  return parts[1].Blame(InvalidArgument(
+      parts[0].name(), " and ", parts[1].name(),
+      parts.size() > 2 ? " and more: " : ": ", cause.message(), advice));
+}
+
+// `open` is IndexPart or StreamPart, and `zip` joins their results.
 template <typename Pointer>
 absl::StatusOr<DataSource> OpenAll(
     std::vector<ReaderPart>& parts,
@@ -192,16 +189,14 @@ absl::StatusOr<DataSource> OpenAll(
   std::vector<Pointer> opened;
   std::vector<std::string> blobs;
   for (ReaderPart& part : parts) {
-    STOKER_ASSIGN_OR_RETURN(opened.emplace_back(), open(part));
+    const absl::StatusOr<Pointer> one = open(part);
+    STOKER_RETURN_IF_ERROR(part.Blame(one.status()));
+    opened.push_back(*one);
     for (const std::string& blob : opened.back()->blobs()) {
       if (parts.size() > 1 && std::ranges::count(blobs, blob) > 0) {
-        return InvalidArgument(part.name,
-                               ": the files that it is zipped to have "
-                               "a blob ",
-                               Quoted(blob),
-                               " too; rename one, as in "
-                               "zip.columns=label=",
-                               blob);
+        return part.Blame(InvalidArgument(
+            part.name(), ": the files that it is zipped to have a blob ",
+            Quoted(blob), " too; rename one, as in zip.columns=label=", blob));
       }
       blobs.push_back(blob);
     }
@@ -209,47 +204,35 @@ absl::StatusOr<DataSource> OpenAll(
   if (opened.size() == 1) return DataSource(opened[0]);
   absl::StatusOr<Pointer> zipped = zip(std::move(opened));
   if (zipped.ok()) return DataSource(*std::move(zipped));
-  const bool has_lines =
-      std::ranges::count(parts, "text", &ReaderPart::format) > 0;
-  return InvalidArgument(
-      parts[0].name, " and ", parts[1].name,
-      parts.size() > 2 ? " and more: " : ": ", zipped.status().message(),
-      std::is_same_v<Pointer, StreamPtr>
-          ? "; streams are zipped file by file, so index them: set index=true, "
-            "and in_memory=true or zip.in_memory=true for compressed files"
-      : has_lines ? "; blank lines of text count, unless blank_lines=skip or "
-                    "zip.blank_lines=skip"
-                  : "");
+  return CannotZip(parts, zipped.status(), std::is_same_v<Pointer, StreamPtr>);
 }
 
 void ReadSourceOptions(KeyValueOptions& options, DataSource& source) {
-  constexpr int64_t kMost = int64_t{1} << 48;
-  if (options.Choice("on_error", {"fail", "skip"}) == "skip") {
-    source.max_bad_records = options.Integer("max_bad_records", 0, kMost)
-                                 .value_or(kDefaultBadRecordBudget);
+  if (options.Choice(kOnErrorOption) == "skip") {
+    source.max_bad_records = options.Integer(kMaxBadRecordsOption);
   }
-  options.Inapplicable("max_bad_records", "needs on_error=skip");
+  options.Inapplicable(kMaxBadRecordsOption, "needs on_error=skip");
   if (source.stream == nullptr) {
-    for (const char* key : kStreamOptions) {
-      options.Inapplicable(key, "is for files that are streamed");
+    for (const Option* option : kStreamOptions) {
+      options.Inapplicable(*option, "is for files that are streamed");
     }
     return;
   }
-  source.interleave =
-      static_cast<int>(options.Integer("interleave", 1, 1024).value_or(0));
-  source.shuffle_buffer = options.Integer("shuffle_buffer", 1, 1 << 30)
-                              .value_or(source.shuffle_buffer);
-  source.shuffle_bytes =
-      options.Integer("shuffle_bytes", 1, kMost).value_or(source.shuffle_bytes);
+  source.interleave = static_cast<int>(options.Integer(kInterleaveOption));
+  source.shuffle_buffer = options.Integer(kShuffleBufferOption);
+  source.shuffle_bytes = options.Integer(kShuffleBytesOption);
 }
 
-// Adds what the options ask for, whoever reads the records.
-absl::Status AddOptionalStages(std::string_view format, ReaderPart& part,
+// Adds what the options ask for, whether a format or a plugin reads the
+// records.
+absl::Status AddOptionalStages(const ReaderOptions& reader,
+                               const ReaderEnvironment& environment,
+                               bool holds_images, KeyValueOptions& options,
                                DataSource& source) {
-  ReadSourceOptions(part.options, source);
+  ReadSourceOptions(options, source);
   STOKER_RETURN_IF_ERROR(
-      AddImageTransforms(part.environment, format, part.options, source));
-  return AddSequenceTransforms(part.environment, part.options, source);
+      AddImageTransforms(options, holds_images, reader.ragged_images, source));
+  return AddSequenceTransforms(options, environment.file_system, source);
 }
 
 absl::StatusOr<DataSource> OpenPluginSource(
@@ -257,34 +240,44 @@ absl::StatusOr<DataSource> OpenPluginSource(
   if (!reader.format.empty()) {
     return InvalidArgument("a source has a format or a plugin, not both");
   }
-  ReaderPart part{KeyValueOptions(reader.options), environment};
+  ReaderPart part{reader.paths, KeyValueOptions(reader.options)};
+  KeyValueOptions& options = part.options;
   STOKER_ASSIGN_OR_RETURN(
       DataSource source,
       OpenPlugin(reader.plugin, reader.paths, [&](const std::string& key) {
-        return part.options.Take(key);
+        return options.TakeForPlugin(key);
       }));
-  STOKER_RETURN_IF_ERROR(AddOptionalStages("plugin", part, source));
-  STOKER_RETURN_IF_ERROR(part.options.Finish("plugin"));
+  STOKER_RETURN_IF_ERROR(
+      options.CheckKeys("plugin", {}, SharedOptionsOf(part)));
+  STOKER_RETURN_IF_ERROR(AddOptionalStages(reader, environment,
+                                           /*holds_images=*/false, options,
+                                           source));
+  STOKER_RETURN_IF_ERROR(options.Finish(source.blobs()));
   return source;
 }
 
-absl::StatusOr<DataSource> OpenSource(const ReaderOptions& reader,
-                                      const ReaderEnvironment& environment) {
-  if (!reader.plugin.empty()) return OpenPluginSource(reader, environment);
-  STOKER_ASSIGN_OR_RETURN(std::vector<ReaderPart> parts,
-                          OpenParts(reader, environment));
+absl::StatusOr<DataSource> OpenFileSource(
+    const ReaderOptions& reader, const ReaderEnvironment& environment) {
+  std::vector<ReaderPart> parts = SplitIntoParts(reader);
+  for (ReaderPart& part : parts) {
+    STOKER_RETURN_IF_ERROR(part.Blame(OpenPart(
+        reader, {.environment = environment, .is_zipped = parts.size() > 1},
+        part)));
+  }
   STOKER_ASSIGN_OR_RETURN(const bool indexes,
                           ChoosesIndex(parts, reader.prefer_index));
   STOKER_ASSIGN_OR_RETURN(DataSource source,
                           indexes ? OpenAll(parts, IndexPart, ZipDatasets)
                                   : OpenAll(parts, StreamPart, ZipStreams));
-  const auto folders = std::ranges::find_if(
-      parts, [](const ReaderPart& part) { return part.images.has_value(); });
-  if (folders != parts.end()) source.classes = folders->images->classes;
-  STOKER_RETURN_IF_ERROR(AddOptionalStages(
-      (folders != parts.end() ? *folders : parts[0]).format, parts[0], source));
+  bool holds_images = false;
   for (const ReaderPart& part : parts) {
-    STOKER_RETURN_IF_ERROR(part.options.Finish(part.format));
+    if (source.classes.empty()) source.classes = part.files->classes;
+    holds_images = holds_images || part.files->holds_images;
+  }
+  STOKER_RETURN_IF_ERROR(AddOptionalStages(reader, environment, holds_images,
+                                           parts[0].options, source));
+  for (const ReaderPart& part : parts) {
+    STOKER_RETURN_IF_ERROR(part.options.Finish(source.blobs()));
   }
   return source;
 }
@@ -302,25 +295,21 @@ absl::StatusOr<DataSource> OpenReader(const ReaderOptions& options) {
   const internal::ReaderEnvironment environment{
       .file_system = internal::WatchedStorage(options.file_system != nullptr
                                                   ? options.file_system
-                                                  : LocalFileSystem(),
+                                                  : FileSystemByScheme(),
                                               opening),
       .context = context,
-      .ragged_images = options.ragged_images,
-      .is_local = options.file_system == nullptr,
-      .opening = opening};
+      .opening = opening,
+      .is_uncompressed = internal::StartsWithLengthOfFormat};
   absl::StatusOr<DataSource> source;
   try {
-    source = internal::OpenSource(options, environment);
+    source = options.plugin.empty()
+                 ? internal::OpenFileSource(options, environment)
+                 : internal::OpenPluginSource(options, environment);
   } catch (...) {
     source = internal::CurrentExceptionStatus();
   }
   STOKER_RETURN_IF_ERROR(opening->End());
   return source;
-}
-
-std::vector<std::string> ReaderFormats() {
-  return {"csv", "tsv", "text", "jsonl",       "tfrecord",
-          "tar", "npy", "idx",  "safetensors", "images"};
 }
 
 }  // namespace stoker

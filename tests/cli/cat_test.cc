@@ -80,9 +80,34 @@ TEST_F(CatFiles, FaultsNameTheirPlace) {
   expect({ten, "--option", "mmap"}, 2, "KEY=VALUE");
   expect({ten, "--option", "map=false"}, 2, "did you mean \"mmap\"");
   expect({ten, "--option", "shuffle_buffer=4"}, 2, "needs --shuffle");
+  expect({"option size"}, 1, "cannot open it");
+  expect({ten, "--option", "zip=option size"}, 1, "cannot open it");
+  expect({ten, "--option", "zip=" + other, "--option", "zip.map=7"}, 2,
+         "zip.mmap");
   expect({ten, "--threads=0"}, 2, "--threads");
   expect({ten, "--rank=1"}, 2, "--world-size");
   expect({ten, "--rank=2", "--world-size=2"}, 2, "--rank counts from 0");
+}
+
+TEST_F(CatFiles, AFileMayBeNamedByItsUrl) {
+  EXPECT_EQ(RunStoker({"cat", "file://" + ten}).out, Lines({}));
+}
+
+TEST(CatHelp, ListsTheFormatsOrTheOptionsOfOne) {
+  using ::testing::Not;
+  const std::string all = RunStoker({"cat", "--help"}).out;
+  EXPECT_THAT(all, HasSubstr(".tsv .tab"));
+  EXPECT_THAT(all, HasSubstr("layout (`hwc` or `chw`)"));
+  EXPECT_THAT(all, Not(HasSubstr("skip_rows (")));
+  for (const std::vector<std::string>& words :
+       {std::vector<std::string>{"cat", "--format", "csv", "--help"},
+        {"profile", "--help", "--format=csv"}}) {
+    const Outcome outcome = RunStoker(words);
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_THAT(outcome.out, HasSubstr("skip_rows (integer)"));
+    EXPECT_THAT(outcome.out, Not(HasSubstr("mmap (")));
+  }
+  EXPECT_EQ(RunStoker({"cat", "--format", "cvs", "--help"}).status, 2);
 }
 
 TEST_F(CatFiles, OptionsReachTheReader) {

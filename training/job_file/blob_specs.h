@@ -15,20 +15,24 @@
 
 namespace stoker::internal {
 
+// The blobs that a net takes unless the job file names others.
+inline constexpr char kDataBlob[] = "data";
+inline constexpr char kLabelBlob[] = "label";
+
 class BlobSpecs {
  public:
   static BlobSpecs OfBatch(const NamedTensors& batch,
                            const std::vector<PadOptions>& padding);
-  // Those that Store put among a checkpoint's settings.
+  // Reads the specs that Store put among a checkpoint's settings.
   static absl::StatusOr<BlobSpecs> Restore(const Settings& settings);
 
   std::vector<std::string> names() const;
   bool Has(const std::string& blob) const { return specs_.contains(blob); }
-  // It has symbols for the sizes that vary. What no net takes, such as lists
-  // and text, gets an error that says what to set.
+  // The spec has symbols for the sizes that vary. A blob that no net takes,
+  // such as lists or text, gets an error that says what to set.
   absl::StatusOr<TensorSpec> Spec(const std::string& blob) const;
 
-  // Each of `blobs` has a Spec.
+  // Adds the specs of `blobs` to a checkpoint's settings. Each must have one.
   void Store(const std::vector<std::string>& blobs, Settings& settings) const;
 
  private:

@@ -43,9 +43,16 @@ absl::Status SplitOffEvaluation(const EvaluationPlan& plan, TrainingJob& job) {
   return absl::OkStatus();
 }
 
-absl::Status OpenJob(const JobPlan& plan,
-                     const std::shared_ptr<Context>& context,
+void SetStorage(const std::shared_ptr<const FileSystem>& file_system,
+                DataPlan& data) {
+  for (ReaderPlan& part : data.readers) part.reader.file_system = file_system;
+}
+
+absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
+                     const std::shared_ptr<const FileSystem>& file_system,
                      TrainingJob& job) {
+  SetStorage(file_system, plan.train);
+  if (plan.evaluation.data) SetStorage(file_system, *plan.evaluation.data);
   job = plan.job;
   STOKER_ASSIGN_OR_RETURN(JobData train,
                           OpenData(plan.train, {}, context, job.timeout));
@@ -58,7 +65,8 @@ absl::Status OpenJob(const JobPlan& plan,
                           BuildNet(plan.net, train.blobs, job.seed));
   job.model = std::move(net.model);
   job.settings = std::move(net.settings);
-  // No fingerprint holds them, so that a resume can follow an error's advice.
+  // The data's fingerprint leaves out the columns, so that a resume can follow
+  // an error's advice. As a setting, a change to them is at least reported.
   job.settings["columns"] = ColumnsSetting(plan.train);
   const auto compare_meanings = [&](const DataPlan& data) {
     for (const std::string& warning : DifferencesInMeaning(plan.train, data)) {
@@ -93,7 +101,7 @@ absl::StatusOr<std::string> FindCheckpoint(const std::string& place) {
   return absl::NotFoundError(Cat(Quoted(place), " holds no checkpoint"));
 }
 
-// The Predictor would take more weights than the net has.
+// Refuses a checkpoint with extra weights, which the Predictor would ignore.
 absl::Status CheckHasAllWeights(const Model& model,
                                 const NamedTensors& weights) {
   for (const auto& weight : weights) {
@@ -172,9 +180,14 @@ absl::StatusOr<Result> OpenFromPlan(const std::string& path,
 
 absl::StatusOr<TrainingJob> LoadJobFile(
     const std::string& path, const std::vector<std::string>& overrides,
-    std::shared_ptr<Context> context) {
+    std::shared_ptr<Context> context,
+    const std::shared_ptr<const FileSystem>& file_system) {
+  const auto open = [&](const internal::JobPlan& plan,
+                        const std::shared_ptr<Context>& in, TrainingJob& job) {
+    return internal::OpenJob(plan, in, file_system, job);
+  };
   return internal::OpenFromPlan<TrainingJob>(
-      path, overrides, std::move(context), "its data", internal::OpenJob);
+      path, overrides, std::move(context), "its data", open);
 }
 
 absl::StatusOr<TrainedModel> LoadTrainedModel(

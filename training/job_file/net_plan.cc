@@ -111,7 +111,7 @@ absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
   if (std::ranges::count(others, kDataBlob) > 0) {
     return std::vector<std::string>{kDataBlob};
   }
-  // Without what the readers add of themselves.
+  // Blobs that the readers add unasked are no candidates.
   std::vector<std::string> main = others;
   std::erase(main, "__key__");
   for (const std::string& blob : others) std::erase(main, blob + "_length");

@@ -13,7 +13,6 @@
 
 #include "stoker/model.h"
 #include "training/job_file/blob_specs.h"
-#include "training/job_file/data.h"
 #include "training/job_file/layers.h"
 #include "training/job_file/table.h"
 
@@ -47,22 +46,23 @@ struct NetPlan {
 // Usable only if `top` finishes without an error.
 NetPlan ReadNetPlan(JobTable& top);
 
-// It ends in softmax cross-entropy and accuracy.
+// The job's net, which ends in softmax cross-entropy and accuracy.
 struct JobNet {
   Model model;
   std::vector<std::string> blobs;  // Those that it takes from each batch.
   std::optional<int64_t> classes;
   Settings settings;                  // For TrainingJob::settings.
-  std::vector<std::string> warnings;  // Of what will run, but learn badly.
+  std::vector<std::string> warnings;  // About a net that would learn badly.
 };
 
 absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
                                 uint64_t seed);
 
-// The parts of that. The blobs that `input` names, with ranges such as p{0..9}
-// written out, or else the obvious one.
+// The blobs that `input` names, with ranges such as p{0..9} written out, or
+// else the obvious one.
 absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
                                                     const BlobSpecs& data);
+// BuildNet calls one of these two.
 absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
                                        const BlobSpecs& data,
                                        const TensorSpec& label, uint64_t seed);

@@ -9,24 +9,16 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/options/format.h"
+#include "data_workers/readers/option_table.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
-// These are for the blobs that `sequence` names, unless they name their own.
-constexpr std::string_view kTokenKeys[] = {
-    "vocab", "tokens", "unknown_token", "unknown_id", "pad_token", "pad_value"};
-
 struct StatedOption {
   std::string value;  // Empty if it is not set.
   std::string place;
 };
-
-std::string_view KeyOfOption(std::string_view option) {
-  return option.substr(option.rfind('.') + 1);
-}
 
 std::string OptionOf(const ReaderPlan& plan, const std::string& option) {
   const auto found = plan.reader.options.find(option);
@@ -42,42 +34,29 @@ std::vector<std::string> ItemsOfOption(const std::string& value) {
 
 // The options that give values their meaning, as BLOB.KEY where that is known.
 std::map<std::string, StatedOption> MeaningsOf(const ReaderPlan& plan) {
-  const std::vector<std::string> sequences =
-      ItemsOfOption(OptionOf(plan, "sequence"));
   std::map<std::string, StatedOption> meanings;
-  for (const auto& [option, place] : plan.option_places) {
-    const StatedOption stated{OptionOf(plan, option), place};
-    const std::string_view key = KeyOfOption(option);
-    const bool is_of_tokens = std::ranges::count(kTokenKeys, key) > 0;
-    if (is_of_tokens && key == option && !sequences.empty()) {
-      for (const std::string& blob : sequences) {
-        meanings.emplace(Cat(blob, ".", key), stated);
-      }
-    } else if (is_of_tokens || std::ranges::count(kNormalizingKeys, key) > 0) {
-      meanings[option] = stated;
-    }
+  for (const auto& [name, key] : KeysThatGiveMeaning(plan.reader.options)) {
+    meanings[name] = {OptionOf(plan, key), plan.option_places.at(key)};
   }
   return meanings;
 }
 
-bool MeanTheSame(std::string_view option, const std::string& one,
+bool MeanTheSame(const Option& option, const std::string& one,
                  const std::string& other) {
-  const std::string_view key = KeyOfOption(option);
-  const auto is_default = [key](const std::string& value) {
-    return value.empty() || (key == "normalize" && value == "none") ||
-           (key == "pad_value" && value == "0");
+  const auto is_default = [&option](const std::string& value) {
+    return value.empty() || value == option.default_value;
   };
   std::error_code ignored;
   return ItemsOfOption(one) == ItemsOfOption(other) ||
          (is_default(one) && is_default(other)) ||
-         (key == "vocab" && std::filesystem::equivalent(one, other, ignored));
+         (option.type == OptionType::kPath &&
+          std::filesystem::equivalent(one, other, ignored));
 }
 
 }  // namespace
 
 std::vector<std::string> DifferencesInMeaning(const DataPlan& train,
                                               const DataPlan& other) {
-  if (train.readers.empty()) return {};
   const auto shown = [](const std::string& value) {
     return value.empty() ? "not set" : Quoted(value);
   };
@@ -90,7 +69,7 @@ std::vector<std::string> DifferencesInMeaning(const DataPlan& train,
     }
     for (const auto& [option, stated] : own) {
       const std::string& first = wanted[option].value;
-      if (MeanTheSame(option, stated.value, first)) continue;
+      if (MeanTheSame(*FindOption(option), stated.value, first)) continue;
       warnings.push_back(
           Cat(stated.place, ": the option ", Quoted(option), " is ",
               shown(stated.value), ", but for the job's first data it is ",
@@ -114,6 +93,7 @@ std::vector<std::string> TokensOf(const DataPlan& plan,
 
 std::string ColumnsSetting(const DataPlan& plan) {
   std::vector<std::string> all;
+  if (plan.is_idx_pair) return QuotedList(all);
   for (const ReaderPlan& part : plan.readers) {
     std::string columns = OptionOf(part, "columns");
     for (std::string zip = "zip"; part.reader.options.contains(zip);

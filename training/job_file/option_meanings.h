@@ -10,8 +10,8 @@
 
 namespace stoker::internal {
 
-// Warnings of options such as a vocabulary, where a part of `other` sets them
-// otherwise than the first part of `train`. The two may be the same.
+// A warning for each option, such as a vocabulary, that a part of `other` sets
+// differently from the first part of `train`. The two may be the same plan.
 std::vector<std::string> DifferencesInMeaning(const DataPlan& train,
                                               const DataPlan& other);
 

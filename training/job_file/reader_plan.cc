@@ -10,6 +10,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
+#include "data_workers/readers/option_table.h"
+#include "data_workers/readers/options/option_errors.h"
 #include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
@@ -17,9 +19,9 @@
 namespace stoker::internal {
 namespace {
 
-bool IsPathOption(std::string_view option) {
-  const std::string_view last = option.substr(option.rfind('.') + 1);
-  return last == "zip" || last == "index_cache" || last == "vocab";
+bool IsPathOption(std::string_view key) {
+  const Option* option = FindOption(key);
+  return option != nullptr && option->type == OptionType::kPath;
 }
 
 // A value as it would be typed after `--option KEY=`, with commas in a list.
@@ -89,22 +91,10 @@ void ReadZip(JobTable& owner, const std::string& prefix, ReaderPlan& plan) {
 }
 
 const std::string& PlaceAtFault(const ReaderPlan& plan,
-                                std::string_view error) {
-  const auto mentions = [error](const std::string& text) {
-    return error.find(text) != std::string_view::npos;
-  };
-  for (const auto& [option, place] : plan.option_places) {
-    if (mentions(Cat("option ", option, "=")) ||
-        mentions(Cat("option ", Quoted(option)))) {
-      return place;
-    }
-  }
-  for (const auto& [option, place] : plan.option_places) {
-    if (IsPathOption(option) && mentions(plan.reader.options.at(option))) {
-      return place;
-    }
-  }
-  return plan.place;
+                                const absl::Status& error) {
+  const std::optional<OptionFault> fault = OptionAtFault(error);
+  const bool is_stated = fault && plan.option_places.contains(fault->key);
+  return is_stated ? plan.option_places.at(fault->key) : plan.place;
 }
 
 // A plugin's fingerprint may hold its paths as text, and a job must resume from
@@ -126,7 +116,7 @@ void MakePathsAbsolute(ReaderOptions& reader) {
   }
 }
 
-// Whether the reader's option `classes` cannot hold it.
+// Whether the name would change in the reader's list `classes`.
 bool IsLostInAList(const std::string& name) {
   return name.find(',') != std::string::npos ||
          absl::StripAsciiWhitespace(name) != name;
@@ -162,6 +152,21 @@ void ReaderPlan::Read(JobTable& table) {
   if (!reader.plugin.empty()) MakePathsAbsolute(reader);
 }
 
+void ReaderPlan::ReadIdxPair(JobTable& table) {
+  std::string labels;
+  table.Require("data");
+  table.Require("labels");
+  table.ReadPath("data", reader.paths.emplace_back());
+  table.ReadPath("labels", labels);
+  place = table.Locate("data");
+  reader.format = "idx";
+  reader.options = {{"mmap", "false"},
+                    {"zip.format", "idx"},
+                    {"zip.columns", "label=data"},
+                    {"zip.mmap", "false"}};
+  SetOption("zip", labels, table.Locate("labels"), *this);
+}
+
 absl::StatusOr<DataSource> ReaderPlan::Open(
     const std::vector<std::string>& classes,
     std::shared_ptr<Context> context) const {
@@ -169,13 +174,12 @@ absl::StatusOr<DataSource> ReaderPlan::Open(
   options.context = std::move(context);
   absl::StatusOr<DataSource> source = OpenReader(options);
   if (!source.ok()) {
-    return Annotate(source.status(),
-                    PlaceAtFault(*this, FromAbsl(source.status().message())));
+    return Annotate(source.status(), PlaceAtFault(*this, source.status()));
   }
   if (!uses_classes) source->classes.clear();
   const std::vector<std::string> own = source->classes;
   if (classes.empty() || StartsWithClasses(classes, own)) return source;
-  const auto stranger = std::ranges::find_if(own, [&](const std::string& name) {
+  const auto unknown = std::ranges::find_if(own, [&](const std::string& name) {
     return std::ranges::find(classes, name) == classes.end();
   });
   const auto refuse = [&](const std::string& fault,
@@ -184,8 +188,8 @@ absl::StatusOr<DataSource> ReaderPlan::Open(
                            " those of the job's first data, ",
                            QuotedList(classes), advice);
   };
-  if (stranger != own.end())
-    return refuse(Cat("its class ", Quoted(*stranger), " is not among"));
+  if (unknown != own.end())
+    return refuse(Cat("its class ", Quoted(*unknown), " is not among"));
   const std::string unlike =
       Cat("its classes, ", QuotedList(own), ", are not numbered like");
   if (std::ranges::any_of(classes, IsLostInAList)) {

@@ -21,6 +21,8 @@ struct ReaderPlan {
   void ReadOptions(JobTable& table);
   // Reads `path`, `format`, `plugin`, `options` and `zip`.
   void Read(JobTable& table);
+  // Reads `data` and `labels`, which are short for a `path` and a `zip`.
+  void ReadIdxPair(JobTable& table);
 
   // Data that names its classes numbers them as `classes` does, if there are
   // any. An error starts with the place of the key that is at fault.
@@ -28,8 +30,8 @@ struct ReaderPlan {
                                   std::shared_ptr<Context> context) const;
 
   ReaderOptions reader;
-  bool uses_classes = true;  // Not if the labels come from elsewhere.
-  std::string place;         // Of the path.
+  bool uses_classes = true;  // False if the labels come from elsewhere.
+  std::string place;         // Where the path stands in the job file.
   std::map<std::string, std::string> option_places;  // By the option's name.
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "stoker/data_workers.h"
+#include "training/job_file/idx_pair.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 
@@ -81,16 +82,18 @@ absl::StatusOr<DataSource> OpenMix(const DataPlan& plan,
   return mix;
 }
 
-absl::Status ReadFirstBatch(const std::shared_ptr<Context>& context,
-                            absl::Duration timeout, JobData& data) {
+absl::StatusOr<NamedTensors> ReadFirstBatch(
+    const JobData& data, int64_t batch_size,
+    const std::shared_ptr<Context>& context, absl::Duration timeout) {
   const TimeoutGuard guard(context, Cat("the first record of ", data.place),
                            absl::InfiniteDuration());
-  // The run will tell of the bad records that this skips.
+  // The log is discarded, since the run will report the same bad records.
   DataWorkers workers(
       Workspace(Context::Create({.log_sink = std::make_shared<DiscardedLog>(),
                                  .timeline_from_environment = false})));
   STOKER_ASSIGN_OR_RETURN(Coordinator* const source,
                           workers.AddSource({.name = "first record",
+                                             .batch_size = batch_size,
                                              .num_threads = 1,
                                              .max_buffered_batches = 1,
                                              .timeout = timeout},
@@ -105,7 +108,19 @@ absl::Status ReadFirstBatch(const std::shared_ptr<Context>& context,
   STOKER_RETURN_IF_ERROR(batch.status());
   NamedTensors first;
   for (const std::string& blob : batch->names()) first[blob] = (*batch)[blob];
-  data.blobs = BlobSpecs::OfBatch(first, data.source.padding);
+  return first;
+}
+
+// Makes `all`, which has every sample, the data set. Checkpoints know such a
+// job's data by the digest of these two tensors, so their form must not change.
+absl::Status HoldIdxPair(const ReaderPlan& reader, NamedTensors& all,
+                         JobData& data) {
+  data.labels_place = reader.option_places.at("zip");
+  const absl::StatusOr<Tensor> labels = WidenLabels(all.at(kLabelBlob));
+  STOKER_RETURN_IF_ERROR(Annotate(labels.status(), data.labels_place));
+  data.held_labels = all[kLabelBlob] = *labels;
+  STOKER_ASSIGN_OR_RETURN(data.source,
+                          DatasetFromTensors({all.begin(), all.end()}));
   return absl::OkStatus();
 }
 
@@ -129,22 +144,19 @@ DataPlan ReadDataPlan(JobTable& table) {
     RejectOtherData(table, "a path; `label` names a blob, and `zip` adds files",
                     {"data", "labels", "mix"});
     plan.readers.emplace_back().Read(table);
-    plan.place = plan.readers[0].place;
   } else {
     RejectOtherData(table, "data and labels, which are IDX files; use a path",
                     {"path", "format", "plugin", "options", "zip", "mix"});
-    plan.files = ReadLabelledFiles(table);
-    plan.place = plan.files->data.place;
+    plan.readers.emplace_back().ReadIdxPair(table);
+    plan.is_idx_pair = true;
   }
+  plan.place = plan.readers[0].place;
   if (table.Take("run_out") != nullptr) table.Reject("run_out", "needs a mix");
   return plan;
 }
 
 absl::Status JobData::CheckSameLayoutAs(
     const JobData& train, const std::vector<std::string>& used) const {
-  if (samples && train.samples) {
-    return samples->CheckSameLayoutAs(*train.samples);
-  }
   constexpr char kOwnOptions[] =
       ". [evaluation] takes no options from [train], so repeat those it needs";
   for (const std::string& blob : used) {
@@ -175,7 +187,8 @@ absl::Status JobData::CheckLabels(std::optional<int64_t> scores) const {
                            " classes, ", QuotedList(source.classes),
                            ", but the net gives ", *scores, " scores");
   }
-  return samples ? samples->CheckLabels(*scores) : absl::OkStatus();
+  if (!held_labels) return absl::OkStatus();
+  return Annotate(CheckLabelRange(*held_labels, *scores), labels_place);
 }
 
 absl::StatusOr<JobData> OpenData(const DataPlan& plan,
@@ -183,20 +196,17 @@ absl::StatusOr<JobData> OpenData(const DataPlan& plan,
                                  const std::shared_ptr<Context>& context,
                                  absl::Duration timeout) {
   JobData data = {.place = plan.place};
-  if (plan.files) {
-    STOKER_ASSIGN_OR_RETURN(data.samples, LabelledSamples::Load(*plan.files));
-    const NamedTensors all = {{kDataBlob, data.samples->data},
-                              {kLabelBlob, data.samples->labels}};
-    data.blobs = BlobSpecs::OfBatch(all, {});
-    STOKER_ASSIGN_OR_RETURN(data.source,
-                            DatasetFromTensors({all.begin(), all.end()}));
-    return data;
-  }
   STOKER_ASSIGN_OR_RETURN(
       data.source, plan.weights.empty() ? plan.readers[0].Open(classes, context)
                                         : OpenMix(plan, classes, context));
-  STOKER_RETURN_IF_ERROR(
-      Annotate(ReadFirstBatch(context, timeout, data), plan.place));
+  const int64_t count = plan.is_idx_pair ? data.source.dataset->size() : 1;
+  absl::StatusOr<NamedTensors> first =
+      ReadFirstBatch(data, std::max<int64_t>(count, 1), context, timeout);
+  STOKER_RETURN_IF_ERROR(Annotate(first.status(), plan.place));
+  if (plan.is_idx_pair) {
+    STOKER_RETURN_IF_ERROR(HoldIdxPair(plan.readers[0], *first, data));
+  }
+  data.blobs = BlobSpecs::OfBatch(*first, data.source.padding);
   return data;
 }
 

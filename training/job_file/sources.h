@@ -15,19 +15,18 @@
 
 #include "stoker/data_source.h"
 #include "training/job_file/blob_specs.h"
-#include "training/job_file/data.h"
 #include "training/job_file/reader_plan.h"
 #include "training/job_file/table.h"
 
 namespace stoker::internal {
 
-// IDX files, one reader, or a mix of readers with a weight each.
+// One reader, or a mix of readers with a weight each.
 struct DataPlan {
   std::string place;
-  std::optional<LabelledFiles> files;
   std::vector<ReaderPlan> readers;
   std::vector<double> weights;
   RunOut run_out = RunOut::kContinue;
+  bool is_idx_pair = false;  // The reader comes from `data` and `labels`.
 };
 
 bool NamesData(const JobTable& table);
@@ -37,14 +36,15 @@ DataPlan ReadDataPlan(JobTable& table);
 struct JobData {
   absl::Status CheckSameLayoutAs(const JobData& train,
                                  const std::vector<std::string>& used) const;
-  // For labels that are named or in memory. The net checks the others as they
-  // come.
+  // Checks that the net's `scores` cover the named classes, and any labels that
+  // are held in memory. The net checks other labels as they come.
   absl::Status CheckLabels(std::optional<int64_t> scores) const;
 
   std::string place;
   DataSource source;
   BlobSpecs blobs;
-  std::optional<LabelledSamples> samples;
+  std::optional<Tensor> held_labels;  // All of them, for `data` and `labels`.
+  std::string labels_place;
 };
 
 // Reads a first batch, to see what the data is like. `classes` are as for

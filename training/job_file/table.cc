@@ -285,7 +285,7 @@ bool JobTable::ToPath(std::string_view key, const JobValue& found,
       home != nullptr && path.starts_with("~/")) {
     path.replace(0, 1, home);
   }
-  // A plugin may take an address, such as s3://bucket/name.
+  // A path with a scheme, such as s3://bucket/name, is not relative.
   const bool is_address = path.find("://") != std::string::npos;
   value = std::filesystem::path(is_address ? "" : found.folder) / path;
   return true;

@@ -60,7 +60,8 @@ class JobTable {
                   const std::vector<std::string>& choices);
   bool ReadShape(std::string_view key, Shape& value);
 
-  // Both live as long as this table. An absent table reads as an empty one.
+  // The results live as long as this table. An absent table reads as an empty
+  // one.
   JobTable& Table(std::string_view key);
   std::vector<JobTable*> Tables(std::string_view key);
 
@@ -70,7 +71,7 @@ class JobTable {
   const JobValue* Take(std::string_view key);
 
   const JobValue& value() const { return value_; }
-  // Without the keys that a Read found to be what its `value` was already.
+  // The table without the keys that only restate their defaults.
   JobValue WithoutDefaults() const;
   bool Has(std::string_view key) const { return value_.Find(key) != nullptr; }
   void Require(std::string_view key);

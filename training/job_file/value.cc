@@ -10,7 +10,7 @@
 #include <absl/strings/str_split.h>
 #include <toml++/toml.h>
 
-#include "training/job_file/encoding.h"
+#include "data_workers/readers/storage/encoding.h"
 #include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/files.h"
@@ -188,13 +188,16 @@ absl::StatusOr<JobValue> ParseJobFile(const std::string& path) {
                            "that names it as `model`, and gives its data");
   }
   STOKER_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path, kMaxJobFileBytes));
-  const absl::StatusOr<std::string> text = NormalizeText(std::move(bytes));
+  const absl::StatusOr<std::string> text =
+      DecodeText(std::move(bytes), "", "save it as UTF-8");
   if (!text.ok()) return Annotate(text.status(), path);
   const TomlSource source = {
       .name = path,
       .folder = std::filesystem::path(path).parent_path(),
       .has_lines = true};
-  STOKER_ASSIGN_OR_RETURN(JobValue root, ParseToml(*text, source));
+  const std::string lines =
+      absl::StrReplaceAll(*text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  STOKER_ASSIGN_OR_RETURN(JobValue root, ParseToml(lines, source));
   root.origin = path;
   return root;
 }

@@ -22,16 +22,16 @@ struct JobValue {
   const JobValue* Find(std::string_view name) const;
   // For messages: "the string "ten"", "2.5", "a table".
   std::string Describe() const;
-  // All of it, such as {type="fc", units=12}, whatever its spacing, the order
-  // of its keys and the spelling of its numbers. Checkpoints store this.
+  // The whole value, such as {type="fc", units=12}, whatever its spacing, the
+  // order of its keys and the spelling of its numbers. Checkpoints store this.
   std::string CanonicalText() const;
 
   Kind kind = Kind::kTable;
-  std::string key;      // In its table.
+  std::string key;      // Its key in its table.
   int64_t integer = 0;  // For a bool, 0 or 1.
-  double number = 0;    // For an integer too.
-  // A string. In an override, which needs no quotes, any scalar as it was
-  // typed.
+  double number = 0;    // It is set for an integer too.
+  // A string's text. An override needs no quotes, so there it holds any scalar
+  // as it was typed.
   std::optional<std::string> text;
   std::vector<JobValue> children;
 

@@ -53,7 +53,7 @@ std::optional<std::string> NearSpelling(
     const bool is_prefix =
         shorter >= kShortestPrefix &&
         (known.starts_with(typed) || typed.starts_with(known));
-    if ((is_prefix || edits <= (longer + 1) / 4) && edits < least) {
+    if ((is_prefix || edits <= (longer + 1) / 3) && edits < least) {
       least = edits;
       nearest = candidate;
     }
@@ -63,9 +63,10 @@ std::optional<std::string> NearSpelling(
 
 std::string SuggestionOrStop(std::string_view name,
                              std::span<const std::string> candidates,
-                             std::string_view prefix) {
+                             std::string_view prefix, std::string_view suffix) {
   const std::optional<std::string> near = NearSpelling(name, candidates);
-  return near ? Cat("; did you mean ", Quoted(Cat(prefix, *near)), "?") : ".";
+  return near ? Cat("; did you mean ", Quoted(Cat(prefix, *near, suffix)), "?")
+              : ".";
 }
 
 }  // namespace stoker::internal

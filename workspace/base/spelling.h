@@ -12,16 +12,17 @@ namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
 // The candidate that `name` is a slip for, if there is one. Letter case aside,
-// it differs by one edit in four letters, or one name starts with the other.
+// it differs by one edit in three letters, or one name starts with the other.
 std::optional<std::string> NearSpelling(
     std::string_view name, std::span<const std::string> candidates);
 
 // Ends a sentence about an unknown `name`: with `; did you mean "epochs"?` if a
-// candidate is near, and otherwise with a full stop. `prefix` is shown before
-// the candidate.
+// candidate is near, and otherwise with a full stop. The candidate is shown
+// between `prefix` and `suffix`.
 std::string SuggestionOrStop(std::string_view name,
                              std::span<const std::string> candidates,
-                             std::string_view prefix = "");
+                             std::string_view prefix = "",
+                             std::string_view suffix = "");
 
 #pragma GCC visibility pop
 }  // namespace stoker::internal

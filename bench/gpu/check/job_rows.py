@@ -15,8 +15,8 @@ BATCH_SIZE = 128
 ENDLESS = "epochs=1000000"
 # 8,000 of the test images train the net, and the others evaluate it.
 DATA_SETTINGS = [
-    f"train.data={DATA / 't10k-images-idx3-ubyte.gz'}",
-    f"train.labels={DATA / 't10k-labels-idx1-ubyte.gz'}",
+    f"train.path={DATA / 't10k-images-idx3-ubyte.gz'}",
+    f"train.zip.path={DATA / 't10k-labels-idx1-ubyte.gz'}",
     "evaluation={split=0.2}",
 ]
 

@@ -70,11 +70,11 @@ absl::StatusOr<Column> ParseColumn(absl::string_view text) {
 
 std::vector<std::string> ColumnItems(KeyValueOptions& options) {
   std::vector<std::string> items;
-  for (const std::string& item : options.List("columns")) {
+  for (const std::string& item : options.List(kColumnsOption)) {
     const absl::StatusOr<std::vector<std::string>> expanded =
         ExpandBraces(item);
     if (!expanded.ok()) {
-      options.Refuse("columns", FromAbsl(expanded.status().message()));
+      options.Refuse(kColumnsOption, FromAbsl(expanded.status().message()));
       return {};
     }
     items.insert(items.end(), expanded->begin(), expanded->end());
@@ -102,12 +102,12 @@ std::vector<Column> ParseColumns(KeyValueOptions& options) {
   for (const std::string& item : ColumnItems(options)) {
     absl::StatusOr<Column> column = ParseColumn(item);
     if (!column.ok()) {
-      options.Refuse("columns", FromAbsl(column.status().message()));
+      options.Refuse(kColumnsOption, FromAbsl(column.status().message()));
       return {};
     }
     if (column->name != kUnwantedColumn && !names.insert(column->name).second) {
-      options.Refuse("columns", Cat("it names ", Quoted(column->name),
-                                    " twice; rename one, as in new=old"));
+      options.Refuse(kColumnsOption, Cat("it names ", Quoted(column->name),
+                                         " twice; rename one, as in new=old"));
       return {};
     }
     columns.push_back(*std::move(column));

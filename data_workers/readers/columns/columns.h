@@ -12,6 +12,20 @@
 
 namespace stoker::internal {
 
+inline constexpr Option kColumnsOption = {
+    .key = "columns",
+    .type = OptionType::kList,
+    .help =
+        "Picks, renames and types fields, each as `[BLOB=]FIELD[:TYPE]`. The "
+        "default is all fields.",
+    .effect = OptionEffect::kResumable};
+inline constexpr Option kMissingOption = {
+    .key = "missing",
+    .help =
+        "The number that fills a gap, which is otherwise a bad record. Strings "
+        "and lists are then empty.",
+    .effect = OptionEffect::kResumable};
+
 struct Column {
   std::string name;  // The blob's.
   // The field, or several of which a record has any.

@@ -84,17 +84,18 @@ FieldPicker::FieldPicker(const std::vector<Column>& columns, bool takes_all,
   }
 }
 
-absl::Status FieldPicker::Check(const std::vector<Column>& columns) {
+absl::Status FieldPicker::Check(const std::vector<Column>& columns,
+                                KeyValueOptions& options) {
   std::set<std::string> taken;
   for (const Column& column : columns) {
     for (const std::string& field : column.fields) {
       if (!taken.insert(field).second) {
-        return InvalidArgument("option columns: it takes field ", Quoted(field),
-                               " twice");
+        options.Refuse(kColumnsOption,
+                       Cat("it takes field ", Quoted(field), " twice"));
       }
     }
   }
-  return absl::OkStatus();
+  return options.status();
 }
 
 absl::StatusOr<ColumnBuffer*> FieldPicker::Take(std::string_view field,

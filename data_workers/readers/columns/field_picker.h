@@ -1,4 +1,4 @@
-// For formats whose records name their own fields: jsonl, tfrecord and tar.
+// Finds the columns of formats whose records name their own fields.
 
 #ifndef STOKER_DATA_WORKERS_READERS_COLUMNS_FIELD_PICKER_H_
 #define STOKER_DATA_WORKERS_READERS_COLUMNS_FIELD_PICKER_H_
@@ -40,7 +40,7 @@ class FieldSurvey {
     Column Verdict() const;
   };
 
-  std::vector<Field> fields_;  // In the order of their first coming.
+  std::vector<Field> fields_;  // In the order in which they first appear.
   absl::flat_hash_map<std::string, size_t> by_name_;
   int64_t records_ = 0;
 };
@@ -54,8 +54,9 @@ class FieldPicker {
   FieldPicker(const std::vector<Column>& columns, bool takes_all,
               std::optional<std::string> missing);
 
-  // Refuses a field that two columns take.
-  static absl::Status Check(const std::vector<Column>& columns);
+  // Refuses the option `columns` if two columns take one field.
+  static absl::Status Check(const std::vector<Column>& columns,
+                            KeyValueOptions& options);
 
   void Begin(RecordBuffers& out) const { out.seen.assign(count_, 0); }
   // Where the field goes, or null if it is not wanted.

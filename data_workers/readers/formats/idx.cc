@@ -1,12 +1,10 @@
 // The format idx. Its header is two zero bytes, the type, the rank, and a
 // 32-bit size for each axis. All is big-endian.
 
-#include "data_workers/readers/formats/idx.h"
-
-#include <algorithm>
 #include <optional>
 #include <utility>
 
+#include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/records/arrays.h"
 #include "workspace/base/errors.h"
 
@@ -34,29 +32,10 @@ std::optional<DataType> IdxType(char code) {
   }
 }
 
-absl::StatusOr<Tensor> ReadIdxTensor(const std::string& path) {
-  const ReaderEnvironment environment{LocalFileSystem()};
-  STOKER_ASSIGN_OR_RETURN(const FileInfo info,
-                          environment.file_system->Stat(path));
-  if (info.is_folder) return InvalidArgument("it is a folder");
-  const FileSet files(environment, {{path, info}});
-  STOKER_ASSIGN_OR_RETURN(const ArrayHeader header, ReadIdxHeader(files, 0));
-  STOKER_ASSIGN_OR_RETURN(const std::string content,
-                          LoadContent(files, 0, header));
-  const StoredArray& array = header.arrays[0];
-  STOKER_ASSIGN_OR_RETURN(Tensor tensor,
-                          Tensor::Allocate(array.type, array.shape));
-  char* const values = static_cast<char*>(tensor.mutable_data());
-  std::copy(content.begin() + array.offset, content.end(), values);
-  array.Deliver({values, tensor.num_bytes()}, values);
-  return tensor;
-}
-
-}  // namespace
-
-bool StartsLikeIdx(std::string_view head) {
-  return head.size() >= kIdxWord && head[0] == 0 && head[1] == 0 &&
-         IdxType(head[2]).has_value();
+Likeness ProbeIdx(std::string_view head) {
+  const bool fits = head.size() >= kIdxWord && head[0] == 0 && head[1] == 0 &&
+                    IdxType(head[2]).has_value();
+  return fits ? Likeness::kWeak : Likeness::kNone;
 }
 
 absl::StatusOr<ArrayHeader> ReadIdxHeader(const FileSet& files, int file) {
@@ -64,7 +43,7 @@ absl::StatusOr<ArrayHeader> ReadIdxHeader(const FileSet& files, int file) {
   std::string bytes;
   STOKER_RETURN_IF_ERROR(stream->ReadUpTo(kIdxWord, bytes));
   if (bytes.empty()) return absl::DataLossError("the file is empty");
-  if (!StartsLikeIdx(bytes)) {
+  if (ProbeIdx(bytes) == Likeness::kNone) {
     return InvalidArgument("not an IDX file: it starts with ", Quoted(bytes));
   }
   StoredArray array{.type = *IdxType(bytes[2]),
@@ -82,10 +61,16 @@ absl::StatusOr<ArrayHeader> ReadIdxHeader(const FileSet& files, int file) {
   return HeaderOfOneArray(std::move(array));
 }
 
-absl::StatusOr<Tensor> ReadIdx(std::string_view path) {
-  absl::StatusOr<Tensor> tensor = ReadIdxTensor(std::string(path));
-  if (!tensor.ok()) return Annotate(tensor.status(), path);
-  return tensor;
+}  // namespace
+
+std::vector<Format> IdxFormats() {
+  return {{.name = "idx",
+           .blobs = "`data`, a row",
+           .extensions = {"idx"},
+           .name_patterns = {"*idx*-ubyte*", "*-ubyte*idx*"},
+           .probe = ProbeIdx,
+           .options = ArrayOptions(),
+           .open = OpenArrays<ReadIdxHeader>}};
 }
 
 }  // namespace stoker::internal

@@ -1,16 +1,18 @@
 // The `images` format: a folder a class.
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <absl/strings/match.h>
+#include <absl/strings/ascii.h>
 
+#include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/images/codec.h"
-#include "data_workers/readers/options/format.h"
+#include "data_workers/readers/storage/environment.h"
 #include "data_workers/readers/storage/file_set.h"
 #include "data_workers/readers/storage/paths.h"
 #include "stoker/stage_timer.h"
@@ -18,6 +20,17 @@
 
 namespace stoker::internal {
 namespace {
+
+constexpr Option kClassesOption = {
+    .key = "classes",
+    .type = OptionType::kList,
+    .help =
+        "The classes in the order of their labels, for a split that lacks a "
+        "folder. "
+        "The default is all class folders, in natural order."};
+
+constexpr std::array<std::string_view, 5> kImageExtensions = {
+    "jpg", "jpeg", "jpe", "jfif", "png"};
 
 struct LabelledFile {
   std::string path;
@@ -110,11 +123,16 @@ class ImageFolders final : public Dataset {
 };
 
 bool HasImageExtension(std::string_view path) {
-  constexpr std::string_view kExtensions[] = {".jpg", ".jpeg", ".jpe", ".jfif",
-                                              ".png"};
-  return std::ranges::any_of(kExtensions, [path](std::string_view extension) {
-    return absl::EndsWithIgnoreCase(ToAbsl(path), ToAbsl(extension));
-  });
+  const size_t dot = path.rfind('.');
+  return dot != std::string_view::npos &&
+         std::ranges::count(
+             kImageExtensions,
+             absl::AsciiStrToLower(ToAbsl(path.substr(dot + 1)))) > 0;
+}
+
+Likeness ProbeImage(std::string_view head) {
+  if (IsPng(head)) return Likeness::kStrong;
+  return IsJpeg(head) ? Likeness::kWeak : Likeness::kNone;
 }
 
 // Finds the images of each class.
@@ -155,7 +173,7 @@ class ClassLister {
   // `classes` gives the labels; if it is empty, it gets the folders' names.
   absl::StatusOr<std::vector<LabelledFile>> Finish(
       std::vector<std::string>& classes) {
-    // Where a path is itself a class's folder, or a file in one.
+    // These files were named directly, or lie directly in a folder that was.
     for (const FoundFile& file : loose_) {
       std::string_view folder = file.path;
       folder.remove_suffix(BaseName(folder).size());
@@ -192,7 +210,8 @@ class ClassLister {
     return std::string(BaseName(folder));
   }
 
-  // They keep their labels, which are then the same in every split.
+  // Empty class folders keep their labels, so labels are the same in every
+  // split.
   absl::Status AddEmptyClasses(const std::string& root) {
     const absl::StatusOr<std::vector<std::string>> names = files_.List(root);
     STOKER_RETURN_IF_ERROR(Annotate(names.status(), root));
@@ -214,7 +233,7 @@ class ClassLister {
     STOKER_RETURN_IF_ERROR(Annotate(
         opened.ok() ? ReadExactly(**opened, 0, start) : opened.status(),
         file.path));
-    return IsJpeg(start) || IsPng(start);
+    return ProbeImage(start) != Likeness::kNone;
   }
 
   void Add(const std::string& name, const FoundFile& file, size_t name_start) {
@@ -233,37 +252,59 @@ class ClassLister {
   int64_t passed_over_ = 0;
 };
 
-}  // namespace
+class OpenedImages : public OpenedFiles {
+ public:
+  explicit OpenedImages(DatasetPtr dataset) : dataset_(std::move(dataset)) {}
 
-absl::StatusOr<DataSource> OpenImageFolders(
-    const ReaderEnvironment& environment, const std::vector<FoundFile>& roots,
-    KeyValueOptions& options, int64_t& passed_over) {
-  std::vector<std::string> classes = options.List("classes");
+  absl::StatusOr<DatasetPtr> Index(
+      KeyValueOptions& /*options*/) const override {
+    return dataset_;
+  }
+
+ private:
+  const DatasetPtr dataset_;
+};
+
+absl::StatusOr<OpenedFilesPtr> OpenImageFolders(FormatInput input,
+                                                KeyValueOptions& options) {
+  std::vector<std::string> classes = options.List(kClassesOption);
   std::vector<std::string> sorted = classes;
   std::ranges::sort(sorted);
   if (const auto twice = std::ranges::adjacent_find(sorted);
       twice != sorted.end()) {
-    options.Refuse("classes", Cat("names ", Quoted(*twice), " twice"));
+    options.Refuse(kClassesOption, Cat("names ", Quoted(*twice), " twice"));
   }
   STOKER_RETURN_IF_ERROR(options.status());
 
-  ClassLister lister(*environment.file_system);
-  for (const FoundFile& root : roots) {
+  ClassLister lister(*input.environment.file_system);
+  for (const FoundFile& root : input.files) {
     STOKER_RETURN_IF_ERROR(lister.AddRoot(root));
   }
   STOKER_ASSIGN_OR_RETURN(std::vector<LabelledFile> files,
                           lister.Finish(classes));
   if (files.empty()) {
-    return absl::NotFoundError(Cat(roots.empty() ? "" : roots[0].path,
-                                   ": there is no JPEG or PNG image in it (",
-                                   lister.passed_over(),
-                                   " other files were passed over)"));
+    return absl::NotFoundError(
+        Cat(input.files[0].path, ": there is no JPEG or PNG image in it (",
+            lister.passed_over(), " other files were passed over)"));
   }
-  passed_over += lister.passed_over();
-  DataSource source =
-      std::make_shared<ImageFolders>(environment, std::move(files));
-  source.classes = std::move(classes);
-  return source;
+  auto opened = std::make_unique<OpenedImages>(std::make_shared<ImageFolders>(
+      std::move(input.environment), std::move(files)));
+  opened->classes = std::move(classes);
+  opened->holds_images = true;
+  opened->passed_over = lister.passed_over();
+  return opened;
+}
+
+}  // namespace
+
+std::vector<Format> ImageFolderFormats() {
+  return {{.name = "images",
+           .blobs = "`image` and `label`, from a folder for each class",
+           .extensions = {kImageExtensions.begin(), kImageExtensions.end()},
+           .probe = ProbeImage,
+           .walks_folders = true,
+           .options = {&kClassesOption},
+           .open = OpenImageFolders}};
 }
 
 }  // namespace stoker::internal

@@ -10,6 +10,7 @@
 #include <absl/strings/strip.h>
 
 #include "data_workers/readers/columns/columns.h"
+#include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/records/arrays.h"
 #include "workspace/base/errors.h"
 
@@ -88,10 +89,8 @@ absl::Status ReadNpyDictionary(std::string header, StoredArray& array) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-bool StartsLikeNpy(std::string_view head) {
-  return head.starts_with(kNpyMagic);
+Likeness ProbeNpy(std::string_view head) {
+  return head.starts_with(kNpyMagic) ? Likeness::kCertain : Likeness::kNone;
 }
 
 absl::StatusOr<ArrayHeader> ReadNpyHeader(const FileSet& files, int file) {
@@ -129,6 +128,17 @@ absl::StatusOr<ArrayHeader> ReadNpyHeader(const FileSet& files, int file) {
   StoredArray array{.offset = std::ssize(bytes)};
   STOKER_RETURN_IF_ERROR(ReadNpyDictionary(bytes.substr(start), array));
   return HeaderOfOneArray(std::move(array));
+}
+
+}  // namespace
+
+std::vector<Format> NpyFormats() {
+  return {{.name = "npy",
+           .blobs = "`data`, a row",
+           .extensions = {"npy"},
+           .probe = ProbeNpy,
+           .options = ArrayOptions(),
+           .open = OpenArrays<ReadNpyHeader>}};
 }
 
 }  // namespace stoker::internal

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/records/arrays.h"
 #include "workspace/base/errors.h"
 #include "workspace/tensor/safetensors_header.h"
@@ -18,11 +19,13 @@ absl::StatusOr<int64_t> CountRemainingBytes(ByteStream& stream) {
   }
 }
 
-}  // namespace
-
-bool StartsLikeSafetensors(std::string_view head) {
+// The header's length is below 4 GiB, and the header is a JSON object. A gzip
+// header without a time has the same zeros.
+Likeness ProbeSafetensors(std::string_view head) {
   using std::string_view_literals::operator""sv;
-  return head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv;
+  const bool fits = head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv &&
+                    !head.starts_with("\x1f\x8b\x08");
+  return fits ? Likeness::kStrong : Likeness::kNone;
 }
 
 absl::StatusOr<ArrayHeader> ReadSafetensorsHeader(const FileSet& files,
@@ -59,6 +62,18 @@ absl::StatusOr<ArrayHeader> ReadSafetensorsHeader(const FileSet& files,
     header.arrays.push_back(one.arrays[0]);
   }
   return header;
+}
+
+}  // namespace
+
+std::vector<Format> SafetensorsFormats() {
+  return {{.name = "safetensors",
+           .blobs = "A row of each tensor",
+           .extensions = {"safetensors"},
+           .probe = ProbeSafetensors,
+           .starts_with_length = true,
+           .options = ArrayOptions(),
+           .open = OpenArrays<ReadSafetensorsHeader>}};
 }
 
 }  // namespace stoker::internal

@@ -12,6 +12,7 @@
 #include <absl/strings/ascii.h>
 
 #include "data_workers/readers/columns/field_picker.h"
+#include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/records/record_format.h"
 #include "data_workers/readers/storage/paths.h"
 #include "workspace/base/errors.h"
@@ -233,7 +234,8 @@ class TarFormat : public RecordFormat {
 
   absl::Status SetUp(KeyValueOptions& options) {
     std::vector<Column> wanted = ParseColumns(options);
-    const std::optional<std::string> missing = options.Text("missing");
+    const std::optional<std::string> missing =
+        options.TextIfSet(kMissingOption);
     STOKER_RETURN_IF_ERROR(options.status());
     const bool takes_all = wanted.empty();
     if (takes_all) {
@@ -257,7 +259,7 @@ class TarFormat : public RecordFormat {
     if (!has_key) {
       wanted.insert(wanted.begin(), Column::Named(std::string(kTarKey)));
     }
-    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted));
+    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted, options));
     SetColumns(std::move(wanted));
     picker_ = FieldPicker(columns(), takes_all, missing);
     return absl::OkStatus();
@@ -274,19 +276,31 @@ class TarFormat : public RecordFormat {
   FieldPicker picker_;
 };
 
-}  // namespace
-
-bool StartsLikeTar(std::string_view head) {
+Likeness ProbeTar(std::string_view head) {
   constexpr size_t kMagicOffset = 257;
-  return head.size() >= kTarBlock && head.substr(kMagicOffset, 5) == "ustar" &&
-         head.substr(0, kMagicOffset).find('\0') != std::string_view::npos;
+  const bool fits =
+      head.size() >= kTarBlock && head.substr(kMagicOffset, 5) == "ustar" &&
+      head.substr(0, kMagicOffset).find('\0') != std::string_view::npos;
+  return fits ? Likeness::kStrong : Likeness::kNone;
 }
 
-absl::StatusOr<RecordFormatPtr> OpenTars(FileSetPtr files,
-                                         KeyValueOptions& options) {
-  auto format = std::make_shared<TarFormat>(std::move(files));
+absl::StatusOr<OpenedFilesPtr> OpenTar(FormatInput input,
+                                       KeyValueOptions& options) {
+  auto format =
+      std::make_shared<TarFormat>(MakeFileSet(std::move(input), options));
   STOKER_RETURN_IF_ERROR(format->SetUp(options));
-  return format;
+  return OpenedRecords(std::move(format));
+}
+
+}  // namespace
+
+std::vector<Format> TarFormats() {
+  return {{.name = "tar",
+           .blobs = "`__key__`, and one for each extension",
+           .extensions = {"tar", "tgz", "tzst"},
+           .probe = ProbeTar,
+           .options = WithRecordOptions({&kColumnsOption, &kMissingOption}),
+           .open = OpenTar}};
 }
 
 }  // namespace stoker::internal

@@ -1,4 +1,4 @@
-// The readers' image options.
+#include "data_workers/readers/images/image_options.h"
 
 #include <algorithm>
 #include <array>
@@ -13,74 +13,187 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/images/pixels.h"
-#include "data_workers/readers/options/format.h"
-#include "data_workers/readers/records/arrays.h"
 #include "stoker/images.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
-// Reads `N` numbers, or one that stands for all. False if the key is absent.
+constexpr Option kDecodeOption = {
+    .key = "decode",
+    .type = OptionType::kList,
+    .help =
+        "The blobs to decode, or `true`, or `false` to keep the bytes. By "
+        "default it is the blob that is named like an image. A sample's images "
+        "of one size share their crop and flip."};
+constexpr Option kSizeOption = {.key = "size",
+                                .help =
+                                    "`224`, or `224x320` for height x width. "
+                                    "By default each image keeps its own."};
+constexpr Option kCropOption = {
+    .key = "crop",
+    .type = OptionType::kChoice,
+    .default_value = "none",
+    .help =
+        "`none` stretches the whole image to `size`. `center` scales it to "
+        "cover `size`, and takes the middle. `random` is torchvision's "
+        "`RandomResizedCrop`.",
+    .choices = "none|center|centre|random"};
+constexpr Option kResizeOption = {.key = "resize",
+                                  .type = OptionType::kInteger,
+                                  .help =
+                                      "Scales the shorter side to this, before "
+                                      "`crop=center` or without `size`.",
+                                  .max = kMaxImageSide};
+constexpr Option kCropAreaOption = {
+    .key = "crop_area",
+    .type = OptionType::kList,
+    .default_value = "0.08,1",
+    .help = "The least and the greatest share of the area in a random crop."};
+constexpr Option kCropRatioOption = {
+    .key = "crop_ratio",
+    .type = OptionType::kList,
+    .help =
+        "The least and the greatest width over height of a random crop. The "
+        "default is 3/4 to 4/3."};
+constexpr Option kFilterOption = {.key = "filter",
+                                  .type = OptionType::kChoice,
+                                  .default_value = "bilinear",
+                                  .help = "Both filters are antialiased.",
+                                  .choices = "bilinear|bicubic"};
+constexpr Option kFlipOption = {
+    .key = "flip",
+    .type = OptionType::kFlag,
+    .default_value = "false",
+    .help = "Mirrors half of the images from left to right."};
+constexpr Option kImageNormalizeOption = {
+    .key = "normalize",
+    .type = OptionType::kChoice,
+    .default_value = "none",
+    .help =
+        "`unit` gives float32 from 0 to 1, and `imagenet` also applies "
+        "ImageNet's mean and std.",
+    .choices = "none|unit|imagenet",
+    .gives_meaning = true};
+constexpr Option kImageMeanOption = {
+    .key = "mean",
+    .type = OptionType::kList,
+    .help =
+        "One number or three, on the scale from 0 to 1. It turns normalising "
+        "on.",
+    .gives_meaning = true};
+constexpr Option kImageStdOption = {
+    .key = "std",
+    .type = OptionType::kList,
+    .help = "One number or three, on the same scale. It turns normalising on.",
+    .gives_meaning = true};
+constexpr Option kLayoutOption = {
+    .key = "layout",
+    .type = OptionType::kChoice,
+    .help =
+        "The default is `chw` if images are normalised, and else `hwc`. "
+        "Without normalising, either is uint8.",
+    .choices = "hwc|chw"};
+constexpr Option kChannelsOption = {
+    .key = "channels",
+    .type = OptionType::kChoice,
+    .default_value = "3",
+    .help =
+        "1 gives grey, as Pillow's mode L, after resizing. It needs one `mean` "
+        "and `std`.",
+    .choices = "1|3"};
+constexpr Option kExifOption = {
+    .key = "exif",
+    .type = OptionType::kFlag,
+    .default_value = "true",
+    .help = "Turns the image upright, before all else."};
+constexpr Option kReducedDecodeOption = {
+    .key = "reduced_decode",
+    .type = OptionType::kFlag,
+    .default_value = "false",
+    .help =
+        "Decodes a JPEG at 1/2, 1/4 or 1/8 scale where that still covers the "
+        "size. That is faster for large photographs, and a little less like "
+        "Pillow."};
+constexpr Option kMaxPixelsOption = {
+    .key = "max_pixels",
+    .type = OptionType::kInteger,
+    .default_value = "200000000",
+    .help = "A larger image is refused from its header.",
+    .max = std::numeric_limits<int64_t>::max(),
+    .effect = OptionEffect::kResumable};
+constexpr Option kRaggedOption = {
+    .key = "ragged",
+    .type = OptionType::kFlag,
+    .help =
+        "Without `size`, each image is a list of values, with its shape in the "
+        "blob `BLOB:shape`. The default is `false`, but `true` in `stoker cat` "
+        "and `stoker profile`.",
+    .effect = OptionEffect::kResumable};
+
+// Reads `N` numbers, or one that stands for all. `numbers` stay as they are if
+// the option has neither a value nor a default.
 template <typename T, size_t N>
-bool TakeNumbers(KeyValueOptions& options, std::string_view key,
+void TakeNumbers(KeyValueOptions& options, const Option& option,
                  std::array<T, N>& numbers) {
-  const std::vector<std::string> items = options.List(key);
+  const std::vector<std::string> items = options.List(option);
+  if (items.empty()) return;
   bool is_good = items.size() == N || items.size() == 1;
   for (size_t i = 0; i < N && is_good; ++i) {
     double number = 0;
     is_good = absl::SimpleAtod(items[i % items.size()], &number);
     numbers[i] = static_cast<T>(number);
   }
-  if (options.Has(key) && !is_good) {
-    options.Refuse(key, Cat("must be one number, or ", N, " with commas"));
+  if (!is_good) {
+    options.Refuse(option, Cat("must be one number, or ", N, " with commas"));
   }
-  return options.Has(key);
 }
 
 void TakeImageSize(KeyValueOptions& options, ImageOptions& image) {
-  const std::optional<std::string> size = options.Text("size");
+  const std::optional<std::string> size = options.TextIfSet(kSizeOption);
   if (!size.has_value()) return;
   const std::vector<std::string> sides =
       absl::StrSplit(*size, absl::ByAnyChar("xX,"));
   if (sides.size() > 2 || !absl::SimpleAtoi(sides.front(), &image.height) ||
       !absl::SimpleAtoi(sides.back(), &image.width) || image.height < 1 ||
       image.width < 1) {
-    options.Refuse("size", "must be like 224, or 224x320 for height x width");
+    options.Refuse(kSizeOption,
+                   "must be like 224, or 224x320 for height x width");
   }
 }
 
 void TakeImageCrop(KeyValueOptions& options, ImageOptions& image) {
-  const std::string crop =
-      options.Choice("crop", {"none", "center", "centre", "random"})
-          .value_or("none");
+  const std::string crop = options.Choice(kCropOption);
   if (crop == "random") {
     image.crop = ImageCrop::kRandom;
-    TakeNumbers(options, "crop_area", image.crop_area);
-    TakeNumbers(options, "crop_ratio", image.crop_ratio);
+    TakeNumbers(options, kCropAreaOption, image.crop_area);
+    TakeNumbers(options, kCropRatioOption, image.crop_ratio);
     return;
   }
   if (crop != "none") image.crop = ImageCrop::kCenter;
-  options.Inapplicable("crop_area", "needs crop=random");
-  options.Inapplicable("crop_ratio", "needs crop=random");
+  options.Inapplicable(kCropAreaOption, "needs crop=random");
+  options.Inapplicable(kCropRatioOption, "needs crop=random");
 }
 
 void TakeImageNormalization(KeyValueOptions& options, ImageOptions& image) {
-  const std::optional<std::string> name =
-      options.Choice("normalize", {"none", "unit", "imagenet"});
-  ImageNormalization numbers =
-      name == "imagenet" ? kImageNetNormalization : ImageNormalization();
-  if (name == "none") {
-    options.Inapplicable("mean", "does not go with normalize=none");
-    options.Inapplicable("std", "does not go with normalize=none");
+  const std::string name = options.Choice(kImageNormalizeOption);
+  if (name == "none" && options.Has(kImageNormalizeOption)) {
+    options.Inapplicable(kImageMeanOption, "does not go with normalize=none");
+    options.Inapplicable(kImageStdOption, "does not go with normalize=none");
     return;
   }
-  const bool has_mean = TakeNumbers(options, "mean", numbers.mean);
-  const bool has_std = TakeNumbers(options, "std", numbers.stddev);
+  ImageNormalization numbers =
+      name == "imagenet" ? kImageNetNormalization : ImageNormalization();
+  TakeNumbers(options, kImageMeanOption, numbers.mean);
+  TakeNumbers(options, kImageStdOption, numbers.stddev);
   if (std::ranges::max(numbers.mean) > 1) {
-    options.Refuse("mean", "must be on the scale from 0 to 1, not 0 to 255");
+    options.Refuse(kImageMeanOption,
+                   "must be on the scale from 0 to 1, not 0 to 255");
   }
-  if (name.has_value() || has_mean || has_std) image.normalize = numbers;
+  if (name != "none" || options.Has(kImageMeanOption) ||
+      options.Has(kImageStdOption)) {
+    image.normalize = numbers;
+  }
 }
 
 absl::StatusOr<ImageOptions> TakeImageOptions(KeyValueOptions& options) {
@@ -88,26 +201,23 @@ absl::StatusOr<ImageOptions> TakeImageOptions(KeyValueOptions& options) {
   TakeImageSize(options, image);
   TakeImageCrop(options, image);
   TakeImageNormalization(options, image);
-  image.resize =
-      static_cast<int>(options.Integer("resize", 1, kMaxImageSide).value_or(0));
-  if (options.Choice("filter", {"bilinear", "bicubic"}) == "bicubic") {
+  image.resize = static_cast<int>(options.Integer(kResizeOption));
+  if (options.Choice(kFilterOption) == "bicubic") {
     image.filter = ImageFilter::kBicubic;
   }
-  if (const auto layout = options.Choice("layout", {"hwc", "chw"})) {
+  if (const std::string layout = options.Choice(kLayoutOption);
+      !layout.empty()) {
     image.layout = layout == "chw" ? ImageLayout::kChw : ImageLayout::kHwc;
   }
-  if (options.Choice("channels", {"1", "3"}) == "1") image.channels = 1;
-  image.flip = options.Flag("flip").value_or(image.flip);
-  image.exif = options.Flag("exif").value_or(image.exif);
-  image.reduced_decode =
-      options.Flag("reduced_decode").value_or(image.reduced_decode);
-  image.max_pixels =
-      options.Integer("max_pixels", 1, std::numeric_limits<int64_t>::max())
-          .value_or(image.max_pixels);
+  if (options.Choice(kChannelsOption) == "1") image.channels = 1;
+  image.flip = options.Flag(kFlipOption);
+  image.exif = options.Flag(kExifOption);
+  image.reduced_decode = options.Flag(kReducedDecodeOption);
+  image.max_pixels = options.Integer(kMaxPixelsOption);
   STOKER_RETURN_IF_ERROR(options.status());
   const absl::StatusOr<ImageDecoder> decoder = ImageDecoder::Create(image);
   if (decoder.ok()) return image;
-  return InvalidArgument("option ", decoder.status().message());
+  return OptionError("", Cat("option ", decoder.status().message()));
 }
 
 // The usual names in WebDataset and TFRecord files.
@@ -121,64 +231,76 @@ bool IsNamedLikeAnImage(const std::string& blob) {
   });
 }
 
-// Any image option turns decoding on.
 absl::StatusOr<std::vector<std::string>> BlobsToDecode(
-    KeyValueOptions& options, std::string_view format,
+    KeyValueOptions& options, bool holds_images,
     const std::vector<std::string>& all) {
-  constexpr std::string_view kImageKeys[] = {
-      "size",   "resize",     "crop",          "crop_area", "crop_ratio",
-      "flip",   "filter",     "layout",        "channels",  "exif",
-      "ragged", "max_pixels", "reduced_decode"};
-  std::vector<std::string> blobs = options.List("decode");
+  std::vector<std::string> blobs = options.List(kDecodeOption);
   const std::string word =
       blobs.size() == 1 ? absl::AsciiStrToLower(blobs[0]) : "";
+  const OptionList declared = ImageOptionList();
   if (word == "false") {
-    constexpr std::string_view kWhy = "does not go with decode=false";
-    for (const auto key : kImageKeys) options.Inapplicable(key, kWhy);
-    for (const auto key : kNormalizingKeys) options.Inapplicable(key, kWhy);
+    for (const Option* option : declared) {
+      options.Inapplicable(*option, "does not go with decode=false");
+    }
     return std::vector<std::string>();
   }
-  const auto is_set = [&](std::string_view key) { return options.Has(key); };
-  if (word == "true" ||
-      (blobs.empty() &&
-       (format == "images" || std::ranges::any_of(kImageKeys, is_set) ||
-        (ArrayReaderOf(format) == nullptr &&
-         std::ranges::any_of(kNormalizingKeys, is_set))))) {
+  // Any image option turns decoding on, unless the format has one of that name.
+  const bool is_wanted =
+      holds_images || std::ranges::any_of(declared, [&](const Option* option) {
+        return options.IsUnclaimed(*option);
+      });
+  if (word == "true" || (blobs.empty() && is_wanted)) {
     blobs.clear();
     std::ranges::copy_if(all, std::back_inserter(blobs), IsNamedLikeAnImage);
     if (blobs.size() != 1) {
-      return InvalidArgument(
-          "option decode must be set for the image options, to say which of ",
-          QuotedList(all), " holds JPEG or PNG bytes");
+      return OptionError(kDecodeOption.key,
+                         Cat("option decode must be set for the image options, "
+                             "to say which of ",
+                             QuotedList(all), " holds JPEG or PNG bytes"));
     }
   }
   for (const std::string& blob : blobs) {
     if (std::ranges::count(all, blob) > 0) continue;
-    return InvalidArgument("option decode: there is no blob ", Quoted(blob),
-                           "; there are ", QuotedList(all));
+    return OptionError(kDecodeOption.key,
+                       Cat("option decode: there is no blob ", Quoted(blob),
+                           "; there are ", QuotedList(all)));
   }
   return blobs;
 }
 
 }  // namespace
 
-absl::Status AddImageTransforms(const ReaderEnvironment& environment,
-                                std::string_view format,
-                                KeyValueOptions& options, DataSource& source) {
+OptionList ImageOptionList() {
+  return {&kDecodeOption,    &kSizeOption,     &kCropOption,
+          &kResizeOption,    &kCropAreaOption, &kCropRatioOption,
+          &kFilterOption,    &kFlipOption,     &kImageNormalizeOption,
+          &kImageMeanOption, &kImageStdOption, &kLayoutOption,
+          &kChannelsOption,  &kExifOption,     &kReducedDecodeOption,
+          &kMaxPixelsOption, &kRaggedOption};
+}
+
+absl::Status AddImageTransforms(KeyValueOptions& options, bool holds_images,
+                                bool ragged, DataSource& source) {
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> blobs,
-                          BlobsToDecode(options, format, source.blobs()));
+                          BlobsToDecode(options, holds_images, source.blobs()));
   if (blobs.empty()) return absl::OkStatus();
-  for (const std::string_view key : kNormalizingKeys) {
-    if (!options.IsTaken(key)) continue;
-    return InvalidArgument(
-        "option ", key, " may be for the array or for the images; write BLOB.",
-        key,
-        " for the array, or name the images first and zip the array to them");
+  for (const Option* option :
+       {&kImageNormalizeOption, &kImageMeanOption, &kImageStdOption}) {
+    if (!options.WasRead(*option)) continue;
+    const std::string_view key = option->key;
+    return OptionError(
+        key, Cat("option ", key,
+                 " may be for the array or for the images; write BLOB.", key,
+                 " for the array, or name the images first and zip the array "
+                 "to them"));
   }
   STOKER_ASSIGN_OR_RETURN(const ImageOptions image, TakeImageOptions(options));
-  options.Inapplicable("ragged", "does not go with size");
-  const bool ragged = image.width == 0 && options.Flag("ragged").value_or(
-                                              environment.ragged_images);
+  if (image.width > 0) {
+    options.Inapplicable(kRaggedOption, "does not go with size");
+    ragged = false;
+  } else if (options.Has(kRaggedOption)) {
+    ragged = options.Flag(kRaggedOption);
+  }
   STOKER_RETURN_IF_ERROR(options.status());
   const ImageBatching batching =
       ragged ? ImageBatching::kRagged : ImageBatching::kDense;

@@ -11,7 +11,7 @@
 #include <absl/strings/str_join.h>
 
 #include "data_workers/readers/images/geometry.h"
-#include "data_workers/readers/options/format.h"
+#include "data_workers/readers/storage/environment.h"
 #include "stoker/images.h"
 #include "stoker/transform.h"
 #include "workspace/base/errors.h"

@@ -1,5 +1,5 @@
-// Formats whose files are arrays after a header: npy, idx and safetensors. A
-// record is a row of the first axis.
+// Formats whose files are arrays after a header. A record is
+// a row of the first axis.
 
 #ifndef STOKER_DATA_WORKERS_READERS_RECORDS_ARRAYS_H_
 #define STOKER_DATA_WORKERS_READERS_RECORDS_ARRAYS_H_
@@ -10,10 +10,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "data_workers/readers/records/opened_files.h"
 #include "data_workers/readers/records/simd/normalize.h"
 #include "data_workers/readers/storage/byte_stream.h"
 #include "stoker/tensor.h"
@@ -47,32 +49,18 @@ std::vector<std::string> ArrayNames(const std::vector<StoredArray>& arrays);
 
 struct ArrayHeader {
   std::vector<StoredArray> arrays;
-  int64_t content_size = 0;  // That of the file, once it is decompressed.
+  int64_t content_size = 0;  // The size of the decompressed file.
 };
-
-// Errors leave it to the caller to name the file.
-using ArrayHeaderReader = absl::StatusOr<ArrayHeader> (*)(const FileSet& files,
-                                                          int file);
-absl::StatusOr<ArrayHeader> ReadNpyHeader(const FileSet& files, int file);
-absl::StatusOr<ArrayHeader> ReadIdxHeader(const FileSet& files, int file);
-absl::StatusOr<ArrayHeader> ReadSafetensorsHeader(const FileSet& files,
-                                                  int file);
-// One of those, or null for another format.
-ArrayHeaderReader ArrayReaderOf(std::string_view format);
-
-bool StartsLikeNpy(std::string_view head);
-bool StartsLikeIdx(std::string_view head);
-bool StartsLikeSafetensors(std::string_view head);
 
 // For a file that is its header and `array`. Refuses a size that no file has.
 absl::StatusOr<ArrayHeader> HeaderOfOneArray(StoredArray array);
 // An error unless the file's content has the size that its header says.
 absl::Status CheckContentSize(const ArrayHeader& header, int64_t size);
-// All of the content, which is checked so.
+// Reads all of the content, and checks its size.
 absl::StatusOr<std::string> LoadContent(const FileSet& files, int file,
                                         const ArrayHeader& header);
 
-// Files with the same arrays, but for their number of rows.
+// Files whose arrays differ only in their number of rows.
 struct ArrayFiles {
   FileSetPtr files;
   // By file, with the wanted arrays alone, in the blobs' order and under their
@@ -85,11 +73,24 @@ struct ArrayFiles {
   std::string ValuesKey() const;
 };
 
-absl::StatusOr<ArrayFiles> OpenArrays(ArrayHeaderReader read_header,
-                                      FileSetPtr files,
-                                      KeyValueOptions& options);
+// Errors leave it to the caller to name the file.
+using ArrayHeaderReader = absl::StatusOr<ArrayHeader> (*)(const FileSet& files,
+                                                          int file);
 
-// How a data set gets at a file that is not compressed. One that is, is held.
+// A format of arrays needs only to read its header. These two are its
+// Format::options and Format::open.
+OptionList ArrayOptions();
+absl::StatusOr<OpenedFilesPtr> OpenArraysWith(ArrayHeaderReader read_header,
+                                              FormatInput input,
+                                              KeyValueOptions& options);
+template <ArrayHeaderReader kReadHeader>
+absl::StatusOr<OpenedFilesPtr> OpenArrays(FormatInput input,
+                                          KeyValueOptions& options) {
+  return OpenArraysWith(kReadHeader, std::move(input), options);
+}
+
+// How a data set reads a file that is not compressed. A compressed file is
+// always held in memory.
 enum class ArrayAccess { kMap, kRead, kHold };
 absl::StatusOr<DatasetPtr> IndexArrays(ArrayFiles arrays, ArrayAccess access);
 // Null unless each row's bytes lie together in its file.

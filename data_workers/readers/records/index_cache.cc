@@ -145,7 +145,8 @@ absl::StatusOr<FileDescriptor> LockIndex(const std::string& path,
 }  // namespace
 
 absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
-                                        const std::string& folder) {
+                                        const std::string& folder,
+                                        const std::string& key) {
   STOKER_ASSIGN_OR_RETURN(const uint64_t stamp, IndexStamp(format));
   const IndexHeader header = {kIndexMagic, kIndexVersion,
                               static_cast<int64_t>(stamp),
@@ -153,15 +154,18 @@ absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
   const std::string path = Cat(folder, "/", IndexName(format.files(), stamp));
   if (auto index = LoadIndex(path, header)) return *std::move(index);
 
+  const OptionFault folder_fault = {key, /*in_file=*/true};
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) {
-    return SystemError(error.value(),
-                       Cat("cannot create index_cache ", folder));
+    return BlameOption(
+        SystemError(error.value(), Cat("cannot create index_cache ", folder)),
+        folder_fault);
   }
   const ReaderEnvironment& environment = format.files().environment();
-  STOKER_ASSIGN_OR_RETURN(const FileDescriptor lock,
-                          LockIndex(path + ".lock", environment));
+  const absl::StatusOr<FileDescriptor> lock =
+      LockIndex(path + ".lock", environment);
+  STOKER_RETURN_IF_ERROR(BlameOption(lock.status(), folder_fault));
   if (auto index = LoadIndex(path, header)) return *std::move(index);
   if (std::filesystem::exists(path, error)) {
     environment.context->Log(
@@ -169,7 +173,8 @@ absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
         Cat(path, " is damaged or of another version; building it again"));
   }
   STOKER_ASSIGN_OR_RETURN(RecordIndex index, BuildIndex(format));
-  STOKER_RETURN_IF_ERROR(SaveIndex(path, header, index));
+  STOKER_RETURN_IF_ERROR(
+      BlameOption(SaveIndex(path, header, index), folder_fault));
   return index;
 }
 

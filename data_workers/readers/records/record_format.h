@@ -17,6 +17,7 @@
 #include <absl/status/statusor.h>
 
 #include "data_workers/readers/columns/column_buffer.h"
+#include "data_workers/readers/records/opened_files.h"
 #include "data_workers/readers/storage/byte_stream.h"
 #include "data_workers/readers/storage/file_set.h"
 #include "stoker/stream.h"
@@ -128,22 +129,13 @@ class RecordScanner {
   bool at_end_ = false;
 };
 
-// Each reads its options, and the first records where it needs them.
-absl::StatusOr<RecordFormatPtr> OpenDelimited(std::string_view format,
-                                              FileSetPtr files,
-                                              KeyValueOptions& options);
-absl::StatusOr<RecordFormatPtr> OpenJsonLines(FileSetPtr files,
-                                              KeyValueOptions& options);
-absl::StatusOr<RecordFormatPtr> OpenTfRecords(FileSetPtr files,
-                                              KeyValueOptions& options);
-absl::StatusOr<RecordFormatPtr> OpenTars(FileSetPtr files,
-                                         KeyValueOptions& options);
+// `own` and the options that all formats of this kind take.
+OptionList WithRecordOptions(OptionList own);
 
-// Whether the first bytes of a file's content are those of the format.
-bool StartsLikeTfRecord(std::string_view head);
-bool StartsLikeTar(std::string_view head);
+// For Format::open.
+OpenedFilesPtr OpenedRecords(RecordFormatPtr format);
 
-// A shard a file.
+// Each file is a shard.
 absl::StatusOr<StreamPtr> StreamRecords(RecordFormatPtr format);
 
 }  // namespace stoker::internal

@@ -211,24 +211,11 @@ absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format) {
   return index;
 }
 
-absl::StatusOr<int> FindCompressedFile(const FileSet& files) {
-  for (int file = 0; file < files.count(); ++file) {
-    const absl::StatusOr<ByteStreamPtr> stream = OpenBytes(files, file);
-    if (!stream.ok()) return Annotate(stream.status(), files.path(file));
-    if (!(*stream)->is_plain()) return file;
-  }
-  return -1;
-}
-
-absl::StatusOr<DatasetPtr> IndexRecords(RecordFormatPtr format,
-                                        const IndexOptions& options) {
-  STOKER_ASSIGN_OR_RETURN(RecordIndex index,
-                          options.cache_folder.empty()
-                              ? BuildIndex(*format)
-                              : CachedIndex(*format, options.cache_folder));
+absl::StatusOr<DatasetPtr> IndexedDataset(RecordFormatPtr format,
+                                          RecordIndex index, bool in_memory) {
   auto dataset =
       std::make_shared<IndexedRecords>(std::move(format), std::move(index));
-  STOKER_RETURN_IF_ERROR(dataset->Load(options.in_memory));
+  STOKER_RETURN_IF_ERROR(dataset->Load(in_memory));
   return dataset;
 }
 

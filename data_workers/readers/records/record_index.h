@@ -31,22 +31,17 @@ inline std::string_view BytesOfWords(std::span<const int64_t> words) {
 // Reads all files, several at once.
 absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format);
 
-// The same from a file in the local `folder`, which is written if it is absent
-// or damaged. Of those who ask at once, one builds it and the rest wait.
+// Loads the index from a file in the local `folder`, and writes that if it is
+// absent or damaged. Of the ranks that ask at once, one builds it and the rest
+// wait. A fault of the folder is blamed on the option `key`.
 absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
-                                        const std::string& folder);
+                                        const std::string& folder,
+                                        const std::string& key);
 
-struct IndexOptions {
-  std::string cache_folder;  // Empty: none.
-  // Holds every file's content. Text that needs converting is held anyway.
-  bool in_memory = false;
-};
-
-// A file that is compressed, or -1. Such files need `in_memory`.
-absl::StatusOr<int> FindCompressedFile(const FileSet& files);
-
-absl::StatusOr<DatasetPtr> IndexRecords(RecordFormatPtr format,
-                                        const IndexOptions& options);
+// With `in_memory` it holds every file's content, which compressed files need.
+// Text that needs converting is held anyway.
+absl::StatusOr<DatasetPtr> IndexedDataset(RecordFormatPtr format,
+                                          RecordIndex index, bool in_memory);
 
 }  // namespace stoker::internal
 

@@ -1,4 +1,4 @@
-// The readers' options for sequences, padding and buckets.
+#include "data_workers/readers/sequences/sequence_options.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -12,47 +12,177 @@
 
 #include <absl/strings/numbers.h>
 
-#include "data_workers/readers/options/format.h"
 #include "stoker/sequences.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
-constexpr int64_t kMaxSequenceOption = std::numeric_limits<int32_t>::max();
+constexpr Option kSequenceOption = {
+    .key = "sequence",
+    .type = OptionType::kList,
+    .help =
+        "The blobs that the plain keys of this group are for. A source with "
+        "one blob needs none."};
+constexpr Option kSplitOption = {
+    .key = "split",
+    .type = OptionType::kFlag,
+    .help =
+        "Splits text into words, at white space. A list stays as it is. By "
+        "default, text is split if a later step needs lists.",
+    .effect = OptionEffect::kResumable,
+    .per_blob = true};
+constexpr Option kMaxLengthOption = {.key = "max_length",
+                                     .type = OptionType::kInteger,
+                                     .help = "Cuts longer lists.",
+                                     .per_blob = true};
+constexpr Option kTruncateOption = {
+    .key = "truncate",
+    .type = OptionType::kChoice,
+    .default_value = "back",
+    .help =
+        "The side that loses values. `front` keeps the latest of a history.",
+    .choices = "back|front",
+    .per_blob = true};
+constexpr Option kVocabOption = {
+    .key = "vocab",
+    .type = OptionType::kPath,
+    .help =
+        "A vocabulary file. Words become int64 ids, and unsplit text becomes "
+        "one id, such as a label.",
+    .per_blob = true,
+    .gives_meaning = true};
+constexpr Option kVocabEncodingOption = {
+    .key = "vocab_encoding",
+    .help =
+        "The encoding of that file, as a name in `iconv -l`. The default is "
+        "UTF-8. A byte-order mark overrides it.",
+    .per_blob = true};
+constexpr Option kTokensOption = {
+    .key = "tokens",
+    .type = OptionType::kList,
+    .help = "The vocabulary itself, in place of a file.",
+    .per_blob = true,
+    .gives_meaning = true};
+constexpr Option kUnknownTokenOption = {
+    .key = "unknown_token",
+    .help =
+        "The token for one that the vocabulary lacks. Without it or "
+        "`unknown_id`, that is a bad record.",
+    .effect = OptionEffect::kResumable,
+    .per_blob = true,
+    .gives_meaning = true};
+constexpr Option kUnknownIdOption = {
+    .key = "unknown_id",
+    .type = OptionType::kInteger,
+    .help = "The id for a token that the vocabulary lacks.",
+    .min = -std::numeric_limits<int32_t>::max(),
+    .effect = OptionEffect::kResumable,
+    .per_blob = true,
+    .gives_meaning = true};
+constexpr Option kPadOption = {
+    .key = "pad",
+    .type = OptionType::kChoice,
+    .help =
+        "`back` or `front` makes the blob dense: samples x length. The default "
+        "is `back` with `max_length` or `pad_to`, and else `none`.",
+    .choices = "back|front|none",
+    .per_blob = true};
+constexpr Option kPadToOption = {
+    .key = "pad_to",
+    .type = OptionType::kChoice,
+    .help =
+        "`longest` is the batch's longest list. That is the default with "
+        "buckets or without `max_length`.",
+    .choices = "max_length|longest",
+    .per_blob = true};
+constexpr Option kPadValueOption = {
+    .key = "pad_value",
+    .type = OptionType::kNumber,
+    .default_value = "0",
+    .help = "What to pad with. Keep id 0 for padding, or mask by the lengths.",
+    .min = -1e38,
+    .max = 1e38,
+    .per_blob = true,
+    .gives_meaning = true};
+constexpr Option kPadTokenOption = {.key = "pad_token",
+                                    .help = "The token whose id to pad with.",
+                                    .per_blob = true,
+                                    .gives_meaning = true};
+constexpr Option kPadMultipleOption = {
+    .key = "pad_multiple",
+    .type = OptionType::kInteger,
+    .default_value = "1",
+    .help = "With `pad_to=longest`, it rounds the length up.",
+    .effect = OptionEffect::kResumable,
+    .per_blob = true};
+constexpr Option kTimeMajorOption = {
+    .key = "time_major",
+    .type = OptionType::kFlag,
+    .default_value = "false",
+    .help = "With `pad_to=longest`, it makes the blob length x samples.",
+    .effect = OptionEffect::kResumable,
+    .per_blob = true};
+constexpr Option kLengthsOption = {
+    .key = "lengths",
+    .help =
+        "The int64 blob of lengths, after cutting and before padding. The "
+        "default for a padded blob is `BLOB_length`.",
+    .effect = OptionEffect::kResumable,
+    .per_blob = true};
 
-// Each may be set for one blob, as BLOB.KEY, or plainly for all that option
-// `sequence` names.
-constexpr std::string_view kSequenceKeys[] = {
-    "split",     "vocab",      "tokens",       "unknown_token", "unknown_id",
-    "truncate",  "max_length", "pad",          "pad_to",        "pad_value",
-    "pad_token", "lengths",    "pad_multiple", "time_major"};
+constexpr Option kMaxTokensOption = {
+    .key = "max_tokens",
+    .type = OptionType::kInteger,
+    .help =
+        "A batch's samples times its longest length is at most this. A longer "
+        "sample is a batch alone."};
+constexpr Option kBucketsOption = {
+    .key = "buckets",
+    .type = OptionType::kList,
+    .help =
+        "Rising lengths, like `16,32,64`. No batch has samples on both sides "
+        "of one."};
+constexpr Option kBucketByOption = {
+    .key = "bucket_by",
+    .help =
+        "The blob whose length counts. By default it is the only one with "
+        "sequence options. Unsplit text counts bytes."};
+constexpr Option kBucketWindowOption = {
+    .key = "bucket_window",
+    .type = OptionType::kInteger,
+    .default_value = "4096",
+    .help = "How many records each rank sorts at a time."};
 
-// By path, so that blobs which share a file share its table.
-using VocabularyFiles = std::map<std::string, Vocabulary>;
+// By path and encoding, so that blobs which share a file share its table.
+using VocabularyFiles =
+    std::map<std::pair<std::string, std::string>, Vocabulary>;
 
-// The options of one blob.
+// The options of one blob. Each may be set as BLOB.KEY, or plainly if the
+// option `sequence` names the blob.
 class SequenceKeys {
  public:
   SequenceKeys(KeyValueOptions& options, std::string blob, bool takes_plain)
       : options_(options), blob_(std::move(blob)), takes_plain_(takes_plain) {}
 
-  // The name under which `key` is set for this blob, or would be.
-  std::string operator()(std::string_view key) const {
-    const std::string own = Cat(blob_, ".", key);
-    return takes_plain_ && !options_.Has(own) ? std::string(key) : own;
+  // The key under which `option` is set for this blob, or would be.
+  OptionKey operator()(const Option& option) const {
+    const OptionKey own(option, blob_);
+    return takes_plain_ && !options_.Has(own) ? OptionKey(option) : own;
   }
 
-  bool Has(std::string_view key) const { return options_.Has((*this)(key)); }
+  bool Has(const Option& option) const { return options_.Has((*this)(option)); }
   bool HasAny() const {
-    return std::ranges::any_of(kSequenceKeys,
-                               [this](auto key) { return Has(key); });
+    return std::ranges::any_of(SequenceOptionList(),
+                               [this](const Option* option) {
+                                 return option->per_blob && Has(*option);
+                               });
   }
 
-  void Inapplicable(std::initializer_list<std::string_view> keys,
+  void Inapplicable(std::initializer_list<const Option*> options,
                     std::string_view why) const {
-    for (const std::string_view key : keys) {
-      options_.Inapplicable((*this)(key), why);
+    for (const Option* option : options) {
+      options_.Inapplicable((*this)(*option), why);
     }
   }
 
@@ -66,89 +196,94 @@ class SequenceKeys {
 };
 
 absl::StatusOr<std::optional<Vocabulary>> TakeVocabulary(
-    const ReaderEnvironment& environment, const SequenceKeys& key,
-    VocabularyFiles& files) {
-  const std::optional<std::string> path = key.options().Text(key("vocab"));
-  if (!path.has_value()) {
-    const std::vector<std::string> tokens = key.options().List(key("tokens"));
+    const std::shared_ptr<const FileSystem>& file_system,
+    const SequenceKeys& key, VocabularyFiles& files) {
+  KeyValueOptions& options = key.options();
+  if (!key.Has(kVocabOption)) {
+    key.Inapplicable({&kVocabEncodingOption}, "needs vocab");
+    const std::vector<std::string> tokens = options.List(key(kTokensOption));
     if (tokens.empty()) return std::nullopt;
     const absl::StatusOr<Vocabulary> listed = Vocabulary::FromTokens(tokens);
     if (listed.ok()) return *listed;
-    return Annotate(listed.status(), "option " + key("tokens"));
+    const std::string name = options.FullKey(key(kTokensOption));
+    return BlameOption(Annotate(listed.status(), "option " + name), {name});
   }
-  key.Inapplicable({"tokens"}, "does not go with vocab");
-  if (!files.contains(*path)) {
-    STOKER_ASSIGN_OR_RETURN(Vocabulary loaded,
-                            Vocabulary::Load(*path, environment.file_system));
-    files.emplace(*path, std::move(loaded));
+  key.Inapplicable({&kTokensOption}, "does not go with vocab");
+  const std::pair file(options.Text(key(kVocabOption)),
+                       options.Text(key(kVocabEncodingOption)));
+  if (!files.contains(file)) {
+    absl::StatusOr<Vocabulary> loaded =
+        Vocabulary::Load(file.first, file_system, file.second);
+    STOKER_RETURN_IF_ERROR(
+        BlameOption(loaded.status(),
+                    {options.FullKey(key(kVocabOption)), /*in_file=*/true}));
+    files.emplace(file, *std::move(loaded));
   }
-  return files.at(*path);
+  return files.at(file);
 }
 
 // The id of the token that an option names.
-std::optional<int64_t> TakeToken(const SequenceKeys& key, std::string_view name,
+std::optional<int64_t> TakeToken(const SequenceKeys& key, const Option& option,
                                  const std::optional<Vocabulary>& vocabulary) {
   if (!vocabulary.has_value()) {
-    key.Inapplicable({name}, "needs vocab or tokens");
+    key.Inapplicable({&option}, "needs vocab or tokens");
     return std::nullopt;
   }
-  const std::optional<std::string> token = key.options().Text(key(name));
-  if (!token.has_value()) return std::nullopt;
-  const std::optional<int64_t> id = vocabulary->Find(*token);
+  if (!key.Has(option)) return std::nullopt;
+  const std::optional<int64_t> id =
+      vocabulary->Find(key.options().Text(key(option)));
   if (!id.has_value()) {
-    key.options().Refuse(key(name), "must be a token of the vocabulary");
+    key.options().Refuse(key(option), "must be a token of the vocabulary");
   }
   return id;
 }
 
 void TakeUnknown(const SequenceKeys& key, SequenceOptions& sequence) {
-  sequence.unknown_id = TakeToken(key, "unknown_token", sequence.vocabulary);
+  sequence.unknown_id =
+      TakeToken(key, kUnknownTokenOption, sequence.vocabulary);
   if (!sequence.vocabulary.has_value() || sequence.unknown_id.has_value()) {
-    key.Inapplicable({"unknown_id"},
+    key.Inapplicable({&kUnknownIdOption},
                      "needs vocab or tokens, and no unknown_token");
-    return;
+  } else if (key.Has(kUnknownIdOption)) {
+    sequence.unknown_id = key.options().Integer(key(kUnknownIdOption));
   }
-  sequence.unknown_id = key.options().Integer(
-      key("unknown_id"), -kMaxSequenceOption, kMaxSequenceOption);
 }
 
-// Padding to max_length goes into `sequence`. That to the batch's longest list
-// is returned, since it must wait until the batch is whole.
+// Padding to max_length goes into `sequence`. Padding to the batch's longest
+// list is returned, since it must wait until the batch is whole.
 std::optional<PadOptions> TakePadding(const SequenceKeys& key, bool bucketed,
                                       SequenceOptions& sequence) {
   KeyValueOptions& options = key.options();
   const bool has_limit = sequence.max_length > 0;
-  const std::string side =
-      options.Choice(key("pad"), {"back", "front", "none"})
-          .value_or(has_limit || key.Has("pad_to") ? "back" : "none");
-  const std::optional<std::string> lengths = options.Text(key("lengths"));
+  std::string side = options.Choice(key(kPadOption));
+  if (side.empty()) side = has_limit || key.Has(kPadToOption) ? "back" : "none";
+  const std::optional<std::string> lengths =
+      options.TextIfSet(key(kLengthsOption));
   if (side == "none") {
-    key.Inapplicable(
-        {"pad_to", "pad_value", "pad_token", "pad_multiple", "time_major"},
-        "needs pad=back or pad=front");
+    key.Inapplicable({&kPadToOption, &kPadValueOption, &kPadTokenOption,
+                      &kPadMultipleOption, &kTimeMajorOption},
+                     "needs pad=back or pad=front");
     sequence.lengths = lengths.value_or("");
     return std::nullopt;
   }
   PadOptions pad = {.blob = key.blob(),
                     .lengths = lengths.value_or(key.blob() + "_length"),
                     .side = side == "front" ? Side::kFront : Side::kBack};
-  if (const auto id = TakeToken(key, "pad_token", sequence.vocabulary)) {
-    key.Inapplicable({"pad_value"}, "does not go with pad_token");
+  if (const auto id = TakeToken(key, kPadTokenOption, sequence.vocabulary)) {
+    key.Inapplicable({&kPadValueOption}, "does not go with pad_token");
     pad.value = static_cast<double>(*id);
   } else {
-    pad.value = options.Number(key("pad_value"), -1e38, 1e38).value_or(0);
+    pad.value = options.Number(key(kPadValueOption));
   }
-  const std::string target =
-      options.Choice(key("pad_to"), {"max_length", "longest"})
-          .value_or(has_limit && !bucketed ? "max_length" : "longest");
-  if (target == "longest") {
-    pad.time_major = options.Flag(key("time_major")).value_or(false);
-    pad.multiple_of =
-        options.Integer(key("pad_multiple"), 1, kMaxSequenceOption).value_or(1);
+  const std::string target = options.Choice(key(kPadToOption));
+  if (target.empty() ? !has_limit || bucketed : target == "longest") {
+    pad.time_major = options.Flag(key(kTimeMajorOption));
+    pad.multiple_of = options.Integer(key(kPadMultipleOption));
     return pad;
   }
-  if (!has_limit) options.Refuse(key("pad_to"), "needs max_length");
-  key.Inapplicable({"pad_multiple", "time_major"}, "needs pad_to=longest");
+  if (!has_limit) options.Refuse(key(kPadToOption), "needs max_length");
+  key.Inapplicable({&kPadMultipleOption, &kTimeMajorOption},
+                   "needs pad_to=longest");
   sequence.pad = pad.side;
   sequence.pad_value = pad.value;
   sequence.lengths = pad.lengths;
@@ -158,20 +293,22 @@ std::optional<PadOptions> TakePadding(const SequenceKeys& key, bool bucketed,
 // The blobs that the plain keys are for.
 absl::StatusOr<std::vector<std::string>> TakeSequenceBlobs(
     KeyValueOptions& options, const std::vector<std::string>& blobs) {
-  std::vector<std::string> named = options.List("sequence");
+  std::vector<std::string> named = options.List(kSequenceOption);
   for (const std::string& blob : named) {
     if (std::ranges::count(blobs, blob) == 0) {
-      return InvalidArgument("option sequence: there is no blob ", Quoted(blob),
-                             "; there are ", QuotedList(blobs));
+      return OptionError(kSequenceOption.key,
+                         Cat("option sequence: there is no blob ", Quoted(blob),
+                             "; there are ", QuotedList(blobs)));
     }
   }
   if (!named.empty()) return named;
   if (blobs.size() == 1) return blobs;
-  for (const std::string_view key : kSequenceKeys) {
-    if (!options.Has(key)) continue;
-    return InvalidArgument("option ", key,
-                           " needs sequence=BLOB, or write BLOB.", key,
-                           ", where BLOB is one of ", QuotedList(blobs));
+  for (const Option* option : SequenceOptionList()) {
+    if (!options.Has(*option)) continue;
+    const std::string_view key = option->key;
+    return OptionError(
+        key, Cat("option ", key, " needs sequence=BLOB, or write BLOB.", key,
+                 ", where BLOB is one of ", QuotedList(blobs)));
   }
   return named;
 }
@@ -180,38 +317,54 @@ std::optional<BucketOptions> TakeBuckets(
     KeyValueOptions& options, const std::vector<std::string>& blobs,
     const std::vector<std::string>& sequences) {
   BucketOptions buckets;
-  buckets.max_tokens =
-      options.Integer("max_tokens", 1, kMaxSequenceOption).value_or(0);
+  buckets.max_tokens = options.Integer(kMaxTokensOption);
   int64_t previous = 0;
-  for (const std::string& item : options.List("buckets")) {
+  for (const std::string& item : options.List(kBucketsOption)) {
     int64_t length = 0;
     if (!absl::SimpleAtoi(item, &length) || length <= previous) {
-      options.Refuse("buckets", "must be rising lengths, like 16,32,64");
+      options.Refuse(kBucketsOption, "must be rising lengths, like 16,32,64");
     }
     buckets.boundaries.push_back(length);
     previous = length;
   }
-  const std::optional<std::string> blob = options.Choice("bucket_by", blobs);
-  if (!blob && buckets.max_tokens == 0 && buckets.boundaries.empty()) {
-    options.Inapplicable("bucket_window", "needs max_tokens or buckets");
+  if (options.Has(kBucketByOption)) {
+    buckets.blob = options.OneOf(kBucketByOption, blobs);
+  } else if (buckets.max_tokens == 0 && buckets.boundaries.empty()) {
+    options.Inapplicable(kBucketWindowOption, "needs max_tokens or buckets");
     return std::nullopt;
-  }
-  if (!blob.has_value() && sequences.size() != 1) {
-    options.Refuse(buckets.max_tokens > 0 ? "max_tokens" : "buckets",
+  } else if (sequences.size() == 1) {
+    buckets.blob = sequences[0];
+  } else {
+    options.Refuse(buckets.max_tokens > 0 ? kMaxTokensOption : kBucketsOption,
                    "needs bucket_by=BLOB, to say whose length counts");
-    return std::nullopt;
   }
-  buckets.blob = blob.has_value() ? *blob : sequences[0];
-  buckets.window = options.Integer("bucket_window", 1, kMaxSequenceOption)
-                       .value_or(buckets.window);
+  buckets.window = options.Integer(kBucketWindowOption);
   return buckets;
 }
 
 }  // namespace
 
-absl::Status AddSequenceTransforms(const ReaderEnvironment& environment,
-                                   KeyValueOptions& options,
-                                   DataSource& source) {
+OptionList SequenceOptionList() {
+  return {&kSequenceOption, &kSplitOption,        &kMaxLengthOption,
+          &kTruncateOption, &kVocabOption,        &kVocabEncodingOption,
+          &kTokensOption,   &kUnknownTokenOption, &kUnknownIdOption,
+          &kPadOption,      &kPadToOption,        &kPadValueOption,
+          &kPadTokenOption, &kPadMultipleOption,  &kTimeMajorOption,
+          &kLengthsOption};
+}
+
+OptionList BucketOptionList() {
+  return {&kMaxTokensOption, &kBucketsOption, &kBucketByOption,
+          &kBucketWindowOption};
+}
+
+std::vector<std::string> NamedSequences(KeyValueOptions options) {
+  return options.List(kSequenceOption);
+}
+
+absl::Status AddSequenceTransforms(
+    KeyValueOptions& options,
+    const std::shared_ptr<const FileSystem>& file_system, DataSource& source) {
   const std::vector<std::string> blobs = source.blobs();
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> plain,
                           TakeSequenceBlobs(options, blobs));
@@ -220,8 +373,9 @@ absl::Status AddSequenceTransforms(const ReaderEnvironment& environment,
   for (const std::string& blob : blobs) {
     const bool takes_plain = std::ranges::count(plain, blob) > 0;
     const SequenceKeys key(options, blob, takes_plain);
-    if (takes_plain || key.HasAny()) sequences.push_back(blob);
-    if (key.HasAny()) keys.push_back(key);
+    const bool has_keys = key.HasAny();
+    if (takes_plain || has_keys) sequences.push_back(blob);
+    if (has_keys) keys.push_back(key);
   }
   std::optional<BucketOptions> buckets = TakeBuckets(options, blobs, sequences);
 
@@ -229,22 +383,23 @@ absl::Status AddSequenceTransforms(const ReaderEnvironment& environment,
   VocabularyFiles files;
   for (const SequenceKeys& key : keys) {
     SequenceOptions sequence;
-    sequence.max_length =
-        options.Integer(key("max_length"), 1, kMaxSequenceOption).value_or(0);
+    sequence.max_length = options.Integer(key(kMaxLengthOption));
     if (sequence.max_length == 0) {
-      key.Inapplicable({"truncate"}, "needs max_length");
-    } else if (options.Choice(key("truncate"), {"back", "front"}) == "front") {
+      key.Inapplicable({&kTruncateOption}, "needs max_length");
+    } else if (options.Choice(key(kTruncateOption)) == "front") {
       sequence.truncate = Side::kFront;
     }
     STOKER_ASSIGN_OR_RETURN(sequence.vocabulary,
-                            TakeVocabulary(environment, key, files));
+                            TakeVocabulary(file_system, key, files));
     TakeUnknown(key, sequence);
     const std::optional<PadOptions> pad =
         TakePadding(key, buckets.has_value(), sequence);
     const bool counts = buckets.has_value() && buckets->blob == key.blob();
-    sequence.split = options.Flag(key("split"));
-    if (pad.has_value() || counts)
-      sequence.split = sequence.split.value_or(true);
+    if (key.Has(kSplitOption)) {
+      sequence.split = options.Flag(key(kSplitOption));
+    } else if (pad.has_value() || counts) {
+      sequence.split = true;
+    }
     if (pad.has_value()) padding.push_back(*pad);
     if (counts && sequence.pad.has_value()) buckets->blob = sequence.lengths;
     STOKER_RETURN_IF_ERROR(options.status());

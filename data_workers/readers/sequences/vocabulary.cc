@@ -8,7 +8,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/storage/text_file.h"
+#include "data_workers/readers/storage/encoding.h"
 #include "stoker/random.h"
 #include "stoker/sequences.h"
 #include "workspace/base/errors.h"
@@ -30,11 +30,31 @@ struct Vocabulary::Table {
 
   absl::flat_hash_map<std::string, int64_t> ids;
   int64_t size = 0;
-  uint64_t fingerprint = 0;  // A sum, so that the order in a file is no matter.
+  uint64_t fingerprint = 0;  // A sum, so the order in a file does not count.
 };
 
 namespace internal {
 namespace {
+
+constexpr std::string_view kVocabularyEncodingAdvice =
+    "save it as UTF-8, or name its encoding with the option vocab_encoding";
+
+// The file's content, decompressed. The caller names the file.
+absl::StatusOr<std::string> ReadVocabularyFile(
+    std::shared_ptr<const FileSystem> file_system, const std::string& path) {
+  constexpr int64_t kMaxBytes = int64_t{1} << 31;
+  STOKER_ASSIGN_OR_RETURN(const FileInfo info, file_system->Stat(path));
+  if (info.is_folder) return InvalidArgument("it is a folder");
+  if (info.size <= kMaxBytes) {
+    const FileSet files({std::move(file_system)}, {{path, info}}, 1);
+    STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream, OpenBytes(files, 0));
+    std::string bytes;
+    STOKER_RETURN_IF_ERROR(stream->ReadUpTo(kMaxBytes + 1, bytes));
+    if (std::ssize(bytes) <= kMaxBytes) return bytes;
+  }
+  return InvalidArgument("it holds more than the limit of ",
+                         FormatBytes(static_cast<double>(kMaxBytes)));
+}
 
 std::string_view WithoutSpaceAround(std::string_view text) {
   return FromAbsl(absl::StripAsciiWhitespace(ToAbsl(text)));
@@ -50,7 +70,8 @@ bool IsJsonVocabulary(std::string_view text) {
           body.find("\" :") != std::string_view::npos);
 }
 
-// As where a comment or a code fence hides the start of a JSON object.
+// Such a line shows a JSON object whose start is hidden by a comment or a code
+// fence.
 bool LooksLikeJsonMember(std::string_view line) {
   return line.starts_with("{\"")
              ? line.find("\":", 2) != std::string_view::npos
@@ -58,8 +79,8 @@ bool LooksLikeJsonMember(std::string_view line) {
                    line.find("\": ", 1) != std::string_view::npos;
 }
 
-// As where a stray comma, a comment or Python's quotes spoil a JSON array.
-// Tokens such as `["` and `",` are shorter.
+// Such a line shows a JSON array that a stray comma, a comment or Python's
+// quotes have spoilt. Real tokens such as `["` and `",` are too short to match.
 bool LooksLikeJsonElements(const std::vector<std::string_view>& lines,
                            size_t index) {
   std::string_view line = lines[index];
@@ -113,7 +134,7 @@ absl::Status Vocabulary::Table::AddJson(std::string_view text) {
   });
 }
 
-// Whatever would leave the ids in doubt is refused.
+// Refuses any line that would make the ids ambiguous.
 absl::Status Vocabulary::Table::AddLines(std::string_view text) {
   constexpr std::string_view kOneColumn =
       "; a vocabulary has a token a line and no other column, or is a JSON "
@@ -140,7 +161,7 @@ absl::Status Vocabulary::Table::AddLines(std::string_view text) {
           "it, or put a token there");
     }
     if (!internal::IsValidUtf8(token)) {
-      return refuse(" is not UTF-8; save the file as UTF-8");
+      return refuse(" is not UTF-8; ", internal::kVocabularyEncodingAdvice);
     }
     if (internal::LooksLikeJsonMember(token)) {
       return refuse(" looks like JSON, but the file does not start as JSON");
@@ -189,13 +210,15 @@ absl::StatusOr<Vocabulary> Vocabulary::Parse(std::string_view text) {
 }
 
 absl::StatusOr<Vocabulary> Vocabulary::Load(
-    const std::string& path, std::shared_ptr<const FileSystem> file_system) {
-  constexpr int64_t kMaxBytes = int64_t{1} << 31;
+    const std::string& path, std::shared_ptr<const FileSystem> file_system,
+    const std::string& encoding) {
   std::string text;
   const absl::Status read = internal::CallCatching([&]() -> absl::Status {
     STOKER_ASSIGN_OR_RETURN(
-        text, internal::ReadWholeText({.file_system = std::move(file_system)},
-                                      path, kMaxBytes));
+        text, internal::ReadVocabularyFile(std::move(file_system), path));
+    STOKER_ASSIGN_OR_RETURN(
+        text, internal::DecodeText(std::move(text), encoding,
+                                   internal::kVocabularyEncodingAdvice));
     return absl::OkStatus();
   });
   absl::StatusOr<Vocabulary> vocabulary = read.ok() ? Parse(text) : read;

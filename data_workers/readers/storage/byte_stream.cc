@@ -1,18 +1,13 @@
 #include "data_workers/readers/storage/byte_stream.h"
 
-#include <iconv.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <utility>
 
+#include "data_workers/readers/storage/encoding.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
-
-constexpr size_t kStreamStepBytes = 128 << 10;
 
 class StoredBytes : public ByteStream {
  public:
@@ -38,58 +33,6 @@ class StoredBytes : public ByteStream {
   const FileSet& files_;
   const int file_;
   int64_t offset_ = 0;
-};
-
-class ConvertedBytes : public ByteStream {
- public:
-  ConvertedBytes(ByteStreamPtr source, std::string encoding, iconv_t converter)
-      : input_(std::move(source)),
-        encoding_(std::move(encoding)),
-        converter_(converter) {}
-  ~ConvertedBytes() override { iconv_close(converter_); }
-
- private:
-  absl::StatusOr<size_t> ReadSome(std::span<char> out) override {
-    while (given_ == text_.size()) {
-      constexpr size_t kLongestCharacter = 16;
-      STOKER_RETURN_IF_ERROR(input_.Want(kLongestCharacter));
-      const bool at_end = input_.bytes().empty();
-      STOKER_RETURN_IF_ERROR(Convert());
-      if (at_end && text_.empty()) return 0;
-    }
-    const size_t count = text_.copy(out.data(), out.size(), given_);
-    given_ += count;
-    return count;
-  }
-
-  // At the end it flushes, since some encodings hold a letter back until they
-  // see whether an accent follows.
-  absl::Status Convert() {
-    text_.resize(kStreamStepBytes);
-    char* from = input_.bytes().data();
-    size_t unread = input_.bytes().size();
-    char* to = text_.data();
-    size_t room = text_.size();
-    const bool at_end = unread == 0;
-    iconv(converter_, at_end ? nullptr : &from, &unread, &to, &room);
-    const bool incomplete = errno == EINVAL;
-    const size_t used = input_.bytes().size() - unread;
-    text_.resize(text_.size() - room);
-    given_ = 0;
-    input_.Consume(used);
-    offset_ += used;
-    if (used > 0 || at_end) return absl::OkStatus();
-    return absl::DataLossError(
-        incomplete ? Cat("the ", encoding_, " text is cut short")
-                   : Cat("byte ", offset_, " is not valid ", encoding_));
-  }
-
-  InputWindow input_;
-  const std::string encoding_;
-  iconv_t converter_;
-  size_t offset_ = 0;
-  std::string text_;
-  size_t given_ = 0;
 };
 
 }  // namespace
@@ -135,25 +78,17 @@ absl::Status InputWindow::Want(size_t wanted) {
   return source_->ReadUpTo(wanted + kStreamStepBytes, buffer_);
 }
 
-absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
-                                              const std::string& encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    return InvalidArgument("the encoding ", Quoted(encoding),
-                           " is unknown; `iconv -l` lists the known ones");
-  }
-  return std::make_unique<ConvertedBytes>(std::move(text), encoding, converter);
-}
-
 absl::StatusOr<ByteStreamPtr> OpenBytes(const FileSet& files, int file,
                                         const std::string& encoding) {
   constexpr size_t kTellingBytes = 1024;
   std::string head;
   STOKER_RETURN_IF_ERROR(
       StoredBytes(files, file).ReadUpTo(kTellingBytes, head));
-  STOKER_ASSIGN_OR_RETURN(
-      ByteStreamPtr bytes,
-      Decompressed(std::make_unique<StoredBytes>(files, file), head));
+  ByteStreamPtr bytes = std::make_unique<StoredBytes>(files, file);
+  const auto is_uncompressed = files.environment().is_uncompressed;
+  if (is_uncompressed == nullptr || !is_uncompressed(head)) {
+    STOKER_ASSIGN_OR_RETURN(bytes, Decompressed(std::move(bytes), head));
+  }
   if (encoding.empty()) return bytes;
   return ConvertedToUtf8(std::move(bytes), encoding);
 }

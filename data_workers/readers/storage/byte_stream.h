@@ -15,7 +15,11 @@
 
 namespace stoker::internal {
 
-// The FileSet must outlive it. Errors leave it to the caller to name the file.
+// How much a stream reads or converts at a time.
+inline constexpr size_t kStreamStepBytes = 128 << 10;
+
+// The FileSet must outlive a stream. Errors leave it to the caller to name the
+// file.
 class ByteStream {
  public:
   virtual ~ByteStream() = default;
@@ -48,13 +52,11 @@ using ByteStreamPtr = std::unique_ptr<ByteStream>;
 absl::StatusOr<ByteStreamPtr> OpenBytes(const FileSet& files, int file,
                                         const std::string& encoding = "");
 
-// The parts that OpenBytes joins. `head` is the start of `stored`.
+// Gives `stored` itself unless `head`, its start, shows a compression.
 absl::StatusOr<ByteStreamPtr> Decompressed(ByteStreamPtr stored,
                                            std::string_view head);
-absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
-                                              const std::string& encoding);
 
-// For streams that work on another's bytes.
+// The unread input of a stream that decompresses or converts another.
 class InputWindow {
  public:
   explicit InputWindow(ByteStreamPtr source) : source_(std::move(source)) {}

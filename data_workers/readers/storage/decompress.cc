@@ -9,8 +9,6 @@
 #include <climits>
 #include <utility>
 
-#include "data_workers/readers/records/arrays.h"
-#include "data_workers/readers/records/record_format.h"
 #include "data_workers/readers/storage/byte_stream.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
@@ -185,11 +183,6 @@ const char* ForeignArchive(std::string_view head) {
 
 absl::StatusOr<ByteStreamPtr> Decompressed(ByteStreamPtr stored,
                                            std::string_view head) {
-  // These start with a length, which can look like any magic number.
-  if (StartsLikeTfRecord(head) ||
-      (StartsLikeSafetensors(head) && !head.starts_with("\x1f\x8b\x08"))) {
-    return stored;
-  }
   const bool gzip = head.starts_with(kGzipMagic);
   if (gzip || StartsLikeZlib(head)) {
     return std::make_unique<InflatedBytes>(std::move(stored), gzip);

@@ -38,7 +38,7 @@ FileSet::FileSet(ReaderEnvironment environment, std::vector<FoundFile> files,
 
 absl::StatusOr<std::shared_ptr<const File>> FileSet::Open(int file) const {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (handles_[file] != nullptr) return handles_[file];
   }
   // Storage may be slow, so files are opened and closed without the lock.
@@ -59,7 +59,7 @@ absl::StatusOr<std::shared_ptr<const File>> FileSet::Open(int file) const {
             " bytes, and has ", now.size));
   }
   std::shared_ptr<const File> closing;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (handles_[file] == nullptr) {
     const int evicted = std::exchange(ring_[oldest_], file);
     if (evicted >= 0) closing = std::move(handles_[evicted]);
@@ -71,7 +71,7 @@ absl::StatusOr<std::shared_ptr<const File>> FileSet::Open(int file) const {
 
 void FileSet::HoldFewer() const {
   std::vector<std::shared_ptr<const File>> closing;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const int file : ring_) {
     if (file >= 0) closing.push_back(std::move(handles_[file]));
   }

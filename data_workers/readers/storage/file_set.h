@@ -5,14 +5,14 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
-#include "data_workers/readers/options/format.h"
+#include "data_workers/readers/storage/environment.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 
@@ -40,23 +40,25 @@ class FileSet {
   // Fills `out`, which lies within the size that was listed.
   absl::Status Read(int file, int64_t offset, std::span<char> out) const;
 
-  // From all sizes and from both ends of some files, and not from names or
-  // times, so a copy of the data has the same one. Errors name the file.
+  // A digest of all sizes, and of both ends of some files. Names and times do
+  // not count, so a copy of the data has the same one. Errors name the file.
   absl::StatusOr<uint64_t> Fingerprint() const;
 
  private:
-  // For a lack of descriptors: closes all files, and from then on holds half as
-  // many as were open, but a few in any case.
+  // Answers a lack of descriptors. It closes all files, and from then on holds
+  // half as many as were open, but a few in any case.
   void HoldFewer() const;
 
   const ReaderEnvironment environment_;
   const std::vector<FoundFile> files_;
 
-  mutable std::mutex mutex_;
-  mutable std::vector<std::shared_ptr<const File>> handles_;  // By file.
+  mutable Mutex mutex_;
+  // By file. It is null for one that is closed.
+  mutable std::vector<std::shared_ptr<const File>> handles_
+      ABSL_GUARDED_BY(mutex_);
   // The open files, or -1. They are closed in the order of their opening.
-  mutable std::vector<int> ring_;
-  mutable size_t oldest_ = 0;
+  mutable std::vector<int> ring_ ABSL_GUARDED_BY(mutex_);
+  mutable size_t oldest_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 using FileSetPtr = std::shared_ptr<const FileSet>;

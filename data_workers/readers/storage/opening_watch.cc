@@ -76,7 +76,7 @@ absl::Status OpeningWatch::status() {
   const absl::Status now = cancelled_ && cancelled_()
                                ? StoppedStatus(activity_ + " was cancelled")
                                : guard_->status();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   stop_.Update(now);
   return stop_;
 }
@@ -85,11 +85,12 @@ absl::Status OpeningWatch::End() {
   has_ended_ = true;
   guard_.reset();
   cancelled_ = nullptr;
+  const MutexLock lock(mutex_);
   return stop_;
 }
 
 std::string OpeningWatch::Describe() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!calls_.empty())
     return Cat(calls_.front()->verb, " ", Quoted(calls_.front()->path));
   return last_path_.empty() ? "it has not returned"
@@ -99,13 +100,13 @@ std::string OpeningWatch::Describe() {
 OpeningWatch::Call::Call(OpeningWatch& owner, std::string_view what,
                          std::string_view where)
     : watch(owner), verb(what), path(where) {
-  const std::lock_guard lock(watch.mutex_);
+  const MutexLock lock(watch.mutex_);
   watch.last_path_ = path;
   watch.calls_.push_back(this);
 }
 
 OpeningWatch::Call::~Call() {
-  const std::lock_guard lock(watch.mutex_);
+  const MutexLock lock(watch.mutex_);
   watch.calls_.remove(this);
 }
 

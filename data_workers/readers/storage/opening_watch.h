@@ -7,7 +7,6 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,15 +14,17 @@
 #include <absl/status/status.h>
 
 #include "stoker/reader.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 
-// Safe for several threads, but for End.
+// All calls on the storage go through Run, which lists them for the stall
+// report. It is safe for several threads, except that End must be called alone.
 class OpeningWatch {
  public:
   OpeningWatch(const ReaderOptions& options, std::shared_ptr<Context> context);
 
-  // An error, for good, once the opening is cancelled or has timed out.
+  // Once the opening is cancelled or has timed out, this stays an error.
   absl::Status status();
 
   // Makes one call on the storage, unless status() forbids it. `verb` is like
@@ -43,7 +44,7 @@ class OpeningWatch {
   bool has_ended() const { return has_ended_; }
 
  private:
-  // Listed while it lives.
+  // A call on the storage, which is in `calls_` while it lives.
   struct Call {
     Call(OpeningWatch& owner, std::string_view what, std::string_view where);
     Call(const Call&) = delete;
@@ -61,10 +62,10 @@ class OpeningWatch {
   std::function<bool()> cancelled_;
   std::atomic<bool> has_ended_ = false;
 
-  std::mutex mutex_;
-  std::list<const Call*> calls_;  // The oldest first.
-  std::string last_path_;
-  absl::Status stop_;
+  Mutex mutex_;
+  std::list<const Call*> calls_ ABSL_GUARDED_BY(mutex_);  // The oldest first.
+  std::string last_path_ ABSL_GUARDED_BY(mutex_);
+  absl::Status stop_ ABSL_GUARDED_BY(mutex_);
 
   std::optional<TimeoutGuard> guard_;  // Last, as it calls Describe.
 };

@@ -10,7 +10,7 @@
 
 #include <absl/status/statusor.h>
 
-#include "data_workers/readers/options/format.h"
+#include "data_workers/readers/storage/environment.h"
 
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.

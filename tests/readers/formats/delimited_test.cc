@@ -21,8 +21,9 @@ TEST(Delimited, SavedFormsReadLikeTheCleanOne) {
   std::vector<TextCase> cases;
   for (const std::string& bytes : std::vector<std::string>{
            clean, "\xEF\xBB\xBF" + clean, "\xFF\xFE" + Widened(clean, 2, false),
-           "\xFE\xFF" + Widened(clean, 2, true), Widened(clean, 2, false),
-           Widened(clean, 4, true),
+           "\xFE\xFF" + Widened(clean, 2, true),
+           "\xFF\xFE" + std::string(2, 0) + Widened(clean, 4, false),
+           std::string(2, 0) + "\xFE\xFF" + Widened(clean, 4, true),
            Gzipped("\xFF\xFE" + Widened(clean, 2, false)),
            "name,unit price\r\ntea,1.5\r\ncake,-20",
            "name,unit price\rtea,1.5\rcake,-20\r",
@@ -285,6 +286,15 @@ TEST(Delimited, FaultsAndDoubtsNameTheCauseAndTheOption) {
        {"line 3", "max_record_bytes"}},
       {"unnamed", "One, two.\nThree.\n", {}, {"--format"}},
   });
+}
+
+TEST(Delimited, HeaderNamesMatchInAnyCaseAndScript) {
+  ExpectSamples(
+      {{"a.csv",
+        "\u00C9T\u00C9,\u1F08\u0394\u0397\u03A3,Cafe\u0301\u00A0Nr\nx,y,z\n",
+        {{"columns",
+          "a=\u00E9t\u00E9,b=\u1F00\u03B4\u03B7\u03C2,c=caf\u00E9_nr"}},
+        {"{'a':'x','b':'y','c':'z'}"}}});
 }
 
 TEST(Delimited, ShardsAreMatchedByName) {

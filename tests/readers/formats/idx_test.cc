@@ -1,4 +1,3 @@
-#include "data_workers/readers/formats/idx.h"
 
 #include <string>
 
@@ -7,18 +6,12 @@
 namespace stoker::test {
 namespace {
 
-using ::testing::ElementsAre;
 using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
 
 class Idx : public ::testing::Test {
  public:
-  absl::StatusOr<Tensor> Read(const std::string& bytes) const {
-    return internal::ReadIdx(folder.Write("file.idx", bytes));
-  }
-  template <typename T>
-  std::vector<T> Values(const std::string& bytes) const {
-    const Tensor tensor = Ok(Read(bytes));
-    return {tensor.Span<T>().begin(), tensor.Span<T>().end()};
+  absl::StatusOr<std::string> Read(const std::string& bytes) const {
+    return ReadBothWays(folder.Write("file.idx", bytes));
   }
 
   TempDir folder;
@@ -30,8 +23,7 @@ TEST_F(Idx, ReadsPlainAndGzippedFilesByTheirContent) {
   for (const std::string& bytes :
        {two_rows, Gzipped(two_rows),
         Gzipped(two_rows.substr(0, 7)) + Gzipped(two_rows.substr(7))}) {
-    EXPECT_EQ(Ok(Read(bytes)).shape(), Shape({2, 3}));
-    EXPECT_THAT(Values<uint8_t>(bytes), ElementsAre(1, 2, 3, 4, 5, 255));
+    EXPECT_EQ(Ok(Read(bytes)), "{'data':[1,2,3]}\n{'data':[4,5,255]}\n");
   }
   EXPECT_EQ(
       Ok(ReadBothWays(folder.Path("file.idx"), {{"columns", "image=data"}})),
@@ -42,22 +34,18 @@ TEST_F(Idx, ReadsEachTypeAsBigEndian) {
   const auto one = [](char type, const std::string& value) {
     return "\0\0"s + type + "\1\0\0\0\1"s + value;
   };
-  EXPECT_THAT(Values<int8_t>(one(0x09, "\xfe")), ElementsAre(-2));
-  EXPECT_THAT(Values<int16_t>(one(0x0B, "\xff\0"s)), ElementsAre(-256));
-  EXPECT_THAT(Values<int32_t>(one(0x0C, "\0\1\0\2"s)), ElementsAre(65538));
-  EXPECT_THAT(Values<float>(one(0x0D, "\x3f\xc0\0\0"s)), ElementsAre(1.5));
-  EXPECT_THAT(Values<double>(one(0x0E, "\xc0\4\0\0\0\0\0\0"s)),
-              ElementsAre(-2.5));
-  EXPECT_EQ(Ok(Read("\0\0\x08\2\0\0\0\0\0\0\1\0"s)).shape(), Shape({0, 256}));
+  EXPECT_EQ(Ok(Read(one(0x09, "\xfe"))), "{'data':-2}\n");
+  EXPECT_EQ(Ok(Read(one(0x0B, "\xff\0"s))), "{'data':-256}\n");
+  EXPECT_EQ(Ok(Read(one(0x0C, "\0\1\0\2"s))), "{'data':65538}\n");
+  EXPECT_EQ(Ok(Read(one(0x0D, "\x3f\xc0\0\0"s))), "{'data':1.5}\n");
+  EXPECT_EQ(Ok(Read(one(0x0E, "\xc0\4\0\0\0\0\0\0"s))), "{'data':-2.5}\n");
+  EXPECT_EQ(Ok(Read("\0\0\x08\2\0\0\0\0\0\0\1\0"s)), "");
 }
 
 TEST_F(Idx, AFileCutAnywhereIsAnErrorThatNamesIt) {
   for (const std::string& bytes : {two_rows, Gzipped(two_rows)}) {
     for (size_t size = 0; size < bytes.size(); ++size) {
       EXPECT_TRUE(FailsWith(Read(bytes.substr(0, size)), {"file.idx"})) << size;
-      EXPECT_TRUE(
-          FailsWith(ReadBothWays(folder.Path("file.idx")), {"file.idx"}))
-          << size;
     }
     EXPECT_TRUE(
         FailsWith(Read(bytes.substr(0, bytes.size() - 1)), {"cut short"}));
@@ -72,9 +60,8 @@ TEST_F(Idx, OtherFaultsAreNamed) {
   EXPECT_TRUE(FailsWith(Read("<html>"), {"not an IDX file", "<htm"}));
   const std::string huge = "\0\0\x0E\3"s + std::string(12, '\xff');
   EXPECT_TRUE(FailsWith(Read(Gzipped(huge)), {"cut short", "4294967295"}));
-  EXPECT_TRUE(FailsWith(internal::ReadIdx(folder.Path("absent")),
+  EXPECT_TRUE(FailsWith(ReadBothWays(folder.Path("absent")),
                         {"absent", "No such file"}));
-  EXPECT_TRUE(FailsWith(internal::ReadIdx(folder.path()), {folder.path()}));
   EXPECT_TRUE(FailsWith(ReadBothWays(folder.Write("scalar", "\0\0\x08\0\7"s)),
                         {"scalar", "needs rows"}));
 }

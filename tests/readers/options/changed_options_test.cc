@@ -1,9 +1,11 @@
 // Which changes of a source's options a saved state refuses.
 
+#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
 
+#include "data_workers/readers/option_table.h"
 #include "stoker/transform.h"
 #include "tests/readers/reading.h"
 #include "workspace/base/errors.h"
@@ -53,6 +55,137 @@ TEST(ChangedOptions, OfSequences) {
            {{"unknown_token", "a"}},
            {{"on_error", "skip"}}});
     }
+  }
+}
+
+// Changes to some options, each made to `options` alone.
+struct Changes {
+  std::string path;
+  KeyValues options;
+  KeyValues each;
+};
+
+std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
+  const std::string table = folder.Write("a.csv", "a,b\nx y,1\ny,2\nx,3\n");
+  const std::string lines = folder.Write("a.txt", "x y\ny\nx\n");
+  const std::string vocab = folder.Write("vocab", "x\ny\n");
+  const std::string pictures = DataPath("images/{420,422}.jpg");
+  return {
+      {table,
+       {{"index", "false"}},
+       {{"index", "true"},
+        {"columns", "b"},
+        {"missing", "0"},
+        {"encoding", "latin1"},
+        {"header", "false"},
+        {"delimiter", "comma"},
+        {"quote", "false"},
+        {"decimal", "."},
+        {"skip_rows", "0"},
+        {"on_error", "skip"},
+        {"interleave", "2"},
+        {"shuffle_buffer", "2"},
+        {"shuffle_bytes", "2"},
+        {"max_record_bytes", "99"},
+        {"max_open_files", "1"}}},
+      {table,
+       {{"columns", "b:int8[]"}, {"on_error", "skip"}},
+       {{"list_delimiter", "|"},
+        {"max_bad_records", "3"},
+        {"in_memory", "true"},
+        {"index_cache", folder.Path("cache")},
+        {"zip", lines}}},
+      {table,
+       {{"sequence", "a"}, {"max_length", "2"}, {"pad", "none"}},
+       {{"sequence", "b"}}},
+      {lines,
+       {{"index", "false"},
+        {"zip", folder.Write("z.txt", "n\nn\nn\n")},
+        {"zip.columns", "n"}},
+       {{"blank_lines", "skip"}, {"zip.format", "tsv"}}},
+      {lines,
+       {{"vocab", vocab}, {"max_length", "4"}, {"pad_to", "longest"}},
+       {{"vocab", folder.Write("swapped", "y\nx\n")},
+        {"split", "true"},
+        {"max_length", "5"},
+        {"truncate", "front"},
+        {"unknown_token", "x"},
+        {"unknown_id", "0"},
+        {"pad", "front"},
+        {"pad_to", "max_length"},
+        {"pad_value", "1"},
+        {"pad_token", "y"},
+        {"pad_multiple", "2"},
+        {"time_major", "true"},
+        {"lengths", "n"}}},
+      {lines,
+       {{"vocab", folder.Write("accent", "x\ny\n\u00E9\n")}, {"split", "true"}},
+       {{"vocab_encoding", "latin1"}}},
+      {lines, {{"tokens", "x,y"}, {"split", "true"}}, {{"tokens", "y,x"}}},
+      {table,
+       {{"bucket_by", "a"}},
+       {{"bucket_by", "b"},
+        {"max_tokens", "3"},
+        {"buckets", "2"},
+        {"bucket_window", "2"}}},
+      {pictures,
+       {},
+       {{"decode", "false"},
+        {"resize", "4"},
+        {"ragged", "true"},
+        {"classes", "x,images"}}},
+      {pictures,
+       {{"size", "4"}, {"crop", "random"}},
+       {{"size", "5"},
+        {"crop", "none"},
+        {"crop_area", "0.5,1"},
+        {"crop_ratio", "1"},
+        {"filter", "bicubic"},
+        {"flip", "true"},
+        {"normalize", "unit"},
+        {"mean", "0.1"},
+        {"std", "0.5"},
+        {"layout", "chw"},
+        {"channels", "1"},
+        {"exif", "false"},
+        {"reduced_decode", "true"},
+        {"max_pixels", "99999"}}},
+      {DataPath("npy_float32/x.npy"), {}, {{"mmap", "false"}}},
+      {DataPath("tfrecord_examples/train.*"), {}, {{"raw", "true"}}}};
+}
+
+// A new option fails here until it has a case, and a fingerprint if it needs
+// one.
+TEST(ChangedOptions, AStateRefusesJustThoseThatAreDeclaredSo) {
+  const TempDir folder;
+  std::set<std::string_view> tried;
+  for (const Changes& changes : ChangesOfEveryOption(folder)) {
+    ReadPlan plan{
+        .source = {.name = "files", .batch_size = 1, .num_threads = 1},
+        .sampling = {.shuffle = true},
+        .batches = 1};
+    const ReadResult first =
+        ReadFiles({{changes.path}, "", changes.options}, plan);
+    ASSERT_OK(first.status);
+    plan.sampling.resume = first.state;
+    for (const auto& [key, value] : changes.each) {
+      KeyValues options = changes.options;
+      options[key] = value;
+      const internal::Option& option = *internal::FindOption(key);
+      tried.insert(option.key);
+      const absl::StatusOr<DataSource> source =
+          OpenReader({{changes.path}, "", options});
+      ASSERT_OK(source) << key;
+      DataWorkers workers{Workspace()};
+      const absl::Status status =
+          workers.AddSource(plan.source, *source, plan.sampling).status();
+      EXPECT_EQ(status.ok(),
+                option.effect != internal::OptionEffect::kChangesStream)
+          << key << ": " << status;
+    }
+  }
+  for (const internal::Option* option : internal::AllOptions()) {
+    EXPECT_TRUE(tried.contains(option->key)) << option->key << " has no case";
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "stoker/safetensors.h"
 #include "stoker/training_job.h"
+#include "tests/local_storage.h"
 #include "tests/training/made_up_job.h"
 #include "tests/training/own_job.h"
 #include "training/job_file/job_plan.h"
@@ -198,6 +199,29 @@ TEST_F(JobFileData, ZippedReadersGiveWhatDataAndLabelsDo) {
       {{"data =", "path ="},
        {"labels =", "zip.options.columns = 'label=data'\nzip.path ="}});
   EXPECT_EQ(Ok(Train(Ok(LoadText(job)))).weights_digest, digest);
+}
+
+TEST_F(JobFileData, PathsWithASchemeReachTheCallersStorage) {
+  const std::string digest =
+      Ok(Train(Ok(LoadJobFile(files_.file())))).weights_digest;
+  const std::vector<std::string> overrides = {
+      "train.data=own://train-data.idx",
+      "evaluation={path='own://test-data.idx', "
+      "zip={path='own://test-labels.idx', "
+      "options.columns='label=data'}}",
+      "train={path='own://train-data.idx', zip={path='" +
+          files_.Path("train-labels.idx") +
+          "', options.columns='label=data'}}"};
+  const auto storage = FileSystemByScheme(
+      {{"own", std::make_shared<FolderStorage>(files_.Path(""))}});
+  for (const std::vector<std::string>& some :
+       {std::vector{overrides[0]}, overrides}) {
+    EXPECT_EQ(Ok(Train(Ok(LoadJobFile(files_.file(), some, nullptr, storage))))
+                  .weights_digest,
+              digest);
+    EXPECT_TRUE(
+        FailsWith(LoadJobFile(files_.file(), some), {"scheme \"own\""}));
+  }
 }
 
 TEST_F(JobFileData, AMixOfSequencesInBuckets) {
@@ -395,6 +419,9 @@ TEST_F(JobFileData, AMistakeIsGivenWithItsLine) {
            {tokens,
             tokens + "\nheadr = true",
             {":14: train.options.headr", "mean \"header\""}},
+           {path + "\n[train.options]",
+            "path = 'option header=1'\n[train.options]\nheader = true",
+            {":10: train.path", "cannot open it"}},
            {tokens, tokens + "\nheader = 7", {":14: train.options.header"}},
            {tokens,
             tokens + "\nindex = false",

@@ -146,8 +146,7 @@ TEST(JobFile, ReadsTheSameHoweverItWasSaved) {
                            .model.forward.Fingerprint();
   for (const std::string& bytes :
        {"\xEF\xBB\xBF" + narrow("\r\n"), narrow("\r"), wide(2, false, true),
-        wide(2, true, true), wide(2, false, false), wide(2, true, false),
-        wide(4, false, true), wide(4, true, true)}) {
+        wide(2, true, true), wide(4, false, true), wide(4, true, true)}) {
     const TrainingJob job = Ok(LoadJobFile(files.Write("job.toml", bytes)));
     EXPECT_EQ(job.checkpoints.dir, files.Path("é"));
     EXPECT_EQ(job.model.forward.Fingerprint(), net);
@@ -156,6 +155,11 @@ TEST(JobFile, ReadsTheSameHoweverItWasSaved) {
   EXPECT_TRUE(FailsWith(
       LoadJobFile(files.Write("job.toml", wide(2, false, true) + "x")),
       {"job.toml", "UTF-16LE"}));
+  for (const bool big_endian : {false, true}) {
+    EXPECT_TRUE(FailsWith(
+        LoadJobFile(files.Write("job.toml", wide(2, big_endian, false))),
+        {"job.toml", "encoding", "byte-order mark", "save it as UTF-8"}));
+  }
 }
 
 TEST(JobFile, AMistakeInTheFileIsGivenWithItsLine) {
@@ -198,9 +202,9 @@ TEST(JobFile, AMistakeInTheFileIsGivenWithItsLine) {
             "\"reshape\", shape = [3, 4]",
             {":9:", "one score for each class", "[batch, 3, 4]"}},
            {"units = 3", "units = 2", {":13:", "the label 2", "0 to 1"}},
-           {"train-labels", "test-labels", {":13:", "50 labels", "100 samp"}},
+           {"train-labels", "test-labels", {":13:", "100 records", "with 50"}},
            {"train-labels", "train-data", {":13:", "one integer for each"}},
-           {"test-data", "test-labels", {":15:", "[50]", "[100, 6, 6]"}},
+           {"test-data", "test-labels", {":15:", "[batch],", "[batch, 6, 6]"}},
            {"seed", deep_key, {":4:", "dots"}},
        }) {
     files.Write("job.toml", EditedJob(mistake.from, mistake.to));
@@ -221,6 +225,7 @@ TEST(JobFile, AMistakeInAnOverrideNamesIt) {
            {"learning_rate=1", "did you mean \"optimizer.learning_rate\""},
            {"optimiser.momentum=0", "did you mean \"optimizer\""},
            {"layers[1].unts=3", "did you mean \"units\""},
+           {"optimizer.clip_norm=1", "\"optimizer.clip_norm\". The keys here"},
            {"layers[4].units=3", "has 4 entries"},
            {"epochs.x=1", "has no key"},
            {"epochs=many", "whole number"},

@@ -19,8 +19,8 @@ TEST(PeakFootprintTest, IsWithinATenthForTheFashionExamples) {
   for (const std::string name : {"mlp", "cnn"}) {
     const TrainingJob job = Ok(LoadJobFile(
         STOKER_SOURCE_DIR "/tests/../examples/fashion_mnist/" + name + ".toml",
-        {"train.data=" + images, "train.labels=" + labels,
-         "evaluation.data=" + images, "evaluation.labels=" + labels}));
+        {"train.path=" + images, "train.zip.path=" + labels,
+         "evaluation.path=" + images, "evaluation.zip.path=" + labels}));
     EXPECT_TRUE(PredictsPeakFootprint(job.model, job.optimizer,
                                       {{"batch", job.batch_size}}))
         << name;

@@ -17,7 +17,8 @@ TEST(Spelling, OnlyANearNameIsSuggested) {
   EXPECT_EQ(NearSpelling("maxstep", names), "max_steps");
   EXPECT_EQ(NearSpelling("float", names), "float32");
   EXPECT_EQ(NearSpelling("cvs", names), "csv");
-  for (const char* far : {"clip_norm", "steps", "xml", "l2", "m", ""}) {
+  EXPECT_EQ(NearSpelling("ls", names), "lr");
+  for (const char* far : {"clip_norm", "steps", "xml", "m", ""}) {
     EXPECT_EQ(NearSpelling(far, names), std::nullopt) << far;
   }
   EXPECT_EQ(SuggestionOrStop("epoch", names, "a."),

@@ -25,6 +25,8 @@
 namespace stoker {
 #pragma GCC visibility push(default)
 
+class FileSystem;  // In stoker/file_system.h, of stoker::readers.
+
 // The queue that a job's model dequeues from.
 inline constexpr char kTrainQueue[] = "train";
 
@@ -88,10 +90,12 @@ struct TrainingJob {
 
 // Reads a TOML job file and opens its data. Each of `overrides` is KEY=VALUE,
 // as for `stoker train --set`. An error names the line, or the override, that
-// is at fault. Warnings go to the log of `context`, or else to stderr.
+// is at fault. Warnings go to the log of `context`, or else to stderr. The data
+// and its vocabularies are read from `file_system`, as in ReaderOptions.
 absl::StatusOr<TrainingJob> LoadJobFile(
     const std::string& path, const std::vector<std::string>& overrides = {},
-    std::shared_ptr<Context> context = nullptr);
+    std::shared_ptr<Context> context = nullptr,
+    const std::shared_ptr<const FileSystem>& file_system = nullptr);
 
 struct TrainedModel {
   Model model;

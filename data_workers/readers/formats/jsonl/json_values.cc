@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "data_workers/readers/columns/field_picker.h"
-#include "data_workers/readers/storage/text_file.h"
+#include "data_workers/readers/records/text_file.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

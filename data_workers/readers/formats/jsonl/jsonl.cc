@@ -3,9 +3,13 @@
 #include <set>
 #include <utility>
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+
 #include "data_workers/readers/columns/field_picker.h"
+#include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/formats/jsonl/json_values.h"
-#include "data_workers/readers/storage/text_file.h"
+#include "data_workers/readers/records/text_file.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -17,10 +21,10 @@ class JsonLinesFormat : public RecordFormat {
 
   absl::Status SetUp(KeyValueOptions& options) {
     std::vector<Column> wanted = ParseColumns(options);
-    encoding_ = options.Text("encoding").value_or("");
-    const std::optional<std::string> missing = options.Text("missing");
-    STOKER_RETURN_IF_ERROR(options.status());
-    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted));
+    encoding_ = options.Text(kEncodingOption);
+    const std::optional<std::string> missing =
+        options.TextIfSet(kMissingOption);
+    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted, options));
     const bool takes_all = wanted.empty();
     for (const Column& column : wanted) {
       for (const std::string& field : column.fields) {
@@ -141,13 +145,31 @@ absl::StatusOr<std::unique_ptr<FileParser>> JsonLinesFormat::MakeParser(
   return parser;
 }
 
+Likeness ProbeJsonLines(std::span<const std::string> lines) {
+  const bool fits =
+      !lines.empty() &&
+      absl::StartsWith(absl::StripLeadingAsciiWhitespace(lines[0]), "{");
+  return fits ? Likeness::kCertain : Likeness::kNone;
+}
+
+absl::StatusOr<OpenedFilesPtr> OpenJsonLines(FormatInput input,
+                                             KeyValueOptions& options) {
+  auto format =
+      std::make_shared<JsonLinesFormat>(MakeFileSet(std::move(input), options));
+  STOKER_RETURN_IF_ERROR(format->SetUp(options));
+  return OpenedRecords(std::move(format));
+}
+
 }  // namespace
 
-absl::StatusOr<RecordFormatPtr> OpenJsonLines(FileSetPtr files,
-                                              KeyValueOptions& options) {
-  auto format = std::make_shared<JsonLinesFormat>(std::move(files));
-  STOKER_RETURN_IF_ERROR(format->SetUp(options));
-  return format;
+std::vector<Format> JsonlFormats() {
+  return {{.name = "jsonl",
+           .blobs = "One for each key",
+           .extensions = {"jsonl", "ndjson", "json"},
+           .probe_text = ProbeJsonLines,
+           .options = WithRecordOptions(
+               {&kColumnsOption, &kMissingOption, &kEncodingOption}),
+           .open = OpenJsonLines}};
 }
 
 }  // namespace stoker::internal

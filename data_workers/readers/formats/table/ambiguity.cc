@@ -111,7 +111,8 @@ absl::Status CheckGuessedHeader(const Reading& reading,
   return absl::OkStatus();
 }
 
-std::string DoubtAbout(const Reading& reading, const TableSettings& settings) {
+std::string WarningAbout(const Reading& reading,
+                         const TableSettings& settings) {
   const bool quotes_are_text = reading.dialect.quote == 0 &&
                                reading.dialect.delimiter != 0 &&
                                !settings.quote_stated;

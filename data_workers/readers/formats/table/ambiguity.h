@@ -17,7 +17,7 @@ absl::Status CheckGuessedHeader(const Reading& reading,
                                 const TableSettings& settings);
 
 // A warning such as "line 3: ...", or nothing. `reading` has rows.
-std::string DoubtAbout(const Reading& reading, const TableSettings& settings);
+std::string WarningAbout(const Reading& reading, const TableSettings& settings);
 
 }  // namespace stoker::internal
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/formats/table/delimited_parser.h"
 #include "data_workers/readers/formats/table/header_names.h"
 #include "data_workers/readers/formats/table/table_layout.h"
@@ -97,9 +98,9 @@ class DelimitedFormat : public RecordFormat {
                                 : options_.columns;
     STOKER_ASSIGN_OR_RETURN(TableLayout layout,
                             FindTableLayout(head, options_.table, sought));
-    if (!layout.doubt.empty()) {
+    if (!layout.warning.empty()) {
       files().environment().context->Log(
-          LogLevel::kWarning, Cat(files().path(file), ", ", layout.doubt));
+          LogLevel::kWarning, Cat(files().path(file), ", ", layout.warning));
     }
     auto parser = std::make_unique<DelimitedParser>(options_);
     parser->start = layout.start;
@@ -192,18 +193,68 @@ class DelimitedFormat : public RecordFormat {
   std::vector<Column> header_columns_;  // Those that have a name in that file.
 };
 
+template <TableKind kKind>
+absl::StatusOr<OpenedFilesPtr> OpenTable(FormatInput input,
+                                         KeyValueOptions& options) {
+  DelimitedOptions chosen =
+      ReadDelimitedOptions(kKind, input.is_zipped, options);
+  auto format = std::make_shared<DelimitedFormat>(
+      MakeFileSet(std::move(input), options), std::move(chosen));
+  STOKER_RETURN_IF_ERROR(options.status());
+  STOKER_RETURN_IF_ERROR(format->SetUp());
+  return OpenedRecords(std::move(format));
+}
+
+// Whether there are several lines, and each has `delimiter` as often as the
+// first.
+bool SplitsEvenly(std::span<const std::string> lines, char delimiter) {
+  if (lines.size() < 2) return false;
+  const auto count = std::ranges::count(lines[0], delimiter);
+  return count > 0 && std::ranges::all_of(lines, [&](const std::string& line) {
+           return std::ranges::count(line, delimiter) == count;
+         });
+}
+
+Likeness ProbeCsv(std::span<const std::string> lines) {
+  return SplitsEvenly(lines, ',') || SplitsEvenly(lines, ';') ? Likeness::kWeak
+                                                              : Likeness::kNone;
+}
+
+Likeness ProbeTsv(std::span<const std::string> lines) {
+  return SplitsEvenly(lines, '\t') ? Likeness::kStrong : Likeness::kNone;
+}
+
+// Lines with an uneven number of delimiters may be prose or a table, so no
+// format claims them.
+Likeness ProbePlainText(std::span<const std::string> lines) {
+  return lines.empty() || lines[0].find_first_of("\t;,") == std::string::npos
+             ? Likeness::kWeak
+             : Likeness::kNone;
+}
+
 }  // namespace
 
-absl::StatusOr<RecordFormatPtr> OpenDelimited(std::string_view format,
-                                              FileSetPtr files,
-                                              KeyValueOptions& options) {
-  DelimitedOptions chosen = ReadDelimitedOptions(format, options);
-  STOKER_RETURN_IF_ERROR(options.status());
-
-  auto made =
-      std::make_shared<DelimitedFormat>(std::move(files), std::move(chosen));
-  STOKER_RETURN_IF_ERROR(made->SetUp());
-  return made;
+std::vector<Format> TableFormats() {
+  return {{.name = "csv",
+           .blobs = "One for each column",
+           .extensions = {"csv"},
+           .probe_text = ProbeCsv,
+           .options = OptionsOfTable(TableKind::kCsv),
+           .open = OpenTable<TableKind::kCsv>},
+          {.name = "tsv",
+           .blobs = "One for each column",
+           .extensions = {"tsv", "tab"},
+           .probe_text = ProbeTsv,
+           .options = OptionsOfTable(TableKind::kTsv),
+           .open = OpenTable<TableKind::kTsv>},
+          {.name = "text",
+           .blobs = "`text`, a line",
+           .extensions = {"txt", "text", "log"},
+           .probe_text = ProbePlainText,
+           .zip_advice = "; blank lines of text count, unless blank_lines=skip "
+                         "or zip.blank_lines=skip",
+           .options = OptionsOfTable(TableKind::kText),
+           .open = OpenTable<TableKind::kText>}};
 }
 
 }  // namespace stoker::internal

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include <absl/strings/ascii.h>
 
@@ -10,11 +11,56 @@
 namespace stoker::internal {
 namespace {
 
-// An option that is one character, or one of the words for it.
+constexpr Option kHeaderOption = {
+    .key = "header",
+    .type = OptionType::kFlag,
+    .help =
+        "Whether a row names the columns. The default is `true`, except for "
+        "plain lines of `text`."};
+constexpr Option kDelimiterOption = {
+    .key = "delimiter",
+    .help =
+        "A character, `tab`, `space`, `comma`, `semicolon` or `none`. By "
+        "default, `csv` detects a comma, "
+        "semicolon, tab or bar in each file, and `tsv` takes tabs, or the "
+        "header's delimiter in a file without any."};
+constexpr Option kQuoteOption = {
+    .key = "quote",
+    .help =
+        "`true`, `false` or the character. The default is `true` for `csv`, "
+        "and for a file whose header quotes every name."};
+constexpr Option kListDelimiterOption = {
+    .key = "list_delimiter",
+    .help =
+        "What separates the values of a list: a character, `comma`, "
+        "`semicolon`, `tab` or `space`. "
+        "The default is spaces. Blanks around a value are dropped.",
+    .effect = OptionEffect::kResumable};
+constexpr Option kDecimalOption = {
+    .key = "decimal",
+    .help = "`.` or `,`. By default it is detected in each file.",
+    .effect = OptionEffect::kResumable};
+constexpr Option kSkipRowsOption = {
+    .key = "skip_rows",
+    .type = OptionType::kInteger,
+    .help =
+        "The lines above the table, within the first 64 KiB. By default, "
+        "titles are found.",
+    .min = 0,
+    .max = 1 << 16};
+constexpr Option kBlankLinesOption = {
+    .key = "blank_lines",
+    .type = OptionType::kChoice,
+    .help =
+        "`keep` makes a sample of each blank line. The default is `skip`, or "
+        "`keep` for zipped files.",
+    .choices = "skip|keep"};
+
+// Reads an option that is one character, or one of the words for it.
 std::optional<char> CharacterOption(KeyValueOptions& options,
-                                    std::string_view key,
+                                    const Option& option,
                                     const std::map<std::string, char>& words) {
-  const std::optional<std::string> text = options.Text(key);
+  const std::optional<std::string> text = options.TextIfSet(option);
   if (!text) return std::nullopt;
   if (const auto word = words.find(absl::AsciiStrToLower(*text));
       word != words.end()) {
@@ -24,14 +70,14 @@ std::optional<char> CharacterOption(KeyValueOptions& options,
   std::vector<std::string> names;
   names.reserve(words.size());
   for (const auto& [name, character] : words) names.push_back(name);
-  options.Refuse(key,
+  options.Refuse(option,
                  "must be one ASCII character, or one of " + QuotedList(names));
   return std::nullopt;
 }
 
 std::optional<char> ReadDelimiterOption(KeyValueOptions& options,
-                                        std::string_view key) {
-  return CharacterOption(options, key,
+                                        const Option& option) {
+  return CharacterOption(options, option,
                          {{"tab", '\t'},
                           {"\\t", '\t'},
                           {"space", ' '},
@@ -43,14 +89,14 @@ std::optional<char> ReadDelimiterOption(KeyValueOptions& options,
 char ReadListDelimiterOption(KeyValueOptions& options,
                              const DelimitedOptions& chosen) {
   if (std::ranges::all_of(chosen.columns, &Column::has_one_value)) {
-    options.Inapplicable("list_delimiter",
+    options.Inapplicable(kListDelimiterOption,
                          "needs a list among the columns, as in tags:string[]");
     return 0;
   }
   const std::optional<char> delimiter =
-      ReadDelimiterOption(options, "list_delimiter");
+      ReadDelimiterOption(options, kListDelimiterOption);
   if (delimiter == 0 || delimiter == (chosen.decimal == ',' ? ',' : '.')) {
-    options.Refuse("list_delimiter",
+    options.Refuse(kListDelimiterOption,
                    "must be a character other than the decimal mark");
   }
   return delimiter.value_or(0);
@@ -58,25 +104,34 @@ char ReadListDelimiterOption(KeyValueOptions& options,
 
 char ReadDecimalOption(KeyValueOptions& options) {
   const char decimal =
-      CharacterOption(options, "decimal", {{"point", '.'}, {"comma", ','}})
+      CharacterOption(options, kDecimalOption, {{"point", '.'}, {"comma", ','}})
           .value_or(0);
   if (decimal != 0 && decimal != '.' && decimal != ',') {
-    options.Refuse("decimal", "must be . or ,");
+    options.Refuse(kDecimalOption, "must be . or ,");
   }
   return decimal;
 }
 
 }  // namespace
 
-DelimitedOptions ReadDelimitedOptions(std::string_view format,
+OptionList OptionsOfTable(TableKind kind) {
+  OptionList options = {
+      &kColumnsOption,       &kMissingOption,   &kEncodingOption,
+      &kHeaderOption,        &kDelimiterOption, &kQuoteOption,
+      &kListDelimiterOption, &kDecimalOption,   &kSkipRowsOption};
+  if (kind == TableKind::kText) options.push_back(&kBlankLinesOption);
+  return WithRecordOptions(std::move(options));
+}
+
+DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,
                                       KeyValueOptions& options) {
   DelimitedOptions chosen{.columns = ParseColumns(options),
-                          .encoding = options.Text("encoding").value_or(""),
+                          .encoding = options.Text(kEncodingOption),
                           .decimal = ReadDecimalOption(options),
-                          .missing = options.Text("missing")};
+                          .missing = options.TextIfSet(kMissingOption)};
   const std::optional<char> delimiter =
-      ReadDelimiterOption(options, "delimiter");
-  const std::optional<char> quote = CharacterOption(options, "quote",
+      ReadDelimiterOption(options, kDelimiterOption);
+  const std::optional<char> quote = CharacterOption(options, kQuoteOption,
                                                     {{"true", '"'},
                                                      {"on", '"'},
                                                      {"yes", '"'},
@@ -87,33 +142,38 @@ DelimitedOptions ReadDelimitedOptions(std::string_view format,
                                                      {"0", 0},
                                                      {"none", 0}});
   chosen.list_delimiter = ReadListDelimiterOption(options, chosen);
-  const std::optional<bool> header = options.Flag("header");
 
   // A spreadsheet's "text" is a table, and naming several columns says so.
-  const bool lines = format == "text" && chosen.columns.size() < 2 &&
+  const bool lines = kind == TableKind::kText && chosen.columns.size() < 2 &&
                      delimiter.value_or(0) == 0;
   TableSettings& table = chosen.table;
   if (delimiter || lines) {
     table.delimiters = {delimiter.value_or(0)};
-  } else if (format == "tsv") {
+  } else if (kind == TableKind::kTsv) {
     table.delimiters = "\t";
     table.may_be_csv = true;
   } else {
-    table.delimiters = format == "text"        ? "\t,;|"
-                       : chosen.decimal == ',' ? ";,\t|"
-                                               : ",;\t|";
+    table.delimiters = kind == TableKind::kText ? "\t,;|"
+                       : chosen.decimal == ','  ? ";,\t|"
+                                                : ",;\t|";
   }
-  table.quote = quote.value_or(format == "csv" ? '"' : 0);
+  table.quote = quote.value_or(kind == TableKind::kCsv ? '"' : 0);
   table.quote_stated = quote.has_value();
-  table.header = header.value_or(!lines);
-  table.header_stated = header.has_value();
-  table.skip_rows = options.Integer("skip_rows", 0, 1 << 16);
-  if (table.quote != 0 && table.delimiters[0] == table.quote) {
-    options.Refuse("quote", "must differ from the delimiter");
+  table.header_stated = options.Has(kHeaderOption);
+  table.header = table.header_stated ? options.Flag(kHeaderOption) : !lines;
+  if (options.Has(kSkipRowsOption)) {
+    table.skip_rows = options.Integer(kSkipRowsOption);
   }
+  if (table.quote != 0 && table.delimiters[0] == table.quote) {
+    options.Refuse(kQuoteOption, "must differ from the delimiter");
+  }
+  options.Inapplicable(kBlankLinesOption,
+                       "is for plain lines, not for a table");
   if (lines) {
-    chosen.keep_blank =
-        options.Choice("blank_lines", {"skip", "keep"}) == "keep";
+    // Zipped lines belong together by their numbers, so blank ones count.
+    chosen.keep_blank = options.Has(kBlankLinesOption)
+                            ? options.Choice(kBlankLinesOption) == "keep"
+                            : is_zipped;
     if (chosen.columns.empty() && !table.header) {
       chosen.columns.push_back(Column::Named("text"));
     }
@@ -122,7 +182,7 @@ DelimitedOptions ReadDelimitedOptions(std::string_view format,
       std::ranges::all_of(chosen.columns, [](const Column& column) {
         return column.name == kUnwantedColumn;
       })) {
-    options.Refuse("columns", "it leaves out every column");
+    options.Refuse(kColumnsOption, "it leaves out every column");
   }
   return chosen;
 }

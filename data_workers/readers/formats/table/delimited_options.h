@@ -5,7 +5,6 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "data_workers/readers/formats/table/table_layout.h"
@@ -22,8 +21,13 @@ struct DelimitedOptions {
   bool keep_blank = false;
 };
 
+// The three formats differ only in their defaults.
+enum class TableKind { kCsv, kTsv, kText };
+
+OptionList OptionsOfTable(TableKind kind);
+
 // A bad option shows in `options.status()`.
-DelimitedOptions ReadDelimitedOptions(std::string_view format,
+DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,
                                       KeyValueOptions& options);
 
 }  // namespace stoker::internal

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "data_workers/readers/storage/text_file.h"
+#include "data_workers/readers/records/text_file.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

@@ -1,7 +1,10 @@
 #include "data_workers/readers/formats/table/header_names.h"
 
-#include <clocale>
-#include <cwctype>
+#include <utf8proc.h>
+
+#include <cstdlib>
+#include <memory>
+#include <new>
 #include <string_view>
 
 #include <absl/strings/ascii.h>
@@ -11,23 +14,22 @@
 namespace stoker::internal {
 namespace {
 
-// Letters of one and two bytes, which are nearly all that have a case, become
-// small ones.
+// The name without its case, spaces, "_" and "-". It is empty for a name that
+// is not UTF-8, which can then only match exactly.
 std::string LooseName(std::string_view name) {
-  static locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  std::string loose;
-  for (size_t i = 0; i < name.size(); ++i) {
-    const auto byte = static_cast<uint8_t>(name[i]);
-    if ((byte & 0xe0) == 0xc0 && i + 1 < name.size()) {
-      wint_t code = (byte & 0x1fU) << 6 | (name[++i] & 0x3fU);
-      if (unicode != nullptr) code = towlower_l(code, unicode);
-      if (code == 0xa0) continue;  // The no-break space.
-      loose += {static_cast<char>(0xc0 | code >> 6),
-                static_cast<char>(0x80 | (code & 0x3f))};
-    } else if (!absl::ascii_isspace(byte) && byte != '_' && byte != '-') {
-      loose += absl::ascii_tolower(byte);
-    }
-  }
+  utf8proc_uint8_t* folded = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(name.data()),
+                   std::ssize(name), &folded,
+                   static_cast<utf8proc_option_t>(
+                       UTF8PROC_CASEFOLD | UTF8PROC_COMPAT | UTF8PROC_COMPOSE));
+  const std::unique_ptr<void, void (*)(void*)> owner(folded, std::free);
+  if (size == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
+  if (size <= 0) return "";
+  std::string loose(folded, folded + size);
+  std::erase_if(loose, [](char letter) {
+    return absl::ascii_isspace(letter) || letter == '_' || letter == '-';
+  });
   return loose;
 }
 

@@ -12,7 +12,7 @@
 #include <absl/status/statusor.h>
 
 #include "data_workers/readers/formats/table/dialect.h"
-#include "data_workers/readers/storage/text_file.h"
+#include "data_workers/readers/records/text_file.h"
 
 namespace stoker::internal {
 

@@ -149,7 +149,7 @@ absl::StatusOr<TableLayout> FindTableLayout(
       STOKER_RETURN_IF_ERROR(reading.stop);
     return layout;
   }
-  layout.doubt = DoubtAbout(reading, settings);
+  layout.warning = WarningAbout(reading, settings);
   if (settings.header) {
     const HeadRow& header = reading.rows[reading.first];
     STOKER_RETURN_IF_ERROR(

@@ -22,7 +22,7 @@ struct TableLayout {
   int64_t header_line = 0;
   int64_t title_rows = 0;  // Not counting blank ones and `skip_rows`.
   // A warning, if the user may have meant it otherwise: "line 3: ...".
-  std::string doubt;
+  std::string warning;
   // The fields of the first rows after the header.
   std::vector<std::vector<std::string>> rows;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/formats/tfrecord/tf_example.h"
 #include "data_workers/readers/records/record_format.h"
 #include "workspace/base/errors.h"
@@ -13,6 +14,14 @@
 
 namespace stoker::internal {
 namespace {
+
+constexpr Option kRawOption = {.key = "raw",
+                               .type = OptionType::kFlag,
+                               .default_value = "false",
+                               .help =
+                                   "Gives each record's bytes as `data`, for "
+                                   "messages other than `tf.train.Example`.",
+                               .effect = OptionEffect::kResumable};
 
 constexpr size_t kTfHeaderBytes = 12;
 constexpr size_t kTfFooterBytes = 4;
@@ -24,6 +33,11 @@ bool ChecksumFollows(std::string_view data) {
       static_cast<int>(data.size()), ~0U);
   return ((crc >> 15 | crc << 17) + 0xa282ead8U) ==
          LoadLittleEndian<uint32_t>(data.data() + data.size());
+}
+
+bool StartsWithTfHeader(std::string_view bytes) {
+  return bytes.size() >= kTfHeaderBytes &&
+         ChecksumFollows(bytes.substr(0, sizeof(uint64_t)));
 }
 
 std::string_view TfRecordData(std::string_view record) {
@@ -39,7 +53,7 @@ class TfRecordParser : public FileParser {
   absl::Status FindFrame(std::string_view bytes, bool /*at_end*/,
                          Frame& frame) const override {
     if (bytes.size() < kTfHeaderBytes) return absl::OkStatus();
-    if (!StartsLikeTfRecord(bytes)) {
+    if (!StartsWithTfHeader(bytes)) {
       return absl::DataLossError(
           "the checksum of the record's length is wrong: the file is damaged, "
           "or is no TFRecord file");
@@ -74,17 +88,17 @@ class TfRecordFormat : public RecordFormat {
   using RecordFormat::RecordFormat;
 
   absl::Status SetUp(KeyValueOptions& options) {
-    raw_ = options.Flag("raw").value_or(false);
+    raw_ = options.Flag(kRawOption);
     if (raw_) {
-      options.Inapplicable("columns", "needs raw=false");
-      options.Inapplicable("missing", "needs raw=false");
+      options.Inapplicable(kColumnsOption, "needs raw=false");
+      options.Inapplicable(kMissingOption, "needs raw=false");
       SetColumns({Column::Named("data")});
       return absl::OkStatus();
     }
     std::vector<Column> wanted = ParseColumns(options);
-    const std::optional<std::string> missing = options.Text("missing");
-    STOKER_RETURN_IF_ERROR(options.status());
-    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted));
+    const std::optional<std::string> missing =
+        options.TextIfSet(kMissingOption);
+    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted, options));
     FieldSurvey survey;
     STOKER_RETURN_IF_ERROR(VisitFirstRecords([&](std::string_view record) {
       const std::string_view data = TfRecordData(record);
@@ -138,18 +152,29 @@ class TfRecordFormat : public RecordFormat {
   FieldPicker picker_;
 };
 
-}  // namespace
-
-bool StartsLikeTfRecord(std::string_view head) {
-  return head.size() >= kTfHeaderBytes &&
-         ChecksumFollows(head.substr(0, sizeof(uint64_t)));
+Likeness ProbeTfRecord(std::string_view head) {
+  return StartsWithTfHeader(head) ? Likeness::kCertain : Likeness::kNone;
 }
 
-absl::StatusOr<RecordFormatPtr> OpenTfRecords(FileSetPtr files,
-                                              KeyValueOptions& options) {
-  auto format = std::make_shared<TfRecordFormat>(std::move(files));
+absl::StatusOr<OpenedFilesPtr> OpenTfRecord(FormatInput input,
+                                            KeyValueOptions& options) {
+  auto format =
+      std::make_shared<TfRecordFormat>(MakeFileSet(std::move(input), options));
   STOKER_RETURN_IF_ERROR(format->SetUp(options));
-  return format;
+  return OpenedRecords(std::move(format));
+}
+
+}  // namespace
+
+std::vector<Format> TfrecordFormats() {
+  return {{.name = "tfrecord",
+           .blobs = "One for each feature",
+           .extensions = {"tfrecord", "tfrecords", "tfrec"},
+           .probe = ProbeTfRecord,
+           .starts_with_length = true,
+           .options = WithRecordOptions(
+               {&kColumnsOption, &kMissingOption, &kRawOption}),
+           .open = OpenTfRecord}};
 }
 
 }  // namespace stoker::internal

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -57,6 +58,12 @@ class FileSystem {
 
 // Follows symbolic links, and refuses pipes and devices.
 std::shared_ptr<const FileSystem> LocalFileSystem();
+
+// Sends each path, whole, to the file system of its scheme: that of "mem" for
+// "mem://a.csv". `own` adds schemes to the built-in ones, or replaces them. A
+// path without a scheme is local, unless `own` has the key "".
+std::shared_ptr<const FileSystem> FileSystemByScheme(
+    const std::map<std::string, std::shared_ptr<const FileSystem>>& own = {});
 
 #pragma GCC visibility pop
 }  // namespace stoker

@@ -23,16 +23,17 @@ namespace stoker {
 #pragma GCC visibility push(default)
 
 struct ReaderOptions {
-  // Files, folders, globs and brace ranges.
+  // Files, folders, globs and brace ranges. Each may start with a scheme.
   std::vector<std::string> paths;
   // One of ReaderFormats(). Empty: told from the files' names and content.
   std::string format;
-  // See docs/readers.md. One that is unknown or has no effect is an error.
+  // See docs/reader-options.md. One that is unknown or has no effect is an
+  // error.
   std::map<std::string, std::string> options;
   // Whether to index files that allow it, which reads them once. Otherwise they
   // are streamed. The option `index` overrides it.
   bool prefer_index = true;
-  std::shared_ptr<const FileSystem> file_system;  // Null: LocalFileSystem().
+  std::shared_ptr<const FileSystem> file_system;  // Null: FileSystemByScheme().
   std::shared_ptr<Context> context;               // For warnings. Null: stderr.
   // Lets a batch hold images of unequal size: as lists of values, with their
   // shapes in a blob "NAME:shape".

@@ -26,12 +26,14 @@ class Vocabulary {
   static absl::StatusOr<Vocabulary> FromTokens(
       const std::vector<std::string>& tokens);
   // A token a line, the first being 0, or JSON: an array of tokens, or an
-  // object of tokens and ids. The text is UTF-8; a file may be UTF-16, or
-  // compressed.
+  // object of tokens and ids. The text is UTF-8.
   static absl::StatusOr<Vocabulary> Parse(std::string_view text);
+  // The file may be compressed. Its encoding is the one that a byte-order mark
+  // declares, or else `encoding`, as iconv names it, or else UTF-8.
   static absl::StatusOr<Vocabulary> Load(
       const std::string& path,
-      std::shared_ptr<const FileSystem> file_system = LocalFileSystem());
+      std::shared_ptr<const FileSystem> file_system = FileSystemByScheme(),
+      const std::string& encoding = "");
 
   // One more than the greatest id: the rows that an embedding needs.
   int64_t size() const;

@@ -1,7 +1,7 @@
-// Text files as editors and spreadsheets save them.
+// What the formats whose records are lines of text share.
 
-#ifndef STOKER_DATA_WORKERS_READERS_STORAGE_TEXT_FILE_H_
-#define STOKER_DATA_WORKERS_READERS_STORAGE_TEXT_FILE_H_
+#ifndef STOKER_DATA_WORKERS_READERS_RECORDS_TEXT_FILE_H_
+#define STOKER_DATA_WORKERS_READERS_RECORDS_TEXT_FILE_H_
 
 #include <algorithm>
 #include <string>
@@ -10,12 +10,18 @@
 #include <absl/status/statusor.h>
 
 #include "data_workers/readers/records/record_format.h"
+#include "data_workers/readers/storage/encoding.h"
 
 namespace stoker::internal {
-#pragma GCC visibility push(default)  // Other parts call these.
 
-inline constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-// For the option `encoding`: any bytes are text.
+inline constexpr Option kEncodingOption = {
+    .key = "encoding",
+    .help =
+        "Any name in `iconv -l`, or `binary` for bytes that are not checked. "
+        "The default is UTF-8. A file's byte-order mark overrides it, unless "
+        "it is `binary`."};
+
+// With this value of the option, any bytes are text.
 inline constexpr std::string_view kBinaryEncoding = "binary";
 
 // The start of a file, enough for a header and some rows.
@@ -30,24 +36,8 @@ struct TextHead {
 absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
                                       const std::string& encoding);
 
-// A whole file, inflated if it is compressed, from UTF-8, UTF-16 or UTF-32 to
-// UTF-8. More than `max_bytes` is an error. The caller names the file.
-absl::StatusOr<std::string> ReadWholeText(const ReaderEnvironment& environment,
-                                          const std::string& path,
-                                          int64_t max_bytes);
-
-// iconv's name for UTF-16 or UTF-32, or null for other text. Without a
-// byte-order mark, the first character must be ASCII.
-const char* WideEncodingOf(std::string_view start);
-
 // An error that names the option `encoding` unless `text` is UTF-8.
 absl::Status CheckUtf8(std::string_view text);
-
-// Files that were joined have marks in the middle too.
-inline std::string_view WithoutUtf8Mark(std::string_view line) {
-  while (line.starts_with(kUtf8Mark)) line.remove_prefix(kUtf8Mark.size());
-  return line;
-}
 
 // Ends `frame` at the line break at `end`, or at the end of `bytes`.
 inline void EndFrameAt(std::string_view bytes, size_t end, Frame& frame) {
@@ -73,7 +63,6 @@ inline size_t FindLineEnd(std::string_view bytes, size_t from, char line_end,
                                                      : end;
 }
 
-#pragma GCC visibility pop
 }  // namespace stoker::internal
 
-#endif  // STOKER_DATA_WORKERS_READERS_STORAGE_TEXT_FILE_H_
+#endif  // STOKER_DATA_WORKERS_READERS_RECORDS_TEXT_FILE_H_

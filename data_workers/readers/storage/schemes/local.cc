@@ -1,3 +1,5 @@
+// The files of this host: paths without a scheme, and file:///PATH.
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -7,6 +9,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "data_workers/readers/storage/scheme.h"
 #include "stoker/file_system.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
@@ -40,11 +43,22 @@ class LocalFile : public File {
   const internal::FileDescriptor file_;
 };
 
+// What follows "file://" is an absolute path, in which no escape is decoded.
+absl::StatusOr<std::string> WithoutFileScheme(const std::string& path) {
+  constexpr std::string_view kStart = "file://";
+  if (internal::SchemeOf(path) != "file") return path;
+  if (path.compare(kStart.size(), 1, "/") == 0)
+    return path.substr(kStart.size());
+  return internal::InvalidArgument(
+      "an absolute path must follow file://, as in file:///data/a.csv");
+}
+
 class LocalFiles : public FileSystem {
  public:
   absl::StatusOr<FileInfo> Stat(const std::string& path) const override {
+    STOKER_ASSIGN_OR_RETURN(const std::string local, WithoutFileScheme(path));
     struct stat about = {};
-    if (stat(path.c_str(), &about) != 0) {
+    if (stat(local.c_str(), &about) != 0) {
       return SystemError(errno == ENOTDIR ? ENOENT : errno, "cannot open it");
     }
     if (!S_ISDIR(about.st_mode) && !S_ISREG(about.st_mode)) {
@@ -59,9 +73,10 @@ class LocalFiles : public FileSystem {
 
   absl::StatusOr<std::vector<std::string>> List(
       const std::string& folder) const override {
+    STOKER_ASSIGN_OR_RETURN(const std::string local, WithoutFileScheme(folder));
     std::vector<std::string> names;
     std::error_code error;
-    for (std::filesystem::directory_iterator entry(folder, error), end;
+    for (std::filesystem::directory_iterator entry(local, error), end;
          !error && entry != end; entry.increment(error)) {
       names.push_back(entry->path().filename());
     }
@@ -71,9 +86,10 @@ class LocalFiles : public FileSystem {
 
   absl::StatusOr<std::unique_ptr<File>> Open(
       const std::string& path) const override {
+    STOKER_ASSIGN_OR_RETURN(const std::string local, WithoutFileScheme(path));
     STOKER_ASSIGN_OR_RETURN(
         internal::FileDescriptor file,
-        internal::OpenRegularFile(path, O_RDONLY, "cannot open it"));
+        internal::OpenRegularFile(local, O_RDONLY, "cannot open it"));
     return std::make_unique<LocalFile>(std::move(file));
   }
 };
@@ -84,4 +100,11 @@ std::shared_ptr<const FileSystem> LocalFileSystem() {
   return std::make_shared<LocalFiles>();
 }
 
+namespace internal {
+
+std::vector<Scheme> LocalSchemes() {
+  return {{.name = "file", .make = LocalFileSystem, .is_local = true}};
+}
+
+}  // namespace internal
 }  // namespace stoker

@@ -1,0 +1,59 @@
+// An entry in the table of formats. Each file or folder NAME in this folder
+// defines `std::vector<Format> NameFormats()`, and the build collects them.
+// Nothing else knows a format's name.
+
+#ifndef STOKER_DATA_WORKERS_READERS_FORMATS_FORMAT_H_
+#define STOKER_DATA_WORKERS_READERS_FORMATS_FORMAT_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+
+#include "data_workers/readers/options/option.h"
+#include "data_workers/readers/records/opened_files.h"
+
+namespace stoker::internal {
+
+// How sure a format is that some content is its own. The surest format wins.
+enum class Likeness {
+  kNone,
+  kWeak,  // Other content can look so, such as a magic number of three bytes.
+  kStrong,
+  kCertain,  // No other format's content can, as where a checksum fits.
+};
+
+struct Format {
+  std::string_view name;
+  std::string_view blobs;  // Which blobs it gives, for the help, in Markdown.
+  // In lower case, without the dot. That of a compression, or a shard's number,
+  // may follow in a file's name.
+  std::vector<std::string_view> extensions;
+  // Globs for names in lower case, where files have no extension.
+  std::vector<const char*> name_patterns;
+
+  // Tests up to 512 bytes from the start of the decompressed content. A match
+  // counts for more than the file's name. It may be null.
+  Likeness (*probe)(std::string_view head) = nullptr;
+  // Tests the first lines that are not blank, if neither a probe nor the name
+  // has told the format. There are none in an empty file. It may be null.
+  Likeness (*probe_text)(std::span<const std::string> lines) = nullptr;
+  // A file starts with a length, which can look like a compression's magic
+  // number. So it is not decompressed if `probe` accepts it as it is.
+  bool starts_with_length = false;
+  // `open` gets the folders that the user named, in place of the files in them.
+  bool walks_folders = false;
+  // Ends the error for zipped files of unequal length.
+  std::string_view zip_advice;
+
+  OptionList options;  // All that `open` and its result read.
+  // Reads the options and the first records. Errors name the file.
+  absl::StatusOr<OpenedFilesPtr> (*open)(FormatInput input,
+                                         KeyValueOptions& options) = nullptr;
+};
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_FORMATS_FORMAT_H_

@@ -1,0 +1,71 @@
+// Files of records that lie end to end, as OpenReader indexes or streams them.
+
+#include <memory>
+#include <utility>
+
+#include "data_workers/readers/records/record_format.h"
+#include "data_workers/readers/records/record_index.h"
+#include "data_workers/readers/storage/scheme.h"
+#include "workspace/base/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+class RecordFiles : public OpenedFiles {
+ public:
+  explicit RecordFiles(RecordFormatPtr format) : format_(std::move(format)) {}
+
+  absl::StatusOr<DatasetPtr> Index(KeyValueOptions& options) const override {
+    const std::string cache = options.Text(kIndexCacheOption);
+    const bool in_memory = options.Flag(kInMemoryOption);
+    if (!SchemeOf(cache).empty()) {
+      options.Refuse(kIndexCacheOption,
+                     "must be a local folder, without a scheme");
+    }
+    STOKER_RETURN_IF_ERROR(options.status());
+    STOKER_ASSIGN_OR_RETURN(
+        RecordIndex index,
+        cache.empty()
+            ? BuildIndex(*format_)
+            : CachedIndex(*format_, cache, options.FullKey(kIndexCacheOption)));
+    return IndexedDataset(format_, std::move(index), in_memory);
+  }
+
+  absl::StatusOr<StreamPtr> Stream(
+      KeyValueOptions& /*options*/) const override {
+    return StreamRecords(format_);
+  }
+
+  std::optional<int> files_to_scan() const override {
+    return format_->files().count();
+  }
+
+  absl::StatusOr<std::string> FindUnindexable(
+      KeyValueOptions& options) const override {
+    if (options.Flag(kInMemoryOption)) return "";
+    const FileSet& files = format_->files();
+    for (int file = 0; file < files.count(); ++file) {
+      const absl::StatusOr<ByteStreamPtr> stream = OpenBytes(files, file);
+      if (!stream.ok()) return Annotate(stream.status(), files.path(file));
+      if (!(*stream)->is_plain()) return files.path(file);
+    }
+    return "";
+  }
+
+ private:
+  const RecordFormatPtr format_;
+};
+
+}  // namespace
+
+OptionList WithRecordOptions(OptionList own) {
+  own.insert(own.end(),
+             {&kIndexCacheOption, &kInMemoryOption, &kMaxOpenFilesOption});
+  return own;
+}
+
+OpenedFilesPtr OpenedRecords(RecordFormatPtr format) {
+  return std::make_unique<RecordFiles>(std::move(format));
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,153 @@
+#include "data_workers/readers/storage/encoding.h"
+
+#include <iconv.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
+#include "workspace/base/errors.h"
+
+namespace stoker::internal {
+namespace {
+
+class ConvertedBytes : public ByteStream {
+ public:
+  ConvertedBytes(ByteStreamPtr source, std::string encoding, iconv_t converter)
+      : input_(std::move(source)),
+        encoding_(std::move(encoding)),
+        converter_(converter) {}
+  ~ConvertedBytes() override { iconv_close(converter_); }
+
+ private:
+  absl::StatusOr<size_t> ReadSome(std::span<char> out) override {
+    while (given_ == text_.size()) {
+      constexpr size_t kLongestCharacter = 16;
+      STOKER_RETURN_IF_ERROR(input_.Want(kLongestCharacter));
+      const bool at_end = input_.bytes().empty();
+      STOKER_RETURN_IF_ERROR(Convert());
+      if (at_end && text_.empty()) return 0;
+    }
+    const size_t count = text_.copy(out.data(), out.size(), given_);
+    given_ += count;
+    return count;
+  }
+
+  // At the end it flushes, since some encodings hold a letter back until they
+  // see whether an accent follows.
+  absl::Status Convert() {
+    text_.resize(kStreamStepBytes);
+    char* from = input_.bytes().data();
+    size_t unread = input_.bytes().size();
+    char* to = text_.data();
+    size_t room = text_.size();
+    const bool at_end = unread == 0;
+    iconv(converter_, at_end ? nullptr : &from, &unread, &to, &room);
+    const bool incomplete = errno == EINVAL;
+    const size_t used = input_.bytes().size() - unread;
+    text_.resize(text_.size() - room);
+    given_ = 0;
+    input_.Consume(used);
+    offset_ += used;
+    if (used > 0 || at_end) return absl::OkStatus();
+    return absl::DataLossError(
+        incomplete ? Cat("the ", encoding_, " text is cut short")
+                   : Cat("byte ", offset_, " is not valid ", encoding_));
+  }
+
+  InputWindow input_;
+  const std::string encoding_;
+  iconv_t converter_;
+  size_t offset_ = 0;
+  std::string text_;
+  size_t given_ = 0;
+};
+
+class HeldBytes : public ByteStream {
+ public:
+  explicit HeldBytes(std::string bytes) : bytes_(std::move(bytes)) {}
+
+ private:
+  absl::StatusOr<size_t> ReadSome(std::span<char> out) override {
+    const size_t count = bytes_.copy(out.data(), out.size(), given_);
+    given_ += count;
+    return count;
+  }
+
+  const std::string bytes_;
+  size_t given_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> EncodingOf(std::string_view start,
+                                       const std::string& stated) {
+  using std::string_view_literals::operator""sv;
+  // UTF-32LE's mark starts with UTF-16LE's, so it comes first.
+  constexpr std::pair<std::string_view, const char*> kMarks[] = {
+      {kUtf8Mark, ""},
+      {"\xFF\xFE\0\0"sv, "UTF-32LE"},
+      {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+      {"\xFF\xFE", "UTF-16LE"},
+      {"\xFE\xFF", "UTF-16BE"}};
+  for (const auto& [mark, encoding] : kMarks) {
+    if (start.starts_with(mark)) return encoding;
+  }
+  const std::string name =
+      absl::StrReplaceAll(absl::AsciiStrToLower(stated), {{"-", ""}});
+  // iconv would take this host's byte order, and make other letters of the
+  // rest.
+  if ((name == "utf16" || name == "utf32") && !start.empty()) {
+    return InvalidArgument(
+        "it has no byte-order mark, so its encoding must be ", "stated as ",
+        stated, "le or ", stated, "be");
+  }
+  return name == "utf8" ? "" : stated;
+}
+
+absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
+                                              const std::string& encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    return InvalidArgument("the encoding ", Quoted(encoding),
+                           " is unknown; `iconv -l` lists the known ones");
+  }
+  return std::make_unique<ConvertedBytes>(std::move(text), encoding, converter);
+}
+
+absl::Status CheckIsText(std::string_view text, std::string_view advice) {
+  const size_t line_end = text.find_first_of("\r\n");
+  if (line_end != std::string_view::npos) text = text.substr(0, line_end + 2);
+  if (text.find('\0') == std::string_view::npos) return absl::OkStatus();
+  return InvalidArgument(
+      "it is not text, or its encoding is UTF-16 or UTF-32 without a "
+      "byte-order "
+      "mark: it has a zero byte at line 1; ",
+      advice);
+}
+
+absl::StatusOr<std::string> DecodeText(std::string bytes,
+                                       const std::string& stated,
+                                       std::string_view advice) {
+  STOKER_ASSIGN_OR_RETURN(const std::string encoding,
+                          EncodingOf(bytes, stated));
+  std::string text;
+  if (encoding.empty()) {
+    text = std::move(bytes);
+  } else {
+    STOKER_ASSIGN_OR_RETURN(
+        const ByteStreamPtr stream,
+        ConvertedToUtf8(std::make_unique<HeldBytes>(std::move(bytes)),
+                        encoding));
+    STOKER_RETURN_IF_ERROR(stream->ReadUpTo(text.max_size(), text));
+  }
+  text.erase(0, text.size() - WithoutUtf8Mark(text).size());
+  STOKER_RETURN_IF_ERROR(CheckIsText(text, advice));
+  return text;
+}
+
+}  // namespace stoker::internal

@@ -1,0 +1,48 @@
+// Turns bytes into UTF-8 text, for tables, vocabularies and job files alike.
+// The encoding is the one that a byte-order mark declares, or else the one that
+// the user states, or else UTF-8. It is never guessed.
+
+#ifndef STOKER_DATA_WORKERS_READERS_STORAGE_ENCODING_H_
+#define STOKER_DATA_WORKERS_READERS_STORAGE_ENCODING_H_
+
+#include <string>
+#include <string_view>
+
+#include <absl/status/statusor.h>
+
+#include "data_workers/readers/storage/byte_stream.h"
+
+namespace stoker::internal {
+
+inline constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+
+// iconv's name for the encoding of text whose first four bytes are `start`, or
+// empty for UTF-8. `stated` is the user's, or empty.
+absl::StatusOr<std::string> EncodingOf(std::string_view start,
+                                       const std::string& stated);
+
+// Converts as it is read. A byte-order mark becomes UTF-8's.
+absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
+                                              const std::string& encoding);
+
+// Refuses converted text that has a zero byte in or right after its first line,
+// as UTF-16 and UTF-32 do when they are taken for another encoding. `advice`
+// ends the message.
+absl::Status CheckIsText(std::string_view text, std::string_view advice);
+
+// Files that were joined have marks in the middle too.
+inline std::string_view WithoutUtf8Mark(std::string_view line) {
+  while (line.starts_with(kUtf8Mark)) line.remove_prefix(kUtf8Mark.size());
+  return line;
+}
+
+#pragma GCC visibility push(default)  // Other parts call this.
+// All of those steps, for a whole file.
+absl::StatusOr<std::string> DecodeText(std::string bytes,
+                                       const std::string& stated,
+                                       std::string_view advice);
+#pragma GCC visibility pop
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_STORAGE_ENCODING_H_

@@ -1,0 +1,33 @@
+// The table of storage: which FileSystem serves the paths of each scheme. Each
+// file or folder NAME in schemes/ defines `std::vector<Scheme> NameSchemes()`,
+// and the build collects them.
+
+#ifndef STOKER_DATA_WORKERS_READERS_STORAGE_SCHEME_H_
+#define STOKER_DATA_WORKERS_READERS_STORAGE_SCHEME_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "stoker/file_system.h"
+
+namespace stoker::internal {
+
+struct Scheme {
+  std::string_view name;  // In lower case, without "://".
+  // Called when a source first meets the scheme. The file system gets whole
+  // paths, with the scheme.
+  std::shared_ptr<const FileSystem> (*make)();
+  bool is_local = false;  // Its files are on this host.
+};
+
+// The "s3" of "S3://bucket/name", or empty if the path has no scheme.
+std::string SchemeOf(std::string_view path);
+
+// Whether the built-in storage finds `path` on this host.
+bool IsLocalPath(std::string_view path);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_DATA_WORKERS_READERS_STORAGE_SCHEME_H_

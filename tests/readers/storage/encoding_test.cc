@@ -1,0 +1,79 @@
+// How tables, lines, JSON and vocabularies get their encoding.
+
+#include <string>
+#include <vector>
+
+#include "stoker/sequences.h"
+#include "tests/readers/text_cases.h"
+
+namespace stoker::test {
+namespace {
+
+struct WideEncoding {
+  std::string name;
+  size_t width;
+  bool big_endian;
+};
+
+const WideEncoding kWideEncodings[] = {{"utf-16le", 2, false},
+                                       {"UTF-16BE", 2, true},
+                                       {"utf-32le", 4, false},
+                                       {"utf-32be", 4, true}};
+
+TEST(Encodings, UnmarkedWideTextIsReadOnlyIfItsEncodingIsStated) {
+  const std::vector<TextCase> plain = {
+      {"a.csv", "a,b\nx,y\n", {}, {"{'a':'x','b':'y'}"}},
+      {"a.txt", "x\r\n", {}, {"{'text':'x'}"}},
+      {"a.txt", "\nx\n", {}, {"{'text':'x'}"}},
+      {"a.jsonl", "{\"a\":1}\n", {}, {"{'a':1}"}}};
+  for (const WideEncoding& encoding : kWideEncodings) {
+    for (const TextCase& text : plain) {
+      const std::string bytes =
+          Widened(text.bytes, encoding.width, encoding.big_endian);
+      const std::string without_order = encoding.name.substr(0, 6);
+      ExpectSamples(
+          {{text.name, bytes, {{"encoding", encoding.name}}, text.expected}});
+      ExpectErrors({{text.name, bytes, {}, {"encoding=utf-16le"}},
+                    {text.name, bytes, {{"encoding", "latin1"}}, {"encoding="}},
+                    {text.name,
+                     bytes,
+                     {{"encoding", without_order}},
+                     {without_order + "be"}}});
+    }
+  }
+}
+
+TEST(Encodings, AByteOrderMarkOverridesTheOption) {
+  for (const std::string stated : {"latin1", "utf-16", "utf-16le", "utf-8"}) {
+    ExpectSamples({{"a.txt",
+                    "\xFE\xFF" + Widened("\xE9\n", 2, true),
+                    {{"encoding", stated}},
+                    {"{'text':'\u00E9'}"}},
+                   {"a.txt",
+                    "\uFEFF\u00E9\n",
+                    {{"encoding", stated}},
+                    {"{'text':'\u00E9'}"}}});
+  }
+}
+
+TEST(Encodings, VocabulariesFollowTheSameRule) {
+  const TempDir folder;
+  const std::string words = folder.Write("a.txt", "\u00E9\n");
+  const auto read = [&](const std::string& bytes, const std::string& encoding) {
+    KeyValues options = {{"vocab", folder.Write("v", bytes)}};
+    if (!encoding.empty()) options["vocab_encoding"] = encoding;
+    return ReadBothWays(words, options);
+  };
+  EXPECT_EQ(Ok(read("a\n\xE9\n", "latin1")), "{'text':1}\n");
+  EXPECT_TRUE(FailsWith(read("a\n\xE9\n", ""), {"line 2", "vocab_encoding"}));
+  for (const WideEncoding& encoding : kWideEncodings) {
+    const auto wide = [&](const std::string& text) {
+      return Widened(text, encoding.width, encoding.big_endian);
+    };
+    EXPECT_EQ(Ok(read(wide("a\n\xE9\n"), encoding.name)), "{'text':1}\n");
+    EXPECT_TRUE(FailsWith(read(wide("a\nb"), ""), {"vocab_encoding"}));
+  }
+}
+
+}  // namespace
+}  // namespace stoker::test
