@@ -31,13 +31,14 @@ absl::Status CheckArity(const std::vector<std::string>& names,
   return absl::OkStatus();
 }
 
-// Whether a tensor could fit both.
+// Whether one tensor could match both specs.
 bool MayAgree(const TensorSpec& a, const TensorSpec& b) {
   return a.type == b.type && MayEqual(a.shape, b.shape);
 }
 
-// A rule may use a size twice in one formula, and a chain of operators would
-// then double it again and again. So beyond some point it counts as unknown.
+// A shape rule may use a size twice in one formula, so a chain of operators
+// would double the formula's length again and again. This replaces sizes and
+// values that have grown too long with unknowns.
 void ForgetUnwieldyFormulas(ShapeContext& context) {
   constexpr int kMostNestedAtoms = 100;
   const auto is_unwieldy = [](const Expr& formula) {

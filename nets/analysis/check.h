@@ -16,7 +16,7 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
-// `net "mlp": Gemm("x", "w") -> "y"`, for errors.
+// Names an operator in errors, as in `net "mlp": Gemm("x", "w") -> "y"`.
 std::string PlaceOf(const NetDef& net, const OpDef& op);
 
 bool UpdatesInPlace(const OpDef& op, size_t output);
@@ -47,7 +47,8 @@ absl::Status CheckSubgraph(const NetDef& graph,
 
 // Every blob that `net` mentions.
 std::set<std::string> BlobNames(const NetDef& net);
-// `wanted`, with a number if it is in `taken`, to which the result is added.
+// Returns `wanted`, with a number appended if that name is in `taken`, and adds
+// the result to `taken`.
 std::string ClaimName(const std::string& wanted, std::set<std::string>& taken);
 
 #pragma GCC visibility pop

@@ -55,7 +55,7 @@ std::set<std::string> KeptBlobs(const NetDef& net) {
 std::vector<Lifetime> Lifetimes(const NetDef& net, const NetSpecs& specs) {
   const std::set<std::string> kept = KeptBlobs(net);
   std::vector<Lifetime> lifetimes;
-  // For each blob, the lifetime of the blob whose memory it has.
+  // Maps each blob to the index of the lifetime that owns its memory.
   std::map<std::string, size_t> owners;
   for (size_t index = 0; index < net.ops.size(); ++index) {
     const OpDef& op = net.ops[index];

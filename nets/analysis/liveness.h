@@ -1,5 +1,5 @@
-// When each blob of a net needs memory. The executor lays its memory out by
-// this, and the cost analysis predicts that from it.
+// When each blob of a net needs memory. The executor lays out its arena from
+// these lifetimes, and the cost analysis predicts the peak memory from them.
 
 #ifndef STOKER_NETS_ANALYSIS_LIVENESS_H_
 #define STOKER_NETS_ANALYSIS_LIVENESS_H_
@@ -14,7 +14,7 @@
 
 namespace stoker::internal {
 
-// 0 if the spec is not known.
+// The size of a tensor in bytes, or 0 if its spec is not known.
 Expr SpecBytes(const std::optional<TensorSpec>& spec);
 
 // Whether an operator whose inputs are constants gives constants.
@@ -27,8 +27,8 @@ std::set<std::string> KeptBlobs(const NetDef& net);
 struct Lifetime {
   enum class Kind {
     kKept,       // It has memory of its own, during and between runs.
-    kConstant,   // The same, since it is computed once.
-    kView,       // It has another blob's memory, which lives as long.
+    kConstant,   // It has memory of its own too, since it is computed once.
+    kView,       // It shares another blob's memory, and keeps that alive.
     kTemporary,  // It has memory from operator `first` to operator `last`.
   };
 
@@ -39,9 +39,9 @@ struct Lifetime {
   std::optional<Expr> bytes;  // Empty if the blob's spec is not known.
 };
 
-// One for each blob that `net` creates, in order; inputs and weights are not
-// among them. `specs` is from InferAll. The executor runs Fused(net), and each
-// subgraph has memory of its own.
+// Returns a lifetime for each blob that `net` creates, in order; inputs and
+// weights are not among them. `specs` is from InferAll. To match the executor,
+// pass Fused(net). Each subgraph has memory of its own.
 std::vector<Lifetime> Lifetimes(const NetDef& net, const NetSpecs& specs);
 
 // For each of `operators` operators, the bytes of the temporaries that are

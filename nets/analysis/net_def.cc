@@ -14,7 +14,8 @@ namespace stoker {
 namespace internal {
 namespace {
 
-// Each name in full, since the text is also what a fingerprint digests.
+// Quotes a list of names without shortening it, since fingerprints are computed
+// from this text.
 std::string AllQuoted(const std::vector<std::string>& names) {
   return absl::StrJoin(names, ", ", [](std::string* out, const auto& name) {
     *out += Quoted(name);
@@ -26,7 +27,7 @@ std::string NetBody(const NetDef& net);
 struct AttributeText {
   std::string operator()(int64_t value) const { return Cat(value); }
   std::string operator()(double value) const {
-    // The short form, unless it loses digits.
+    // Use the short form, unless it loses digits.
     const std::string text = absl::StrFormat("%g", value);
     double parsed = 0;
     return absl::SimpleAtod(text, &parsed) && parsed == value
@@ -60,7 +61,8 @@ struct AttributeText {
   }
 };
 
-// Null if it is missing and may be.
+// Returns null if the attribute is missing and not `required`. Throws Error if
+// it is missing and required, or has another type.
 template <typename T>
 const T* FindAttribute(const OpDef& op, std::string_view name, bool required,
                        std::string_view wanted) {

@@ -29,8 +29,8 @@ absl::Status InferOperator(OperatorSpecs& specs) {
   return absl::OkStatus();
 }
 
-// Gives the sizes of carried value `index` that the body changes a symbol each.
-// Returns whether there were any new ones.
+// Replaces each size of carried value `index` that the loop's body changes with
+// a symbol. Returns whether it replaced any.
 bool Widen(const ShapeContext& context, size_t index, const TensorSpec& next,
            TensorSpec& carried) {
   bool widened = false;

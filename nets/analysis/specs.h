@@ -1,4 +1,5 @@
-// All that shape rules tell of a net or a subgraph, whatever is wrong with it.
+// Infers the types and shapes of a net or a subgraph as far as possible, also
+// if some of its operators are unknown or invalid.
 
 #ifndef STOKER_NETS_ANALYSIS_SPECS_H_
 #define STOKER_NETS_ANALYSIS_SPECS_H_
@@ -14,37 +15,39 @@ namespace stoker::internal {
 
 struct OperatorSpecs {
   std::shared_ptr<const OperatorSchema> schema;  // Null if it is unknown.
-  // Its inputs and outputs, as far as they are known. If `inferred`, this is
-  // what the shape rule saw and said, and the cost rule may be given it.
+  // The operator's inputs and outputs, as far as they are known. If `inferred`,
+  // the shape rule has run on this context, and the cost rule may be given it.
   ShapeContext context;
   bool inferred = false;
-  // Why the operator cannot run. It is OK if only some inputs are not known.
+  // Why the operator cannot run. Inputs with unknown specs are not an error.
   absl::Status status;
 };
 
 struct NetSpecs {
   TensorSpecs blobs;
-  std::vector<OperatorSpecs> ops;  // One for each of the net's.
+  std::vector<OperatorSpecs> ops;  // One for each operator of the net.
 };
 
 std::optional<TensorSpec> SpecIn(const TensorSpecs& specs,
                                  const std::string& blob);
 
-// Goes on past operators that are unknown or fail, with the net's hints for the
-// outputs that no rule gives. `known` stands above declarations and rules. The
-// result refers to `net` and `registry`.
+// Runs the shape rule of every operator, and continues past those that are
+// unknown or fail. Outputs that no rule gives get the net's hints. `known`
+// overrides declarations and rules. The result refers to `net` and `registry`.
 NetSpecs InferAll(const NetDef& net, TensorSpecs known,
                   const OperatorRegistry& registry);
 
-// The same for the subgraph in the attribute `key` of the context's operator,
-// given the specs of its parameters. It gets its captures from the context.
+// Runs InferAll on the subgraph in the attribute `key` of the context's
+// operator, given the specs of its parameters. The specs of its captures come
+// from the context.
 NetSpecs InferSubgraph(const ShapeContext& context, std::string_view key,
                        TensorSpecs parameters = {});
 
-// A Loop's body in any iteration. Its parameter 0, the iteration's number, has
-// the value context.UnknownSize("index"), and parameter 1, the condition, is
-// true. A carried integer, if it is single and parameter i, has the value
-// context.UnknownSize("carried<i>"). Carried sizes that change are symbols too.
+// Infers specs for a Loop's body that hold in every iteration. Parameter 0, the
+// iteration's number, has the value context.UnknownSize("index"), and parameter
+// 1, the condition, is true. If parameter i is a single carried integer, it has
+// the value context.UnknownSize("carried<i>"). Carried sizes that change
+// between iterations are symbols too.
 NetSpecs InferLoopBody(const ShapeContext& context);
 
 #pragma GCC visibility pop

@@ -27,8 +27,8 @@ std::optional<Expr> OnlyValue(const NetSpecs& specs, const std::string& blob) {
   return OnlyValue(SpecIn(specs.blobs, blob));
 }
 
-// The formulas that must all be positive for `condition` to hold, if it is
-// such a conjunction.
+// If `condition` is a conjunction of comparisons, returns their margins: the
+// formulas that must all be positive for it to hold.
 std::optional<std::vector<Expr>> MarginsOf(const Expr& condition) {
   const auto polynomial = Polynomial::Of(condition);
   std::set<Atom> comparisons;
@@ -47,8 +47,9 @@ std::optional<std::vector<Expr>> MarginsOf(const Expr& condition) {
   return conjunction == condition ? std::optional(margins) : std::nullopt;
 }
 
-// The condition that iteration `index` ends with, if it depends on no carried
-// value but counters, which gain the same amount in each iteration.
+// Returns the loop's condition at the end of iteration `index`. That is known
+// only if every carried value that it depends on is a counter, which changes by
+// the same amount in each iteration.
 std::optional<Expr> ConditionAfter(const ShapeContext& loop,
                                    const NetSpecs& body, const Expr& index) {
   const NetDef& graph = loop.op.Graph("body");
@@ -58,7 +59,8 @@ std::optional<Expr> ConditionAfter(const ShapeContext& loop,
   };
   struct Carried {
     size_t place;
-    std::string plus, minus;  // A symbol alone could not be negative.
+    // Symbols cannot be negative, so the value is written as plus - minus.
+    std::string plus, minus;
   };
   std::vector<Carried> integers;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
@@ -75,7 +77,9 @@ std::optional<Expr> ConditionAfter(const ShapeContext& loop,
   std::optional<Expr> condition = OnlyValue(specs, graph.outputs.at(0));
   if (!condition) return std::nullopt;
 
-  // What the body names itself, such as a count of data, varies too.
+  // Only symbols in the loop's inputs are fixed. Those that the body
+  // introduces, such as a size that depends on data, may vary between
+  // iterations.
   std::set<std::string> fixed;
   for (const std::optional<TensorSpec>& input : loop.inputs) {
     if (!input) continue;
@@ -141,7 +145,7 @@ std::optional<Expr> DerivedTripCount(const ShapeContext& loop,
   if (!margins) return std::nullopt;
 
   std::optional<Expr> trips;
-  std::vector<Expr> first_margins;  // As if there were an iteration -1.
+  std::vector<Expr> first_margins;  // The margins at iteration -1.
   for (const Expr& margin : *margins) {
     const Expr start = ValueOrThrow(margin.Substitute({{index.ToString(), 0}}));
     const auto fall = Expr::FloorDiv(start - margin, index).number();
@@ -153,7 +157,8 @@ std::optional<Expr> DerivedTripCount(const ShapeContext& loop,
     trips = Expr::Min(trips.value_or(until), until);
   }
   if (!trips) return most ? std::optional(*first * *most) : std::nullopt;
-  // A condition that is also tested at the start needs no factor of its own.
+  // If the same condition is tested before the first iteration, `trips` already
+  // covers that test, and need not be multiplied by it.
   const std::optional<std::vector<Expr>> tested = MarginsOf(*first);
   const bool tested_first =
       tested && std::ranges::is_permutation(*tested, first_margins);

@@ -7,8 +7,9 @@
 
 namespace stoker::internal {
 
-// A formula where the limit and the condition give one, and otherwise a symbol
-// named after the loop. `body` is from InferLoopBody.
+// Returns the number of iterations as a formula if one follows from the loop's
+// limit and condition, and otherwise as a symbol named after the loop. `body`
+// is from InferLoopBody.
 Expr TripCount(const ShapeContext& loop, const NetSpecs& body);
 
 }  // namespace stoker::internal

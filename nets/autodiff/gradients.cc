@@ -15,9 +15,13 @@ namespace stoker {
 namespace internal {
 namespace {
 
+// Builds the backward pass. The constructor finds the blobs that need a
+// gradient. Derive then calls the operators' gradient rules in reverse order,
+// with this object as their context. Each reader of a blob contributes one term
+// of its gradient, and the terms are summed when the gradient is first needed.
 class BackwardPass final : public GradientContext {
  public:
-  // `net` has been checked, which gave `specs`.
+  // `net` must have passed InferSpecs, and `specs` is the result.
   BackwardPass(const NetDef& net, const std::vector<std::string>& parameters,
                const TensorSpecs& specs, const OperatorRegistry& registry)
       : net_(net),
@@ -70,7 +74,8 @@ class BackwardPass final : public GradientContext {
 
   const std::vector<OpDef>& ops() const { return ops_; }
   const std::vector<Gradient>& gradients() const { return gradients_; }
-  // The new outputs of forward operators, by their place in the net.
+  // Maps the index of a forward operator to its new list of outputs, if its
+  // gradient rule called RequestOutput.
   const std::map<size_t, std::vector<std::string>>& widened() const {
     return widened_;
   }
@@ -163,8 +168,8 @@ class BackwardPass final : public GradientContext {
     return absl::OkStatus();
   }
 
-  // The blob for one more term of `blob`'s gradient. If there may be several,
-  // the plain name is left for their sum.
+  // Names a blob for one more term of `blob`'s gradient. If there may be
+  // several terms, the name "BLOB_grad" is kept free for their sum.
   std::string NewPart(const std::string& blob) {
     std::vector<std::string>& parts = parts_[blob];
     const bool alone = parts.empty() && readers_left_[blob] <= 1;
@@ -175,7 +180,8 @@ class BackwardPass final : public GradientContext {
   std::string Total(const std::string& blob) {
     std::vector<std::string>& parts = parts_[blob];
     std::string sum = parts[0];
-    // The other readers turned out to give no gradient.
+    // If no other reader contributed a term, rename the only term to
+    // "BLOB_grad".
     if (parts.size() == 1 && sum.starts_with(blob + "_grad.part") &&
         taken_.insert(blob + "_grad").second) {
       sum = blob + "_grad";
@@ -198,14 +204,16 @@ class BackwardPass final : public GradientContext {
   const std::set<std::string> parameters_;
   std::set<std::string> taken_;
   std::set<std::string> wanted_;  // Parameters, and floats that vary with them.
-  std::set<std::string> updated_later_;  // Than the operator at hand.
+  // The blobs that operators after `op_` update in place.
+  std::set<std::string> updated_later_;
   std::map<std::string, int> readers_left_;
   std::map<std::string, std::vector<std::string>> parts_;
   std::vector<OpDef> ops_;
   std::vector<Gradient> gradients_;
   std::map<size_t, std::vector<std::string>> widened_;
 
-  // Of the operator at hand.
+  // The operator being differentiated, the outputs whose gradients its rule has
+  // asked for, and the blobs named for its inputs' gradients.
   const OpDef* op_ = nullptr;
   std::set<size_t> asked_;
   std::map<size_t, std::string> handed_out_;

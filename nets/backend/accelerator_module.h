@@ -11,8 +11,8 @@ namespace stoker::internal {
 
 inline constexpr char kAcceleratorEntry[] = "StokerCreateAccelerator";
 
-// Returns the module's release, and sets `out` only if that is the caller's:
-// private classes cross this boundary.
+// Returns the module's release. It sets `out` only if that equals the caller's
+// `release`, because private classes cross this boundary.
 using AcceleratorEntry = const char*(const char* release,
                                      std::shared_ptr<Accelerator>* out);
 

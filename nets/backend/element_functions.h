@@ -267,7 +267,8 @@ STOKER_ELEMENT_FUNCTION T MapValue(const MapFunction& f, T a, T b, T c) {
 }
 // clang-format on
 
-// Folds the values of a line, which Add gets in order after the first.
+// Reduces the values along an axis. Initialise it with the first value, and Add
+// the others in order. `place` is the index of the extreme so far.
 template <typename T>
 struct LineFold {
   STOKER_ELEMENT_FUNCTION void Add(FoldOp op, T next, int64_t next_place) {
@@ -294,7 +295,7 @@ struct LineFold {
   int64_t place = 0;
 };
 
-// Whether `a`, at place i, comes before `b`, at place j, in a sorted line.
+// Whether `a`, at index i, comes before `b`, at index j, in a stable sort.
 template <typename T>
 STOKER_ELEMENT_FUNCTION bool SortsBefore(T a, int64_t i, T b, int64_t j,
                                          bool descending) {

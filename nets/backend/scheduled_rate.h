@@ -11,7 +11,8 @@
 
 namespace stoker::internal {
 
-// `Schedule` has RateSchedule's fields; device code cannot include that.
+// `Schedule` is any type with RateSchedule's fields, since device code cannot
+// include RateSchedule's header.
 template <typename Schedule>
 STOKER_ELEMENT_FUNCTION double ScheduledRate(const Schedule& schedule,
                                              int64_t step) {

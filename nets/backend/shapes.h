@@ -30,7 +30,8 @@ inline Shape WithRank(const Shape& shape, size_t rank) {
   return padded;
 }
 
-// The steps through a dense tensor that is broadcast to `rank` axes.
+// The strides of a dense tensor that is broadcast to `rank` axes. An axis of
+// size 1 gets the stride 0.
 inline Shape BroadcastStrides(const Shape& shape, size_t rank) {
   Shape strides = WithRank(shape, rank);
   int64_t stride = 1;
@@ -42,7 +43,7 @@ inline Shape BroadcastStrides(const Shape& shape, size_t rank) {
   return strides;
 }
 
-// [outer, size, inner] around an axis.
+// Collapses `shape` to [outer, size, inner], where `size` is that of `axis`.
 inline Shape Around(const Shape& shape, size_t axis) {
   return {SizeBetween(shape, 0, axis), shape[axis], SizeFrom(shape, axis + 1)};
 }

@@ -40,7 +40,9 @@ class ReplicaWriter {
   absl::StatusOr<std::vector<OpDef>> Write() && {
     bool dequeues = false;
     bool updates = false;
-    const OpDef* seed = nullptr;  // The last, as the model may have one too.
+    // The operator that starts the backward pass. It is the last ConstantFill
+    // of the loss, since the model may have one too.
+    const OpDef* seed = nullptr;
     for (const OpDef& op : nets_.train.ops) {
       if (op.type == "ConstantFill" && op.inputs == std::vector{nets_.loss}) {
         seed = &op;
@@ -119,7 +121,8 @@ class ReplicaWriter {
   const int64_t bucket_bytes_;
   std::set<std::string> taken_;
   const std::string samples_;
-  std::map<std::string, int64_t> bytes_left_;  // Gradients not yet written.
+  // The size of each gradient that is not in a bucket yet.
+  std::map<std::string, int64_t> bytes_left_;
   std::vector<OpDef> ops_;
   std::vector<OpDef> averages_;
   std::vector<std::string> bucket_;
@@ -139,7 +142,8 @@ absl::StatusOr<Tensor> CopyOfState(const Tensor& tensor, MemoryPool& host_pool,
   return copy;
 }
 
-// Also tells all ranks if one lacks some state, so that none waits for it.
+// Checks that all ranks have the same net. It also tells every rank if one has
+// an error in `state`, so that none waits for that rank.
 absl::Status CompareNets(const NetDef& net, const absl::Status& state,
                          Communicator& communicator) {
   const Tensor own = Tensor::FromValues<uint64_t>(
@@ -198,7 +202,8 @@ absl::Status Replicate(const TrainingNets& nets, Workspace workspace,
   };
   STOKER_RETURN_IF_ERROR(
       internal::CompareNets(nets.train, find_state(), communicator));
-  // Copies, since what was fed may be read-only, or shared with another rank.
+  // Broadcast into copies, since a tensor that was fed may be read-only or
+  // shared with another rank.
   for (Tensor& tensor : copies) {
     absl::StatusOr<Tensor> copy =
         internal::CopyOfState(tensor, workspace.context()->pool(), backend);

@@ -21,8 +21,9 @@ std::vector<std::string> DequeuedBlobs(const OpDef& op) {
   return names != nullptr ? *names : op.outputs;
 }
 
-// Where one queue stands in for several, what came from each of them must come
-// from one batch. So the first Dequeue of each queue joins the first of all.
+// An evaluation net reads one queue in place of several, so the blobs that came
+// from different queues must now come from one batch. This merges the first
+// Dequeue of each queue into the net's first Dequeue.
 void JoinDequeues(std::vector<OpDef>& ops) {
   std::vector<OpDef> joined;
   std::set<std::string> queues;

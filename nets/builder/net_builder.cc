@@ -67,7 +67,7 @@ std::string NetBuilder::Rescale(const std::string& x, double scale,
 }
 
 std::string NetBuilder::Reshape(const std::string& x, const Shape& sample) {
-  std::vector<int64_t> shape = {0};  // ONNX's way to keep a size.
+  std::vector<int64_t> shape = {0};  // In ONNX, 0 keeps the input's size.
   shape.insert(shape.end(), sample.begin(), sample.end());
   return Apply("Reshape",
                {x, Constant(Tensor::FromValues({std::ssize(shape)}, shape))});
@@ -94,7 +94,7 @@ std::string NetBuilder::Conv(const std::string& x, int64_t filters,
   const std::optional<int64_t> channels = Channels(name, x);
   if (!channels.has_value()) return name;
   const size_t axes = SpatialAxes(x);
-  // Conv's own rule reports groups that do not fit.
+  // Conv's shape rule reports an invalid number of groups later.
   Shape weights = {
       filters,
       std::max<int64_t>(1, *channels / std::max<int64_t>(options.groups, 1))};
@@ -240,7 +240,8 @@ const TensorSpec* NetBuilder::Spec(const std::string& blob) const {
 absl::StatusOr<Model> NetBuilder::Build() const {
   STOKER_RETURN_IF_ERROR(status_);
   STOKER_RETURN_IF_ERROR(internal::ExternalInputs(model_.forward).status());
-  // What nothing reads can only be meant for the caller.
+  // Blobs that no operator reads become outputs, since only the caller can use
+  // them.
   Model model = model_;
   std::set<std::string> settled(model.forward.outputs.begin(),
                                 model.forward.outputs.end());
@@ -318,7 +319,8 @@ void NetBuilder::AddWeightedLayer(OpDef op, const Shape& weights, bool bias) {
 std::string NetBuilder::Pool(const std::string& type, const std::string& x,
                              int64_t size, const PoolOptions& options,
                              Attributes attributes) {
-  // With more, a window could hold padding alone, whose maximum is -infinity.
+  // With more padding, a window could hold padding alone, whose maximum is
+  // -infinity.
   if (size > 0 && options.padding > size / 2) {
     status_.Update(internal::InvalidArgument(
         "the padding of the ", type, " of ", internal::Quoted(x), " is ",

@@ -102,7 +102,8 @@ class RecurrentStack {
     return op;
   }
 
-  // The rows of `parts` in the operator's order, a direction at a time.
+  // Stacks `parts`, and reorders their rows from PyTorch's order of gates to
+  // ONNX's. The first axis of the result is the direction.
   std::string Reordered(const NetBuilder::Names& parts) {
     std::vector<int64_t> rows;
     for (int64_t part = 0; part < std::ssize(parts); ++part) {
@@ -119,7 +120,8 @@ class RecurrentStack {
 
   std::string InitialState(const std::string& all, int64_t layer) {
     if (all.empty() || options_.layers == 1) return all;
-    // The last layer takes the rest, so that a surplus is an error too.
+    // The last layer takes all remaining rows, so that a state with too many
+    // rows fails its shape check.
     const int64_t end = layer + 1 < options_.layers
                             ? (layer + 1) * directions_
                             : std::numeric_limits<int64_t>::max();
@@ -144,7 +146,8 @@ class RecurrentStack {
   const int64_t directions_;
   const RecurrentOptions& options_;
   Attributes attributes_;
-  std::vector<int64_t> gates_ = {0};  // PyTorch's place of each of ONNX's.
+  // For each of ONNX's gates, its index in PyTorch's order.
+  std::vector<int64_t> gates_ = {0};
 };
 
 }  // namespace

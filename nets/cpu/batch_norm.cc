@@ -1,5 +1,5 @@
-// Batch normalisation. A thread takes a channel, and copies its values side by
-// side so that short planes still fill vectors.
+// Batch normalisation. Each task handles one channel, and first copies its
+// values into one contiguous array, so that small planes still fill vectors.
 
 #include <algorithm>
 #include <cmath>
@@ -12,9 +12,11 @@
 namespace stoker::internal {
 namespace {
 
+// Copies one channel between an [N, C, ...] tensor and a contiguous array.
 class ChannelLayout {
  public:
-  // An empty tensor's other sizes may be too large to count through.
+  // An empty tensor counts as having no samples, since its first size may be
+  // too large to loop over.
   explicit ChannelLayout(const BatchNormArgs& args)
       : samples_(args.x.num_elements() > 0 ? args.x.dim(0) : 0),
         channels_(args.x.dim(1)),
@@ -23,7 +25,7 @@ class ChannelLayout {
 
   int64_t channels() const { return channels_; }
   int64_t all() const { return samples_ * area_; }
-  int64_t real() const { return real_; }  // These come first.
+  int64_t real() const { return real_; }  // The values before the padding.
 
   void Gather(const float* tensor, int64_t channel, float* values) const {
     for (int64_t sample = 0; sample < samples_; ++sample) {
@@ -134,7 +136,8 @@ absl::Status CpuBackend::BatchNormGradient(const BatchNormArgs& args,
         if (dx == nullptr) return;
 
         const float gain = In(args.scale)[channel] * moments.inverse_deviation;
-        // The batch's own mean and variance depend on each value too.
+        // In training, the gradient also flows through the batch's mean and
+        // variance.
         const float feedback = args.mean == nullptr && count > 0
                                    ? -gain / static_cast<float>(count)
                                    : 0;

@@ -25,7 +25,8 @@ class ScoreLines {
   int64_t cost() const { return 256 + 4 * classes_; }
   int64_t scratch_floats() const { return 2 * classes_; }
 
-  // A line's scores side by side, in the second half of `scratch` if need be.
+  // Returns a line's scores as a contiguous array. Strided scores are copied to
+  // the second half of `scratch`.
   const float* Read(int64_t line, float* scratch) const {
     const float* first = scores_ + Offset(line);
     if (stride_ == 1) return first;
@@ -56,7 +57,8 @@ class ScoreLines {
   int64_t stride_;
 };
 
-// Leaves exp(score - highest) in the first half of `scratch`.
+// The terms of one line's softmax. The constructor writes exp(score - highest)
+// to the first half of `scratch`.
 struct Exponentials {
   Exponentials(const ScoreLines& lines, int64_t line, float* scratch)
       : scores(lines.Read(line, scratch)), highest(scores[0]) {
@@ -83,7 +85,7 @@ struct Targets {
   std::optional<int64_t> ignored;
   const float* class_weights = nullptr;
   double total_weight = 0;
-  float* results = nullptr;  // Scratch memory, one float a line.
+  float* results = nullptr;  // Scratch memory, one float for each line.
 };
 
 absl::StatusOr<Targets> ReadTargets(CpuEngine& engine, const LabelArgs& args,

@@ -1,5 +1,6 @@
-// Convolution as products with a matrix of patches. A thread takes one strip of
-// one image at a time, whose patches stay in its cache.
+// Convolution as products with a matrix of patches (im2col). A thread works on
+// one strip of rows of one image at a time, so that its patches stay in the
+// cache.
 
 #include <algorithm>
 
@@ -11,7 +12,8 @@
 namespace stoker::internal {
 namespace {
 
-// Here an image is one group's channels of one sample.
+// The forward and backward passes of one convolution. An "image" here is one
+// group's channels of one sample, and a "tap" is one weight of a filter.
 class Convolution {
  public:
   Convolution(CpuEngine& engine, const ConvArgs& args, const Tensor& y)
@@ -33,7 +35,8 @@ class Convolution {
     strip_rows_ = CeilDiv(out_height_, CeilDiv(out_height_, most_rows));
     strips_ = CeilDiv(out_height_, strip_rows_);
     const simd::PatchLayout largest = LayoutOf(0);
-    // Enough too for one int64_t a row and a column.
+    // The two extra rows leave room for the tables of offsets in
+    // AddWeightGradient, which have an int64_t for each row and each column.
     patch_floats_ = (taps_ + 2) * largest.patch_stride + simd::kMaxLanes;
     scratch_floats_ = simd::kPanelFloats + patch_floats_ + StripFloats(largest);
   }
@@ -166,7 +169,8 @@ class Convolution {
     const WindowAxis& x = args_.window[1];
     const int64_t rows =
         std::min(strip_rows_, out_height_ - strip * strip_rows_);
-    // An odd number of cache lines, so that rows spread over the cache's sets.
+    // Rows are an odd number of cache lines apart, so that they spread over the
+    // cache's sets.
     const int64_t lines = CeilDiv(rows * out_width_, simd::kMaxLanes) | 1;
     return {
         .channels = channels_,

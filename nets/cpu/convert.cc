@@ -57,7 +57,8 @@ To ConvertValue(From value) {
   }
 }
 
-// Going through one wide type takes 2n loops rather than n * n.
+// Converts by way of the type `Wide`, so that n types need 2n loops rather than
+// n * n.
 template <typename Wide>
 void ConvertThrough(const void* from, DataType from_type, int64_t count,
                     void* to, DataType to_type) {
@@ -84,7 +85,8 @@ void ConvertValues(const void* from, DataType from_type, int64_t count,
   if (from_type == to_type) {
     std::memcpy(to, from, count * DataTypeSize(to_type));
   } else if (from_type == DataType::kBool && to_type == DataType::kFloat32) {
-    // Masks go to and fro in every step of some models.
+    // Some models convert masks between bool and float in every step, so both
+    // directions have a fast path.
     simd::RescaleBytes(static_cast<const uint8_t*>(from), 1, 0, count,
                        static_cast<float*>(to));
   } else if (from_type == DataType::kFloat32 && to_type == DataType::kBool) {

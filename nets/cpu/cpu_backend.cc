@@ -49,7 +49,8 @@ absl::Status CpuEngine::Reserve(int64_t floats_per_thread,
 void CpuEngine::ForRanges(
     int64_t count, int64_t cost,
     absl::FunctionRef<void(int64_t begin, int64_t end, int thread)> body) {
-  // A few microseconds, against a tenth of one for handing a task over.
+  // A task of this cost takes a few microseconds, while handing it to another
+  // thread takes about a tenth of one.
   constexpr int64_t kTaskCost = 16384;
   const int64_t length = CeilDiv(kTaskCost, std::max<int64_t>(cost, 1));
   threads_.Run(CeilDiv(count, length), [&](int64_t task, int thread) {

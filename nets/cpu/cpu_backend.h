@@ -45,7 +45,8 @@ inline void* ElementAt(void* data, DataType type, int64_t index) {
          index * static_cast<int64_t>(DataTypeSize(type));
 }
 
-// Calls `visit` with a value of the C++ type for one that WideType gives.
+// Calls `visit` with a value of the C++ type for `type`, which must be a result
+// of WideType.
 template <typename Visit>
 void VisitWideType(DataType type, const Visit& visit) {
   if (type == DataType::kFloat32) return visit(float{});
@@ -58,7 +59,9 @@ void VisitWideType(DataType type, const Visit& visit) {
 void ConvertValues(const void* from, DataType from_type, int64_t count,
                    void* to, DataType to_type);
 
-// Threads, and the scratch memory that they keep from call to call.
+// The threads that the primitives compute on, and their scratch memory. A
+// primitive calls Reserve, and then ForRanges or ForEach, whose tasks use the
+// scratch of the thread that runs them. The memory is kept from call to call.
 class CpuEngine {
  public:
   CpuEngine(const std::shared_ptr<Context>& context, const CpuOptions& options);
@@ -70,20 +73,22 @@ class CpuEngine {
   }
   float* shared() const { return static_cast<float*>(shared_.data()); }
 
-  // For a task. It uses the first simd::kPanelFloats of the thread's scratch.
+  // Multiplies matrices from within a task. It overwrites the first
+  // simd::kPanelFloats of the thread's scratch.
   void Gemm(const simd::GemmArgs& args, int thread);
-  // An error if a Gemm has failed since the last call.
+  // Returns an error if a Gemm has failed since the last call.
   absl::Status GemmStatus();
   bool uses_onednn() const { return uses_onednn_; }
 
   int threads() const { return threads_.size(); }
-  // Covers 0 to `count` with ranges that are worth a task each. `cost` is about
-  // the number of floats that one item moves. The ranges depend on those two
-  // numbers alone.
+  // Splits the items 0 to `count` - 1 into ranges that are large enough for a
+  // task each, and runs `body` on them in parallel. `cost` is about the number
+  // of floats that one item moves. The ranges depend only on `count` and
+  // `cost`.
   void ForRanges(
       int64_t count, int64_t cost,
       absl::FunctionRef<void(int64_t begin, int64_t end, int thread)> body);
-  // The same with one call for each item.
+  // Like ForRanges, but calls body(item, thread) for each item.
   template <typename Body>
   void ForEach(int64_t count, int64_t cost, const Body& body) {
     ForRanges(count, cost, [&](int64_t begin, int64_t end, int thread) {
@@ -162,7 +167,8 @@ class CpuBackend final : public Backend {
   absl::Status OptimizerStep(const OptimizerArgs& args) override;
 
  private:
-  // Held by a primitive while it uses the engine.
+  // A primitive holds this while it uses the engine. It locks out other
+  // callers, and flushes denormals on the calling thread as the workers do.
   class Turn {
    public:
     explicit Turn(std::mutex& mutex) : lock_(mutex) {}

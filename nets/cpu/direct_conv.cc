@@ -24,7 +24,7 @@ DirectConvolution::DirectConvolution(CpuEngine& engine, const ConvArgs& args,
   };
   rows_ = axis(0);
   columns_ = axis(1);
-  // The zeros after a line also serve as those before the next.
+  // The padding after one row also serves as the padding before the next.
   const int64_t after =
       columns_.out + columns_.reach - columns_.pad - columns_.in;
   pitch_ = std::max(columns_.out, columns_.in + std::max(columns_.pad, after));
@@ -46,7 +46,9 @@ bool DirectConvolution::is_worthwhile() const {
          3 * pitch_ <= 4 * columns_.out && rows_.reach <= 2 * rows_.out;
 }
 
-// A tap is an input plane and a place in the window.
+// Fills the tables of offsets for simd::Gemm: where each tap lies in the
+// weights and in the strip, and where each output plane's weights start. A tap
+// is one position of the window on one input plane.
 void DirectConvolution::LocateTaps(int64_t* in_weights, int64_t* in_strip,
                                    int64_t* outputs) const {
   const int64_t filter = args_.weights.dim(1) * window_;

@@ -39,7 +39,7 @@ absl::Status InWideType(CpuEngine& engine, const Tensor& x,
   return absl::OkStatus();
 }
 
-// As for a bias's gradient: all that is kept are the last axes.
+// Whether the sum is over leading axes only, as for a bias's gradient.
 bool SumsLeadingAxes(const Shape& shape, const Shape& kept) {
   const auto summed =
       std::mismatch(kept.rbegin(), kept.rend(), shape.rbegin()).first;

@@ -16,7 +16,8 @@
 namespace stoker::internal {
 namespace {
 
-// An operand that the function does not have is the first again.
+// The three operands of a function. One that the function does not take repeats
+// the first.
 template <typename T>
 using MapInputs = std::array<const T*, 3>;
 
@@ -27,7 +28,8 @@ void MapLine(const MapFunction& f, const MapInputs<T>& in, int64_t n, T* to) {
   }
 }
 
-// The same loop with its function known, and so without a switch.
+// MapLine for a function that is known at compile time, so that the loop has no
+// switch.
 template <MapOp kOp>
 [[gnu::flatten]] void FixedMapLine(const MapFunction& f,
                                    const MapInputs<float>& in, int64_t n,
@@ -89,8 +91,8 @@ void MapFloatLine(const MapFunction& f, const MapInputs<float>& in, int64_t n,
   // clang-format on
 }
 
-// One call of Map. It works in blocks, over which a broadcast input is spread,
-// and through which one of another type is converted.
+// One call of Map. It works in blocks that fit the scratch memory, where it
+// expands broadcast inputs and converts values of other types.
 class MapJob {
  public:
   static constexpr int64_t kBlockFloats = 2048;

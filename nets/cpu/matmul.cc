@@ -19,14 +19,14 @@ simd::MatrixView ViewOf(const Tensor& matrices, bool transpose) {
   return {In(matrices), columns, 1};
 }
 
-// The steps from one matrix to the next along each of `rank` leading axes.
+// The strides from one matrix to the next along each of `rank` leading axes.
 Shape MatrixStrides(const Tensor& matrices, size_t rank) {
   Shape strides = BroadcastStrides(matrices.shape(), rank + 2);
   strides.resize(rank);
   return strides;
 }
 
-// A task copies a panel of b, so it should have many rows to use that for.
+// Each task packs a panel of b, so it needs enough rows to repay that copy.
 int64_t RowsPerTask(int64_t m, int64_t panels, int threads) {
   constexpr int64_t kMostRows = 240;
   constexpr int64_t kFewestRows = 48;
@@ -60,8 +60,8 @@ absl::Status CpuBackend::MatMul(const MatMulArgs& args, Tensor& out) {
       {MatrixStrides(args.a, batch_rank), MatrixStrides(args.b, batch_rank)});
 
   const int64_t matrices = out.num_elements() / (whole.m * whole.n);
-  // oneDNN copies a as well, so it gets wider tasks. Its bits may depend on a
-  // task's size, so that size must not depend on the threads.
+  // oneDNN packs `a` as well, so it gets wider tasks. Its rounding may depend
+  // on a task's size, so that size must not depend on the number of threads.
   const bool onednn = engine_.uses_onednn();
   const int64_t columns = simd::kPanelColumns * (onednn ? 2 : 1);
   const int64_t panels = CeilDiv(whole.n, columns);

@@ -22,7 +22,7 @@ void CopySpaced(const char* from, int64_t from_step, int64_t count, char* to,
   }
 }
 
-// Copies `count` values of `type`, which lie some steps apart.
+// Copies `count` values of `type`, with a stride on each side.
 void CopyLine(DataType type, const void* from, int64_t from_step, int64_t count,
               void* to, int64_t to_step) {
   const size_t size = DataTypeSize(type);
@@ -38,7 +38,7 @@ void CopyLine(DataType type, const void* from, int64_t from_step, int64_t count,
        to_step);
 }
 
-// The places in a table that IndexArgs picks.
+// Checks the indices of an IndexArgs, and turns them into offsets in the table.
 class Picks {
  public:
   explicit Picks(const IndexArgs& args)
@@ -64,8 +64,8 @@ class Picks {
     return absl::OkStatus();
   }
 
-  // Calls body(place in the table, place among the picked, count) for the runs
-  // that picked[o, i, first to end] consists of.
+  // Calls body(offset in the table, offset among the picked, count) for each
+  // contiguous run in picked[o, i, first to end].
   template <typename Body>
   void ForRuns(int64_t o, int64_t i, int64_t first, int64_t end,
                const Body& body) const {
@@ -156,7 +156,8 @@ absl::Status CpuBackend::Scatter(const IndexArgs& args, const Tensor& picked,
     CopyLine(table.type(), ElementAt(picked, from), 1, count,
              ElementAt(target, table.type(), to), 1);
   };
-  // Indices may repeat, so a task takes all of them for some columns.
+  // Indices may repeat, so tasks split the columns and not the indices. No two
+  // tasks then write the same element.
   constexpr int64_t kColumns = 256;
   const int64_t strips = CeilDiv(picks.inner(), kColumns);
   engine_.ForEach(picks.outer() * strips,

@@ -9,9 +9,9 @@
 namespace stoker::internal {
 namespace {
 
-// Keeps OpenMP to the calling thread, and then restores that thread's setting.
-// The calls are looked up so as to reach the runtime that oneDNN was given, if
-// any, whichever compiler built this file.
+// Limits OpenMP to the calling thread for a scope, and then restores that
+// thread's setting. The functions are looked up at run time so as to reach the
+// OpenMP runtime that oneDNN uses, if any, whichever compiler built this file.
 class WithoutOpenMp {
  public:
   WithoutOpenMp() {

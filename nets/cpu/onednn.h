@@ -7,8 +7,8 @@
 
 namespace stoker::internal {
 
-// As simd::Gemm without tables of offsets, on this thread alone. False if
-// oneDNN fails, which it does for lack of memory.
+// Like simd::Gemm, but without tables of offsets. It runs on the calling thread
+// only. Returns false if oneDNN fails, which it does for lack of memory.
 bool OneDnnGemm(const simd::GemmArgs& args);
 
 }  // namespace stoker::internal

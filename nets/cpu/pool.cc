@@ -10,7 +10,8 @@
 namespace stoker::internal {
 namespace {
 
-// Where one place of a window meets the image along an axis.
+// The elements that the window covers along one axis, at one of its positions.
+// `count` leaves out the padding, and `with_padding` includes it.
 struct WindowTaps {
   WindowTaps(const WindowAxis& axis, int64_t place, int64_t length)
       : first(place * axis.stride - axis.pad_begin), step(axis.dilation) {
@@ -28,7 +29,7 @@ struct WindowTaps {
   int64_t with_padding = 0;
 };
 
-// One place of the window on one plane.
+// The window at one position of a plane.
 class PoolWindow {
  public:
   PoolWindow(const WindowTaps& rows, const WindowTaps& columns, int64_t width)
@@ -44,7 +45,7 @@ class PoolWindow {
     }
   }
 
-  // Negative if the window holds padding only.
+  // Returns the offset of the maximum, or -1 if the window holds only padding.
   int64_t FindMaximum(const float* plane) const {
     int64_t best = -1;
     ForTaps([&](int64_t i) {
@@ -88,7 +89,7 @@ void ForWindows(const PoolArgs& args, const Tensor& y, int64_t first_plane,
   }
 }
 
-// Whether it takes the maxima of 2 x 2 blocks that tile the image.
+// Whether the pooling takes the maxima of 2 x 2 blocks that tile the image.
 bool IsHalving(const PoolArgs& args) {
   for (int i = 0; i < 2; ++i) {
     const WindowAxis& axis = args.window[i];

@@ -51,7 +51,7 @@ absl::Status CpuBackend::RowNormGradient(const RowNormArgs& args,
         const RowMoments m(args, row);
         const float* flow = In(dy) + row * m.n;
         const float gain = m.inverse_deviation;
-        // The row's mean and deviation depend on each value too.
+        // The gradient also flows through the row's mean and deviation.
         const float feedback = -gain / static_cast<float>(m.n);
         const float projection =
             simd::CenteredDot(m.x, m.mean, flow, 0, m.n) * gain;

@@ -13,13 +13,15 @@
 
 namespace stoker::internal {
 
-// The dense tensor is cut into lines, each as long as all operands allow.
+// Iterates over a dense tensor, and tracks the matching offset in each of
+// kOperands strided operands. It merges neighbouring axes where all operands
+// allow it, so that the innermost axis, a "line", is as long as possible.
 template <size_t kOperands>
 class StridedLoop {
  public:
   using Offsets = std::array<int64_t, kOperands>;
 
-  // `strides` has each operand's step along each axis of `shape`.
+  // `strides` has each operand's stride along each axis of `shape`.
   StridedLoop(const Shape& shape, const std::array<Shape, kOperands>& strides) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == 1) continue;
@@ -38,7 +40,7 @@ class StridedLoop {
     if (axes_.empty()) axes_.push_back({1, {}});
   }
 
-  // Each operand's step along a line.
+  // Each operand's stride along a line.
   const Offsets& steps() const { return axes_.back().strides; }
 
   Offsets OffsetsOf(int64_t element) const {
@@ -53,8 +55,9 @@ class StridedLoop {
     return offsets;
   }
 
-  // Calls body(first element, count, offsets) for the pieces of lines between
-  // two elements of the dense tensor.
+  // Covers the dense tensor's elements from `begin` to `end` with calls of
+  // body(first element, count, offsets). Each call gets at most `longest`
+  // elements, all from one line.
   template <typename Body>
   void ForLines(int64_t begin, int64_t end, int64_t longest,
                 const Body& body) const {

@@ -12,11 +12,13 @@
 namespace stoker::internal {
 namespace {
 
-// Longer than the gaps between the loops of one step.
+// How long a thread spins before it sleeps. That is longer than the gaps
+// between the loops of one training step.
 constexpr std::chrono::microseconds kSpinTime{60};
 constexpr int kLooksPerPause = 32;
 
-// The owner of a range takes from its front, and others from its back.
+// Claims a task from a share, if any is left. The owner takes from the front,
+// and other threads steal from the back.
 std::optional<int64_t> ClaimTask(std::atomic<uint64_t>& range, bool owner) {
   constexpr uint64_t kOneFirst = uint64_t{1} << 32;
   uint64_t seen = range.load(std::memory_order_relaxed);
@@ -82,7 +84,8 @@ void ThreadPool::Run(int64_t count, Task task) {
   }
   ++loops_;
   if (sleeping_workers_ > 0) {
-    // With the lock had, each sleeper is waiting or will see the new loop.
+    // Taking the lock ensures that each sleeping worker either waits already,
+    // or will see the new loop before it waits.
     { const std::lock_guard lock(mutex_); }
     for (int64_t i = 1; i < threads; ++i) loop_started_.notify_one();
   }
@@ -110,7 +113,8 @@ void ThreadPool::StartWorkers() {
     }
     workers_.push_back(*std::move(worker));
   }
-  // A thread allocates as it starts, which must not fall into a later step.
+  // Wait until all workers run. A thread allocates memory as it starts, and
+  // later steps must not allocate.
   std::unique_lock lock(mutex_);
   loop_finished_.wait(lock, [this] { return running_ == workers_.size(); });
 }

@@ -30,15 +30,17 @@ class FlushDenormals {
   uint64_t saved_ = 0;
 };
 
-// Each thread starts on its own share of a loop, so that its data stays in its
-// cache from loop to loop, and then takes tasks from the others. A thread that
-// gets no core therefore holds nobody up.
+// Runs parallel loops with work stealing. The caller of Run takes part as
+// thread 0. Each thread starts on its own share of a loop, so that its data
+// stays in its cache from loop to loop, and then steals tasks from the others.
+// A thread that gets no core therefore holds nobody up. Workers start with the
+// first loop that needs them; between loops they spin briefly and then sleep.
 class ThreadPool {
  public:
-  // `thread` is below size(), and no two tasks that run at once have the same.
+  // `thread` is below size(), and differs between tasks that run at once.
   using Task = absl::FunctionRef<void(int64_t index, int thread)>;
 
-  // `size` counts the caller.
+  // `size` is the number of threads, including the caller of Run.
   ThreadPool(std::shared_ptr<Context> context, int size);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -50,7 +52,7 @@ class ThreadPool {
   void Run(int64_t count, Task task);
 
  private:
-  // The tasks that are left of one thread's share, as first << 32 | end.
+  // The unclaimed tasks of one thread's share, packed as first << 32 | end.
   struct alignas(64) Share {
     std::atomic<uint64_t> range{0};
   };

@@ -67,7 +67,8 @@ absl::Status CpuBackend::OptimizerStep(const OptimizerArgs& args) {
       static_cast<float>(options.momentum), options.nesterov};
   const simd::AdamFactors adam = AdamFactorsAt(options, rate, step, scale);
 
-  // The parameters count as one array, each starting on a cache line.
+  // Tasks divide the parameters as if they were one array, in which each
+  // parameter starts on a cache line.
   const auto room = [](const ParameterUpdate& update) {
     return RoundUpTo(update.parameter->num_elements(), simd::kMaxLanes);
   };

@@ -7,7 +7,8 @@
 
 namespace stoker::internal {
 
-// The largest go first, each into the lowest gap that is free while it lives.
+// Places the largest blobs first, each in the lowest gap that is free during
+// its whole lifetime.
 absl::Status NetArena::LayOut(std::vector<Tenant> tenants, MemoryPool& pool) {
   std::ranges::stable_sort(tenants, std::greater(), [](const Tenant& tenant) {
     return tenant.blob->capacity;
@@ -15,7 +16,7 @@ absl::Status NetArena::LayOut(std::vector<Tenant> tenants, MemoryPool& pool) {
   const auto offset_of = [](const Tenant& tenant) {
     return tenant.blob->offset;
   };
-  std::vector<Tenant> placed;  // By offset.
+  std::vector<Tenant> placed;  // Sorted by offset.
   size_t size = 0;
   for (const Tenant& tenant : tenants) {
     NetBlob& blob = *tenant.blob;
@@ -37,7 +38,7 @@ absl::Status NetArena::LayOut(std::vector<Tenant> tenants, MemoryPool& pool) {
     buffer_ = *std::move(buffer);
     return absl::OkStatus();
   }
-  // A run with smaller shapes then starts afresh.
+  // Forget the capacities, so that a later run with smaller shapes can succeed.
   for (const Tenant& tenant : tenants) tenant.blob->capacity = 0;
   return buffer.status();
 }

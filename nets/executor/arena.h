@@ -14,13 +14,15 @@ class NetArena {
  public:
   struct Tenant {
     NetBlob* blob;
-    size_t first, last;  // The operators between which it is alive.
+    size_t first, last;  // The first and last operator that use the blob.
   };
 
-  // Gives each blob an offset for its capacity, in a new buffer. The old one is
-  // never written again, and lasts as long as tensors in it do.
+  // Allocates a new buffer, and gives each blob an offset in it with room for
+  // its capacity. The old buffer is never written again, and lasts as long as
+  // tensors refer to it.
   absl::Status LayOut(std::vector<Tenant> tenants, MemoryPool& pool);
-  // Makes the blob's tensor one in its place, where it must fit.
+  // Points the blob's tensor at its offset in the buffer. The tensor must fit
+  // the blob's capacity.
   absl::Status Place(NetBlob& blob, DataType type, const Shape& shape) const;
 
   bool Holds(const Tensor& tensor) const {

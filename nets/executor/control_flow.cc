@@ -100,7 +100,8 @@ absl::Status LoopShape(ShapeContext& context) {
   return absl::OkStatus();
 }
 
-// What holds for output `index` whichever branch gives it.
+// Returns a spec for output `index` that covers both branches. Sizes that
+// differ become symbols.
 std::optional<TensorSpec> EitherSpec(const ShapeContext& context, size_t index,
                                      TensorSpec a, const TensorSpec& b) {
   Require(a.type == b.type, "its branches give ", b.Describe(), " and ",
@@ -114,7 +115,8 @@ std::optional<TensorSpec> EitherSpec(const ShapeContext& context, size_t index,
   return a;
 }
 
-// A branch may be wrong for the very shapes that the condition keeps from it.
+// One branch may be invalid for the very shapes under which the condition never
+// takes it. So this fails only if every branch that can be taken is invalid.
 absl::Status IfShape(ShapeContext& context) {
   RequireIfForm(context.op);
   RequireScalar(context, 0, DataType::kBool);

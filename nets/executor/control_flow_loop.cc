@@ -13,7 +13,8 @@ namespace {
 // The body's parameters before the carried values: iteration and condition.
 constexpr size_t kLoopControls = 2;
 
-// Even a constant may be another in the next iteration.
+// Passes a carried value on. It never counts as a constant, since the next
+// iteration may change it.
 void Carry(const NetBlob& from, NetBlob& to) {
   to.origin = from.on_host() ? Origin::kCounter : Origin::kData;
   *to.tensor = *from.tensor;
@@ -45,7 +46,7 @@ absl::Status LoopRunner::Run(Step& step) {
 }
 
 absl::Status LoopRunner::Iterate(Step& step) {
-  // The most iterations, and whether to go on.
+  // The limit on iterations, and the condition.
   int64_t controls[kLoopControls] = {std::numeric_limits<int64_t>::max(), 1};
   for (size_t i = 0; i < kLoopControls; ++i) {
     if (step.input_blob(i) == nullptr) continue;
@@ -78,7 +79,7 @@ absl::Status LoopRunner::Iterate(Step& step) {
           reader_.ReadOne(step.backend(), *body_.results()[0]->tensor,
                           def_.outputs[0]));
     }
-    // In two passes, since a result may be a parameter itself.
+    // Copy in two passes, since a result may itself be one of the parameters.
     for (size_t i = 0; i < carried_; ++i)
       Carry(*body_.results()[1 + i], next_[i]);
     for (size_t i = 0; i < carried_; ++i) {
@@ -161,7 +162,8 @@ absl::Status LoopRunner::Stack(Step& step, size_t scan) {
   return absl::OkStatus();
 }
 
-// Only the shape rules can tell what the body would have given.
+// Writes a scan output of a loop that ran no iteration. Its type and shape can
+// only come from the body's shape rules.
 absl::Status LoopRunner::GiveEmptyScan(Step& step, size_t scan) {
   const std::string& blob = def_.outputs[1 + carried_ + scan];
   ShapeContext context{.op = op_, .registry = &body_.state().registry};

@@ -11,12 +11,18 @@
 
 namespace stoker::internal {
 
-// A subgraph without parameters that a Loop may have in place of its input 1.
+// The attribute for a subgraph without parameters that computes a Loop's first
+// condition, in place of its input 1.
 inline constexpr char kFirstCondition[] = "first_condition";
 
+// Runs one Loop operator. Each iteration runs the body, passes its carried
+// results back to its parameters, and saves its scan outputs, which are stacked
+// at the end. Between iterations it checks for cancellation and the timeout,
+// and reports a loop that runs for long.
 class LoopRunner {
  public:
-  // The operator's form has been checked. All three must outlive this.
+  // `op` must have passed RequireLoopForm. The arguments must outlive the
+  // runner.
   LoopRunner(const OpDef& op, Graph& body, Graph* first_condition);
 
   absl::Status Run(Step& step);
@@ -34,8 +40,9 @@ class LoopRunner {
   Graph* first_condition_;  // Null if there is none.
   const size_t carried_;
   IntegerReader reader_;
-  std::vector<NetBlob> next_;               // On their way to the parameters.
-  std::vector<std::vector<Tensor>> scans_;  // Each iteration's scan outputs.
+  std::vector<NetBlob> next_;  // The carried values for the next iteration.
+  // For each scan output, its tensor from every iteration.
+  std::vector<std::vector<Tensor>> scans_;
   absl::Duration next_warning_;
 };
 

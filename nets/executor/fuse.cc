@@ -26,7 +26,8 @@ NetDef Fused(NetDef net) {
     for (const std::string& blob : op.inputs) ++readers[blob];
   }
   std::vector<OpDef> ops;
-  std::map<std::string, size_t> writers;  // Places in `ops`.
+  // The index in `ops` of each blob's writer.
+  std::map<std::string, size_t> writers;
   for (OpDef& op : net.ops) {
     const auto writer =
         op.inputs.empty() ? writers.end() : writers.find(op.inputs[0]);

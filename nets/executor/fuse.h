@@ -9,8 +9,9 @@ namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
 // Folds Relu into the Gemm or Conv before it, and ReluGradient into the
-// MaxPoolGradient before it. The blob between the two goes, so nothing else may
-// read it, and `net`, which has been checked, must list its outputs.
+// MaxPoolGradient before it. The blob between the two disappears, so they are
+// fused only if nothing else reads it. `net` must have been checked. A net that
+// lists no outputs keeps all its blobs, and is returned unchanged.
 NetDef Fused(NetDef net);
 
 #pragma GCC visibility pop

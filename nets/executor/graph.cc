@@ -11,7 +11,8 @@
 namespace stoker::internal {
 namespace {
 
-// Hints come from a file, and must decide no size of memory.
+// Fuses the operators and drops the hints. Hints come unchecked from a file, so
+// they must not decide the size of any allocation.
 NetDef Executable(const NetDef& def) {
   NetDef net = Fused(def);
   net.hints.clear();
@@ -42,7 +43,7 @@ absl::StatusOr<Graph*> Graph::AddSubgraph(const NetDef& def,
     graph.parameters_.push_back(&graph.other_blobs_.emplace_back());
     graph.scope_[blob] = graph.parameters_.back();
   }
-  // The operator lists them as inputs, so they are in this scope.
+  // The operator lists its captures as inputs, so they are in this scope.
   for (const std::string& blob : CapturesOf(def)) {
     graph.scope_[blob] = scope_.at(blob);
   }
@@ -102,7 +103,8 @@ absl::Status Graph::AddStep(size_t index, Workspace& workspace,
       Node{Step(op, schema, *this, inputs, outputs), PlaceOf(def_, op)}));
   STOKER_RETURN_IF_ERROR(nodes_.back()->step.Bind(workspace, def_.declared));
 
-  // The readers of a published constant need not fetch it from a device.
+  // A published constant lives on the net's device. Give later operators a copy
+  // on the host, so that they need not read it back.
   if (op.type == "Constant" && outputs[0]->published &&
       op.TensorValue("value").num_elements() <= kMostHostElements &&
       !IsUpdated(def_, op.outputs[0])) {
@@ -133,7 +135,8 @@ absl::Status Graph::RunSteps() {
     Node& node = *nodes_[running_];
     if (node.step.folded()) continue;
     const OpDef& op = node.step.op();
-    // Only now, so that a run that gets no batch changes no blob.
+    // Release the views only at the first operator with inputs, so that a run
+    // whose Dequeue gets no batch changes no blob.
     if (!op.inputs.empty() && !std::exchange(released, true)) {
       for (const auto& other : nodes_) other->step.ReleaseViews();
     }

@@ -17,6 +17,10 @@
 
 namespace stoker::internal {
 
+// The executable form of a net or a subgraph. Loading fuses the operators, and
+// creates a Step for each operator and a NetBlob for each blob. Run then runs
+// the steps in order. Temporaries share one arena, which is laid out again
+// whenever an output outgrows its place.
 class Graph {
  public:
   using Scope = std::map<std::string, NetBlob*, std::less<>>;
@@ -25,43 +29,50 @@ class Graph {
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  // For the whole net, which has been checked. `inputs` has all that it reads
-  // from the workspace, where it creates the blobs that it keeps.
+  // Loads a top-level net, which must have been checked. `inputs` has every
+  // blob that the net reads from the workspace. The blobs that it keeps are
+  // created in the workspace.
   absl::Status Load(Scope inputs, Workspace workspace);
-  // For a kernel that is being made. The result belongs to this graph.
+  // Loads a subgraph for the Loop or If whose kernel is being created. This
+  // graph owns the result.
   absl::StatusOr<Graph*> AddSubgraph(const NetDef& def,
                                      const Workspace& workspace);
   size_t subgraph_count() const { return subgraphs_.size(); }
 
   // Runs the steps in order, up to the first that fails.
   absl::Status Run();
-  // Whether the latest run met a queue that may have a batch later.
+  // Whether the latest run stopped at a queue's timeout or at the end of an
+  // epoch.
   bool found_no_batch() const { return found_no_batch_; }
-  int64_t runs() const { return runs_; }  // Without those.
+  // The number of runs, not counting those that found no batch.
+  int64_t runs() const { return runs_; }
 
-  // A subgraph's, in the order of its definition.
+  // A subgraph's inputs and outputs, in the order of its definition.
   const std::vector<NetBlob*>& parameters() const { return parameters_; }
   const std::vector<NetBlob*>& results() const { return results_; }
 
   RunState& state() { return state_; }
   const NetArena& arena() const { return arena_; }
-  // Lays the arena out anew, for an output of the running step that does not
-  // fit, and for all that the shape rules foresee. Places only ever grow.
+  // Lays the arena out again, because an output of the running step does not
+  // fit. It also makes room for every temporary whose size the shape rules can
+  // predict. A temporary's capacity never shrinks.
   absl::Status MakeRoom(const std::string& blob, DataType type,
                         const Shape& shape);
-  // Adds the size of each buffer that it or a subgraph holds, by address.
+  // Records the size of each buffer that this graph or a subgraph holds, by
+  // address.
   void CountMemory(std::map<const void*, size_t>& buffers) const;
 
  private:
   struct Node {
     Step step;
     std::string place;
-    std::vector<Node*> writers;  // Of its inputs.
+    std::vector<Node*> writers;  // The nodes that write this one's inputs.
   };
   struct OwnBlob {
     NetBlob blob;
     size_t writer = 0;
-    size_t last_reader = 0;  // Of its elements.
+    // The last operator that reads more than its shape.
+    size_t last_reader = 0;
   };
 
   absl::Status AddSteps(Workspace workspace, bool publishes);
@@ -75,7 +86,7 @@ class Graph {
   const NetDef def_;
   const std::set<std::string> kept_;
   RunState& state_;
-  Scope scope_;  // Its own blobs, and those from outside.
+  Scope scope_;  // The graph's own blobs, and those from outside.
   std::map<std::string, OwnBlob> written_;
   std::deque<NetBlob> other_blobs_;
   std::vector<NetBlob*> parameters_;

@@ -20,8 +20,9 @@ TensorSpecs Graph::SpecsBefore(size_t index) const {
   return specs;
 }
 
-// They would keep the old arena alive. Operators may still ask for their
-// shapes.
+// Drops the memory of the blobs that are not live at the running step, since
+// they would keep the old arena alive. They keep their shapes, which operators
+// may still ask for.
 void Graph::ReleaseDeadBlobs() {
   const Buffer nothing =
       Buffer::Wrap(nullptr, std::numeric_limits<size_t>::max());
@@ -41,7 +42,7 @@ void Graph::ReleaseDeadBlobs() {
 
 absl::Status Graph::MakeRoom(const std::string& blob, DataType type,
                              const Shape& shape) {
-  // Sums of these cannot overflow, and no pool has one.
+  // No pool can give this many bytes, and sums of such sizes cannot overflow.
   constexpr int64_t kMostBytes = int64_t{1} << 47;
   TensorSpecs known = SpecsBefore(running_);
   known[blob] = {type, {shape.begin(), shape.end()}};
@@ -58,7 +59,7 @@ absl::Status Graph::MakeRoom(const std::string& blob, DataType type,
     }
     const auto bytes = static_cast<size_t>(std::clamp<int64_t>(
         lifetime.bytes.value_or(0).number().value_or(0), 0, kMostBytes));
-    // What has grown once may grow again.
+    // Grow by at least a quarter, since a blob that has grown may grow again.
     if (bytes > own.capacity) {
       own.capacity = std::max(bytes, own.capacity + own.capacity / 4);
     }

@@ -16,7 +16,9 @@ namespace stoker {
 namespace internal {
 namespace {
 
-// Joins a net's graph to its Workspace.
+// Implements Net. It binds the graph's inputs to the blobs of a Workspace,
+// checks the declared inputs before each run, and polls the device for errors
+// after it.
 class Executor final : public Net {
  public:
   Executor(const NetDef& def, RunState state)
@@ -57,7 +59,8 @@ class Executor final : public Net {
     }
     absl::Status status = graph_->Run();
     if (graph_->found_no_batch()) state_.batch = Batch();
-    // The caller may go on after a queue's status, so an error comes first.
+    // A device error takes precedence over a queue's status, which the caller
+    // may treat as harmless.
     const absl::Status device = state_.options.backend->Poll();
     if (device.ok()) return status;
     if (status.ok() || graph_->found_no_batch() || IsEndOfData(status)) {
@@ -86,7 +89,8 @@ class Executor final : public Net {
     bool is_updated = false;
   };
 
-  // A declared input is this workspace's own, even if a parent has one too.
+  // Binds an input to its blob. A declared input is created in this workspace,
+  // even if a parent has one too, unless the net updates it in place.
   absl::Status Find(Input& input, Workspace& workspace) const {
     const bool is_own = input.declared.has_value() &&
                         !(input.is_updated && workspace.Has(input.name));

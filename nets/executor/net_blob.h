@@ -1,4 +1,5 @@
-// A blob of a created net, and the small ones that stay on the host.
+// The blobs of a created net, and helpers for small tensors that stay on the
+// host.
 
 #ifndef STOKER_NETS_EXECUTOR_NET_BLOB_H_
 #define STOKER_NETS_EXECUTOR_NET_BLOB_H_
@@ -15,8 +16,8 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
-// What a blob's values follow from. An operator's outputs have the lowest
-// origin of its inputs.
+// What a blob's values depend on, from the most variable to the least. An
+// operator's outputs have the lowest origin among its inputs.
 enum class Origin : uint8_t {
   kData,
   kCounter,  // Numbers that the host knows, such as a loop's iteration.
@@ -32,12 +33,13 @@ struct NetBlob {
     return origin != Origin::kData && tensor->device().is_cpu() &&
            tensor->num_elements() <= kMostHostElements;
   }
-  // With the values, if they are integers and on_host().
+  // The tensor's spec, with its values if they are integers and on_host().
   TensorSpec Spec() const;
 
   std::shared_ptr<Tensor> tensor = std::make_shared<Tensor>();
   Origin origin = Origin::kData;
-  // It is in the Workspace, and so always on the net's device.
+  // Whether the blob is in the Workspace. If so, it is always on the net's
+  // device.
   bool published = false;
   Lifetime::Kind kind = Lifetime::Kind::kKept;
   // A temporary's place in the arena.
@@ -51,7 +53,7 @@ bool MayBeFedOnHost(const Tensor& tensor);
 // Reads tensors of integers or booleans, from a device if need be.
 class IntegerReader {
  public:
-  // Replaces values(). `blob` names the tensor in an error.
+  // Reads a tensor into values(). `blob` names the tensor in an error.
   absl::Status Read(Backend& backend, const Tensor& tensor,
                     const std::string& blob);
   absl::StatusOr<int64_t> ReadOne(Backend& backend, const Tensor& tensor,
@@ -63,10 +65,12 @@ class IntegerReader {
   std::vector<int64_t> values_;
 };
 
-// A small host tensor's twin on a device, sent again only when it changes.
+// A device's copy of a small host tensor. It is uploaded again only when the
+// values change.
 class DeviceTwin {
  public:
-  // Throws Error if the device fails.
+  // Returns the copy of `host` on the backend's device. Throws Error if the
+  // device fails.
   const Tensor& Of(Backend& backend, const Tensor& host);
 
  private:

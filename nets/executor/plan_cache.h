@@ -1,4 +1,4 @@
-// What an operator's shape rule said of the inputs that it has had.
+// Caches the results of an operator's shape rule, by the shapes of its inputs.
 
 #ifndef STOKER_NETS_EXECUTOR_PLAN_CACHE_H_
 #define STOKER_NETS_EXECUTOR_PLAN_CACHE_H_
@@ -18,20 +18,22 @@ struct StepPlan {
     std::optional<Shape> shape;  // Empty if it depends on data.
   };
 
-  // The inputs' types and shapes, and those of their values that matter.
+  // The cache key: the inputs' types and shapes, and the values of those inputs
+  // that the plan depends on.
   std::vector<int64_t> signature;
   std::vector<Output> outputs;
-  bool is_small = false;  // The outputs may stay on the host.
-  // The outputs themselves, if they follow from the signature.
+  bool is_small = false;  // Whether the outputs are small enough for the host.
+  // The outputs' values, if the signature determines them.
   std::vector<Tensor> results;
 };
 
-// Keeps the plans that were used last. Finding one allocates nothing.
+// A cache that evicts the least recently used plan. Find allocates nothing.
 class PlanCache {
  public:
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
-  // Null if there is none. Both results are valid until the next Add.
+  // Find returns null if no plan has the signature. The pointers from Find and
+  // Add are valid until the next Add.
   StepPlan* Find(const std::vector<int64_t>& signature);
   StepPlan* Add(StepPlan plan);
 

@@ -29,7 +29,7 @@ std::vector<std::string> DefaultPredictions(const Model& model) {
   return model.forward.outputs;
 }
 
-// `net` with these outputs, and only the operators that lead to them.
+// Returns `net` with these outputs, and only the operators that they depend on.
 absl::StatusOr<NetDef> CutDownTo(NetDef net, std::vector<std::string> outputs) {
   if (outputs.empty()) return InvalidArgument("no outputs are named");
   std::set<std::string> needed(outputs.begin(), outputs.end());
@@ -55,7 +55,8 @@ absl::StatusOr<NetDef> CutDownTo(NetDef net, std::vector<std::string> outputs) {
   return net;
 }
 
-// What the init net makes, with `weights` in the place of the model's own.
+// Runs the init net on the host and returns its blobs, with `weights` in place
+// of the model's own.
 absl::StatusOr<NamedTensors> HostState(const Model& model,
                                        const NamedTensors& weights,
                                        const PredictorOptions& options) {
@@ -109,6 +110,9 @@ absl::Status CompleteOptions(PredictorOptions& options) {
 }  // namespace
 }  // namespace internal
 
+// One copy of the net, with its own backend and its own workspace for inputs
+// and outputs. The weights are in a parent workspace, which the replicas on one
+// device share.
 class Predictor::Replica {
  public:
   using FindInput = absl::FunctionRef<const Tensor*(const std::string&)>;
@@ -143,7 +147,7 @@ class Predictor::Replica {
 
  private:
   absl::Status Compute(FindInput find, NamedTensors& results) {
-    // So that the net can write to the same memory again.
+    // Release the previous results, so that the net can reuse their memory.
     for (auto& result : results) result.second = Tensor();
     for (const auto& [name, blob] : inputs_) {
       const Tensor* given = find(name);
@@ -194,7 +198,8 @@ absl::StatusOr<std::shared_ptr<Predictor>> Predictor::Create(
     predictor->inputs_.insert(*declared);
   }
 
-  std::map<std::string, Workspace> parents;  // The weights, once a device.
+  // The weights, in one workspace for each device.
+  std::map<std::string, Workspace> parents;
   for (const std::shared_ptr<Backend>& backend : options.backends) {
     const auto [parent, is_new] =
         parents.try_emplace(backend->device().ToString(), options.context);

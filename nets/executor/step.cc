@@ -11,7 +11,8 @@
 namespace stoker::internal {
 namespace {
 
-// For memory that lasts, which a pool's size classes would round up.
+// Allocates exactly `bytes` for a long-lived tensor, where a pool's size
+// classes would waste memory.
 absl::Status AllocateLasting(DataType type, const Shape& shape, size_t bytes,
                              MemoryPool& pool, Tensor& tensor) {
   STOKER_ASSIGN_OR_RETURN(Buffer buffer, pool.AllocateExact(bytes));
@@ -20,7 +21,8 @@ absl::Status AllocateLasting(DataType type, const Shape& shape, size_t bytes,
   return absl::OkStatus();
 }
 
-// 0 also for strings, and for a shape that no tensor can have.
+// The size of a dense tensor in bytes. It is 0 for strings, and for a shape
+// that no tensor can have.
 size_t DenseBytes(DataType type, const Shape& shape) {
   auto bytes = static_cast<int64_t>(DataTypeSize(type));
   for (const int64_t size : shape) {
@@ -65,7 +67,8 @@ Step::Step(const OpDef& op, std::shared_ptr<const OperatorSchema> schema,
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs_[i].blob = outputs[i];
     outputs_[i].in_place = UpdatesInPlace(op, i);
-    // Others may write to the Workspace between runs.
+    // A published output cannot be folded, since others may write to the
+    // Workspace between runs.
     if (outputs[i] != nullptr && outputs[i]->published) may_fold_ = false;
   }
 }
@@ -130,7 +133,8 @@ absl::Status Step::RunKernel() {
     }
   }
   if (!unfinished()) return absl::OkStatus();
-  // The next operators may take the arena's memory for something else.
+  // The next operators may reuse the arena's memory, so a kernel that is still
+  // using it must finish now.
   const auto in_arena = [&](const auto& side) {
     return side.blob != nullptr && graph_.arena().Holds(*side.blob->tensor);
   };
@@ -166,7 +170,7 @@ void Step::ReleaseViews() {
 
 void Step::EndRun(bool put_back) {
   if (!taken_.has_value()) return;
-  // It is still set if this run ended before this step.
+  // `put_back_` is still set if this run ended before it reached this step.
   put_back_ = put_back_ || put_back;
   if (put_back_) return;
   for (Output& output : outputs_) output.taken = Tensor();
@@ -224,7 +228,9 @@ Tensor* Step::optional_output(size_t index) {
   return output.blob->tensor.get();
 }
 
-// Whoever shares the memory, by having fed it for one, keeps the old values.
+// Makes `tensor` safe to update in place, by copying it if its memory is shared
+// or read-only. Whoever shares the memory, such as the caller who fed it, keeps
+// the old values.
 absl::Status Step::Own(Tensor& tensor) {
   MemoryPool& pool = backend().pool();
   if (!tensor.is_read_only() && tensor.buffer().IsReusableIn(pool)) {
@@ -271,7 +277,8 @@ Tensor* Step::AllocateOutput(size_t index, DataType type, const Shape& shape) {
     ThrowIfError(AllocateLasting(type, shape, bytes, backend().pool(), tensor));
   } else if (bytes > 0 && bytes <= tensor.buffer().capacity() / 2 &&
              tensor.buffer().IsReusableIn(backend().pool())) {
-    // Reallocate would trade it for a smaller one, which the pool may not have.
+    // Keep the larger buffer. Reallocate would trade it for a smaller one,
+    // which the pool might have to allocate.
     tensor = ValueOrThrow(Tensor::FromBuffer(type, shape, tensor.buffer()));
   } else {
     ThrowIfError(tensor.Reallocate(type, shape, &backend().pool()));
@@ -285,7 +292,8 @@ void Step::SetOutput(size_t index, Tensor tensor) {
   if (!HasOutput(index)) return;
   Output& output = outputs_[index];
   if (graph_.arena().Holds(tensor)) {
-    // Only the view that the layout foresaw keeps that memory alive.
+    // The arena reserves memory for a view only if the layout predicted that
+    // view. Any other tensor in the arena must be copied.
     const NetBlob* source = input_blob(0);
     if (output.blob->kind != Lifetime::Kind::kView || source == nullptr ||
         tensor.data() != source->tensor->data()) {

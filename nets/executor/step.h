@@ -22,35 +22,43 @@ namespace stoker::internal {
 // What the steps of a net and of its subgraphs share.
 struct RunState {
   std::shared_ptr<Context> context;
-  NetOptions options;             // With a backend.
-  std::shared_ptr<Backend> host;  // The same, if that is the CPU's.
+  NetOptions options;  // Its backend is never null.
+  // A CPU backend: `options.backend` itself, if that is on the CPU.
+  std::shared_ptr<Backend> host;
   OperatorRegistry registry;
   Batch batch;
   int64_t plans_made = 0;
 };
 
-// An error unless `tensor` has the spec's type, and those sizes that are
-// numbers.
+// Returns an error unless `tensor` has the spec's type and shape. A symbolic
+// size matches any size.
 absl::Status CheckDeclared(const std::string& blob, const Tensor& tensor,
                            const TensorSpec& spec);
 
-// An operator runs on the net's backend, with three exceptions. If all its
-// inputs are constants, it runs once. If they and its outputs are small and
-// known to the host, it runs there. If they also follow from shapes alone, it
-// runs once for each plan.
+// Runs one operator, and is the RunContext of its kernel. Each run finds or
+// makes the plan for the inputs' shapes, and then calls the kernel, which
+// allocates the outputs through this class.
+//
+// The kernel runs on the net's backend in every run, with three exceptions. If
+// all inputs are constants, it runs only once. If the inputs and outputs are
+// small and the host knows the inputs, it runs on the host. If those inputs
+// also follow from shapes alone, it runs once for each plan.
 class Step final : public RunContext {
  public:
-  // The blobs are null where one is left out. All must outlive the step.
+  // A blob is null where an operand is left out. The arguments must outlive the
+  // step.
   Step(const OpDef& op, std::shared_ptr<const OperatorSchema> schema,
        Graph& graph, const std::vector<NetBlob*>& inputs,
        const std::vector<NetBlob*>& outputs);
 
-  // Makes the kernel. `declared` is what each run must check.
+  // Creates the kernel. Each run checks the outputs against their specs in
+  // `declared`.
   absl::Status Bind(const Workspace& workspace, const TensorSpecs& declared);
 
-  // It may throw.
+  // Runs the operator. It may throw as well as return an error.
   absl::Status Run();
-  // Whether its outputs are there for good.
+  // Whether the outputs are constants that have been computed, so that the step
+  // need not run again.
   bool folded() const { return folded_; }
   // Waits for what the kernel left unfinished, if anything.
   absl::Status Finish();
@@ -58,16 +66,18 @@ class Step final : public RunContext {
   // Empties the outputs that share an input's memory, so that the input's
   // writer finds that memory free and uses it again.
   void ReleaseViews();
-  // Ends a run. With `put_back`, a batch that this step took in it went unused,
-  // and its next run gives that batch again.
+  // Ends a run. `put_back` says that the run found no batch in some queue. A
+  // batch that this step dequeued then went unused, and its next run gives that
+  // batch again.
   void EndRun(bool put_back);
 
   const OpDef& op() const { return op_; }
 
-  // For Loop and If, which have no plans and leave blobs where they are.
+  // These two are for Loop and If, which have no plans and leave each blob on
+  // the host or the device, wherever it is.
   const NetBlob* input_blob(size_t index) const;
   absl::Status ForwardOutput(size_t index, const NetBlob& from);
-  // As optional_output.
+  // Like optional_output, with the given type and shape.
   Tensor* AllocateOutput(size_t index, DataType type, const Shape& shape);
 
   Backend& backend() override { return *backend_; }
@@ -95,12 +105,12 @@ class Step final : public RunContext {
     NetBlob* blob = nullptr;
     std::optional<TensorSpec> declared;
     bool in_place = false;
-    bool written = false;  // In this run.
+    bool written = false;  // Whether the current run has written it.
     bool is_view = false;
-    Tensor taken;  // What came with `taken_`.
+    Tensor taken;  // This output's tensor from the batch in `taken_`.
   };
 
-  // In step_plan.cc.
+  // The next three are defined in step_plan.cc.
   absl::Status ChoosePlan();
   absl::Status ReadSignature(bool with_contents);
   absl::StatusOr<StepPlan> MakePlan() const;
@@ -116,18 +126,19 @@ class Step final : public RunContext {
   const std::shared_ptr<const OperatorSchema> schema_;
   Graph& graph_;
   RunState& state_;
-  bool runs_subgraphs_ = false;  // Then no plan gives its outputs' shapes.
+  bool runs_subgraphs_ = false;  // If so, no plan gives the outputs' shapes.
   const bool runs_on_cpu_;
   Kernel kernel_;
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
-  // Cleared for good if the kernel looks at anything but its inputs.
+  // Whether results may be reused. It is cleared permanently once the kernel
+  // uses anything but its inputs, such as the batch.
   mutable bool may_fold_;
   bool folded_ = false;
 
   std::vector<int64_t> signature_;
   PlanCache plans_;
-  // Of this run.
+  // The state of the current run.
   StepPlan* plan_ = nullptr;
   Backend* backend_;
   Origin origin_ = Origin::kData;

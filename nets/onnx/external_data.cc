@@ -82,7 +82,8 @@ absl::StatusOr<Buffer> ExternalData::Read(
     return InvalidArgument("it needs ", bytes, " bytes from offset ", offset,
                            ", but ", what, " has ", info.st_size);
   }
-  // Or a small file could ask for any amount of memory.
+  // Limit the total to the file's size. With overlapping ranges, a small file
+  // could otherwise ask for any amount of memory.
   file.bytes_read += bytes;
   if (file.bytes_read > info.st_size) {
     return InvalidArgument("the tensors in ", what, " overlap");

@@ -14,13 +14,16 @@
 
 namespace stoker::internal {
 
+// Reads the tensors that a model stores in other files. Tensors that name the
+// same range of a file share one buffer.
 class ExternalData {
  public:
   explicit ExternalData(std::string model_path)
       : model_path_(std::move(model_path)) {}
 
-  // `entries` has ONNX's location, offset and length. The file must be in the
-  // model's folder or below, and hold `bytes` there, before memory is taken.
+  // Reads `bytes` bytes. `entries` has ONNX's location, offset and length.
+  // Before it allocates, it checks that the file is in the model's folder or
+  // below, and is long enough.
   absl::StatusOr<Buffer> Read(const std::map<std::string, std::string>& entries,
                               int64_t bytes);
 

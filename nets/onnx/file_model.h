@@ -1,4 +1,5 @@
-// An ONNX file as plain data, with its operators still in their files' forms.
+// An ONNX file as plain data, before its initializers are classified and its
+// operators are checked.
 
 #ifndef STOKER_NETS_ONNX_FILE_MODEL_H_
 #define STOKER_NETS_ONNX_FILE_MODEL_H_
@@ -16,13 +17,13 @@
 
 namespace stoker::internal {
 
-// What keeps a model from running, each cause once.
+// Collects the reasons why a model cannot run, and lists each reason once.
 class Obstacles {
  public:
   // `place` is an operator's name or output, or empty.
   void Add(const std::string& cause, std::string_view place = "");
   bool empty() const { return causes_.empty(); }
-  std::string Describe() const;  // A line each.
+  std::string Describe() const;  // One line for each reason.
 
  private:
   struct Uses {
@@ -40,7 +41,8 @@ struct StoredTensor {
   Shape shape;
   std::optional<Tensor> values;  // Read-only. Empty if they were not asked for.
 
-  // Gives the values, or else zeros.
+  // Returns an operator that writes the values to `blob`, or zeros if the
+  // values were not read.
   OpDef Operator(const std::string& blob) const;
 };
 
@@ -50,12 +52,14 @@ struct Initializer {
 };
 
 struct FileModel {
-  // With functions inlined, and operators in their newest form. Every name is
-  // unique, in subgraphs too.
+  // The graph, with functions inlined and operators upgraded to the newest
+  // opset. Every name is unique, in subgraphs too.
   NetDef graph;
-  std::vector<Initializer> initializers;  // Of the subgraphs too.
-  std::set<std::string> buffers;  // Those that the exporter calls untrainable.
-  // The modules that it says operators came from, by their first outputs.
+  std::vector<Initializer> initializers;  // Includes those of the subgraphs.
+  // The blobs that the exporter marks as untrainable.
+  std::set<std::string> buffers;
+  // Maps an operator's first output to the PyTorch module that the exporter
+  // says it came from.
   std::map<std::string, std::string> modules;
   std::set<std::string> names;
   Obstacles obstacles;

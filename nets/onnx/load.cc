@@ -19,7 +19,8 @@ namespace stoker {
 namespace internal {
 namespace {
 
-// Their later outputs are optional, and cost time or are not supported.
+// Operators whose outputs after the first are optional, and either cost time or
+// are not supported. Such outputs are dropped if nothing reads them.
 constexpr std::string_view kWithSideOutputs[] = {"Attention",
                                                  "BatchNormalization",
                                                  "Dropout",
@@ -68,6 +69,7 @@ void ExpandFunctions(NetDef& net, Obstacles& obstacles) {
   net.ops = std::move(ops);
 }
 
+// Records every operator, attribute and shape that keeps a model from running.
 class SupportCheck {
  public:
   SupportCheck(const OperatorRegistry& registry, Obstacles& obstacles)
@@ -84,8 +86,8 @@ class SupportCheck {
   }
 
  private:
-  // Returns whether all is well. The shapes in a subgraph are for the operator
-  // that holds it to judge.
+  // Returns whether every operator of `net` is supported. A subgraph is checked
+  // without shapes, which the shape rule of its Loop or If checks.
   bool CheckGraph(const NetDef& net, const std::vector<OperatorSpecs>& specs,
                   bool with_shapes) {
     bool sound = true;
@@ -122,7 +124,7 @@ class SupportCheck {
     return known;
   }
 
-  // A kernel's factory is what reads many attributes.
+  // Creates the operator's kernel, since many attributes are checked only then.
   absl::Status SetUp(const OpDef& op) const {
     STOKER_ASSIGN_OR_RETURN(const auto schema, registry_.Find(op.type));
     STOKER_RETURN_IF_ERROR(CheckSignature(op, *schema));

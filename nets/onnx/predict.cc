@@ -16,7 +16,8 @@ namespace {
 absl::Status CheckInputs(const NetDef& net, const NamedTensors& inputs) {
   std::vector<std::string> given;
   for (const auto& input : inputs) given.push_back(input.first);
-  // Each named size, and the input that it was first seen in.
+  // Maps each named size to its value, and to the input that it was first seen
+  // in.
   std::map<std::string, std::pair<int64_t, std::string>> sizes;
   for (const std::string& name : net.inputs) {
     const auto input = inputs.find(name);

@@ -1,4 +1,4 @@
-// ONNX's graphs and functions, from protobuf's classes.
+// Converts ONNX's graphs and functions from protobuf's classes to a FileModel.
 
 #include <algorithm>
 #include <deque>
@@ -17,7 +17,8 @@ template <typename T>
 using ProtoList = google::protobuf::RepeatedPtrField<T>;
 using OpsetVersions = std::map<std::string, int64_t>;
 
-// Checking a loop takes a few passes over each loop inside it.
+// Limits on what a file may nest and expand. Checking a loop takes a few passes
+// over each loop inside it, so the time grows exponentially with the depth.
 constexpr int kMostNestedGraphs = 8;
 constexpr int kMostNestedCalls = 64;
 constexpr int64_t kMostInlinedNodes = 200'000;
@@ -34,7 +35,7 @@ void AddOpsets(const ProtoList<onnx::OperatorSetIdProto>& imports,
   }
 }
 
-// The graph, a subgraph, or one call of a function.
+// A scope of names: the main graph, a subgraph, or one call of a function.
 struct NameFrame {
   // A function's attribute, and the frame that it was written in.
   struct Argument {
@@ -42,13 +43,18 @@ struct NameFrame {
     const NameFrame* frame;
   };
 
-  const NameFrame* parent = nullptr;  // Whose names it sees.
+  const NameFrame* parent = nullptr;  // The enclosing scope, if it is visible.
   std::string prefix;
   OpsetVersions opsets;
   std::map<std::string, Argument> arguments;
-  std::map<std::string, std::string> blobs;  // By their names in the file.
+  // Maps names in the file to the unique names of blobs.
+  std::map<std::string, std::string> blobs;
 };
 
+// Walks a model's graph and its subgraphs. It inlines calls of functions, gives
+// every blob a unique name, and upgrades each operator to the newest opset.
+// What is valid but unsupported becomes an obstacle, and damage becomes an
+// error.
 class GraphReader {
  public:
   GraphReader(const onnx::ModelProto& proto, const std::string& path,
@@ -62,7 +68,8 @@ class GraphReader {
     for (const onnx::FunctionProto& function : proto_.functions()) {
       AddFunction(function);
     }
-    // The graph keeps its names, and whatever is nested gives way.
+    // Reserve the main graph's names first, so that only the blobs of subgraphs
+    // and functions are renamed.
     const onnx::GraphProto& graph = proto_.graph();
     for (const auto& input : graph.input()) model_.names.insert(input.name());
     for (const auto& tensor : graph.initializer()) {
@@ -82,9 +89,11 @@ class GraphReader {
     std::deque<onnx::AttributeProto> defaults;
   };
 
-  // What takes a pass over a whole node, its tensors and subgraphs included.
+  // The facts about a node that are costly to find, because that serialises the
+  // whole node with its tensors and subgraphs.
   struct NodeNotes {
-    const Function* function = nullptr;  // That it calls.
+    // The function that the node calls, if any.
+    const Function* function = nullptr;
     std::optional<std::string> module;
   };
 
@@ -108,7 +117,7 @@ class GraphReader {
     }
   }
 
-  // A function's nodes are read for each call of it, but noted once.
+  // Caches the result, since a function's nodes are read again for each call.
   const NodeNotes& NotesOn(const onnx::NodeProto& node) {
     constexpr int kOverloadField = 8;
     const auto [notes, is_new] = notes_.try_emplace(&node);
@@ -122,7 +131,9 @@ class GraphReader {
     return notes->second;
   }
 
-  // Keeps going after what is only unsupported, so that all of that is listed.
+  // Records an Unimplemented status as an obstacle and returns OK, so that
+  // reading goes on and lists all that is unsupported. Other errors are
+  // returned.
   absl::Status Note(const absl::Status& status, const std::string& what) {
     if (!absl::IsUnimplemented(status)) return Annotate(status, what);
     model_.obstacles.Add(Cat(what, " holds ", FromAbsl(status.message())));
@@ -237,8 +248,8 @@ class GraphReader {
     return absl::OkStatus();
   }
 
-  // Each call gets its own copy of a list or a text, so that a small file could
-  // ask for any amount of memory.
+  // Limits the memory of inlined attributes. Each call of a function copies its
+  // lists and strings, so a small file could otherwise ask for any amount.
   absl::Status CountCopy(const onnx::AttributeProto& attribute) {
     if (calls_ == 0) return absl::OkStatus();
     inlined_bytes_ +=
@@ -252,7 +263,8 @@ class GraphReader {
                            kMostInlinedMebibytes, " MiB of attributes");
   }
 
-  // Empty if it refers to an attribute that the call left out.
+  // Follows a reference to a function's attribute. Returns nothing if the call
+  // left that attribute out.
   static std::optional<NameFrame::Argument> Resolve(
       const onnx::AttributeProto& attribute, const NameFrame& frame) {
     if (attribute.ref_attr_name().empty()) return {{&attribute, &frame}};
@@ -356,10 +368,11 @@ class GraphReader {
   TensorReader tensors_;
   std::map<std::string, Function> functions_;
   std::map<const onnx::NodeProto*, NodeNotes> notes_;
-  std::map<const onnx::TensorProto*, std::string> weights_;  // Their blobs.
+  // The blob of each initializer that has been read.
+  std::map<const onnx::TensorProto*, std::string> weights_;
   NameFrame top_;
   FileModel model_;
-  int graphs_ = 0;  // That are being read, one inside another.
+  int graphs_ = 0;  // The current nesting depth of subgraphs.
   int calls_ = 0;
   int64_t inlined_nodes_ = 0;
   size_t inlined_bytes_ = 0;

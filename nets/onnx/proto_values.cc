@@ -26,7 +26,8 @@ absl::StatusOr<DataType> NumberType(int number) {
   }
 }
 
-// ONNX keeps narrow types in wider fields, and halves as their bits.
+// Copies a tensor from a typed field. ONNX stores narrow integers in wider
+// fields, and 16-bit floats as their bits.
 template <typename Element, typename Field>
 absl::StatusOr<Tensor> FromField(const Field& field, const StoredTensor& stored,
                                  int64_t count) {
@@ -74,7 +75,7 @@ std::map<std::string, std::string> MetadataIn(
   return metadata;
 }
 
-// From a list such as "['a', 'b.c']".
+// Parses a Python list of names, such as "['a', 'b.c']".
 std::vector<std::string> PythonNames(const std::string& list) {
   return absl::StrSplit(list, absl::ByAnyChar("[]', "), absl::SkipEmpty());
 }
@@ -98,7 +99,8 @@ absl::StatusOr<StoredTensor> TensorReader::Read(const onnx::TensorProto& proto,
   }
   STOKER_ASSIGN_OR_RETURN(Tensor values, ReadValues(proto, stored, count));
   if (stored.type == DataType::kBool) {
-    // Any other byte is no bool. A copy, since a range of a file may be shared.
+    // Turn bytes above 1 into valid bools. Do that in a copy, since other
+    // tensors may share the buffer.
     STOKER_ASSIGN_OR_RETURN(values, values.Clone());
     auto* bytes = static_cast<uint8_t*>(values.mutable_data());
     std::replace_if(
@@ -213,7 +215,8 @@ bool IsMarkedUntrainable(const onnx::ValueInfoProto& info) {
     if (key.ends_with("graph_signature.InputSpec.kind")) {
       return value == "BUFFER" || value == "CONSTANT_TENSOR";
     }
-    // All that went into it. Parameters keep their names there.
+    // This key lists the values that were folded into the constant. Parameters
+    // keep their names there, and literals are named "val_N".
     if (key.ends_with("optimizer.folded_from")) {
       return std::ranges::all_of(
           PythonNames(value),
@@ -225,7 +228,8 @@ bool IsMarkedUntrainable(const onnx::ValueInfoProto& info) {
 
 std::optional<std::string> ModuleOf(const onnx::NodeProto& node) {
   constexpr int kMetadataField = 9;
-  // The modules from the outermost on, and then the operation.
+  // The list has the modules from the outermost to the innermost, and then the
+  // operation.
   const std::vector<std::string> scopes = PythonNames(MetadataIn(
       FieldsByNumber(node, kMetadataField))["pkg.torch.onnx.name_scopes"]);
   if (scopes.size() < 2) return std::nullopt;

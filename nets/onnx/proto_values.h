@@ -15,16 +15,18 @@
 
 namespace stoker::internal {
 
-// Throughout, absl::IsUnimplemented marks what is sound but not supported.
+// Reads tensors and attributes. Throughout this file, an Unimplemented status
+// means that the model is valid but not supported.
 class TensorReader {
  public:
   TensorReader(const std::string& model_path, bool read_weights)
       : external_(model_path), read_weights_(read_weights) {}
 
+  // Without `read_weights`, a large initializer gets only its type and shape.
   // An attribute's tensor always gets its values.
   absl::StatusOr<StoredTensor> Read(const onnx::TensorProto& proto,
                                     bool is_initializer);
-  // Of any kind but a graph.
+  // Reads an attribute of any kind but a graph.
   absl::StatusOr<Attribute> ReadAttribute(const onnx::AttributeProto& proto);
 
  private:
@@ -33,23 +35,25 @@ class TensorReader {
 
   ExternalData external_;
   bool read_weights_;
-  // A function's attributes are read for each call of it.
+  // Caches tensor attributes, since those of a function are read for each call.
   std::map<const onnx::AttributeProto*, Tensor> attributes_;
 };
 
-// Empty if not even the rank is given. A size without a name gets a symbol
-// named after `blob`.
+// Returns nothing if not even the rank is given. A size without a name gets a
+// symbol named after `blob`.
 absl::StatusOr<std::optional<TensorSpec>> ReadSpec(const onnx::TypeProto& type,
                                                    const std::string& blob);
 
-// The fields of that number, which are newer than the library's classes or not.
+// Returns the bytes of each length-delimited field with this number. It also
+// finds fields that are newer than the linked ONNX library.
 std::vector<std::string> FieldsByNumber(
     const google::protobuf::MessageLite& message, int number);
 
 // Whether PyTorch's exporter says that this is a buffer, or comes from
 // literals.
 bool IsMarkedUntrainable(const onnx::ValueInfoProto& info);
-// The module that it says a node came from, such as "layers.0.norm".
+// The module that PyTorch's exporter says a node came from, such as
+// "layers.0.norm".
 std::optional<std::string> ModuleOf(const onnx::NodeProto& node);
 
 }  // namespace stoker::internal

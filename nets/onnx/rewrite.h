@@ -12,7 +12,8 @@
 
 namespace stoker::internal {
 
-// Both come to a subgraph before the net that holds it.
+// VisitGraphs and RewriteGraphs both handle a subgraph before the net that
+// contains it.
 inline void VisitGraphs(const NetDef& net,
                         absl::FunctionRef<void(const NetDef&)> visit) {
   for (const OpDef& op : net.ops) {

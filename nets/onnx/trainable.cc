@@ -34,6 +34,9 @@ void RenameBlob(Model& model, const std::string& from, const std::string& to) {
   std::ranges::replace(model.statistics, from, to);
 }
 
+// Rewrites a model for MakeTrainable. It renames blobs that clash with the
+// training's own, converts each batch's blobs to the model's inputs, switches
+// operators to training mode, and appends the loss and the accuracy.
 class TrainableWriter {
  public:
   TrainableWriter(Model& model, const TrainableOptions& options,
@@ -114,8 +117,8 @@ class TrainableWriter {
     return absl::OkStatus();
   }
 
-  // Moves a blob of the model's out of the way of one of ours. False if we have
-  // that name already.
+  // Reserves a name for the training, and renames the model's blob of that name
+  // if there is one. Returns false if the name is reserved already.
   bool Reserve(const std::string& blob) {
     if (!reserved_.insert(blob).second) return false;
     if (!taken_.insert(blob).second) {
@@ -168,7 +171,7 @@ class TrainableWriter {
 
   absl::StatusOr<OpDef> ReshapeSamples(const TensorSpec& given,
                                        const TensorSpec& wanted) {
-    std::vector<int64_t> shape = {0};  // ONNX's way to keep a size.
+    std::vector<int64_t> shape = {0};  // In ONNX, 0 keeps the input's size.
     for (int axis = 1; axis < wanted.rank(); ++axis) {
       shape.push_back(wanted.shape[axis].number().value_or(-1));
     }
@@ -229,7 +232,8 @@ class TrainableWriter {
     if (options_.label_spec.has_value()) {
       net_.declared[options_.label] = *options_.label_spec;
     }
-    // Unknown operators were kept for analysis, and are for that to list.
+    // Unknown operators are not an error here. They were kept for the cost
+    // analysis, which lists them.
     for (const OperatorSpecs& op : specs.ops) {
       if (op.schema == nullptr || op.status.ok()) continue;
       return Annotate(op.status, op.context.op.Describe());

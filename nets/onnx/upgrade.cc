@@ -9,8 +9,9 @@
 namespace stoker::internal {
 namespace {
 
-// Before these versions the operator meant something else, with attributes that
-// do not tell. Other old forms are refused for their attributes.
+// Before these versions, each operator had another meaning, which its
+// attributes do not reveal. Other old forms are refused because they have
+// unknown attributes.
 constexpr std::pair<std::string_view, int64_t> kOldestVersions[] = {
     {"DFT", 20},  {"GridSample", 20}, {"GroupNormalization", 21},
     {"PRelu", 7}, {"Resize", 11},     {"RoiAlign", 16},
@@ -102,7 +103,8 @@ class Upgrade {
     return ClaimName(Cat(NameOfNode(op_), ".", role), model_.names);
   }
 
-  // Attributes of the first opsets whose values say what now goes unsaid.
+  // Removes attributes of the first opsets where their values state what is now
+  // the default.
   void DropOldHints() {
     if (version_ < 6) op_.attributes.erase("consumed_inputs");
     if (version_ < 7 && (!op_.Has("axis") || op_.Int("broadcast", 0) == 0) &&
@@ -146,7 +148,8 @@ class Upgrade {
     return ops_.back().outputs[0];
   }
 
-  // They once gave a row without a hot place, and now count from the end.
+  // Before opset 11, a negative index gave OneHot a row of "off" values,
+  // whereas it now counts from the end. This moves such indices out of range.
   void PutNegativeIndicesOutside() {
     const auto number = [&](std::string_view role, int64_t value) {
       return Prepend("Constant", role, {},
@@ -160,7 +163,8 @@ class Upgrade {
                             {negative, number("outside", INT64_MAX), whole});
   }
 
-  // They once took all axes from `axis` on as one.
+  // Before opset 13, Softmax, LogSoftmax and Hardmax treated all axes from
+  // `axis` on as one.
   void AppendOverTrailingAxes() {
     const int64_t axis = op_.Int("axis", 1);
     op_.attributes["axis"] = -1;

@@ -1,4 +1,4 @@
-// Bringing operators from their opsets' forms to the newest.
+// Rewrites operators of older opsets in the form of the newest.
 
 #ifndef STOKER_NETS_ONNX_UPGRADE_H_
 #define STOKER_NETS_ONNX_UPGRADE_H_
@@ -12,9 +12,9 @@ namespace stoker::internal {
 
 inline constexpr int64_t kNewestOpset = 29;
 
-// Appends what `op` means in opset `version` to `ops`. It takes new names from
-// `model`, and notes there a form that has no equal. Throws Error if an
-// attribute has the wrong type.
+// Appends the operators that do what `op` does in opset `version` to `ops`. It
+// claims new names in `model`, and records an obstacle there if the old form
+// has no equivalent. Throws Error if an attribute has the wrong type.
 void AppendUpgraded(OpDef op, int64_t version, FileModel& model,
                     std::vector<OpDef>& ops);
 

@@ -11,10 +11,11 @@
 namespace stoker::internal {
 namespace {
 
-// Of several uses, the highest counts.
+// How an operator uses an initializer. Of several uses, the highest counts.
 enum class InitializerUse { kSetting, kOperand, kWeight, kStatistic };
 
-// From these inputs on, an operator takes settings, not numbers to learn.
+// For each operator, the first input that is a setting rather than a value to
+// learn. All later inputs are settings too.
 constexpr std::pair<std::string_view, size_t> kFirstSettings[] = {
     {"Attention", 3},
     {"CastLike", 1},
@@ -51,7 +52,7 @@ InitializerUse UseOf(const OpDef& op, size_t input) {
   for (const auto& [type, first] : kFirstSettings) {
     if (op.type == type && input >= first) return InitializerUse::kSetting;
   }
-  // A subgraph's own operators tell what it does with what it captures.
+  // A captured blob is classified by its uses inside the subgraph.
   if (!SubgraphsOf(op).empty()) return InitializerUse::kSetting;
   return op.type.ends_with("Normalization") ||
                  std::ranges::count(kLayers, op.type) > 0
@@ -127,8 +128,9 @@ class InitializerSorter {
     file_.initializers.push_back(std::move(copy));
   }
 
-  // PyTorch stores weights that happen to be equal once, such as those of new
-  // normalisations, and gives the others their names by Identity.
+  // PyTorch's exporter stores equal weights only once, such as those of
+  // untrained normalisations, and names the others through Identity operators.
+  // This gives each name its own initializer again.
   void SeparateAliases() {
     std::vector<OpDef> ops;
     for (OpDef& op : file_.graph.ops) {
@@ -144,8 +146,9 @@ class InitializerSorter {
     file_.graph.ops = std::move(ops);
   }
 
-  // Its newer exporter merges small equal weights without such a trace. But a
-  // small weight that two modules read is far more often that than a tie.
+  // PyTorch's newer exporter merges small equal weights without any Identity. A
+  // small weight that two modules read is far more often merged than
+  // deliberately tied, so this gives each module its own copy.
   void SeparateModules() {
     constexpr int64_t kMostMerged = 1024;
     std::map<std::string, std::map<std::string, std::string>> copies;
@@ -173,7 +176,8 @@ class InitializerSorter {
     }
   }
 
-  // Training updates a statistic in place, so nothing else may read it.
+  // Training updates a statistic in place, so this copies each one that another
+  // operator reads too.
   void SeparateStatistics() {
     std::map<std::string, int> readers;
     for (const std::string& blob : file_.graph.outputs) ++readers[blob];
@@ -197,7 +201,8 @@ class InitializerSorter {
   }
 
   FileModel& file_;
-  std::map<std::string, size_t> places_;  // Among the initializers.
+  // Each name's index in `file_.initializers`.
+  std::map<std::string, size_t> places_;
 };
 
 }  // namespace

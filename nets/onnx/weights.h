@@ -8,8 +8,9 @@
 
 namespace stoker::internal {
 
-// Takes the file's graph and initializers. ONNX does not say which of those are
-// trained, so their uses decide.
+// Builds a Model from the file's graph, and classifies each initializer as a
+// parameter, a statistic or a constant. ONNX does not say which are trained, so
+// their uses decide.
 Model SortInitializers(FileModel& file);
 
 }  // namespace stoker::internal

@@ -9,7 +9,8 @@ namespace {
 
 constexpr MapSignature kTwoNumbers{2, TypeKind::kArithmetic};
 
-// `flow` gives an input's gradient before the broadcasting is undone.
+// Makes the gradient rule of a broadcasting operator. `flow` gives an input's
+// gradient in the output's shape, and the rule sums it to the input's shape.
 GradientRule ByFlow(std::string (*flow)(GradientContext&, const std::string& dy,
                                         size_t input)) {
   return [flow](GradientContext& g) {
@@ -48,7 +49,8 @@ std::string ModFlow(GradientContext& g, const std::string& dy, size_t input) {
       "Mul", {dy, g.Apply("Round", {g.Apply("Div", {taken, op.inputs[1]})})});
 }
 
-// Zeros are nudged to where a factor is finite, since the other factor is 0.
+// Where the base or the exponent is 0, one factor of the gradient is 0 and the
+// other could be infinite. Adding 1 to those zeros keeps the product finite.
 std::string PowFlow(GradientContext& g, const std::string& dy, size_t input) {
   const std::string& base = g.op().inputs[0];
   if (input == 1) {
@@ -79,7 +81,8 @@ std::string MeanFlow(GradientContext& g, const std::string& dy,
   return g.Apply("Div", {dy, ScalarLike(g, count, dy)});
 }
 
-// The first of x, the upper bound and the lower that equals y gets it all.
+// The whole gradient goes to the first of x, the upper bound and the lower
+// bound that equals y.
 std::string ClipFlow(GradientContext& g, const std::string& dy, size_t input) {
   const OpDef& op = g.op();
   const std::string zero = ScalarLike(g, 0, dy);
@@ -168,7 +171,8 @@ absl::Status RunClip(RunContext& run) {
   return run.backend().Map({MapOp::kClip, &x, &first, &second}, y);
 }
 
-// Folds any number of inputs by `op`, and then takes the `mean` if asked.
+// The schema of an operator that combines any number of inputs by `op`. With
+// `mean`, it divides the result by their number.
 OperatorSchema FoldSchema(std::string type, MapOp op, GradientRule gradient,
                           bool mean = false) {
   const auto shape = [op, mean](ShapeContext& context) {

@@ -1,4 +1,4 @@
-// Scaled dot-product attention, in parts.
+// Scaled dot-product attention, expanded into simpler operators.
 
 #include <limits>
 #include <string>
@@ -10,7 +10,8 @@
 namespace stoker::internal {
 namespace {
 
-// It knows no types and no ranks, so the parts have to work with any.
+// Builds the expansion. Types and ranks are not known at this point, so the
+// operators must work with any.
 class AttentionParts : public OperatorParts {
  public:
   explicit AttentionParts(const OpDef& attention) : OperatorParts(attention) {
@@ -18,7 +19,8 @@ class AttentionParts : public OperatorParts {
     const std::string q = Heads(Input(kQuery), "q_num_heads");
     const std::string k = AfterPast(Input(kKey), kPastKey, 1);
     const std::string v = AfterPast(Input(kValue), kPastValue, 2);
-    // Heads that share their keys are stacked, as if they were more queries.
+    // Query heads that share one key head are stacked, as if they were more
+    // queries of a single head.
     const std::string heads = Sizes(q, 0, 3);
     const std::string groups = Apply("Div", {Sizes(q, 1, 2), Sizes(k, 1, 2)});
     const std::string stacks =
@@ -59,8 +61,9 @@ class AttentionParts : public OperatorParts {
             "qk_matmul_output_mode must be from 0 to 3");
   }
 
-  // The heads of x that lie before the sequence's axis, and those after it.
-  // Some exporters name the number of heads although x has an axis for them.
+  // Returns the number of heads that x has before its sequence axis, and the
+  // number packed into its last axis. Some exporters give the number of heads
+  // as an attribute although x already has an axis for them.
   std::pair<std::string, std::string> HeadCounts(const std::string& x,
                                                  const char* attribute) {
     const int64_t heads = op().Int(attribute);
@@ -69,7 +72,7 @@ class AttentionParts : public OperatorParts {
     return {before, Apply("Div", {List(heads), before})};
   }
 
-  // [batch, length, heads * size] as [batch, heads, length, size].
+  // Rearranges [batch, length, heads * size] as [batch, heads, length, size].
   std::string Heads(const std::string& x, const char* attribute) {
     if (!op().Has(attribute)) return x;
     const auto [before, after] = HeadCounts(x, attribute);
@@ -81,7 +84,7 @@ class AttentionParts : public OperatorParts {
                    {batch, List(op().Int(attribute)), length, size});
   }
 
-  // The reverse, to the rank of the query.
+  // Undoes Heads, so that y has the rank of the query.
   std::string Merged(const std::string& y) {
     if (!op().Has("q_num_heads")) return y;
     const auto [before, after] = HeadCounts(Input(kQuery), "q_num_heads");
@@ -99,12 +102,13 @@ class AttentionParts : public OperatorParts {
     return all;
   }
 
-  // What is added to the scores; empty if nothing.
+  // Returns the blob that masking adds to the scores, or "" if there is none.
   std::string Bias(const std::string& scores) {
     const std::string blocked = Float(-std::numeric_limits<double>::infinity());
     std::string bias;
     if (const std::string mask = Input(kMask); !mask.empty()) {
-      // Only bool turns 2 into 1. Its false blocks, and its true adds 0.
+      // Detect a bool mask at run time: only a cast to bool turns 2 into 1. In
+      // such a mask, false adds -infinity and true adds 0.
       const std::string is_bool = Apply(
           "Sub", {Float(2), AsFloat(Apply("CastLike", {Float(2), mask}))});
       const std::string terms = Apply("Sub", {AsFloat(mask), is_bool});

@@ -15,7 +15,8 @@ struct NormSettings {
     Require(momentum >= 0 && momentum <= 1, "the momentum must be from 0 to 1");
   }
 
-  // Both operators have the mean and the variance as inputs 3 and 4.
+  // x is input `first`. BatchNormalization and its gradient operator both have
+  // the mean and the variance as inputs 3 and 4.
   BatchNormArgs Args(const RunContext& run, size_t first) const {
     const Tensor& x = run.input(first);
     return {.x = x,
@@ -30,7 +31,8 @@ struct NormSettings {
   float epsilon, momentum;
 };
 
-// Checks x, which is input `first`, and the vectors after it.
+// Checks x, which is input `first`, and the per-channel vectors after it.
+// Returns the spec of such a vector.
 TensorSpec ChannelVector(const ShapeContext& context, size_t first) {
   const TensorSpec& x = FloatInput(context, first);
   RequireInput(x.rank() >= 2, context, first, "be [N, C, ...]");

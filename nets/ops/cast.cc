@@ -50,7 +50,8 @@ absl::Status CastShape(ShapeContext& context) {
   return Outputs(context, {WithValues(y, values)});
 }
 
-// Exporters often cast a tensor to the type that it has.
+// A cast to the tensor's own type, which exporters often write, shares the
+// input's memory.
 Kernel CastKernel(const KernelSetup& setup) {
   const DataType named = setup.op.Type("to", DataType::kBytes);
   return [named](RunContext& run) {
@@ -87,8 +88,8 @@ OperatorSchema CastSchema(std::string type, size_t inputs,
           .kernel = CastKernel};
 }
 
-// (dy, x, y) -> dx, which is 0 if y holds integers. Only a run can tell that of
-// CastLike.
+// (dy, x, y) -> dx, which is 0 if y holds integers. For CastLike, y's type is
+// known only at run time.
 OperatorSchema CastGradientSchema() {
   return {.type = "CastGradient",
           .inputs = {3},

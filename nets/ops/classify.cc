@@ -1,4 +1,5 @@
-// Softmax, losses over classes, and accuracy. The last two leave padding out.
+// Softmax, losses over classes, and accuracy. The losses and the accuracy
+// ignore a batch's padding.
 
 #include "nets/ops/rules.h"
 #include "nets/ops/temporaries.h"
@@ -43,7 +44,8 @@ OperatorSchema SoftmaxSchema(std::string type, bool logarithm) {
           }};
 }
 
-// For operators whose inputs from `first` on are scores, labels and weights.
+// The attributes and input checks of an operator whose inputs from `first` on
+// are scores, labels and class weights.
 class LabelSettings {
  public:
   LabelSettings(const OpDef& op, size_t first) : first_(first) {
@@ -88,7 +90,8 @@ absl::Status LossGradient(GradientContext& g) {
   return AddGradientTwin(g);
 }
 
-// ONNX's outputs, the loss and the log-probabilities, and then the summed loss.
+// The outputs are ONNX's two, the loss and the log-probabilities, and then the
+// summed loss.
 OperatorSchema LossSchema() {
   return {.type = "SoftmaxCrossEntropyLoss",
           .inputs = {2, 3},
@@ -136,7 +139,8 @@ OperatorSchema LossGradientSchema() {
           }};
 }
 
-// The lines of scores that count in a likelihood, as [samples, 1, lines].
+// The terms of a negative log-likelihood: for each label of a real sample, the
+// index of its score and its factor. The tensors are [samples, 1, positions].
 struct LikelihoodTerms {
   LikelihoodTerms(const Temporaries& t, const LabelArgs& args, bool mean) {
     using enum MapOp;
@@ -149,7 +153,8 @@ struct LikelihoodTerms {
                   ? t.Map(kEqual, labels, t.Integer(*args.ignored_label))
                   : t.Filled(0, DataType::kBool, shape);
     labels = t.Map(kWhere, ignored, zero, labels);
-    // A negative label must not count from the end, but be out of range.
+    // Gather would count a negative label from the end. Move it out of range,
+    // so that it is an error.
     labels = t.Map(kMulAdd, t.Map(kLess, labels, zero), t.Integer(-table[1]),
                    labels);
     indices = View(labels, {shape[0], 1, shape[2], 1});
@@ -195,7 +200,7 @@ Kernel LikelihoodKernel(const KernelSetup& setup) {
     }
     Tensor picked = t.New(DataType::kFloat32, shape);
     STOKER_RETURN_IF_ERROR(backend.Gather(picks, args.scores, picked));
-    // An ignored score may be infinite.
+    // Select rather than multiply by 0, since an ignored score may be infinite.
     const Tensor losses =
         t.Map(MapOp::kWhere, terms.ignored, t.Filled(0, DataType::kFloat32),
               t.Map(MapOp::kMul, picked, terms.factors));
@@ -223,7 +228,7 @@ OperatorSchema LikelihoodSchema() {
           .kernel = LikelihoodKernel};
 }
 
-// (scores, labels) -> (share, number) of right answers.
+// (scores, labels) -> (fraction, number) of correct predictions.
 OperatorSchema AccuracySchema() {
   return {.type = "Accuracy",
           .inputs = {2},

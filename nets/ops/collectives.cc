@@ -45,7 +45,8 @@ class AllreduceRunner {
       tensors_.push_back(tensor);
     }
     pending_ = communicator_.GroupedAllreduceAsync(name_, tensors_, op_);
-    // No handle may stay behind, or the next run could not reuse the memory.
+    // Drop the references to the tensors, or the next run could not reuse their
+    // memory.
     tensors_.clear();
     run.FinishLater([this] { return std::exchange(pending_, {}).Wait(); });
     return absl::OkStatus();

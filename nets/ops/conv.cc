@@ -8,7 +8,8 @@
 namespace stoker::internal {
 namespace {
 
-// The result of convolving input `first` with the weights after it.
+// Checks input `first` and the weights after it, and returns the shape of their
+// convolution.
 SymbolicShape ConvolvedShape(const ShapeContext& context, size_t first) {
   const WindowSettings window(context.op);
   const TensorSpec& x = ImageInput(context, first);
@@ -36,7 +37,7 @@ Expr ConvFlops(const TensorSpec& y, const TensorSpec& weights) {
   return 2 * y.num_elements() * ProductOf(weights.shape, 1, weights.rank());
 }
 
-// What both directions need of the attributes.
+// Holds the attributes, and runs the forward or the backward pass.
 class ConvSettings {
  public:
   explicit ConvSettings(const OpDef& op)

@@ -7,14 +7,16 @@
 namespace stoker::internal {
 namespace {
 
-// ONNX's inputs, and then the step counter. Without it, runs are counted.
+// ONNX's inputs are followed by an optional step counter. Without that input,
+// the number of the net's runs serves as the step.
 enum DropoutInput : size_t { kRatioInput = 1, kTrainingInput, kCounterInput };
 
 int64_t DropoutSeed(const OpDef& op) {
   return op.Int("seed", static_cast<int64_t>(HashBytes(op.outputs[0])));
 }
 
-// False also where only a run can tell.
+// Whether the operator is known to pass its input on unchanged. It is false if
+// only a run can tell.
 bool IsIdleDropout(const ShapeContext& context) {
   return !context.has_input(kTrainingInput) ||
          context.input(kTrainingInput).values == std::vector<Expr>{0};

@@ -20,7 +20,8 @@ struct LetteredBlob {
   std::string letters;
 };
 
-// Those of `letters` that are, or are not, among `others`.
+// Returns the `letters` that are in `others` or, if `among` is false, those
+// that are not.
 std::string LettersAmong(std::string letters, const std::string& others,
                          bool among = true) {
   std::erase_if(letters, [&](char letter) {
@@ -29,7 +30,7 @@ std::string LettersAmong(std::string letters, const std::string& others,
   return letters;
 }
 
-// x with the axes `wanted`, in that order, and summed over its others.
+// Sums x over the axes that are not `wanted`, and puts the rest in that order.
 std::string Arranged(OperatorParts& parts, LetteredBlob x,
                      const std::string& wanted) {
   const auto places = [&](const std::string& letters) {
@@ -48,7 +49,7 @@ std::string Arranged(OperatorParts& parts, LetteredBlob x,
   return x.letters == wanted ? x.blob : parts.Permute(x.blob, places(wanted));
 }
 
-// Their product, summed over the axes that are not `needed` later.
+// Multiplies a and b, and sums over the axes that are not `needed` later.
 LetteredBlob Contracted(OperatorParts& parts, const LetteredBlob& a,
                         const LetteredBlob& b, const std::string& needed) {
   const std::string shared = LettersAmong(a.letters, b.letters);
@@ -62,7 +63,8 @@ LetteredBlob Contracted(OperatorParts& parts, const LetteredBlob& a,
   std::string right = Arranged(parts, b, batch + inner + columns);
   const int64_t first = std::ssize(batch);
   if (inner.size() > 1) {
-    // Once they are one axis, [1, n] and [n, 1] would pass for the same.
+    // Broadcast the summed axes before they are flattened into one. After that,
+    // [1, n] and [n, 1] could not be told apart.
     left = parts.Apply(
         "Expand", {left, parts.Sizes(right, first, first + std::ssize(inner))});
     OperatorParts::Names sizes(1 + columns.size(), parts.List(1));

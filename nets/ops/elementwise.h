@@ -10,7 +10,8 @@
 
 namespace stoker::internal {
 
-// The inputs have one type, which the output has too, unless it is a `test`.
+// The inputs all have one type. The output has that type too, or is bool if
+// `test` is set.
 struct MapSignature {
   size_t inputs = 1;
   TypeKind kind = TypeKind::kFloats;
@@ -22,11 +23,13 @@ OperatorSchema MapSchema(std::string type, MapOp op, MapSignature signature,
 
 // The shape that all inputs broadcast to.
 SymbolicShape BroadcastInputs(const ShapeContext& context);
-// For a shape rule to return: `type` in that shape, with the values of `op`.
+// Ends a shape rule: sets the output to `type` in the broadcast shape, with the
+// values of `op` where the inputs' values are known.
 absl::Status MappedOutput(ShapeContext& context, MapOp op, DataType type);
 absl::Status MapShape(ShapeContext& context, MapOp op,
                       const MapSignature& signature);
-// Maps the operator's inputs, which `args` need not name.
+// A kernel that calls Backend::Map on the operator's inputs, which replace the
+// tensors in `args`.
 Kernel MapKernel(MapArgs args);
 
 }  // namespace stoker::internal

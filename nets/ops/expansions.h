@@ -14,14 +14,14 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
-// The parts of Attention or Einsum, and any other operator as it is. These
-// three throw Error.
+// Returns the operators that replace Attention or Einsum, and any other
+// operator unchanged. These three functions throw Error.
 std::vector<OpDef> Expanded(const OpDef& op);
 std::vector<OpDef> ExpandAttention(const OpDef& op);
 std::vector<OpDef> ExpandEinsum(const OpDef& op);
 
-// Collects the parts of one operator. A call that returns a string adds some,
-// and names the blob with their result.
+// Collects the operators that replace one operator. Apply and the helpers after
+// it add operators, and return the name of the blob with their result.
 class OperatorParts {
  public:
   using Names = std::vector<std::string>;
@@ -35,9 +35,10 @@ class OperatorParts {
 
   std::string Apply(std::string type, Names inputs, Attributes attributes = {});
   std::string Float(double value);
-  std::string List(int64_t value);  // Of one integer.
+  std::string List(int64_t value);  // A constant list of one integer.
   std::string AsFloat(const std::string& x);
-  // The sizes of some of x's axes, as for Shape, and their product as a list.
+  // Sizes lists the sizes of x's axes from `start` to `end`, as the Shape
+  // operator does. Product gives their product as a list of one.
   std::string Sizes(const std::string& x, int64_t start, int64_t end);
   std::string Product(const std::string& x, int64_t start, int64_t end);
   std::string Join(Names lists);

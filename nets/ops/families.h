@@ -1,4 +1,4 @@
-// The standard operators, one file a family.
+// The standard operators. Each family has its own file.
 
 #ifndef STOKER_NETS_OPS_FAMILIES_H_
 #define STOKER_NETS_OPS_FAMILIES_H_

@@ -5,7 +5,8 @@
 namespace stoker::internal {
 namespace {
 
-// For a function whose gradient is `type`(dy, y).
+// The gradient rule of a function whose gradient is the operator `type` applied
+// to (dy, y).
 GradientRule FromOutput(const char* type) {
   return [type](GradientContext& g) {
     GiveGradient(g, 0, type, {g.OutputGradient(0), g.op().outputs[0]});
@@ -24,7 +25,8 @@ absl::Status SqrtGradient(GradientContext& g) {
   return absl::OkStatus();
 }
 
-// The attribute that sets alpha or beta, if any, and the value without it.
+// The attribute that sets alpha or beta, if there is one, and the default
+// value.
 struct FunctionSetting {
   const char* attribute = nullptr;
   double fallback = 0;
@@ -39,7 +41,7 @@ struct SmoothFunction {
   FunctionSetting beta = {nullptr, 1};
 };
 
-// Those that ONNX defines by a formula cost what that formula does.
+// A function that ONNX defines by a formula costs the FLOPs of that formula.
 constexpr SmoothFunction kSmoothFunctions[] = {
     {"Abs", MapOp::kAbs},
     {"Log", MapOp::kLog},
@@ -90,7 +92,7 @@ MapArgs ReadFunction(const SmoothFunction& function, const OpDef& op) {
           .gradient = FirstInput(op) == 1};
 }
 
-// The function, and its twin (dy, x) -> dx.
+// Adds the function's schema, and that of its gradient operator (dy, x) -> dx.
 void AddSmoothFunction(Schemas& schemas, const SmoothFunction& function) {
   const TypeKind kind =
       function.op == MapOp::kAbs ? TypeKind::kArithmetic : TypeKind::kFloats;

@@ -94,7 +94,8 @@ std::optional<Expr> ScalarValue(const ShapeContext& context, size_t index) {
   return values->front();
 }
 
-// A size that a kernel has computed from floats.
+// Converts a size that a kernel has computed from floats. Throws Error if it is
+// out of range.
 int64_t CheckedSize(double size) {
   Require(size >= 0 && size < 0x1p53, "its output cannot have the size ", size);
   return static_cast<int64_t>(size);
@@ -209,7 +210,8 @@ absl::Status RangeGradient(GradientContext& g) {
   };
   if (g.Wants(0)) give(0, dy);
   if (g.Wants(2)) {
-    // Element i has i steps, so this sums i * dy[i].
+    // Element i is start + i * delta, so delta's gradient is the sum of i *
+    // dy[i].
     const std::string axis = g.Apply(
         "Constant", {}, {{"value", Tensor::Zeros(DataType::kInt64, {})}});
     give(2, g.Apply("CumSum", {dy, axis}, {{"exclusive", 1}, {"reverse", 1}}));
@@ -249,7 +251,8 @@ Schemas GenerateOperators() {
        .kernel = ConstantOfShapeKernel},
       {.type = "Range",
        .inputs = {3},
-       .attributes = {"stash_type"},  // Floats are computed as float64.
+       // Ignored: floats are computed as float64.
+       .attributes = {"stash_type"},
        .value_inputs = {0, 1, 2},
        .shape = RangeShape,
        .gradient = RangeGradient,

@@ -18,7 +18,8 @@ class Indexing {
                                                               : kSlices),
         axis_(op.Int(kind_ == kTuples ? "batch_dims" : "axis", 0)) {}
 
-  // What is picked, unless the length of the index tuples is unknown.
+  // Checks the inputs, and returns the spec of the picked elements. Returns
+  // nothing if the length of the index tuples is unknown.
   std::optional<TensorSpec> Picked(const ShapeContext& context) const {
     const TensorSpec& x = NumberInput(context, 0);
     const TensorSpec& indices = TypedInput(context, 1, TypeKind::kIntegers);
@@ -80,7 +81,7 @@ class Indexing {
  private:
   enum Kind { kSlices, kElements, kTuples };
 
-  // As IndexArgs has them.
+  // The indices and the table's shape, in the form that IndexArgs takes.
   struct Layout {
     Tensor indices;
     Shape table;
@@ -104,7 +105,8 @@ class Indexing {
     return values;
   }
 
-  // The corner of x that indices of single elements can reach.
+  // Returns the corner of x that the indices of GatherElements or
+  // ScatterElements can reach. For the other operators it returns x.
   Tensor Cropped(const Temporaries& t, const Tensor& x,
                  const Tensor& indices) const {
     if (kind_ != kElements) return x;
@@ -216,7 +218,8 @@ absl::Status ScatterGradient(GradientContext& g) {
   } else if (combine == MapOp::kMul) {
     if (g.Wants(0)) GiveSummed(g, 0, scatter(dy, updates, "mul"));
     if (!g.Wants(2)) return absl::OkStatus();
-    // The product of the other factors, which is 0 if one of them is.
+    // An update's gradient is the product of the other factors, which is 0 if
+    // one of them is 0.
     const std::string zeros = ZeroMask(g, updates);
     const std::string factors = g.Apply("Add", {updates, zeros});
     const std::string all =

@@ -9,8 +9,9 @@
 namespace stoker::internal {
 namespace {
 
-// Where a part lies in the whole, from `start` on along the axis. The part's
-// rows are the sizes from that axis on.
+// Locates a part within the whole tensor, from `start` on along `axis`. The
+// part is viewed as a matrix of shape `rows`: the axes before `axis` by all the
+// others.
 struct PartPlace {
   PartPlace(const Shape& whole, size_t axis, int64_t start, int64_t length) {
     const Shape around = Around(whole, axis);
@@ -22,7 +23,8 @@ struct PartPlace {
   StridedBlock block;
 };
 
-// Checks the inputs from `first` on, and gives their concatenation.
+// Checks the inputs from `first` on, and returns the spec of their
+// concatenation.
 TensorSpec Joined(const ShapeContext& context, size_t first) {
   TensorSpec y{NumberInput(context, first).type, context.input(first).shape};
   const size_t axis = AxisIn(context.op.Int("axis"), y.rank());
@@ -91,7 +93,8 @@ absl::Status ConcatGradient(GradientContext& g) {
   return absl::OkStatus();
 }
 
-// Without sizes, each part is the whole's share, rounded up, or what is left.
+// Returns the parts' sizes. If no input gives them, the parts are equal,
+// rounded up, and the last ones get what is left.
 std::vector<Expr> SplitSizes(const ShapeContext& context, const Expr& whole) {
   const int64_t count = std::ssize(context.op.outputs);
   Require(context.op.Int("num_outputs", count) == count,
@@ -176,7 +179,8 @@ absl::Status SplitGradient(GradientContext& g) {
 
 // Splits the first input into parts with the shapes of the others.
 OperatorSchema SplitLikeSchema() {
-  // The memory of any further ones is merely kept for longer.
+  // Only the shapes of the parts are used. Parts after the 64th work too, but
+  // their memory stays alive for longer.
   std::vector<size_t> parts(64);
   std::iota(parts.begin(), parts.end(), 1);
   return {.type = "SplitLike",

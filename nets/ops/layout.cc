@@ -32,7 +32,8 @@ absl::Status ReshapeShape(ShapeContext& context) {
   if (!sizes.has_value()) return UnknownView(context, rank);
   const bool allow_zero = context.op.Int("allowzero", 0) != 0;
   SymbolicShape shape = *sizes;
-  // Sizes that are kept cancel, so -1 has a meaning in an empty batch too.
+  // Sizes that are copied from the input cancel out, so that -1 can be resolved
+  // for an empty batch too.
   SymbolicShape unkept = from;
   Expr given = 1;
   std::optional<size_t> open;
@@ -58,7 +59,8 @@ absl::Status ReshapeShape(ShapeContext& context) {
     shape[*open] = Expr::FloorDiv(rest, given);
     given = given * shape[*open];
   }
-  // Symbols would hide that the samples of a batch do not fit.
+  // Compare without the copied sizes, since a symbolic batch size would hide a
+  // mismatch within the samples.
   RequireInput(MayEqual(rest, given), context, 0,
                "have as many elements as " +
                    TensorSpec{context.input(0).type, shape}.Describe());
@@ -117,7 +119,8 @@ absl::Status RunReshape(RunContext& run) {
   return absl::OkStatus();
 }
 
-// The input's axis for each of the output's. Without `perm` they are reversed.
+// Returns the input axis that becomes the output's `axis`. Without `perm`, the
+// axes are reversed.
 size_t SourceAxis(const std::vector<int64_t>& perm, size_t axis, size_t rank) {
   return perm.empty() ? rank - 1 - axis : perm[axis];
 }

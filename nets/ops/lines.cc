@@ -1,4 +1,5 @@
-// Operators that go along one axis: to find places, to sort, or to keep a sum.
+// Operators that work along one axis: to find indices, to sort, or to keep a
+// running sum.
 
 #include <algorithm>
 
@@ -99,7 +100,7 @@ Kernel TopKKernel(const KernelSetup& setup) {
 absl::Status TopKGradient(GradientContext& g) {
   const OpDef& op = g.op();
   const std::string dy = g.OutputGradient(0);
-  g.OutputGradient(1);  // That of the places ends here.
+  g.OutputGradient(1);  // The indices pass no gradient on.
   if (dy.empty() || !g.Wants(0)) return absl::OkStatus();
   Require(CountOutputs(op, 1, 2) == 1, "its gradient needs its second output");
   GiveGradient(g, 0, "GatherElementsGradient",
@@ -135,7 +136,7 @@ absl::Status CumSumGradient(GradientContext& g) {
   return absl::OkStatus();
 }
 
-// The places among x's elements of those that are not 0.
+// Returns the flat indices of x's nonzero elements.
 Tensor NonZeroPlaces(const Temporaries& t, const Tensor& x, Tensor& host) {
   const int64_t n = x.num_elements();
   if (n == 0) return t.New(DataType::kInt64, {0});
@@ -145,7 +146,8 @@ Tensor NonZeroPlaces(const Temporaries& t, const Tensor& x, Tensor& host) {
   ThrowIfError(t.backend().RunningSum(marks, false, false, counts));
   const auto total =
       static_cast<int64_t>(t.Read(View(counts, n - 1, {}), host));
-  // The zeros all go to slot 0, and the others to their own from 1 on.
+  // The zeros are all scattered to slot 0, which is dropped. The other elements
+  // get a slot each, from 1 on.
   const Tensor slots = View(t.Map(MapOp::kMul, counts, marks), {1, n, 1, 1});
   Tensor places = t.New(DataType::kInt64, {total + 1});
   ThrowIfError(t.backend().Scatter({slots, {1, total + 1, 1}}, t.Positions({n}),

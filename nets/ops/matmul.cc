@@ -74,7 +74,8 @@ absl::Status GemmGradient(GradientContext& g) {
             {"transB", flip_right ? 1 : 0},
             {"alpha", static_cast<double>(gemm.alpha)}}});
   };
-  // The weights' come first, so that their allreduce can start.
+  // The gradients of the bias and the weights come first, so that their
+  // allreduce can start early.
   if (g.Wants(2)) {
     const std::string flow =
         gemm.beta == 1 ? dy
@@ -93,7 +94,7 @@ Kernel GemmKernel(const KernelSetup& setup) {
     MatMulArgs args{run.input(0), run.input(1), gemm.transpose_a,
                     gemm.transpose_b, gemm.alpha};
     args.relu = gemm.relu;
-    // As in BLAS, a factor of 0 stops even a NaN.
+    // As in BLAS, c is not read if beta is 0, so a NaN in it has no effect.
     if (const Tensor* c = run.optional_input(2);
         c != nullptr && gemm.beta != 0) {
       args.accumulate =
@@ -109,7 +110,8 @@ Kernel GemmKernel(const KernelSetup& setup) {
   };
 }
 
-// The product of inputs `first` and `first` + 1, by NumPy's rules.
+// Checks inputs `first` and `first` + 1, and returns the shape of their product
+// by NumPy's rules.
 SymbolicShape ProductShape(const ShapeContext& context, size_t first) {
   for (size_t i = first; i < first + 2; ++i) {
     RequireInput(FloatInput(context, i).rank() > 0, context, i, "have an axis");
@@ -165,7 +167,8 @@ absl::Status RunMatMul(RunContext& run) {
       {View(run.input(0), shapes.a), View(run.input(1), shapes.b)}, y);
 }
 
-// Sums the products over the axes along which the operand was broadcast.
+// Writes the product in `args` to an operand's `gradient`, summed over the axes
+// along which that operand was broadcast.
 absl::Status MultiplyInto(Backend& backend, const MatMulArgs& args, Shape stack,
                           Tensor gradient, Tensor& scratch) {
   const Shape kept = WithRank(gradient.shape(), stack.size());

@@ -28,7 +28,7 @@ class UpdateLayout {
   const OptimizerOptions& options() const { return options_; }
   size_t moments() const { return moments_; }
   size_t parameters() const { return parameters_; }
-  // A parameter's first input and output.
+  // The indices of a parameter's first input and first output.
   size_t InputAt(size_t parameter) const {
     return kDivisorInput + 1 + parameter * (2 + moments_);
   }

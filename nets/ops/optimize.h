@@ -21,15 +21,15 @@ namespace stoker::internal {
 inline constexpr size_t kDivisorInput = 2;
 
 bool IsOptimizer(const OpDef& op);
-// The operator without any parameters yet.
+// Returns an Sgd or AdamW operator, to which the caller appends the parameters.
 OpDef OptimizerOperator(const OptimizerOptions& options,
                         const std::string& rate, const std::string& step);
-// What follows a parameter's name in those of its moments.
+// The suffixes that turn a parameter's name into the names of its moments.
 std::vector<std::string_view> MomentSuffixes(const OptimizerOptions& options);
 
 OpDef ScheduleOperator(const RateSchedule& schedule, const std::string& step,
                        const std::string& rate);
-// Sets kStepBlob to 0.
+// Returns an operator that sets kStepBlob to 0.
 OpDef StepCounterInit();
 
 #pragma GCC visibility pop

@@ -54,7 +54,7 @@ absl::Status PadShape(ShapeContext& context) {
   return Outputs(context, {y});
 }
 
-// What of an axis of x is kept, and where that lies in y.
+// The range of an axis of x that is kept, and where that range lies in y.
 struct KeptRange {
   KeptRange(int64_t x_size, int64_t y_size, int64_t before)
       : x_start(std::max<int64_t>(-before, 0)),
@@ -65,7 +65,7 @@ struct KeptRange {
   int64_t x_start, y_start, size;
 };
 
-// For each place along an axis of y, the place in x that it copies.
+// For each index along an axis of y, returns the index in x that it copies.
 Tensor PadSources(const Temporaries& t, PadMode mode, const KeptRange& kept,
                   int64_t y_size) {
   using enum MapOp;
@@ -83,7 +83,7 @@ Tensor PadSources(const Temporaries& t, PadMode mode, const KeptRange& kept,
   return t.Map(kAdd, place, t.Integer(kept.x_start));
 }
 
-// Runs Pad or its twin.
+// The kernel of Pad and of PadGradient.
 class Padding {
  public:
   explicit Padding(const OpDef& op)
@@ -99,7 +99,7 @@ class Padding {
     for (size_t i = 0; i < pads.size() / 2; ++i) {
       const auto axis =
           static_cast<int>(axes.empty() ? i : AxisIn(axes[i], from.rank()));
-      // Beyond this nothing is kept either way, but offsets would overflow.
+      // A larger pad would keep nothing either, but could overflow the offsets.
       const int64_t most = std::max(from.dim(axis), to.dim(axis));
       before[axis] = std::clamp(pads[i], -most, most);
     }
@@ -128,7 +128,8 @@ class Padding {
   }
 
  private:
-  // One pass for each axis that is padded.
+  // Pads by reflecting, repeating or wrapping, with one pass for each padded
+  // axis.
   absl::Status CopyBorders(const Temporaries& t, Tensor from,
                            const Shape& before, Tensor& to) const {
     for (int axis = 0; axis < to.rank(); ++axis) {

@@ -24,8 +24,9 @@ Expr WindowElements(const OpDef& op, const TensorSpec& y) {
   return count;
 }
 
-// A volume is pooled plane by plane, and then along its depth. LpPool's twin
-// is the gradient of the windows' sums.
+// The kernel of the pooling operators and their gradient operators. A volume is
+// pooled plane by plane, and then along its depth. LpPoolGradient is only the
+// gradient of the windows' sums; LpPool's gradient rule adds the rest.
 class Pooling {
  public:
   explicit Pooling(const OpDef& op)
@@ -63,7 +64,8 @@ class Pooling {
 
  private:
   PoolArgs ArgsFor(const Tensor& images, Window window) const {
-    // For a sum, a window that rounding up has added must count as whole too.
+    // LpPool gets its sums from averages, so every window must have the full
+    // divisor, including one that ceil_mode has added.
     for (WindowAxis& axis : window)
       axis.pad_end += order_ > 0 ? axis.stride : 0;
     return {images, window, mode_};
@@ -75,12 +77,12 @@ class Pooling {
     return {window_.Resolve(x.shape(), window_.kernel_shape(), 0),
             WindowAxis()};
   }
-  // A volume's planes as the rows of an image.
+  // Views a volume as an image in which each plane is one row.
   static Tensor AsStacks(const Tensor& x) {
     return View(x, {x.dim(0), x.dim(1), x.dim(2), x.dim(3) * x.dim(4)});
   }
 
-  // x with its last two axes pooled to those of y.
+  // Pools the last two axes of x to the sizes that they have in y.
   Tensor PooledPlanes(const Temporaries& t, const Tensor& x,
                       const Tensor& y) const {
     Shape shape = y.shape();
@@ -146,7 +148,7 @@ void AddPool(Schemas& schemas, const std::string& type,
         return Pooling(setup.op);
       }};
   OperatorSchema twin = GradientTwinOf(pool);
-  twin.shape_inputs.clear();  // The primitive takes x.
+  twin.shape_inputs.clear();  // Backend::PoolGradient reads x's values.
   twin.attributes.emplace_back("activation");
   twin.cost = [](const ShapeContext& context) {
     return OperatorCost{WindowElements(context.op, context.input(0))};

@@ -17,7 +17,7 @@ RecurrentActivation ActivationNamed(const std::string& name) {
   return {MapOp::kRelu, MapOp::kReluGradient, 1};
 }
 
-// Those of one direction.
+// Returns the names of the activations for one direction.
 std::vector<std::string> ActivationNames(const OpDef& op,
                                          std::vector<std::string> defaults,
                                          size_t directions) {
@@ -88,8 +88,8 @@ struct RecurrentSizes {
   Expr Product(const Expr& inner) const {
     return 2 * Y().num_elements() * settings.gates * inner;
   }
-  // All other FLOPs. A gate's two products share one sum, and its two biases
-  // are added up beforehand.
+  // The FLOPs outside the matrix products. A gate's two products share one sum,
+  // and its two biases are added up beforehand.
   Expr Elementwise(const ShapeContext& context) const {
     const bool bias = context.has_input(RecurrentInput::kBias);
     const auto& [f, g, h] = settings.activations;
@@ -138,7 +138,8 @@ absl::Status AddRecurrentGradient(GradientContext& g) {
   for (size_t i = 0; i < settings.tape_output(); ++i) {
     op.inputs.push_back(g.OutputGradient(i));
   }
-  // As blobs, the two scratches share the net's memory, and count in its cost.
+  // The scratch memory of both passes is made of blobs, so that it shares the
+  // net's arena and counts in its cost.
   g.RequestOutput(settings.scratch_output());
   op.outputs.push_back(std::ranges::max(op.outputs) + ".scratch");
   g.Add(std::move(op));

@@ -15,7 +15,7 @@ struct LstmGate {
   enum : int64_t { kInput, kOutput, kForget, kNew, kExtra };
 };
 
-// Some of the entries along the first axis.
+// Returns a view of `count` entries along the first axis, from `first` on.
 Tensor LeadingPart(const Tensor& tensor, int64_t first, int64_t count = 1) {
   Shape shape = tensor.shape();
   shape[0] = count;
@@ -329,7 +329,8 @@ void RecurrentCell::ActivateBack(const Tensor& record, int64_t first,
   }
 }
 
-// From ONNX's [directions, gates * rows, units].
+// Rearranges ONNX's [directions, gates * rows, units] as [gates, directions,
+// rows, units].
 Tensor RecurrentCell::ByGate(const Tensor& weights, int64_t rows) const {
   const int64_t size = rows * units_;
   const int64_t gates = weights.dim(1) / units_;

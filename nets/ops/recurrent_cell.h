@@ -15,8 +15,9 @@
 
 namespace stoker::internal {
 
-// The inputs of the three operators. Their gradient operators take the same,
-// and those from kTape on; they give the gradients in the inputs' places.
+// The inputs of RNN, GRU and LSTM. Their gradient operators take the same
+// inputs, followed by those from kTape on, and give each input's gradient at
+// that input's index.
 struct RecurrentInput {
   enum : size_t {
     kX,
@@ -27,7 +28,7 @@ struct RecurrentInput {
     kInitial,  // The hidden state, and then an LSTM's cell.
     kPeepholes = kInitial + 2,
     kTape,
-    kOutputGradients,  // Of Y and of the final states.
+    kOutputGradients,  // The gradients of Y and of the final states.
     kEnd = kOutputGradients + 3,
   };
 };
@@ -44,8 +45,10 @@ struct RecurrentSettings {
 
   explicit RecurrentSettings(const OpDef& op);  // Throws Error.
 
-  // A step's record has the states before it, its gates, one more value unless
-  // it is an RNN's, and with `clip`, 1 where each gate was not clipped.
+  // A record is what one step saves for the backward pass. Its slots are the
+  // states before the step, the gates, one intermediate value for a GRU or an
+  // LSTM, and with `clip`, a mask for each gate that is 1 where it was not
+  // clipped.
   int64_t record_slots() const {
     return states + gates + (kind != kRnn ? 1 : 0) + (clip ? gates : 0);
   }
@@ -59,7 +62,7 @@ struct RecurrentSettings {
   int64_t gates = 1;
   int64_t states = 1;
   int64_t directions = 1;
-  bool reverse = false;  // Whether the first direction is.
+  bool reverse = false;  // Whether the first direction runs backwards.
   bool batch_first = false;
   bool linear_before_reset = false;
   bool input_forget = false;
@@ -67,7 +70,9 @@ struct RecurrentSettings {
   std::array<RecurrentActivation, 3> activations;  // ONNX's f, g and h.
 };
 
-// For one run of a kernel. Calls throw Error.
+// Computes single time steps, for one run of a kernel. The caller multiplies
+// the inputs by W for all steps at once, and the cell adds the recurrent
+// products and applies the activations. Calls throw Error.
 class RecurrentCell {
  public:
   RecurrentCell(const RecurrentSettings& settings, RunContext& run,
@@ -76,20 +81,24 @@ class RecurrentCell {
   Tensor NewSlots(int64_t count) const;
   Tensor Slots(const Tensor& slots, int64_t first, int64_t count = 1) const;
 
-  // Returns what to add to the inputs' product, [directions * gates * units].
+  // Returns the bias to add to the product of the inputs and W, as [directions
+  // * gates * units]. With linear_before_reset, the cell keeps the recurrent
+  // bias of the new gate, and adds that itself.
   Tensor TakeBias(const Tensor& bias);
-  // The gates of `record` hold that sum. Completes it, and writes `next`
-  // states.
+  // Runs one step. On entry, `record` holds the states, and its gates hold the
+  // inputs' product plus the bias. This completes the record, and writes the
+  // new states to `next`.
   void Forward(const Tensor& record, const Tensor& next) const;
 
-  // Starts the sums for those gradients of weights that `run` has outputs for.
+  // Zeroes the sums of the weights' gradients that `run` has outputs for.
   void BeginBackward(RunContext& run);
-  // From the gradient of the `next` states, which it overwrites, to those of
-  // the gates' sums and of the states before.
+  // Runs one step backwards. From `dnext`, the gradient of the `next` states,
+  // which it overwrites, it computes the gradients of the gates before their
+  // activations and of the previous states.
   void Backward(const Tensor& record, const Tensor& next, const Tensor& dnext,
                 const Tensor& dgates, const Tensor& dstates) const;
-  // `rows` has all steps' `dgates`: [steps * batch, directions * gates *
-  // units].
+  // Writes the gradients of R, the peepholes and the bias. `rows` has the
+  // `dgates` of all steps, as [steps * batch, directions * gates * units].
   void EndBackward(RunContext& run, const Tensor& rows) const;
 
  private:
@@ -107,7 +116,8 @@ class RecurrentCell {
   void Set(Tensor out, MapOp op, const Tensor& a, const Tensor& b) const;
   void AddProduct(const Tensor& sum, const Tensor& a, const Tensor& b) const;
   void AddSumOverBatch(const Tensor& sum, const Tensor& x) const;
-  // Gate by gate from `first` on: out = x * R', or with `accumulate`, out +=.
+  // Multiplies x by the transposed R of each gate from `first` on, and writes
+  // the products to `out` or, with `accumulate`, adds them to it.
   void Recur(const Tensor& x, int64_t first, Tensor out, bool accumulate) const;
   void RecurBack(const Tensor& x, int64_t first, const Tensor& dout, Tensor dx,
                  bool accumulate) const;
@@ -125,9 +135,10 @@ class RecurrentCell {
   // Weights and their gradients are [gates, directions, units or 1, units].
   Tensor weights_;
   std::optional<Tensor> peepholes_;
-  std::optional<Tensor> reset_bias_;  // What linear_before_reset resets too.
+  // The bias that linear_before_reset multiplies by the reset gate.
+  std::optional<Tensor> reset_bias_;
   std::optional<Tensor> dweights_, dpeepholes_, dreset_bias_;
-  Tensor spare_;  // A slot.
+  Tensor spare_;  // One slot of scratch memory.
   Tensor one_, low_, high_;
 };
 

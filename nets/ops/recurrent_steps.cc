@@ -10,7 +10,8 @@
 namespace stoker::internal {
 namespace {
 
-// The operator's sequences, and where each step's slots lie in them.
+// Copies one step's values between the operator's tensors and the cell's slots,
+// and masks the steps that lie beyond a sample's length.
 class RecurrentSequences {
  public:
   // `scratch` may be null.
@@ -44,11 +45,12 @@ class RecurrentSequences {
   int64_t steps() const { return steps_; }
   int64_t batch() const { return batch_; }
   bool has_lengths() const { return has_lengths_; }
-  // A row for each step of each sample: its input, and its gates.
+  // Both matrices have a row for each step of each sample. x() has the inputs,
+  // and rows() the gates.
   const Tensor& x() const { return x_; }
   Tensor& rows() { return rows_; }
 
-  // These give blocks of the shape of slots.
+  // These locate one step's slots within rows(), within Y, or within a state.
   StridedBlock InRows(int64_t step) const {
     const int64_t row = rows_.dim(1);
     return Block(step, settings_.batch_first ? row : batch_ * row,
@@ -67,7 +69,8 @@ class RecurrentSequences {
                : StridedBlock{{0, batch_ * units_, units_, 1}};
   }
 
-  // Null stands for zeros, or for an output that is left out.
+  // Read fills the slots with zeros if `from` is null. Write does nothing if
+  // `to` is null.
   void Read(const Tensor* from, const StridedBlock& block, Tensor slots) const {
     const Shape shape = slots.shape();
     ThrowIfError(from == nullptr
@@ -81,8 +84,9 @@ class RecurrentSequences {
                                       DenseBlock(slots.shape()), *to, block));
   }
 
-  // The rest do nothing without lengths. Where `step` lies beyond a sample's
-  // length, these make `slots` equal to `other`, or to 0.
+  // The next three do nothing without lengths. Where `step` lies beyond a
+  // sample's length, Restore makes `slots` equal to `other`, and Clear makes
+  // them 0.
   void Restore(int64_t step, const Tensor& other, Tensor slots) const {
     if (!has_lengths_) return;
     const int64_t directions = settings_.directions;
@@ -111,7 +115,8 @@ class RecurrentSequences {
             time * time_stride};
   }
 
-  // Gather checks its indices on the device, and reports without a wait.
+  // Checks the lengths by using them as indices of a Gather, which a device
+  // checks without making the host wait.
   Tensor CheckedLengths(const Temporaries& t, const Tensor& given) const {
     const Tensor lengths = t.As(DataType::kInt64, given);
     const Tensor indices =
@@ -165,7 +170,9 @@ class RecurrentSequences {
   const int64_t steps_, batch_, units_;
   Tensor rows_;
   bool has_lengths_ = false;
-  // 1 within a sample's length: in the input's order, and step by step.
+  // Masks that are 1 within a sample's length. `within_` has the input's
+  // layout, and `active_` is [steps, directions, batch] in the order that the
+  // steps run.
   Tensor within_, active_;
   Tensor zero_;
 };
@@ -191,7 +198,7 @@ void RunRecurrent(const RecurrentSettings& settings, RunContext& run) {
                             .bias = biases != nullptr ? &bias : nullptr},
                            sequences.rows()));
 
-  // Without a tape, two records take turns.
+  // Without a tape, the steps alternate between two records.
   const int64_t slots = settings.record_slots();
   const Tensor* tape = run.optional_output(settings.tape_output());
   const Tensor records = tape != nullptr ? *tape : cell.NewSlots(2 * slots);

@@ -29,7 +29,7 @@ void FoldAxes(const Temporaries& temporaries, FoldOp op, Tensor x,
   if (x.shape() == kept) {
     return ThrowIfError(backend.Copy(View(x, out.shape()), out));
   }
-  // One pass for each run of neighbouring axes.
+  // Reduce each run of neighbouring axes in one pass.
   for (Shape shape = x.shape(); shape != kept;) {
     const size_t first = std::ranges::mismatch(shape, kept).in1 - shape.begin();
     Shape lines = {SizeBetween(shape, 0, first), 1, 1};
@@ -124,7 +124,8 @@ class Reduction {
     }
     const Temporaries temporaries(backend);
     const DataType wide = WideType(x.type());
-    // An extreme is exact in its own type, and that of nothing is that type's.
+    // Maxima and minima stay in x's type. They are exact there, and that type's
+    // limits are the results for an empty input.
     const bool widens = wide != x.type() && statistic_ != Statistic::kMax &&
                         statistic_ != Statistic::kMin;
     Tensor y = widens ? temporaries.New(wide, kept) : View(out, kept);
@@ -148,7 +149,8 @@ class Reduction {
     });
   }
 
-  // The one value of a fold over everything, such as a shape's product.
+  // Returns the symbolic result of reducing all of x, such as a shape's
+  // product, if x's values are known.
   SymbolicValues FoldedValues(const TensorSpec& x) const {
     using enum Statistic;
     if (!x.values || x.values->empty() || statistic_ == kMean ||
@@ -170,7 +172,7 @@ class Reduction {
     return total.values;
   }
 
-  // y has the rank of x.
+  // Computes the statistic into y, which has the rank of x.
   void Compute(const Temporaries& t, const Tensor& x, int64_t divisor,
                Tensor& y) const {
     const auto fold = [&](FoldOp op, const Tensor& terms) {
@@ -213,7 +215,8 @@ class Reduction {
         return update(MapOp::kPow, &root);
       }
       case kLogSumExp: {
-        // Relative to the largest, unless that is infinite.
+        // Subtract the maximum before taking exponentials, unless it is
+        // infinite.
         fold(FoldOp::kMax, x);
         const Tensor finite =
             t.Map(MapOp::kLess, t.Map(MapOp::kAbs, y),
@@ -228,7 +231,7 @@ class Reduction {
 
   Statistic statistic_;
   bool spatial_;
-  size_t x_;  // Its place among the inputs.
+  size_t x_;  // The index of x among the inputs.
   bool keep_axes_;
   bool none_if_empty_;
   int64_t order_;
@@ -245,7 +248,8 @@ absl::Status ReductionGradient(GradientContext& g, Statistic statistic) {
   const std::string& y = op.outputs[0];
   const bool spatial = op.type.starts_with("Global");
   const std::string axes = op.inputs.size() > 1 ? op.inputs[1] : "";
-  // From x's shape to y's, and back to one that broadcasts to x's.
+  // `sum` reduces a blob from x's shape to y's. `spread` takes one from y's
+  // shape to a shape that broadcasts to x's.
   const auto sum = [&](const std::string& blob) {
     return spatial ? g.Apply("SumLike", {blob, y})
                    : g.Apply("ReduceSum", {blob, axes}, op.attributes);
@@ -259,7 +263,8 @@ absl::Status ReductionGradient(GradientContext& g, Statistic statistic) {
     const std::string mask = EqualMask(g, x, spread(y));
     GiveGradient(g, 0, "Mul", {mask, spread(g.Apply("Div", {dy, sum(mask)}))});
   } else if (statistic == kProduct) {
-    // The product of the others, which is 0 if one of them is.
+    // An element's gradient is the product of the others, which is 0 if one of
+    // them is 0.
     const std::string zeros = ZeroMask(g, x);
     const std::string factors = g.Apply("Add", {x, zeros});
     const std::string all = g.Apply(

@@ -8,7 +8,8 @@
 namespace stoker::internal {
 namespace {
 
-// The attributes of Standardize that say what the operator's rows are.
+// Translates an operator's attributes into those of Standardize, which define
+// its rows.
 Attributes RowAttributes(const OpDef& op) {
   if (op.type.starts_with("Standardize")) return op.attributes;
   Attributes rows = {{"epsilon", op.Float("epsilon", 1e-5)},
@@ -26,8 +27,8 @@ bool ScalesChannels(const OpDef& op) {
   return op.type == "InstanceNormalization" || op.type == "GroupNormalization";
 }
 
-// A row is one of `groups` equal parts of what lies along the axes from `axis`
-// on.
+// The rows that an operator normalises. The axes from `axis` on are flattened,
+// and split into `groups` rows of equal length.
 struct NormRows {
   explicit NormRows(const OpDef& op) {
     const OpDef rows{.attributes = RowAttributes(op)};
@@ -75,7 +76,8 @@ struct NormRows {
   bool center;
 };
 
-// One value a channel, in a shape that broadcasts to x's.
+// Views a vector with a value for each channel in a shape that broadcasts to
+// x's.
 Tensor AlongChannels(const Tensor& values, const Tensor& x) {
   Shape shape(x.rank() - 1, 1);
   shape[0] = x.dim(1);
@@ -207,7 +209,7 @@ Schemas RowNormOperators() {
       .gradient = AddGradientTwin,
       .kernel = StandardizeKernel};
   OperatorSchema twin = GradientTwinOf(standardize);
-  twin.shape_inputs.clear();  // It is not linear.
+  twin.shape_inputs.clear();  // The gradient depends on x's values.
   twin.cost = PerInput(11);
   return {
       RowNormSchema("LayerNormalization", {2, 3}, 3, {"axis", "stash_type"}),

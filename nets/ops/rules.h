@@ -33,22 +33,23 @@ inline int64_t NormOrder(const OpDef& op) {
   return p;
 }
 
-// `"x" is float32 [8, 3]`.
+// Describes an input for an error, as in `"x" is float32 [8, 3]`.
 std::string InputText(const ShapeContext& context, size_t index);
 // Unless `condition`, fails with `"x" is float32 [8, 3], but must ...`.
 void RequireInput(bool condition, const ShapeContext& context, size_t index,
                   std::string_view must);
 
 const TensorSpec& FloatInput(const ShapeContext& context, size_t index);
-// Of any type but strings.
+// Returns an input, which may have any type but strings.
 const TensorSpec& NumberInput(const ShapeContext& context, size_t index);
 enum class TypeKind { kFloats, kIntegers, kArithmetic, kBools, kAny };
 const TensorSpec& TypedInput(const ShapeContext& context, size_t index,
                              TypeKind kind);
 void RequireSameType(const ShapeContext& context, size_t index, size_t as);
-// The number of integers in a list, or in a scalar, such as one of axes.
+// Checks that an input is a list or a scalar of integers, such as axes, and
+// returns its length.
 Expr ListLength(const ShapeContext& context, size_t index);
-// These two pass an input that is left out.
+// These two checks accept an input that is left out.
 void RequireShape(const ShapeContext& context, size_t index,
                   const SymbolicShape& shape,
                   DataType type = DataType::kFloat32);
@@ -59,21 +60,22 @@ bool MayEqual(const Expr& a, const Expr& b);
 bool MayEqual(const SymbolicShape& a, const SymbolicShape& b);
 bool MayBePositive(const Expr& size);
 Expr ProductOf(const SymbolicShape& shape, size_t begin, size_t end);
-// By NumPy's rules. Empty if the two do not fit.
+// Broadcasts two shapes by NumPy's rules. Returns nothing if they do not fit.
 std::optional<SymbolicShape> Broadcast(const SymbolicShape& a,
                                        const SymbolicShape& b);
 bool BroadcastsTo(const SymbolicShape& from, const SymbolicShape& to);
-// An axis from 0 to `rank` - 1. A negative one counts from the end.
+// Checks an axis, and returns it in the range from 0 to `rank` - 1. A negative
+// axis counts from the end.
 size_t AxisIn(int64_t axis, int rank);
-// The same for each, none of which may be there twice.
+// Applies AxisIn to each axis, and checks that none is repeated.
 Shape AxesIn(std::span<const int64_t> axes, int rank);
 
 TensorSpec Floats(SymbolicShape shape);
-// For a shape rule to return.
+// Ends a shape rule: sets the outputs' specs, and returns OK.
 absl::Status Outputs(ShapeContext& context,
                      std::initializer_list<TensorSpec> specs);
-// The same for an output whose sizes depend on data. If its rank does too, the
-// rule gives nothing.
+// Ends a shape rule with one output whose sizes depend on data. If its rank
+// does too, the output gets no spec.
 absl::Status UnknownOutput(ShapeContext& context, DataType type,
                            const Expr& rank);
 Expr UnknownAxis(const ShapeContext& context, size_t axis);
@@ -85,9 +87,10 @@ std::function<OperatorCost(const ShapeContext&)> PerInput(int64_t flops);
 // How many of outputs `begin` to `end` - 1 are not left out.
 int64_t CountOutputs(const OpDef& op, size_t begin, size_t end);
 
-// For a kernel that needs no setting up.
+// Wraps a kernel that needs no setup as a schema's `kernel` function.
 std::function<absl::StatusOr<Kernel>(const KernelSetup&)> Plain(Kernel kernel);
-// `activation`, by which Gemm, Conv and MaxPoolGradient absorb a Relu.
+// Reads the attribute `activation`, by which Gemm, Conv and MaxPoolGradient
+// absorb a Relu.
 bool HasFusedRelu(const OpDef& op);
 Attributes Without(Attributes attributes, std::string_view name);
 Tensor View(const Tensor& tensor, const Shape& shape);

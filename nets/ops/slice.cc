@@ -19,10 +19,11 @@ enum SliceInput : size_t {
   kStepsInput
 };
 
-// A start or an end, counted from the front. It may lie outside the axis.
+// Converts a start or an end to an index from the front, which may lie outside
+// the axis.
 Expr SlicePlace(const Expr& index, const Expr& size) {
-  // Exporters write the extremes of int32 or int64 for "to the end", and no
-  // size that is a symbol is taken to reach them.
+  // Exporters write the extremes of int32 or int64 for "to the end". A symbolic
+  // size is assumed to be smaller than those.
   constexpr int64_t kFar = std::numeric_limits<int32_t>::max();
   if (const std::optional<int64_t> number = index.number()) {
     const int64_t far = size.number().value_or(kFar - 1);
@@ -32,15 +33,16 @@ Expr SlicePlace(const Expr& index, const Expr& size) {
   return index + Expr::Less(index, 0) * size;
 }
 
-// The length from one such place to another, within the axis; 0 or less if
-// there is none.
+// Returns the distance between two results of SlicePlace, clipped to the axis.
+// It is 0 or less for an empty slice.
 Expr SliceSpan(const Expr& size, const Expr& first, const Expr& end,
                bool forward) {
   if (!forward) {
     return Expr::Min(Expr::Max(first, 0), size - 1) - Expr::Max(end, -1);
   }
-  // In the second form, the parts of an axis add up to it. But it repeats the
-  // size, so that slices of slices would make it ever longer.
+  // The two forms below are equal. With the second, the lengths of adjacent
+  // slices simplify to the axis's size. But it repeats `size`, so slices of
+  // slices would make the formula ever longer.
   if (NestsMoreThan(size, 2)) {
     return Expr::Min(Expr::Min(end - first, end),
                      Expr::Min(size - first, size));
@@ -186,7 +188,7 @@ absl::Status TileShape(ShapeContext& context) {
   return Outputs(context, {y});
 }
 
-// One pass for each axis that is repeated. The gradient sums the repeats.
+// Tiles with one pass for each repeated axis. The gradient sums the repeats.
 Kernel TileKernel(const KernelSetup& setup) {
   return [first = FirstInput(setup.op)](RunContext& run) {
     Backend& backend = run.backend();

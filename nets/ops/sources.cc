@@ -60,7 +60,8 @@ absl::Status ConstantShape(ShapeContext& context) {
 absl::StatusOr<Kernel> ConstantKernel(const KernelSetup& setup) {
   return [value = setup.op.TensorValue("value"),
           placed = false](RunContext& run) mutable {
-    // What nobody can write, such as a file's weights, needs no copy.
+    // A read-only value, such as a file's weights, needs no copy if it is on
+    // the right device.
     if (!placed &&
         (!value.is_read_only() || value.device() != run.backend().device())) {
       STOKER_ASSIGN_OR_RETURN(
@@ -98,7 +99,7 @@ absl::StatusOr<Kernel> FillKernel(const KernelSetup& setup) {
   };
 }
 
-// The numbers are drawn on the host, so every device starts from the same.
+// The numbers are drawn on the host, so every device gets the same values.
 template <typename Draw>
 Kernel RandomKernel(const OpDef& op, Draw draw) {
   Require(op.Type("dtype", DataType::kFloat32) == DataType::kFloat32,
@@ -106,7 +107,8 @@ Kernel RandomKernel(const OpDef& op, Draw draw) {
   uint64_t key = HashBytes(op.outputs[0]);
   if (const auto seed = op.attributes.find("seed");
       seed != op.attributes.end()) {
-    // ONNX's seed is a float, which would lose bits of ours.
+    // ONNX's seed is a float. Stoker's own seeds are integers, whose 64 bits a
+    // float could not hold.
     key = std::holds_alternative<int64_t>(seed->second)
               ? op.Int("seed")
               : std::bit_cast<int64_t>(op.Float("seed"));
@@ -168,7 +170,7 @@ Schemas SourceOperators() {
        .shape = FillShape,
        .gradient =
            [](GradientContext& context) {
-             context.OutputGradient(0);  // It ends here.
+             context.OutputGradient(0);  // The shape input gets no gradient.
              return absl::OkStatus();
            },
        .kernel = FillKernel},

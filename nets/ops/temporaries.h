@@ -23,7 +23,8 @@ class Temporaries {
   Tensor Filled(double value, DataType type, const Shape& shape = {}) const;
   Tensor Integer(int64_t value) const;         // An int64 scalar, up to 2^53.
   Tensor Positions(const Shape& shape) const;  // 0, 1, 2, ... as int64.
-  Tensor As(DataType type, const Tensor& x) const;  // x itself, if it can.
+  // Casts x, unless it has that type already.
+  Tensor As(DataType type, const Tensor& x) const;
 
   // The result has the type of the last operand, or is bool for a comparison.
   Tensor Map(MapOp op, const Tensor& a) const;

@@ -15,7 +15,8 @@ namespace {
 
 bool TypeHolds(DataType type, const Expr& value) {
   const std::optional<int64_t> number = value.number();
-  // Formulas are of sizes, which fit 32 bits wherever a model casts them so.
+  // Formulas describe sizes, which are assumed to fit int32 wherever a model
+  // casts them to it.
   if (!number.has_value()) {
     if (value.Symbols().empty()) return false;  // Beyond 64 bits.
     return type == DataType::kInt64 || type == DataType::kInt32 ||

@@ -20,14 +20,16 @@ inline constexpr int64_t kMostSymbolicValues = 64;
 // The spec of a tensor, with its values if it is small and on the host.
 TensorSpec SpecWithValues(const Tensor& tensor);
 
-// The shape, if a tensor of this spec is one whose values are followed.
+// Returns the shape if the spec is of a small integer or boolean tensor with a
+// numeric shape. Only the values of such tensors are tracked.
 std::optional<Shape> SmallShape(const TensorSpec& spec);
 // `spec` with these values, if it is small and its type holds them.
 TensorSpec WithValues(TensorSpec spec, SymbolicValues values);
 
-// Those of an input; none if it is left out. Empty if they are unknown.
+// Returns an input's values: an empty list if it is left out, and nullopt if
+// they are unknown.
 SymbolicValues InputValues(const ShapeContext& context, size_t index);
-// The same, but also empty if one has a symbol.
+// Like InputValues, but also returns nullopt if a value has a symbol.
 std::optional<std::vector<int64_t>> InputNumbers(const ShapeContext& context,
                                                  size_t index);
 std::optional<std::vector<int64_t>> NumbersOf(std::span<const Expr> formulas);
@@ -36,7 +38,8 @@ std::optional<std::vector<int64_t>> NumbersOf(std::span<const Expr> formulas);
 SymbolicValues BlockValues(const TensorSpec& x, const Shape& shape,
                            const StridedBlock& block);
 SymbolicValues BroadcastValues(const TensorSpec& x, const TensorSpec& to);
-// What Backend::Map would give. Operands that it lacks are left out.
+// The values that Backend::Map would give. `operands` has only as many entries
+// as `op` takes.
 SymbolicValues MappedValues(MapOp op, std::span<const TensorSpec> operands,
                             const TensorSpec& out);
 

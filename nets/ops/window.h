@@ -17,7 +17,7 @@ class WindowSettings {
  public:
   explicit WindowSettings(const OpDef& op);
 
-  // The names of its attributes, and `others`.
+  // Returns the names of the window's attributes together with `others`.
   static std::vector<std::string> AttributesWith(
       std::vector<std::string> others);
 
@@ -27,8 +27,9 @@ class WindowSettings {
   SymbolicShape OutputShape(const ShapeContext& context, size_t input,
                             const SymbolicShape& sizes,
                             const Expr& channels) const;
-  // For shapes that OutputShape has passed: the window along one of its axes,
-  // and along the last two. A line is an image of height 1.
+  // These give the window along one axis, and along the last two, with
+  // automatic padding resolved. The shapes must have passed OutputShape. A 1-D
+  // input counts as an image of height 1.
   WindowAxis Resolve(const Shape& x, std::span<const int64_t> sizes,
                      size_t axis) const;
   Window Resolve(const Shape& x, std::span<const int64_t> sizes) const;

@@ -11,10 +11,10 @@
 
 namespace stoker::internal {
 
-// An immutable value. One that fits 64 bits takes no memory.
+// An immutable integer. A value that fits 64 bits needs no allocation.
 class BigInteger {
  public:
-  BigInteger(int64_t value = 0) : small_(value) {}  // NOLINT: it is one.
+  BigInteger(int64_t value = 0) : small_(value) {}  // NOLINT: implicit.
 
   friend BigInteger operator+(const BigInteger& a, const BigInteger& b);
   friend BigInteger operator*(const BigInteger& a, const BigInteger& b);

@@ -16,8 +16,9 @@ namespace {
 
 using AtomKind = Atom::Kind;
 
-// A few squarings in a row would otherwise take any amount of time and memory.
-// Coefficients need a limit too, since a comparison is its own square.
+// Throws Error if a product would be too large, since a few squarings in a row
+// could take any amount of time and memory. Coefficients need a limit too: a
+// comparison is its own square, so squaring it raises no degree.
 void RequireModestProduct(const Polynomial& left, const Polynomial& right) {
   constexpr size_t kMostTermPairs = 16384;
   constexpr size_t kMostFactors = 64;
@@ -164,7 +165,7 @@ Expr Expr::Less(const Expr& a, const Expr& b) {
   if (internal::NeverNegative(b - a - 1)) return 1;
   if (internal::NeverNegative(a - b)) return 0;
   Expr difference = b - a;
-  // A comparison of a truth value with 0 is that value.
+  // If the difference is always 0 or 1, it is its own comparison with 0.
   if (internal::NeverNegative(difference) &&
       internal::NeverNegative(1 - difference)) {
     return difference;

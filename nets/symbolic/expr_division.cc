@@ -14,7 +14,8 @@ namespace stoker {
 namespace internal {
 namespace {
 
-// Takes the whole multiples of `divisor`, which is positive, out of the floor.
+// Divides by a positive number, and moves the whole multiples of it out of the
+// floor.
 Expr DivideByNumber(const Expr& dividend, const BigInteger& divisor) {
   Polynomial whole;
   Polynomial rest;
@@ -27,7 +28,8 @@ Expr DivideByNumber(const Expr& dividend, const BigInteger& divisor) {
     rest.AddTerm(monomial, left);
     if (!monomial.empty()) common = BigInteger::Gcd(common, left);
   }
-  // If only a number is left, it is below the divisor, and this makes it 0.
+  // Cancel the common factor. If the remainder is only a constant, it is below
+  // the divisor, and this step makes it 0.
   Polynomial reduced;
   for (const auto& [monomial, coefficient] : rest.terms) {
     reduced.AddTerm(monomial, BigInteger::FloorDiv(coefficient, common));
@@ -41,7 +43,8 @@ Expr DivideByNumber(const Expr& dividend, const BigInteger& divisor) {
     if (coefficient != 1 || monomial.size() != 1) continue;
     const Atom& inner = monomial[0];
     if (inner.kind == Atom::Kind::kFloorDiv && Polynomial::NumberIn(inner.b)) {
-      // Strided layers in a row make one division.
+      // Merge nested divisions into one, as consecutive strided layers produce
+      // them.
       const Expr others = a - Polynomial::FromAtom(inner);
       return quotient + Expr::FloorDiv(inner.a + others * inner.b, b * inner.b);
     }
@@ -49,7 +52,8 @@ Expr DivideByNumber(const Expr& dividend, const BigInteger& divisor) {
   return quotient + Polynomial::FromAtom({Atom::Kind::kFloorDiv, "", a, b});
 }
 
-// By degree first, an order that multiplication keeps.
+// Returns the largest term, ordered by degree first. Multiplication preserves
+// that order.
 const std::pair<const Monomial, BigInteger>& LeadingTerm(
     const Polynomial& polynomial) {
   return *std::ranges::max_element(polynomial.terms, [](const auto& x,

@@ -8,8 +8,9 @@
 namespace stoker::internal {
 namespace {
 
-// Proves bounds by trying each side of a minimum or maximum, which can branch
-// without end, so it gives up after a fixed number of tries.
+// Proves that a formula is never negative, by replacing atoms with their
+// bounds. Trying both sides of every minimum and maximum could take very long,
+// so it gives up after a fixed number of tries.
 class SignProver {
  public:
   bool Proves(const Expr& expr) {
@@ -47,7 +48,8 @@ class SignProver {
     });
   }
 
-  // For rest + factor * atom, which `rises` or falls with the atom.
+  // Proves rest + factor * atom >= 0 from a bound on the atom. `rises` says
+  // whether the sum grows with the atom.
   bool ProvesByBounding(const Expr& rest, const Expr& factor, const Atom& atom,
                         bool rises) {
     if (atom.kind == Atom::Kind::kPositive) {
@@ -69,7 +71,8 @@ class SignProver {
   int tries_left_ = 24;
 };
 
-// Takes the atoms within others from `allowed`, and stops once that is spent.
+// Subtracts the number of nested atoms from `allowed`, and stops once that is
+// negative.
 void CountNestedAtoms(const Expr& expr, bool is_nested, int& allowed) {
   if (expr.number().has_value()) return;
   const auto polynomial = Polynomial::Of(expr);

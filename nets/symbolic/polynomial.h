@@ -27,7 +27,8 @@ struct Atom {
   Expr b;  // Unused by kPositive, which is 0 < a.
 };
 
-// Sorted, and with each comparison once. Empty for the constant term.
+// A product of atoms, sorted, and with no comparison repeated. It is empty for
+// the constant term.
 using Monomial = std::vector<Atom>;
 
 struct Polynomial {
@@ -54,7 +55,8 @@ Monomial MonomialProduct(const Monomial& x, const Monomial& y);
 // cannot tell.
 bool NeverNegative(const Expr& expr);
 
-// Whether more than `most` atoms lie within other atoms, as it is written out.
+// Whether `expr`, written out in full, has more than `most` atoms nested inside
+// other atoms.
 bool NestsMoreThan(const Expr& expr, int most);
 
 }  // namespace stoker::internal

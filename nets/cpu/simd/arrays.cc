@@ -115,7 +115,7 @@ float SumKernel(const float* x, int64_t n) {
 
 void AddRowsKernel(const float* x, int64_t stride, int64_t rows, int64_t n,
                    float* sums) {
-  // No more than the processor can follow as streams.
+  // The hardware prefetcher can follow about this many rows at once.
   constexpr int64_t kRowsAtOnce = 16;
   for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
     const int64_t end = std::min(rows, first + kRowsAtOnce);

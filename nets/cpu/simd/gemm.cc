@@ -65,13 +65,13 @@ HWY_INLINE void StartTile(const GemmArgs& p, int64_t row,
   }
 }
 
-// Computes kRows rows of a product whose b is one panel, kVectors wide, and
-// which has a_columns and b_rows.
+// Computes kRows rows of the product, from `row` on. `p.b` must be one panel
+// that is kVectors wide, and `p.a_columns` and `p.b_rows` must be set.
 template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const GemmArgs& p, int64_t row) {
   Tile<kRows, kVectors> sums;
   StartTile<kRows, kVectors>(p, row, sums);
-  // The lines of c then arrive while the tile is computed.
+  // Prefetch c, so that it arrives while the tile is computed.
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
@@ -157,7 +157,7 @@ void TransposeKernel(const float* from, int64_t from_stride, int64_t rows,
   const int64_t whole_columns = columns / 4 * 4;
   for (int64_t i = 0; i < whole_rows; i += 4) {
     for (int64_t j = 0; j < whole_columns; j += 4) {
-      // The rows are more streams than the processor can follow by itself.
+      // There are more rows than the hardware prefetcher can follow.
       constexpr int64_t kRowsAhead = 8;
       if (const int64_t ahead = i + kRowsAhead + j / 4 % 4; ahead < rows) {
         __builtin_prefetch(from + ahead * from_stride + j / 16 * 16);
@@ -190,7 +190,7 @@ void TransposeKernel(const float* from, int64_t from_stride, int64_t rows,
 
 namespace {
 
-// Copies alpha * b to rows of whole vectors.
+// Packs alpha * b into `panel`, with each row padded to whole vectors.
 MatrixView PackPanel(const GemmArgs& p, float* panel) {
   const int64_t width = (p.n + kLanes - 1) / kLanes * kLanes;
   if (p.b.column_stride == 1) {
@@ -202,7 +202,7 @@ MatrixView PackPanel(const GemmArgs& p, float* panel) {
     }
   } else {
     if (width != p.n) std::fill_n(panel, p.k * width, 0.0F);
-    // In pieces whose destination fits the first cache.
+    // Transpose in pieces whose destination fits the L1 cache.
     constexpr int64_t kPiece = 64;
     for (int64_t k = 0; k < p.k; k += kPiece) {
       TransposeKernel(p.b.data + k, p.b.column_stride, p.n,
@@ -218,13 +218,15 @@ MatrixView PackPanel(const GemmArgs& p, float* panel) {
   return {panel, width, 1};
 }
 
-// Offsets `stride` apart, as many as a slice of `depth` needs.
+// Writes offsets that are `stride` apart, as many as one panel of a product
+// with inner size `depth` needs.
 void Space(int64_t stride, int64_t depth, int64_t* offsets) {
   for (int64_t k = 0; k < std::min(depth, kPanelRows); ++k)
     offsets[k] = k * stride;
 }
 
-// The width of the next panel. It leaves no lone vector for the last one.
+// Returns the width of the next panel. It avoids leaving a last panel that is
+// only one vector wide.
 int64_t PanelWidth(int64_t columns_left) {
   constexpr int64_t kWidest = kMostVectors * kLanes;
   if (columns_left <= kWidest) return columns_left;
@@ -239,7 +241,7 @@ void GemmKernel(const GemmArgs& args, float* panel) {
       std::max<int64_t>(1, (args.k + kPanelRows - 1) / kPanelRows);
   int64_t even_columns[kPanelRows];
   int64_t even_rows[kPanelRows];
-  int64_t even_stride = -1;  // What `even_rows` was made for.
+  int64_t even_stride = -1;  // The stride that `even_rows` was filled for.
   if (args.a_columns == nullptr)
     Space(args.a.column_stride, args.k, even_columns);
   for (int64_t column = 0; column < args.n;) {

@@ -8,7 +8,7 @@
 
 namespace stoker::internal::simd {
 
-// No vector holds more floats.
+// The largest number of floats in a vector, on any instruction set.
 inline constexpr int64_t kMaxLanes = 16;
 
 // Element (i, j) is data[i * row_stride + j * column_stride].
@@ -30,15 +30,17 @@ struct GemmArgs {
   float alpha = 1;
   const float* row_bias = nullptr;
   const float* column_bias = nullptr;
-  bool accumulate = false;  // Whether c is added.
+  bool accumulate = false;  // Whether the old value of c is added.
   bool relu = false;
   // Whether b is in the cache, in rows that may be read up to a multiple of
-  // kMaxLanes. It is then used where it lies.
+  // kMaxLanes. It is then read in place instead of being packed.
   bool b_is_ready = false;
-  // If set, they replace a's strides: (i, j) is at a_rows[i] + a_columns[j].
+  // If set, these tables replace a's strides: element (i, j) is at a_rows[i] +
+  // a_columns[j].
   const int64_t* a_rows = nullptr;
   const int64_t* a_columns = nullptr;
-  // Likewise where b's rows start. It needs `b_is_ready` and a row stride of 0.
+  // If set, the offset of each row of b. It needs `b_is_ready` and a row stride
+  // of 0.
   const int64_t* b_rows = nullptr;
 };
 
@@ -61,7 +63,8 @@ void Clip(const float* x, const float* low, const float* high, int64_t n,
           float* out);
 void Where(const float* condition, const float* yes, const float* no, int64_t n,
            float* out);
-// Rounded correctly. Eigen's is an estimate, and makes NaN of infinity.
+// A correctly rounded square root. Eigen's is an estimate, and turns infinity
+// into NaN.
 void Sqrt(const float* x, int64_t n, float* out);
 // out = x * scale + shift.
 void RescaleBytes(const uint8_t* x, float scale, float shift, int64_t n,
@@ -104,9 +107,10 @@ struct AdamFactors {
 void SgdUpdate(const SgdFactors& factors, const UpdateArrays& arrays);
 void AdamUpdate(const AdamFactors& factors, const UpdateArrays& arrays);
 
-// A strip of a padded image, and its matrix of patches: one row for each
-// channel and place in the window, one column for each place of the window.
-// Both may be touched up to kMaxLanes floats past their ends.
+// Describes a strip of a padded image and its matrix of patches. The matrix has
+// a row for each channel and element of the window, and a column for each
+// position of the window. Kernels may touch up to kMaxLanes floats past the end
+// of the strip and of the matrix.
 struct PatchLayout {
   int64_t channels, strip_height, strip_width;
   int64_t window_height, window_width;
@@ -116,17 +120,20 @@ struct PatchLayout {
 };
 void GatherPatches(const PatchLayout& layout, const float* strip,
                    float* patches);
-// Where in the strip each row of the patches starts, and each column within it.
+// Writes offsets such that element (i, j) of the patches is at rows[i] +
+// columns[j] in the strip.
 void LocatePatches(const PatchLayout& layout, int64_t* rows, int64_t* columns);
-// Adds each patch to where it would have come from.
+// The reverse of GatherPatches: adds each element of the patches to the element
+// of the strip that it was gathered from.
 void ScatterPatches(const PatchLayout& layout, const float* patches,
                     float* strip);
 
-// Made for short lines.
+// Copies a 2-D block. It is tuned for short lines.
 void CopyLines(const float* from, int64_t from_stride, int64_t lines,
                int64_t length, float* to, int64_t to_stride);
 
-// Maxima of 2 x 2 blocks, of 2 * out_height rows of 2 * out_width.
+// Takes the maximum of each 2 x 2 block of x, which has 2 * out_height rows and
+// 2 * out_width columns.
 void MaxPoolHalving(const float* x, int64_t out_height, int64_t out_width,
                     float* out);
 void MaxPoolHalvingGradient(const float* x, const float* dy, int64_t out_height,

@@ -27,7 +27,8 @@ static_assert(kLanes <= kMaxLanes);
 
 HWY_INLINE Vector Splat(float value) { return hn::Set(kFloats, value); }
 
-// The first `count` floats, and zeros. It reads no more than those.
+// Loads `count` floats and fills the other lanes with zeros. It never reads
+// past those floats.
 HWY_INLINE Vector LoadFirst(const float* from, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return hn::LoadU(kFloats, from);
   if (count <= 0) return hn::Zero(kFloats);
@@ -58,7 +59,7 @@ HWY_INLINE Vector KeepFirst(Vector value, int64_t count) {
   return hn::IfThenElseZero(hn::FirstN(kFloats, count), value);
 }
 
-// Unlike a maximum with zero, it keeps NaN.
+// Relu. Unlike a maximum with zero, it keeps NaN.
 HWY_INLINE Vector Rectify(Vector x) {
   return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(kFloats)), x);
 }

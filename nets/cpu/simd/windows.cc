@@ -30,7 +30,8 @@ HWY_INLINE void GatherRow(const PatchLayout& p, const float* from, float* to) {
     }
     return;
   }
-  // What a whole vector writes past a line, the next line writes over.
+  // A whole vector may write past the end of a line. The next line overwrites
+  // that excess.
   for (int64_t y = 0; y < p.out_height; ++y) {
     int64_t x = 0;
     do {
@@ -80,7 +81,8 @@ HWY_INLINE void StorePairs(Vector left, Vector right, float* to,
              2 * pairs - kLanes);
 }
 
-// The maxima of `count` blocks, and which corner, from 0 to 3, each is in.
+// Returns the maxima of `count` 2 x 2 blocks, and sets `corner` to the position
+// of each within its block, from 0 to 3.
 HWY_INLINE Vector BlockMaxima(const float* top, int64_t width, int64_t count,
                               Vector& corner) {
   Vector values[4];

@@ -32,32 +32,36 @@ class Communicator;
 struct DeviceOptions {
   // Lets matrix products and convolutions round their inputs to TF32.
   bool tf32 = false;
-  absl::Duration timeout = absl::Minutes(10);  // Of each wait for the device.
+  // The limit on each wait for the device.
+  absl::Duration timeout = absl::Minutes(10);
 };
 
-// Brings small results, such as a loss, to the host while the device goes on.
-// For one thread at a time.
+// Copies small results, such as a loss, to the host while the device keeps
+// computing. Only one thread may use it at a time.
 class Readback {
  public:
   virtual ~Readback() = default;
 
-  // Asks for the values that the tensors have after the backend's calls so far.
-  // They replace those of an earlier Start, which must have arrived.
+  // Starts to copy the values that the tensors have after the backend's calls
+  // so far. They replace the values of an earlier Start, which must have
+  // arrived.
   virtual absl::Status Start(std::span<const Tensor* const> tensors) = 0;
   // Whether Await would return at once.
   virtual bool done() = 0;
-  // The values, on the host and in order. Valid until the next Start.
+  // Waits for the values, and returns them on the host in the order given to
+  // Start. They are valid until the next Start.
   virtual absl::StatusOr<std::span<const Tensor>> Await() = 0;
 };
 
-// One device, with the stream that its backend computes on. What it makes may
-// outlive it. Safe for several threads.
+// One device, with the stream that its backend computes on. The objects that it
+// creates may outlive it. Safe for several threads.
 class AcceleratorDevice {
  public:
   virtual ~AcceleratorDevice() = default;
 
   virtual std::shared_ptr<Backend> backend() = 0;
-  // For sources whose batches the backend uses.
+  // Creates a feed that copies a source's batches to this device, for the
+  // backend to use.
   virtual absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateFeed(
       const FeedOptions& options) = 0;
   virtual absl::StatusOr<std::unique_ptr<Readback>> CreateReadback() = 0;
@@ -83,11 +87,11 @@ class Accelerator {
 
   virtual ~Accelerator() = default;
 
-  // At least one, by index; or an error of one line, such as that there is no
-  // driver.
+  // Lists at least one device, in order of index. Otherwise returns an error of
+  // one line, such as that there is no driver.
   virtual absl::StatusOr<std::vector<DeviceInfo>> Devices() = 0;
   virtual std::vector<Library> Libraries() = 0;
-  // Each call makes a stream and a memory pool of its own.
+  // Opens a device. Each call creates its own stream and memory pool.
   virtual absl::StatusOr<std::shared_ptr<AcceleratorDevice>> Open(
       std::shared_ptr<Context> context, int index,
       const DeviceOptions& options) = 0;
@@ -103,8 +107,9 @@ absl::StatusOr<std::string> FindCudaModule();
 absl::StatusOr<std::shared_ptr<Accelerator>> LoadCudaAccelerator(
     const std::string& path = "");
 
-// Dense numbers on the backend's device, or on the host. Each gives `tensor`
-// itself if it is already there. CopyToHost waits for the backend.
+// These copy a dense numeric tensor to the backend's device, or to the host.
+// Each returns `tensor` itself if it is already there. CopyToHost waits for the
+// backend.
 absl::StatusOr<Tensor> CopyToDevice(Backend& backend, const Tensor& tensor);
 absl::StatusOr<Tensor> CopyToHost(Backend& backend, const Tensor& tensor);
 

@@ -36,12 +36,13 @@ struct MapArgs {
   bool gradient = false;
 };
 
-// These two are Stoker's own, for its backends.
+// WideType and MapType are internal to Stoker's backends.
 //
 // The type that values of `type` are computed in: float32, float64, int64 or
 // uint64.
 DataType WideType(DataType type);
-// That of a map's inputs, bools apart; float64 if they have several.
+// The wide type of a map's inputs, ignoring bools. It is float64 if the inputs
+// have different wide types.
 DataType MapType(const MapArgs& args);
 
 // Element (i, j, ...) of a block lies at offset + i * strides[0] + j *
@@ -77,8 +78,8 @@ struct MatMulArgs {
   bool transpose_a = false;
   bool transpose_b = false;
   float alpha = 1;
-  const Tensor* bias = nullptr;  // One value a column.
-  bool accumulate = false;       // Whether `out` is added.
+  const Tensor* bias = nullptr;  // One value for each column.
+  bool accumulate = false;       // Whether the old value of `out` is added.
   bool relu = false;
 };
 
@@ -112,15 +113,16 @@ struct PoolArgs {
 struct BatchNormArgs {
   const Tensor& x;
   const Tensor& scale;
-  // The statistics to use. If null, those of the first `real_samples` samples.
+  // The statistics to use. If they are null, they are computed from the first
+  // `real_samples` samples.
   const Tensor* mean = nullptr;
   const Tensor* variance = nullptr;
   int64_t real_samples = 0;
   float epsilon = 1e-5F;
 };
 
-// Each becomes momentum * itself + (1 - momentum) * the batch's value. Too few
-// samples for a statistic leave it as it is.
+// Each statistic becomes momentum * itself + (1 - momentum) * the batch's
+// value. It stays unchanged if the batch has too few samples to estimate it.
 struct RunningStatistics {
   Tensor* mean = nullptr;
   Tensor* variance = nullptr;
@@ -195,28 +197,32 @@ class Backend {
   // Never waits. Returns an error that the device has found since the last
   // call.
   virtual absl::Status Poll() { return absl::OkStatus(); }
-  // Name the calls in between, in the timeline and for profilers. Spans nest.
+  // The calls between these two appear under `name` in the timeline and in
+  // profilers. Spans nest.
   virtual void BeginSpan(std::string_view /*name*/) {}
   virtual void EndSpan() {}
 
   // Copies values of any type. Either side may be on the host; if `to` is, the
   // values are there when the call returns.
   virtual absl::Status Copy(const Tensor& from, Tensor& to) = 0;
-  // Copies a block of `shape` between tensors of one type, which may be any.
-  // No two of its elements share a place in `out`, whose others are kept.
+  // Copies a block of `shape` between two tensors of the same type, which may
+  // be any. The block's elements must not overlap in `out`. The other elements
+  // of `out` keep their values.
   virtual absl::Status CopyStrided(const Shape& shape, const Tensor& x,
                                    const StridedBlock& from, Tensor& out,
                                    const StridedBlock& to) = 0;
-  // Of any type. The tensors' own shapes do not matter.
+  // Reads the picked elements, of any type, from the table. The shapes come
+  // from `args`, not from `table` and `picked`.
   virtual absl::Status Gather(const IndexArgs& args, const Tensor& table,
                               Tensor& picked) = 0;
   // Writes `picked` into the table, in the order of i. Without `combine` it
   // takes any type; with kAdd, kMul, kMin or kMax it combines float32 values.
   virtual absl::Status Scatter(const IndexArgs& args, const Tensor& picked,
                                std::optional<MapOp> combine, Tensor& table) = 0;
-  virtual absl::Status Iota(Tensor& out) = 0;  // 0, 1, 2, ... as int64.
+  virtual absl::Status Iota(Tensor& out) = 0;  // Writes 0, 1, 2, ... as int64.
   virtual absl::Status Fill(double value, Tensor& out) = 0;  // Any type.
-  // Between any types. A float that does not fit an integer saturates.
+  // Converts between any two types. A float that does not fit an integer
+  // saturates.
   virtual absl::Status Cast(const Tensor& x, Tensor& out) = 0;
   // out = x * scale + shift, for x of any type.
   virtual absl::Status Rescale(const Tensor& x, float scale, float shift,
@@ -227,15 +233,18 @@ class Backend {
   // by `factor`.
   virtual absl::Status ReduceSum(const Tensor& x, const Shape& kept,
                                  float factor, Tensor& out) = 0;
-  // Folds the middle axis of x, which is [outer, n, inner] with n > 0, in
-  // WideType(). `out` has x's type, which may be any, or is int64 for a place.
+  // Reduces the middle axis of x, which is [outer, n, inner] with n > 0, in
+  // WideType(). `out` has x's type, which may be any, or is int64 if `op` gives
+  // an index.
   virtual absl::Status Reduce(FoldOp op, const Tensor& x, Tensor& out) = 0;
-  // Running sums along the middle axis of such an x. An `exclusive` sum leaves
-  // out its own element, and `reverse` ones start at the end.
+  // Computes running sums along the middle axis of x, which is shaped as for
+  // Reduce. An `exclusive` sum leaves out its own element, and `reverse` sums
+  // start at the end.
   virtual absl::Status RunningSum(const Tensor& x, bool exclusive, bool reverse,
                                   Tensor& out) = 0;
-  // The int64 places that would sort the middle axis of such an x. Equal values
-  // keep their order, and a NaN is the largest.
+  // Writes the int64 indices that would sort the middle axis of x, which is
+  // shaped as for Reduce. Equal values keep their order, and a NaN is the
+  // largest.
   virtual absl::Status SortOrder(const Tensor& x, bool descending,
                                  Tensor& out) = 0;
   virtual absl::Status MatMul(const MatMulArgs& args, Tensor& out) = 0;
@@ -259,7 +268,8 @@ class Backend {
   virtual absl::Status BatchNormGradient(const BatchNormArgs& args,
                                          const Tensor& dy,
                                          const LayerGradients& out) = 0;
-  // `mean` and `inverse_deviation` get one value a row, unless they are null.
+  // `mean` and `inverse_deviation` get one value for each row, unless they are
+  // null.
   virtual absl::Status RowNorm(const RowNormArgs& args, Tensor& out,
                                Tensor* mean, Tensor* inverse_deviation) = 0;
   virtual absl::Status RowNormGradient(const RowNormArgs& args,
@@ -273,20 +283,20 @@ class Backend {
                                             LossReduction reduction,
                                             const Tensor& dloss,
                                             Tensor& out) = 0;
-  // The share of labels that have the first highest score, and their number as
-  // an int64. Scores that hold a NaN are never right.
+  // Writes the fraction of labels that name the first highest score, and their
+  // count as an int64. Scores that hold a NaN never count as correct.
   virtual absl::Status Accuracy(const LabelArgs& args, Tensor& share,
                                 Tensor* correct) = 0;
 
-  // These three are Stoker's own, as is OptimizerArgs: use optimizer.h. `step`
-  // is an int64 scalar.
+  // The next three calls and OptimizerArgs are internal to Stoker; use
+  // optimizer.h instead. `step` is an int64 scalar.
   virtual absl::Status ScheduleRate(const RateSchedule& schedule,
                                     const Tensor& step, Tensor& out) = 0;
   virtual absl::Status Increment(Tensor& step) = 0;
   virtual absl::Status OptimizerStep(const OptimizerArgs& args) = 0;
 };
 
-// Who multiplies matrices, those of convolutions included.
+// Which implementation multiplies matrices, also within convolutions.
 enum class MatrixProduct {
   kBuiltIn,  // Fuses bias and Relu, and allocates nothing.
   kOneDnn,   // dnnl_sgemm, which calls malloc for each product.

@@ -37,15 +37,15 @@ struct BlobReport {
 };
 
 struct OperatorReport {
-  std::string name;  // Its own, or else its first output's.
+  std::string name;  // The operator's name, or else its first output's.
   std::string type;
   std::vector<BlobReport> inputs;
   std::vector<BlobReport> outputs;
-  // The Loop or If that holds it, as a place in CostReport::operators.
+  // The index in CostReport::operators of the Loop or If that contains it.
   std::optional<size_t> parent;
   Expr runs = 1;
-  // Of all its runs, without the operators that it holds. A weight counts for
-  // its first reader, and the footprint is that of the outputs.
+  // The cost of all its runs, without the operators that it contains. A weight
+  // counts for its first reader, and the footprint is that of the outputs.
   Cost cost;
   std::string problem;  // Why the cost is not known; empty if it is.
 };
@@ -55,7 +55,7 @@ struct CostReport {
   // The most bytes that a Net holds at once: weights, inputs, outputs and the
   // tensors that are alive. It takes every symbol to be at least 1.
   Expr peak_footprint;
-  Expr io_bytes;  // What is fed or dequeued, and the outputs.
+  Expr io_bytes;  // The bytes of the fed or dequeued blobs and of the outputs.
   std::vector<OperatorReport> operators;
 
   // Whether an operator has a problem, so that the totals lack its share.
@@ -78,11 +78,12 @@ struct CostOptions {
   std::map<std::string, SymbolicShape, std::less<>> shapes;
 };
 
-// One run of `model.forward`. An integer input with one element is a symbol of
-// its own name. Operators that are unknown or wrong do not stop the analysis.
+// Analyses one run of `model.forward`. An integer input with one element is a
+// symbol of its own name. Operators that are unknown or wrong do not stop the
+// analysis.
 absl::StatusOr<CostReport> AnalyzeCost(const Model& model,
                                        const CostOptions& options = {});
-// One training step: forward, backward and update.
+// Analyses one training step: forward, backward and update.
 absl::StatusOr<CostReport> AnalyzeCost(const TrainingNets& nets,
                                        const CostOptions& options = {});
 

@@ -22,8 +22,8 @@
 namespace stoker {
 #pragma GCC visibility push(default)
 
-// The real samples of the latest step on all ranks together, a float32 scalar.
-// A world of one does not write it.
+// The number of real samples in the latest step, summed over all ranks, as a
+// float32 scalar. A world of one rank does not write it.
 inline constexpr char kGlobalSamplesBlob[] = "global_samples";
 
 struct DataParallelOptions {

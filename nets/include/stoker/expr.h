@@ -31,7 +31,7 @@ class Expr {
  public:
   using Bindings = std::map<std::string, Expr, std::less<>>;
 
-  Expr(int64_t number = 0) : constant_(number) {}  // NOLINT: a number is one.
+  Expr(int64_t number = 0) : constant_(number) {}  // NOLINT: implicit.
   static Expr Symbol(std::string_view name);
 
   friend Expr operator+(const Expr& a, const Expr& b);
@@ -51,14 +51,15 @@ class Expr {
   std::optional<int64_t> number() const {
     return terms_ == nullptr ? std::optional(constant_) : std::nullopt;
   }
-  // The same for a value of any size, whose exact digits ToString gives.
+  // The value of any size, rounded, if no symbol is left. ToString gives its
+  // exact digits.
   std::optional<double> ToDouble() const;
   std::vector<std::string> Symbols() const;  // Sorted.
 
   // Replaces some symbols, by numbers or by other formulas that are not
   // negative, and simplifies.
   absl::StatusOr<Expr> Substitute(const Bindings& bindings) const;
-  // The same, but it is an error unless the result is a number().
+  // Like Substitute, but it is an error unless the result is a number().
   absl::StatusOr<int64_t> Evaluate(const Bindings& bindings) const;
 
   std::string ToString() const;  // "2472*batch*iters + 5*iters".

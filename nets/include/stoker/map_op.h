@@ -10,7 +10,7 @@ namespace stoker {
 // The operands are a, b and c, and the settings alpha and beta. A function with
 // the name of an ONNX operator has that operator's meaning.
 enum class MapOp {
-  // Of floats only.
+  // These take floats only.
   kScale,  // alpha * a
   kTanh,
   kSigmoid,
@@ -53,7 +53,8 @@ enum class MapOp {
   kSigmoidGradient,
   kDivOr,  // b > 0 ? a / b : c
 
-  // Of floats and integers. Integers wrap, and their division by 0 gives 0.
+  // These take floats and integers. Integers wrap, and their division by 0
+  // gives 0.
   kRelu,
   kNeg,
   kAbs,
@@ -66,7 +67,7 @@ enum class MapOp {
   kMod,   // With the sign of b.
   kFmod,  // With the sign of a.
   kPow,
-  kMin,  // This and kMax keep a NaN.
+  kMin,  // kMin and kMax propagate a NaN.
   kMax,
   kPrelu,  // a < 0 ? a * b : a
   kEqual,
@@ -78,7 +79,7 @@ enum class MapOp {
   kClip,    // min(max(a, b), c)
   kMulAdd,  // a * b + c
 
-  // Of integers and bools only.
+  // These take integers and bools only.
   kBitNot,
   kBitAnd,
   kBitOr,
@@ -87,13 +88,14 @@ enum class MapOp {
   kShiftRight,
 };
 
-// Of the elements of a line. A NaN is both the largest and the smallest.
+// How the elements along an axis are reduced to one. A NaN is both the largest
+// and the smallest.
 enum class FoldOp {
   kSum,
   kProduct,
   kMax,
   kMin,
-  // The place of the first or the last extreme.
+  // These give the index of the first or the last extreme.
   kFirstMax,
   kLastMax,
   kFirstMin,

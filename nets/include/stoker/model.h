@@ -31,8 +31,8 @@ struct Model {
 };
 
 struct Gradient {
-  std::string of;    // A parameter.
-  std::string blob;  // Its name and "_grad", unless that is taken.
+  std::string of;    // The parameter's name.
+  std::string blob;  // The parameter's name and "_grad", unless that is taken.
 };
 
 // Appends the operators that compute the gradients of the sum of `loss`'s
@@ -55,8 +55,9 @@ struct TrainingNets {
   std::string loss;
   std::vector<Gradient> gradients;
 
-  // The three lists together: all that one step hands to the next. To resume,
-  // Feed these blobs, before or after the nets are created.
+  // Returns `parameters`, `statistics` and `optimizer_state` together, which is
+  // all that one step hands to the next. To resume, Feed these blobs, before or
+  // after the nets are created.
   std::vector<std::string> State() const;
 };
 

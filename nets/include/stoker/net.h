@@ -24,7 +24,8 @@ namespace stoker {
 class Communicator;
 
 struct NetOptions {
-  // Null: a CPU backend of the net's own. Nets that run in turn should share.
+  // Null: the net creates its own CPU backend. Nets that run one after the
+  // other should share a backend.
   std::shared_ptr<Backend> backend;
   // Null: the standard operators. Only used during Create.
   const OperatorRegistry* registry = nullptr;
@@ -34,7 +35,8 @@ struct NetOptions {
   absl::Duration loop_timeout = absl::Minutes(10);
   // If set, a Loop calls it between iterations, and fails its run on true.
   std::function<bool()> cancelled;
-  // For so many combinations of its inputs' shapes, an operator keeps its plan.
+  // How many plans each operator caches. It needs one for each combination of
+  // input shapes.
   size_t max_plans = 1024;
 };
 
@@ -74,7 +76,8 @@ class Net {
 
   // The memory of all its blobs as they are now, inputs and weights included.
   virtual size_t memory_bytes() const = 0;
-  // How often it has met new shapes for an operator, or laid out its memory.
+  // How often the net has planned an operator for new shapes, or laid out its
+  // memory.
   virtual int64_t plans_made() const = 0;
 };
 

@@ -42,7 +42,7 @@ TensorSpec BatchOf(DataType type, const Shape& sample);
 
 struct BuilderOptions {
   std::string name = "net";
-  // A parameter's first values depend on this and on its name alone.
+  // A parameter's initial values depend only on the seed and on its name.
   uint64_t seed = 0;
   std::optional<OperatorRegistry> registry;  // Empty: the standard operators.
 };
@@ -104,9 +104,10 @@ struct RecurrentOptions {
 struct RecurrentOutputs {
   std::string output;  // [steps, batch, directions * units], of the top layer.
   std::string hidden;  // [layers * directions, batch, units], the final states.
-  std::string cell;    // The same of an LSTM's cells; else empty.
+  // An LSTM's final cell states, shaped as `hidden`; else empty.
+  std::string cell;
   std::string
-      last;  // The top layer's of `hidden`: [batch, directions * units].
+      last;  // The top layer's part of `hidden`: [batch, directions * units].
 };
 
 struct WhileOptions {
@@ -185,12 +186,13 @@ class NetBuilder {
               const std::function<std::string(const Names&)>& condition,
               const std::function<Names(const Names&)>& body,
               const WhileOptions& options = {});
-  // The blobs of one branch or of the other, by a bool that the net computes.
+  // Returns the blobs of one branch or of the other, chosen by a bool that the
+  // net computes.
   Names If(const std::string& condition,
            const std::function<Names()>& then_branch,
            const std::function<Names()>& else_branch);
 
-  // The parts that layers are made of.
+  // The calls below are the building blocks of layers.
   void Add(OpDef op);
   std::string Apply(const std::string& type, std::vector<std::string> inputs,
                     Attributes attributes = {});
@@ -202,7 +204,7 @@ class NetBuilder {
   // Promises that the blob can be read after a run, and is not fused away.
   void Keep(const std::string& blob);
 
-  // Null if it is not known.
+  // Returns a blob's type and shape, or null if they are not known.
   const TensorSpec* Spec(const std::string& blob) const;
   const absl::Status& status() const { return status_; }
   absl::StatusOr<Model> Build() const;
@@ -230,8 +232,9 @@ class NetBuilder {
   Model model_;
   TensorSpecs specs_;
   std::set<std::string> written_;
-  std::set<std::string> enclosed_;     // In subgraphs that are finished.
-  std::map<std::string, int> counts_;  // Layers so far, by kind.
+  std::set<std::string> enclosed_;  // The blobs of finished subgraphs.
+  // The number of layers of each kind so far.
+  std::map<std::string, int> counts_;
   absl::Status status_;
 };
 

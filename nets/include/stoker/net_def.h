@@ -67,7 +67,7 @@ struct OpDef {
   std::string String(
       std::string_view key,
       const std::optional<std::string>& fallback = std::nullopt) const;
-  // From ONNX's number for the type, or from a name such as "float32".
+  // Reads a type, given as ONNX's number for it or as a name such as "float32".
   DataType Type(std::string_view key,
                 std::optional<DataType> fallback = std::nullopt) const;
   const Tensor& TensorValue(std::string_view key) const;
@@ -94,18 +94,19 @@ struct NetDef {
   std::vector<std::string> outputs;
   // A subgraph's parameters, or an imported model's inputs, in order.
   std::vector<std::string> inputs;
-  // What a model's file says of blobs. It is not checked, and serves only where
-  // no shape rule can tell.
+  // The types and shapes that a model's file gives for blobs. They are not
+  // checked, and are used only where no shape rule gives a result.
   TensorSpecs hints;
 
-  // A digest of all but names and hints, the same on every machine, for ranks
-  // to compare.
+  // A digest of the net without its name, its operators' names and its hints.
+  // It is the same on every machine, so ranks can compare it.
   uint64_t Fingerprint() const;
-  std::string ToString() const;  // One line an operator.
+  std::string ToString() const;  // One line for each operator.
 };
 
-// A subgraph may read the blobs of the nets around it. The operator that holds
-// it lists those after ONNX's inputs, and this adds the ones that are missing.
+// A subgraph may read the blobs of the nets around it; these are its captures.
+// The operator that holds the subgraph lists them after ONNX's inputs, and
+// WithCaptures appends those that are missing.
 OpDef WithCaptures(OpDef op);
 
 #pragma GCC visibility pop

@@ -1,4 +1,4 @@
-// Defining operators. One schema holds all there is to know of one.
+// Defining operators. An OperatorSchema describes one operator completely.
 //
 // A schema's functions may return an error or throw. Either way the caller gets
 // a Status that names the operator. The contexts that they are given are valid
@@ -36,8 +36,8 @@ namespace internal {
 class Graph;
 }  // namespace internal
 
-// For shape and cost rules. They get symbols when a net is checked, and numbers
-// when it first runs with some shapes.
+// What shape and cost rules work on. Sizes are symbols when a net is checked,
+// and numbers when it first runs with some shapes.
 struct ShapeContext {
   const OpDef& op;
   // One for each of op.inputs; empty where an optional one is left out.
@@ -68,10 +68,10 @@ struct ShapeContext {
 // Softmax 3, Sigmoid 4 and Tanh 6. Moving or selecting data is 0.
 struct OperatorCost {
   Expr flops;
-  Expr matmul_conv_flops;  // The part that is products, without biases.
+  Expr matmul_conv_flops;  // The FLOPs of products alone, without biases.
 };
 
-// For gradient rules, which append operators to the backward pass.
+// What a gradient rule uses to append operators to the backward pass.
 class GradientContext {
  public:
   virtual ~GradientContext() = default;
@@ -80,7 +80,7 @@ class GradientContext {
   // The blob with an output's gradient; empty if the loss does not depend on
   // it. A gradient that the rule never asks for is an error.
   virtual std::string OutputGradient(size_t index) = 0;
-  // Whether a parameter lies behind this input.
+  // Whether this input depends on a parameter, and so needs a gradient.
   virtual bool Wants(size_t index) const = 0;
   // The blob that the rule must write an input's gradient to; empty if it is
   // not wanted. An input that the rule never asks about has no gradient.
@@ -95,40 +95,41 @@ class GradientContext {
                             Attributes attributes = {}) = 0;
 };
 
-// For kernels. They compute through backend(), so they run on any device.
+// What a kernel uses to reach its inputs and outputs. A kernel that computes
+// through backend() runs on any device.
 class RunContext {
  public:
   virtual ~RunContext() = default;
 
   virtual Backend& backend() = 0;
 
-  // Null if it is left out.
+  // Returns null if the input is left out.
   virtual const Tensor* optional_input(size_t index) const = 0;
-  // This and output() throw Error instead.
+  // input() and output() throw Error if the operand is left out.
   const Tensor& input(size_t index) const {
     return Present(optional_input(index));
   }
   // The values of one of the schema's `value_inputs`; none if it is left out.
   virtual std::span<const int64_t> input_values(size_t index) const = 0;
 
-  // As the shape rule gave it.
+  // The shape that the shape rule gave for an output.
   virtual const Shape& output_shape(size_t index) const = 0;
   // Writable memory of that shape, or null if the output is left out. One that
   // is updated in place has its values; the others are uninitialised. Throws
   // Error on lack of memory.
   virtual Tensor* optional_output(size_t index) = 0;
   Tensor& output(size_t index) { return Present(optional_output(index)); }
-  // The same with a shape that the kernel has found out, where the shape rule
-  // gave an UnknownSize. The type is the rule's.
+  // Like optional_output, for an output whose shape rule gave an UnknownSize.
+  // The kernel gives the shape, and the rule the type.
   virtual Tensor* SizedOutput(size_t index, const Shape& shape) = 0;
   // Makes an output share another tensor's memory instead.
   virtual void SetOutput(size_t index, Tensor tensor) = 0;
 
   // What this run last dequeued; a batch without blobs if nothing.
   virtual const Batch& batch() const = 0;
-  virtual void set_batch(Batch batch) = 0;  // Stoker's own.
-  // Earlier runs of this net, without those that met a queue's timeout or the
-  // end of an epoch.
+  virtual void set_batch(Batch batch) = 0;  // Internal to Stoker.
+  // The number of earlier runs of this net, not counting those that met a
+  // queue's timeout or the end of an epoch.
   virtual int64_t run_index() const = 0;
 
   // For a kernel whose outputs are not ready when it returns. `wait` is called
@@ -160,7 +161,7 @@ struct KernelSetup {
 
 struct Arity {
   static constexpr size_t kAny = std::numeric_limits<size_t>::max();
-  size_t min = 1;  // So many come first and cannot be left out.
+  size_t min = 1;  // The first `min` operands cannot be left out.
   size_t max = min;
 };
 

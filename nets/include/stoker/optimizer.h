@@ -36,7 +36,7 @@ struct RateSchedule {
   double gamma = 0.1;
 
   absl::Status Check() const;
-  // Only for a schedule that passes Check.
+  // Returns the rate at `step`. The schedule must pass Check.
   double At(int64_t step) const;
 };
 

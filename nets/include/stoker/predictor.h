@@ -31,24 +31,26 @@ struct PredictorOptions {
   std::vector<std::string> outputs;
   // How many runs there may be at once: one for each of a batcher's runners.
   int num_replicas = 1;
-  // If there are any, one for each replica, such as
+  // Either empty, or a backend for each replica, such as
   // AcceleratorDevice::backend().
   std::vector<std::shared_ptr<Backend>> backends;
-  // Otherwise. With 0 threads, each replica gets an equal share of the cores.
+  // Used if `backends` is empty. With 0 threads, each replica gets an equal
+  // share of the cores.
   CpuOptions cpu;
   // Null: the standard operators. Only used during Create.
   const OperatorRegistry* registry = nullptr;
 };
 
-// Its weights never change. To swap in new ones, create another Predictor, run
-// it once to warm it up, and give it to RequestBatcher::SetFunction.
+// A Predictor's weights never change. To swap in new ones, create another
+// Predictor, run it once to warm it up, and give it to
+// RequestBatcher::SetFunction.
 //
-// Safe for several threads; those that name one replica take turns.
+// Safe for several threads. Calls that name the same replica run one at a time.
 class Predictor : public std::enable_shared_from_this<Predictor> {
  public:
-  // In evaluation mode. `weights` has the model's parameters and statistics on
-  // the host, as a Checkpoint does, and nobody may write to them afterwards. If
-  // it is empty, the model's own serve.
+  // Loads the model in evaluation mode. `weights` has the model's parameters
+  // and statistics on the host, as a Checkpoint does, and nobody may write to
+  // them afterwards. If it is empty, the model's own weights are used.
   static absl::StatusOr<std::shared_ptr<Predictor>> Create(
       const Model& model, const NamedTensors& weights = {},
       PredictorOptions options = {});
@@ -62,7 +64,8 @@ class Predictor : public std::enable_shared_from_this<Predictor> {
   absl::Status Run(int replica, const NamedTensors& inputs,
                    NamedTensors& outputs);
   absl::Status Run(int replica, const Batch& inputs, NamedTensors& outputs);
-  // The second of those as a BatchFunction, which keeps this alive.
+  // Wraps the Run that takes a Batch as a BatchFunction, which keeps the
+  // predictor alive.
   std::function<absl::Status(int, const Batch&, NamedTensors&)> AsFunction();
 
   const TensorSpecs& inputs() const { return inputs_; }

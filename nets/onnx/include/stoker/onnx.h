@@ -22,7 +22,8 @@ namespace stoker {
 #pragma GCC visibility push(default)
 
 struct OnnxOptions {
-  // Null: the standard operators. One of another domain is "DOMAIN.TYPE".
+  // Null: the standard operators. An operator of another ONNX domain has the
+  // type "DOMAIN.TYPE".
   const OperatorRegistry* registry = nullptr;
   // Keeps the operators that cannot run, for analysis, instead of refusing.
   bool keep_unsupported = false;
@@ -55,8 +56,9 @@ absl::StatusOr<NamedTensors> Predict(const Model& model,
 // How a blob of each batch becomes an input of a model.
 struct BatchInput {
   std::string blob;  // Empty: the input's own name.
-  // What batches hold, if it is known. It is cast to the input's type, and its
-  // samples take the input's shape if they have another number of axes.
+  // The blob's type and shape in the batches, if known. It is cast to the
+  // input's type, and its samples take the input's shape if they have another
+  // number of axes.
   std::optional<TensorSpec> spec;
   // For a float input: x * scale + shift.
   double scale = 1;
@@ -66,7 +68,8 @@ struct BatchInput {
 struct TrainableOptions {
   std::string queue = "train";  // Empty: the blobs are fed.
   bool in_epoch = false;        // As in DequeueOptions.
-  // By the input's name. One that is not here comes as it is.
+  // The conversions, by the input's name. An input that is not listed takes the
+  // blob of its own name unchanged.
   std::map<std::string, BatchInput> inputs;
   std::string label = "label";  // The blob of class numbers.
   std::string scores;           // [batch, classes, ...]. Empty: output 0.
@@ -74,7 +77,8 @@ struct TrainableOptions {
   // Whether batch normalisation that was exported for inference uses each
   // batch's statistics in training, and updates the stored ones.
   bool batch_statistics = false;
-  // What batches hold as labels, if it is known. Else only a hint is given.
+  // The type and shape of the labels in the batches, if known. Otherwise the
+  // net gets only a hint for them.
   std::optional<TensorSpec> label_spec;
 };
 
