@@ -5,8 +5,8 @@
 
 #include <absl/strings/ascii.h>
 
-#include "nets/ops/rules.h"
 #include "nets/symbolic/polynomial.h"
+#include "nets/symbolic/sizes.h"
 #include "workspace/base/errors.h"
 
 namespace stoker {

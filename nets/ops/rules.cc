@@ -69,17 +69,6 @@ void RequireScalar(const ShapeContext& context, size_t index, DataType type) {
                index, Cat("be one ", DataTypeName(type)));
 }
 
-bool MayEqual(const Expr& a, const Expr& b) {
-  return (a - b).number().value_or(0) == 0;
-}
-
-bool MayEqual(const SymbolicShape& a, const SymbolicShape& b) {
-  return std::ranges::equal(
-      a, b, [](const Expr& x, const Expr& y) { return MayEqual(x, y); });
-}
-
-bool MayBePositive(const Expr& size) { return size.number().value_or(1) > 0; }
-
 Expr ProductOf(const SymbolicShape& shape, size_t begin, size_t end) {
   Expr product = 1;
   for (size_t axis = begin; axis < end; ++axis) product = product * shape[axis];

@@ -16,6 +16,7 @@
 #include "nets/backend/shapes.h"
 #include "nets/ops/families.h"
 #include "nets/ops/gradient_rules.h"
+#include "nets/symbolic/sizes.h"
 #include "stoker/operator.h"
 #include "workspace/base/errors.h"
 
@@ -55,10 +56,6 @@ void RequireShape(const ShapeContext& context, size_t index,
                   DataType type = DataType::kFloat32);
 void RequireScalar(const ShapeContext& context, size_t index, DataType type);
 
-// Sizes with symbols may be equal unless they differ by a number.
-bool MayEqual(const Expr& a, const Expr& b);
-bool MayEqual(const SymbolicShape& a, const SymbolicShape& b);
-bool MayBePositive(const Expr& size);
 Expr ProductOf(const SymbolicShape& shape, size_t begin, size_t end);
 // Broadcasts two shapes by NumPy's rules. Returns nothing if they do not fit.
 std::optional<SymbolicShape> Broadcast(const SymbolicShape& a,
