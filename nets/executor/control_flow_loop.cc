@@ -67,7 +67,8 @@ absl::Status LoopRunner::Iterate(Step& step) {
   }
   Context& context = *body_.state().context;
   const TimePoint start = context.clock().Now();
-  next_warning_ = context.stall_watch().warning();
+  stall_schedule_ = StallSchedule(context.stall_watch().warning(),
+                                  body_.state().options.loop_timeout);
   for (int64_t iteration = 0; iteration < controls[0] && controls[1] != 0;
        ++iteration) {
     STOKER_RETURN_IF_ERROR(CheckTime(start, iteration));
@@ -106,16 +107,13 @@ absl::Status LoopRunner::CheckTime(TimePoint start, int64_t iterations) {
         Cat("it was cancelled after ", iterations, " iterations"));
   }
   const absl::Duration age = state.context->clock().Since(start);
-  if (age < std::min(state.options.loop_timeout, next_warning_)) {
-    return absl::OkStatus();
-  }
+  if (!stall_schedule_.TakeReport(age)) return absl::OkStatus();
   const std::string report = Cat("it has not ended after ", iterations,
                                  " iterations and ", FormatSeconds(age));
   if (age >= state.options.loop_timeout) {
     return absl::DeadlineExceededError(report);
   }
   state.context->Log(LogLevel::kWarning, Cat(op_.Describe(), ": ", report));
-  next_warning_ = 2 * age;
   return absl::OkStatus();
 }
 

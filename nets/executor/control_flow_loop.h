@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nets/executor/graph.h"
+#include "workspace/base/stall_schedule.h"
 
 namespace stoker::internal {
 
@@ -43,7 +44,7 @@ class LoopRunner {
   std::vector<NetBlob> next_;  // The carried values for the next iteration.
   // For each scan output, its tensor from every iteration.
   std::vector<std::vector<Tensor>> scans_;
-  absl::Duration next_warning_;
+  StallSchedule stall_schedule_;
 };
 
 }  // namespace stoker::internal
