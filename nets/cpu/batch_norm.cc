@@ -78,7 +78,7 @@ absl::Status CpuBackend::BatchNorm(const BatchNormArgs& args,
                                    const Tensor& bias,
                                    const RunningStatistics& running,
                                    Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const ChannelLayout layout(args);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(layout.all()));
   const int64_t count = layout.real();
@@ -91,6 +91,7 @@ absl::Status CpuBackend::BatchNorm(const BatchNormArgs& args,
   };
   engine_.ForEach(
       layout.channels(), 4 * layout.all(), [&](int64_t channel, int thread) {
+        mutex_.AssertHeld();
         float* x = engine_.scratch(thread);
         layout.Gather(In(args.x), channel, x);
         const ChannelMoments moments(args, channel, x, count);
@@ -113,7 +114,7 @@ absl::Status CpuBackend::BatchNorm(const BatchNormArgs& args,
 absl::Status CpuBackend::BatchNormGradient(const BatchNormArgs& args,
                                            const Tensor& dy,
                                            const LayerGradients& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const ChannelLayout layout(args);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(2 * layout.all()));
   const int64_t count = layout.real();
@@ -122,6 +123,7 @@ absl::Status CpuBackend::BatchNormGradient(const BatchNormArgs& args,
   float* dbias = Out(out.bias);
   engine_.ForEach(
       layout.channels(), 6 * layout.all(), [&](int64_t channel, int thread) {
+        mutex_.AssertHeld();
         float* x = engine_.scratch(thread);
         float* flow = x + layout.all();
         layout.Gather(In(args.x), channel, x);

@@ -122,13 +122,14 @@ float MeanOrZero(double sum, double weight) {
 absl::Status CpuBackend::Softmax(const Tensor& x, int axis, bool logarithm,
                                  Tensor& out) {
   if (x.num_elements() == 0) return absl::OkStatus();
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const ScoreLines lines(x, axis);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(lines.scratch_floats()));
   float* y = Out(out);
   engine_.ForEach(
       x.num_elements() / lines.classes(), lines.cost(),
       [&](int64_t line, int thread) {
+        mutex_.AssertHeld();
         float* scratch = engine_.scratch(thread);
         const Exponentials exps(lines, line, scratch);
         if (logarithm) {
@@ -144,11 +145,12 @@ absl::Status CpuBackend::Softmax(const Tensor& x, int axis, bool logarithm,
 absl::Status CpuBackend::CrossEntropy(const LabelArgs& args,
                                       LossReduction reduction, Tensor& loss,
                                       Tensor* sum) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const ScoreLines lines(args.scores, 1);
   STOKER_ASSIGN_OR_RETURN(const Targets targets,
                           ReadTargets(engine_, args, lines));
   engine_.ForEach(targets.size, lines.cost(), [&](int64_t line, int thread) {
+    mutex_.AssertHeld();
     targets.results[line] = 0;
     if (!targets.Counts(line)) return;
     const Exponentials exps(lines, line, engine_.scratch(thread));
@@ -172,7 +174,7 @@ absl::Status CpuBackend::CrossEntropyGradient(const LabelArgs& args,
                                               LossReduction reduction,
                                               const Tensor& dloss,
                                               Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const ScoreLines lines(args.scores, 1);
   STOKER_ASSIGN_OR_RETURN(const Targets targets,
                           ReadTargets(engine_, args, lines));
@@ -181,6 +183,7 @@ absl::Status CpuBackend::CrossEntropyGradient(const LabelArgs& args,
   float* dscores = Out(out);
   std::fill_n(dscores, out.num_elements(), 0.0F);
   engine_.ForEach(targets.size, lines.cost(), [&](int64_t line, int thread) {
+    mutex_.AssertHeld();
     if (!targets.Counts(line)) return;
     const float flow = In(dloss)[reduction == LossReduction::kNone ? line : 0];
     const float factor = MeanOrZero(flow * targets.Weight(line), divisor);
@@ -195,11 +198,12 @@ absl::Status CpuBackend::CrossEntropyGradient(const LabelArgs& args,
 
 absl::Status CpuBackend::Accuracy(const LabelArgs& args, Tensor& share,
                                   Tensor* correct) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const ScoreLines lines(args.scores, 1);
   STOKER_ASSIGN_OR_RETURN(const Targets targets,
                           ReadTargets(engine_, args, lines));
   engine_.ForEach(targets.size, lines.classes(), [&](int64_t line, int thread) {
+    mutex_.AssertHeld();
     const float* scores = lines.Read(line, engine_.scratch(thread));
     const float* end = scores + lines.classes();
     const bool right =

@@ -257,7 +257,7 @@ class Convolution {
 
 absl::Status CpuBackend::Conv(const ConvArgs& args, const Tensor* bias,
                               bool relu, Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   if (DirectConvolution direct(engine_, args, out, /*backward=*/false);
       direct.is_worthwhile()) {
     return direct.Run(In(args.x), In(bias), relu, Out(out));
@@ -267,7 +267,7 @@ absl::Status CpuBackend::Conv(const ConvArgs& args, const Tensor* bias,
 
 absl::Status CpuBackend::ConvGradient(const ConvArgs& args, const Tensor& dy,
                                       const LayerGradients& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   Convolution convolution(engine_, args, dy);
   if (out.weights != nullptr || out.bias != nullptr) {
     STOKER_RETURN_IF_ERROR(

@@ -129,7 +129,7 @@ absl::Status CpuBackend::Cast(const Tensor& x, Tensor& out) {
 
 absl::Status CpuBackend::Rescale(const Tensor& x, float scale, float shift,
                                  Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   float* to = Out(out);
   engine_.ForRanges(
       x.num_elements(), 1, [&](int64_t begin, int64_t end, int /*thread*/) {

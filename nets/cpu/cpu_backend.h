@@ -9,13 +9,13 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 
 #include <absl/functional/function_ref.h>
 
 #include "nets/cpu/simd/kernels.h"
 #include "nets/cpu/thread_pool.h"
 #include "stoker/backend.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 
@@ -169,18 +169,22 @@ class CpuBackend final : public Backend {
  private:
   // A primitive holds this while it uses the engine. It locks out other
   // callers, and flushes denormals on the calling thread as the workers do.
-  class Turn {
+  class ABSL_SCOPED_LOCKABLE EngineLock {
    public:
-    explicit Turn(std::mutex& mutex) : lock_(mutex) {}
+    explicit EngineLock(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex)
+        : lock_(mutex) {}
+    ~EngineLock() ABSL_UNLOCK_FUNCTION() = default;
 
    private:
-    std::lock_guard<std::mutex> lock_;
+    MutexLock lock_;
     FlushDenormals flush_;
   };
 
   const std::shared_ptr<Context> context_;
-  std::mutex mutex_;
-  CpuEngine engine_;
+  // A primitive holds this until all its tasks have ended, so a task may use
+  // the engine on any thread. It tells the analysis so with AssertHeld.
+  Mutex mutex_;
+  CpuEngine engine_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal

@@ -74,7 +74,7 @@ void SumAnyAxes(CpuEngine& engine, const Tensor& x, const Shape& kept,
 
 absl::Status CpuBackend::ReduceSum(const Tensor& x, const Shape& kept,
                                    float factor, Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   float* sums = Out(out);
   std::fill_n(sums, out.num_elements(), 0.0F);
   if (x.num_elements() == 0) return absl::OkStatus();
@@ -101,12 +101,13 @@ absl::Status CpuBackend::ReduceSum(const Tensor& x, const Shape& kept,
 }
 
 absl::Status CpuBackend::Reduce(FoldOp op, const Tensor& x, Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const int64_t n = x.dim(1);
   const int64_t inner = x.dim(2);
   return InWideType(
       engine_, x, GivesPlace(op) ? DataType::kInt64 : WideType(x.type()), out,
       [&]<typename T>(const T* values, void* results) {
+        mutex_.AssertHeld();
         engine_.ForEach(
             out.num_elements(), 2 * n, [&](int64_t line, int /*thread*/) {
               const T* first = values + line / inner * n * inner + line % inner;
@@ -123,12 +124,13 @@ absl::Status CpuBackend::Reduce(FoldOp op, const Tensor& x, Tensor& out) {
 
 absl::Status CpuBackend::RunningSum(const Tensor& x, bool exclusive,
                                     bool reverse, Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const int64_t n = x.dim(1);
   const int64_t inner = x.dim(2);
   return InWideType(
       engine_, x, WideType(x.type()), out,
       [&]<typename T>(const T* values, void* results) {
+        mutex_.AssertHeld();
         engine_.ForEach(
             x.dim(0) * inner, 2 * n, [&](int64_t line, int /*thread*/) {
               const int64_t first = line / inner * n * inner + line % inner;
@@ -145,15 +147,17 @@ absl::Status CpuBackend::RunningSum(const Tensor& x, bool exclusive,
 
 absl::Status CpuBackend::SortOrder(const Tensor& x, bool descending,
                                    Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const int64_t n = x.dim(1);
   const int64_t inner = x.dim(2);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(2 * n));
   return InWideType(
       engine_, x, DataType::kInt64, out,
       [&]<typename T>(const T* values, void* results) {
+        mutex_.AssertHeld();
         engine_.ForEach(
             x.dim(0) * inner, 64 * n, [&](int64_t line, int thread) {
+              mutex_.AssertHeld();
               const int64_t first = line / inner * n * inner + line % inner;
               void* scratch = engine_.scratch(thread);
               auto* order = static_cast<int64_t*>(scratch);

@@ -164,12 +164,14 @@ class MapJob {
 }  // namespace
 
 absl::Status CpuBackend::Map(const MapArgs& args, Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(MapJob::kScratchFloats));
   const MapJob job(args, out);
   VisitWideType(MapType(args), [&]<typename T>(T /*tag*/) {
+    mutex_.AssertHeld();
     engine_.ForRanges(out.num_elements(), 1,
                       [&](int64_t begin, int64_t end, int thread) {
+                        mutex_.AssertHeld();
                         job.Run<T>(begin, end, engine_.scratch(thread));
                       });
   });
@@ -178,7 +180,7 @@ absl::Status CpuBackend::Map(const MapArgs& args, Tensor& out) {
 
 absl::Status CpuBackend::Dropout(const DropoutArgs& args, Tensor& out,
                                  Tensor* mask) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const float ratio = args.ratio != nullptr ? *In(args.ratio) : 0.5F;
   if (!(ratio >= 0 && ratio < 1)) {
     return InvalidArgument("the ratio is ", ratio,

@@ -40,7 +40,7 @@ int64_t RowsPerTask(int64_t m, int64_t panels, int threads) {
 
 absl::Status CpuBackend::MatMul(const MatMulArgs& args, Tensor& out) {
   if (out.num_elements() == 0) return absl::OkStatus();
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(simd::kPanelFloats));
   const int batch_rank = out.rank() - 2;
   const simd::GemmArgs whole{
@@ -72,6 +72,7 @@ absl::Status CpuBackend::MatMul(const MatMulArgs& args, Tensor& out) {
       rows * whole.k * std::min(whole.n, columns) / kProductsPerMove;
   engine_.ForEach(matrices * blocks * panels, cost,
                   [&](int64_t task, int thread) {
+                    mutex_.AssertHeld();
                     const int64_t matrix = task / panels / blocks;
                     const int64_t row = task / panels % blocks * rows;
                     const int64_t column = task % panels * columns;

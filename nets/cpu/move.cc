@@ -108,7 +108,7 @@ absl::Status CpuBackend::CopyStrided(const Shape& shape, const Tensor& x,
                                      const StridedBlock& to) {
   const int64_t total = SizeFrom(shape, 0);
   if (total == 0) return absl::OkStatus();
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   const StridedLoop<2> loop(shape, {from.strides, to.strides});
   void* target = out.mutable_data();
   const auto copy_line = [&](int64_t /*first*/, int64_t count, auto offsets) {
@@ -127,7 +127,7 @@ absl::Status CpuBackend::Gather(const IndexArgs& args, const Tensor& table,
   const Picks picks(args);
   STOKER_RETURN_IF_ERROR(picks.Check());
   if (picked.num_elements() == 0) return absl::OkStatus();
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   void* target = picked.mutable_data();
   const auto copy = [&](int64_t from, int64_t to, int64_t count) {
     CopyLine(table.type(), ElementAt(table, from), 1, count,
@@ -146,7 +146,7 @@ absl::Status CpuBackend::Scatter(const IndexArgs& args, const Tensor& picked,
   const Picks picks(args);
   STOKER_RETURN_IF_ERROR(picks.Check());
   if (picked.num_elements() == 0) return absl::OkStatus();
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   void* target = table.mutable_data();
   const auto write = [&](int64_t to, int64_t from, int64_t count) {
     if (combine.has_value()) {

@@ -27,7 +27,7 @@ struct RowMoments {
 
 absl::Status CpuBackend::RowNorm(const RowNormArgs& args, Tensor& out,
                                  Tensor* mean, Tensor* inverse_deviation) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   float* y = Out(out);
   float* means = Out(mean);
   float* inverses = Out(inverse_deviation);
@@ -44,7 +44,7 @@ absl::Status CpuBackend::RowNorm(const RowNormArgs& args, Tensor& out,
 
 absl::Status CpuBackend::RowNormGradient(const RowNormArgs& args,
                                          const Tensor& dy, Tensor& out) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   float* dx = Out(out);
   engine_.ForEach(
       args.x.dim(0), 32 + 4 * args.x.dim(1), [&](int64_t row, int /*thread*/) {

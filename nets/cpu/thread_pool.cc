@@ -60,7 +60,7 @@ ThreadPool::ThreadPool(std::shared_ptr<Context> context, int size)
 
 ThreadPool::~ThreadPool() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
   loop_started_.notify_all();
@@ -86,14 +86,14 @@ void ThreadPool::Run(int64_t count, Task task) {
   if (sleeping_workers_ > 0) {
     // Taking the lock ensures that each sleeping worker either waits already,
     // or will see the new loop before it waits.
-    { const std::lock_guard lock(mutex_); }
+    { const MutexLock lock(mutex_); }
     for (int64_t i = 1; i < threads; ++i) loop_started_.notify_one();
   }
 
   RunTasks(0);
   const auto finished = [this] { return unfinished_ == 0; };
   if (SpinFor(kSpinTime, kLooksPerPause, finished)) return;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   caller_sleeps_ = true;
   loop_finished_.wait(lock, finished);
   caller_sleeps_ = false;
@@ -115,14 +115,16 @@ void ThreadPool::StartWorkers() {
   }
   // Wait until all workers run. A thread allocates memory as it starts, and
   // later steps must not allocate.
-  std::unique_lock lock(mutex_);
-  loop_finished_.wait(lock, [this] { return running_ == workers_.size(); });
+  MutexLock lock(mutex_);
+  loop_finished_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return running_ == workers_.size();
+  });
 }
 
 void ThreadPool::WorkerLoop(int thread) {
   const FlushDenormals flush;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ++running_;
     loop_finished_.notify_one();
   }
@@ -134,7 +136,7 @@ void ThreadPool::WorkerLoop(int thread) {
     if (SpinFor(kSpinTime, kLooksPerPause, woken, std::this_thread::yield)) {
       continue;
     }
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     ++sleeping_workers_;
     loop_started_.wait(lock, woken);
     --sleeping_workers_;
@@ -151,7 +153,7 @@ void ThreadPool::RunTasks(int thread) {
     }
   }
   if (finished > 0 && (unfinished_ -= finished) == 0 && caller_sleeps_) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     loop_finished_.notify_one();
   }
 }

@@ -7,13 +7,13 @@
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
 
 #include "stoker/context.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 
@@ -72,8 +72,9 @@ class ThreadPool {
   std::atomic<int> sleeping_workers_{0};
   std::atomic<bool> caller_sleeps_{false};
   std::atomic<bool> stopping_{false};
-  std::mutex mutex_;
-  size_t running_ = 0;  // Workers that have started. Guarded by mutex_.
+  // The waits on both condition variables use this mutex too.
+  Mutex mutex_;
+  size_t running_ ABSL_GUARDED_BY(mutex_) = 0;  // Workers that have started.
   std::condition_variable loop_started_;
   std::condition_variable loop_finished_;
 };

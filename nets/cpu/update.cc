@@ -56,7 +56,7 @@ absl::Status CpuBackend::Increment(Tensor& step) {
 }
 
 absl::Status CpuBackend::OptimizerStep(const OptimizerArgs& args) {
-  const Turn turn(mutex_);
+  const EngineLock lock(mutex_);
   STOKER_ASSIGN_OR_RETURN(const int64_t step, ReadStep(args.step));
   const OptimizerOptions& options = args.options;
   const float rate = *In(args.rate);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <set>
 #include <utility>
 
@@ -13,6 +12,7 @@
 #include "stoker/accelerator.h"
 #include "stoker/net.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/mutex.h"
 #include "workspace/base/threads.h"
 
 namespace stoker {
@@ -119,6 +119,7 @@ class Predictor::Replica {
 
   absl::Status Load(const NetDef& def, const TensorSpecs& inputs,
                     const Workspace& own, const NetOptions& options) {
+    const internal::MutexLock lock(mutex_);
     backend_ = options.backend;
     STOKER_ASSIGN_OR_RETURN(net_, Net::Create(def, own, options));
     for (const auto& input : inputs) {
@@ -132,7 +133,7 @@ class Predictor::Replica {
   }
 
   absl::Status Run(FindInput find, NamedTensors& results) {
-    const std::lock_guard lock(mutex_);
+    const internal::MutexLock lock(mutex_);
     absl::Status status = Compute(find, results);
     // A failed run must leave no error on the device for the next one.
     if (!status.ok()) backend_->Synchronize().IgnoreError();
@@ -141,12 +142,13 @@ class Predictor::Replica {
   }
 
   int64_t plans_made() {
-    const std::lock_guard lock(mutex_);
+    const internal::MutexLock lock(mutex_);
     return net_->plans_made();
   }
 
  private:
-  absl::Status Compute(FindInput find, NamedTensors& results) {
+  absl::Status Compute(FindInput find, NamedTensors& results)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     // Release the previous results, so that the net can reuse their memory.
     for (auto& result : results) result.second = Tensor();
     for (const auto& [name, blob] : inputs_) {
@@ -166,11 +168,13 @@ class Predictor::Replica {
     return absl::OkStatus();
   }
 
-  std::mutex mutex_;
-  std::shared_ptr<Backend> backend_;
-  std::unique_ptr<Net> net_;
-  std::map<std::string, std::shared_ptr<Tensor>> inputs_;
-  std::map<std::string, std::shared_ptr<Tensor>> outputs_;
+  internal::Mutex mutex_;
+  std::shared_ptr<Backend> backend_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<Net> net_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::shared_ptr<Tensor>> inputs_
+      ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::shared_ptr<Tensor>> outputs_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 Predictor::Predictor() = default;
