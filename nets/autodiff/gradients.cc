@@ -39,9 +39,9 @@ class BackwardPass final : public GradientContext {
       if (!depends || StopsGradients(*schema)) continue;
       for (const std::string& blob : op.outputs) {
         const auto spec = specs.find(blob);
-        const bool whole =
+        const bool is_integer =
             spec != specs.end() && !IsFloating(spec->second.type);
-        if (!blob.empty() && !whole) wanted_.insert(blob);
+        if (!blob.empty() && !is_integer) wanted_.insert(blob);
       }
     }
   }
@@ -76,8 +76,8 @@ class BackwardPass final : public GradientContext {
   const std::vector<Gradient>& gradients() const { return gradients_; }
   // Maps the index of a forward operator to its new list of outputs, if its
   // gradient rule called RequestOutput.
-  const std::map<size_t, std::vector<std::string>>& widened() const {
-    return widened_;
+  const std::map<size_t, std::vector<std::string>>& extended_outputs() const {
+    return extended_outputs_;
   }
 
   const OpDef& op() const override { return *op_; }
@@ -103,7 +103,8 @@ class BackwardPass final : public GradientContext {
 
   std::string RequestOutput(size_t index) override {
     std::vector<std::string>& outputs =
-        widened_.try_emplace(op_ - net_.ops.data(), op_->outputs).first->second;
+        extended_outputs_.try_emplace(op_ - net_.ops.data(), op_->outputs)
+            .first->second;
     outputs.resize(std::max(outputs.size(), index + 1));
     if (outputs[index].empty()) {
       const auto named = std::ranges::find_if(
@@ -210,7 +211,7 @@ class BackwardPass final : public GradientContext {
   std::map<std::string, std::vector<std::string>> parts_;
   std::vector<OpDef> ops_;
   std::vector<Gradient> gradients_;
-  std::map<size_t, std::vector<std::string>> widened_;
+  std::map<size_t, std::vector<std::string>> extended_outputs_;
 
   // The operator being differentiated, the outputs whose gradients its rule has
   // asked for, and the blobs named for its inputs' gradients.
@@ -230,7 +231,7 @@ absl::StatusOr<std::vector<Gradient>> AddGradients(
                           InferSpecs(net, {}, registry));
   internal::BackwardPass pass(net, parameters, specs, registry);
   STOKER_RETURN_IF_ERROR(pass.Derive(std::string(loss), registry));
-  for (const auto& [place, outputs] : pass.widened()) {
+  for (const auto& [place, outputs] : pass.extended_outputs()) {
     net.ops[place].outputs = outputs;
   }
   net.ops.insert(net.ops.end(), pass.ops().begin(), pass.ops().end());

@@ -125,15 +125,15 @@ absl::Status CpuBackend::BatchNormGradient(const BatchNormArgs& args,
       layout.channels(), 6 * layout.all(), [&](int64_t channel, int thread) {
         mutex_.AssertHeld();
         float* x = engine_.scratch(thread);
-        float* flow = x + layout.all();
+        float* grad = x + layout.all();
         layout.Gather(In(args.x), channel, x);
-        layout.Gather(In(dy), channel, flow);
+        layout.Gather(In(dy), channel, grad);
         const ChannelMoments moments(args, channel, x, count);
-        const float flow_sum = simd::Sum(flow, count);
+        const float grad_sum = simd::Sum(grad, count);
         const float projection =
-            simd::CenteredDot(x, moments.mean, flow, 0, count) *
+            simd::CenteredDot(x, moments.mean, grad, 0, count) *
             moments.inverse_deviation;
-        if (dbias != nullptr) dbias[channel] = flow_sum;
+        if (dbias != nullptr) dbias[channel] = grad_sum;
         if (dscale != nullptr) dscale[channel] = projection;
         if (dx == nullptr) return;
 
@@ -146,9 +146,9 @@ absl::Status CpuBackend::BatchNormGradient(const BatchNormArgs& args,
         simd::ApplyAffine(
             {.center = moments.mean,
              .scale = feedback * projection * moments.inverse_deviation,
-             .shift = feedback * flow_sum,
+             .shift = feedback * grad_sum,
              .y_scale = gain},
-            x, flow, count, x);
+            x, grad, count, x);
         std::fill(x + count, x + layout.all(), 0.0F);
         layout.Scatter(x, channel, dx);
       });

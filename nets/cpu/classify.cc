@@ -185,8 +185,8 @@ absl::Status CpuBackend::CrossEntropyGradient(const LabelArgs& args,
   engine_.ForEach(targets.size, lines.cost(), [&](int64_t line, int thread) {
     mutex_.AssertHeld();
     if (!targets.Counts(line)) return;
-    const float flow = In(dloss)[reduction == LossReduction::kNone ? line : 0];
-    const float factor = MeanOrZero(flow * targets.Weight(line), divisor);
+    const float grad = In(dloss)[reduction == LossReduction::kNone ? line : 0];
+    const float factor = MeanOrZero(grad * targets.Weight(line), divisor);
     float* scratch = engine_.scratch(thread);
     const Exponentials exps(lines, line, scratch);
     lines.Write({.scale = factor / exps.sum}, scratch, line, scratch, dscores);

@@ -138,12 +138,12 @@ void UnpoolPlanes(const PoolArgs& args, int64_t begin, int64_t end,
   std::fill(dx + first, dx + end * area, 0.0F);
   ForWindows(args, dy, begin, end,
              [&](const PoolWindow& window, int64_t plane, int64_t result) {
-               const float flow = In(dy)[result];
+               const float grad = In(dy)[result];
                if (args.mode == PoolMode::kMax) {
                  const int64_t best = window.FindMaximum(x + plane);
-                 if (best >= 0) dx[plane + best] += flow;
+                 if (best >= 0) dx[plane + best] += grad;
                } else {
-                 const float share = flow / window.Divisor(args.mode);
+                 const float share = grad / window.Divisor(args.mode);
                  window.ForTaps([&](int64_t i) { dx[plane + i] += share; });
                }
              });

@@ -49,18 +49,18 @@ absl::Status CpuBackend::RowNormGradient(const RowNormArgs& args,
   engine_.ForEach(
       args.x.dim(0), 32 + 4 * args.x.dim(1), [&](int64_t row, int /*thread*/) {
         const RowMoments m(args, row);
-        const float* flow = In(dy) + row * m.n;
+        const float* grad = In(dy) + row * m.n;
         const float gain = m.inverse_deviation;
         // The gradient also flows through the row's mean and deviation.
         const float feedback = -gain / static_cast<float>(m.n);
         const float projection =
-            simd::CenteredDot(m.x, m.mean, flow, 0, m.n) * gain;
+            simd::CenteredDot(m.x, m.mean, grad, 0, m.n) * gain;
         simd::ApplyAffine(
             {.center = m.mean,
              .scale = feedback * projection * gain,
-             .shift = args.center ? feedback * simd::Sum(flow, m.n) : 0,
+             .shift = args.center ? feedback * simd::Sum(grad, m.n) : 0,
              .y_scale = gain},
-            m.x, flow, m.n, dx + row * m.n);
+            m.x, grad, m.n, dx + row * m.n);
       });
   return absl::OkStatus();
 }

@@ -15,7 +15,7 @@ namespace {
 // How long a thread spins before it sleeps. That is longer than the gaps
 // between the loops of one training step.
 constexpr std::chrono::microseconds kSpinTime{60};
-constexpr int kLooksPerPause = 32;
+constexpr int kChecksPerPause = 32;
 
 // Claims a task from a share, if any is left. The owner takes from the front,
 // and other threads steal from the back.
@@ -92,7 +92,7 @@ void ThreadPool::Run(int64_t count, Task task) {
 
   RunTasks(0);
   const auto finished = [this] { return unfinished_ == 0; };
-  if (SpinFor(kSpinTime, kLooksPerPause, finished)) return;
+  if (SpinFor(kSpinTime, kChecksPerPause, finished)) return;
   MutexLock lock(mutex_);
   caller_sleeps_ = true;
   loop_finished_.wait(lock, finished);
@@ -133,7 +133,7 @@ void ThreadPool::WorkerLoop(int thread) {
     RunTasks(thread);
     const auto woken = [&] { return loops_ != seen || stopping_; };
     // Yielding lets a fetcher have the core.
-    if (SpinFor(kSpinTime, kLooksPerPause, woken, std::this_thread::yield)) {
+    if (SpinFor(kSpinTime, kChecksPerPause, woken, std::this_thread::yield)) {
       continue;
     }
     MutexLock lock(mutex_);

@@ -9,27 +9,28 @@ namespace stoker::internal {
 
 // Places the largest blobs first, each in the lowest gap that is free during
 // its whole lifetime.
-absl::Status NetArena::LayOut(std::vector<Tenant> tenants, MemoryPool& pool) {
-  std::ranges::stable_sort(tenants, std::greater(), [](const Tenant& tenant) {
-    return tenant.blob->capacity;
-  });
-  const auto offset_of = [](const Tenant& tenant) {
-    return tenant.blob->offset;
+absl::Status NetArena::LayOut(std::vector<LiveRange> live_ranges,
+                              MemoryPool& pool) {
+  std::ranges::stable_sort(
+      live_ranges, std::greater(),
+      [](const LiveRange& range) { return range.blob->capacity; });
+  const auto offset_of = [](const LiveRange& range) {
+    return range.blob->offset;
   };
-  std::vector<Tenant> placed;  // Sorted by offset.
+  std::vector<LiveRange> placed;  // Sorted by offset.
   size_t size = 0;
-  for (const Tenant& tenant : tenants) {
-    NetBlob& blob = *tenant.blob;
+  for (const LiveRange& range : live_ranges) {
+    NetBlob& blob = *range.blob;
     blob.capacity = (blob.capacity + kAlignment - 1) / kAlignment * kAlignment;
     blob.offset = 0;
-    for (const Tenant& other : placed) {
-      if (other.last < tenant.first || tenant.last < other.first) continue;
+    for (const LiveRange& other : placed) {
+      if (other.last < range.first || range.last < other.first) continue;
       if (blob.offset + blob.capacity <= other.blob->offset) break;
       blob.offset =
           std::max(blob.offset, other.blob->offset + other.blob->capacity);
     }
     placed.insert(std::ranges::upper_bound(placed, blob.offset, {}, offset_of),
-                  tenant);
+                  range);
     size = std::max(size, blob.offset + blob.capacity);
   }
   buffer_ = Buffer();
@@ -39,7 +40,7 @@ absl::Status NetArena::LayOut(std::vector<Tenant> tenants, MemoryPool& pool) {
     return absl::OkStatus();
   }
   // Forget the capacities, so that a later run with smaller shapes can succeed.
-  for (const Tenant& tenant : tenants) tenant.blob->capacity = 0;
+  for (const LiveRange& range : live_ranges) range.blob->capacity = 0;
   return buffer.status();
 }
 

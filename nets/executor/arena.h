@@ -12,7 +12,7 @@ namespace stoker::internal {
 
 class NetArena {
  public:
-  struct Tenant {
+  struct LiveRange {
     NetBlob* blob;
     size_t first, last;  // The first and last operator that use the blob.
   };
@@ -20,7 +20,7 @@ class NetArena {
   // Allocates a new buffer, and gives each blob an offset in it with room for
   // its capacity. The old buffer is never written again, and lasts as long as
   // tensors refer to it.
-  absl::Status LayOut(std::vector<Tenant> tenants, MemoryPool& pool);
+  absl::Status LayOut(std::vector<LiveRange> live_ranges, MemoryPool& pool);
   // Points the blob's tensor at its offset in the buffer. The tensor must fit
   // the blob's capacity.
   absl::Status Place(NetBlob& blob, DataType type, const Shape& shape) const;

@@ -108,11 +108,11 @@ absl::Status Graph::AddStep(size_t index, Workspace& workspace,
   if (op.type == "Constant" && outputs[0]->published &&
       op.TensorValue("value").num_elements() <= kMostHostElements &&
       !IsUpdated(def_, op.outputs[0])) {
-    NetBlob& twin = other_blobs_.emplace_back();
-    STOKER_ASSIGN_OR_RETURN(*twin.tensor, op.TensorValue("value").Clone());
-    twin.tensor->MakeReadOnly();
-    twin.origin = Origin::kConstant;
-    scope_[op.outputs[0]] = &twin;
+    NetBlob& host_copy = other_blobs_.emplace_back();
+    STOKER_ASSIGN_OR_RETURN(*host_copy.tensor, op.TensorValue("value").Clone());
+    host_copy.tensor->MakeReadOnly();
+    host_copy.origin = Origin::kConstant;
+    scope_[op.outputs[0]] = &host_copy;
   }
   return absl::OkStatus();
 }

@@ -49,7 +49,7 @@ absl::Status Graph::MakeRoom(const std::string& blob, DataType type,
   const NetSpecs specs = InferAll(def_, std::move(known), state_.registry);
   ++state_.plans_made;
 
-  std::vector<NetArena::Tenant> tenants;
+  std::vector<NetArena::LiveRange> live_ranges;
   for (const Lifetime& lifetime : Lifetimes(def_, specs)) {
     NetBlob& own = written_.at(lifetime.blob).blob;
     own.kind = lifetime.kind;
@@ -64,12 +64,12 @@ absl::Status Graph::MakeRoom(const std::string& blob, DataType type,
       own.capacity = std::max(bytes, own.capacity + own.capacity / 4);
     }
     if (own.capacity > 0) {
-      tenants.push_back({&own, lifetime.first, lifetime.last});
+      live_ranges.push_back({&own, lifetime.first, lifetime.last});
     }
   }
   ReleaseDeadBlobs();
   *written_.at(blob).blob.tensor = Tensor();
-  return arena_.LayOut(std::move(tenants), state_.options.backend->pool());
+  return arena_.LayOut(std::move(live_ranges), state_.options.backend->pool());
 }
 
 void Graph::CountMemory(std::map<const void*, size_t>& buffers) const {

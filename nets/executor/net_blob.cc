@@ -74,22 +74,22 @@ absl::StatusOr<int64_t> IntegerReader::ReadOne(Backend& backend,
                          ", but must be one value");
 }
 
-const Tensor& DeviceTwin::Of(Backend& backend, const Tensor& host) {
+const Tensor& DeviceCopy::Of(Backend& backend, const Tensor& host) {
   const std::string_view bytes(static_cast<const char*>(host.data()),
                                host.num_bytes());
-  if (twin_.type() == host.type() && twin_.shape() == host.shape() &&
-      twin_.data() != nullptr && bytes == sent_) {
-    return twin_;
+  if (copy_.type() == host.type() && copy_.shape() == host.shape() &&
+      copy_.data() != nullptr && bytes == sent_) {
+    return copy_;
   }
   absl::Status status =
-      twin_.Reallocate(host.type(), host.shape(), &backend.pool());
-  if (status.ok()) status = backend.Copy(host, twin_);
+      copy_.Reallocate(host.type(), host.shape(), &backend.pool());
+  if (status.ok()) status = backend.Copy(host, copy_);
   if (!status.ok()) {
-    twin_ = Tensor();
+    copy_ = Tensor();
     throw Error(std::move(status));
   }
   sent_ = bytes;
-  return twin_;
+  return copy_;
 }
 
 }  // namespace stoker::internal

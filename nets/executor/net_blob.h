@@ -67,14 +67,14 @@ class IntegerReader {
 
 // A device's copy of a small host tensor. It is uploaded again only when the
 // values change.
-class DeviceTwin {
+class DeviceCopy {
  public:
   // Returns the copy of `host` on the backend's device. Throws Error if the
   // device fails.
   const Tensor& Of(Backend& backend, const Tensor& host);
 
  private:
-  Tensor twin_;
+  Tensor copy_;
   std::string sent_;
 };
 

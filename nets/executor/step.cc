@@ -13,8 +13,8 @@ namespace {
 
 // Allocates exactly `bytes` for a long-lived tensor, where a pool's size
 // classes would waste memory.
-absl::Status AllocateLasting(DataType type, const Shape& shape, size_t bytes,
-                             MemoryPool& pool, Tensor& tensor) {
+absl::Status AllocateLongLived(DataType type, const Shape& shape, size_t bytes,
+                               MemoryPool& pool, Tensor& tensor) {
   STOKER_ASSIGN_OR_RETURN(Buffer buffer, pool.AllocateExact(bytes));
   STOKER_ASSIGN_OR_RETURN(tensor,
                           Tensor::FromBuffer(type, shape, std::move(buffer)));
@@ -201,7 +201,7 @@ const Tensor* Step::optional_input(size_t index) const {
   if (runs_on_cpu_ || on_host_ || input.shape_only || !blob->on_host()) {
     return blob->tensor.get();
   }
-  return &input.twin.Of(*backend_, *blob->tensor);
+  return &input.device_copy.Of(*backend_, *blob->tensor);
 }
 
 std::span<const int64_t> Step::input_values(size_t index) const {
@@ -223,7 +223,7 @@ Tensor* Step::optional_output(size_t index) {
   Output& output = outputs_[index];
   if (output.written) return output.blob->tensor.get();
   if (!output.in_place) return SizedOutput(index, output_shape(index));
-  ThrowIfError(Own(*output.blob->tensor));
+  ThrowIfError(MakeUnshared(*output.blob->tensor));
   output.written = true;
   return output.blob->tensor.get();
 }
@@ -231,7 +231,7 @@ Tensor* Step::optional_output(size_t index) {
 // Makes `tensor` safe to update in place, by copying it if its memory is shared
 // or read-only. Whoever shares the memory, such as the caller who fed it, keeps
 // the old values.
-absl::Status Step::Own(Tensor& tensor) {
+absl::Status Step::MakeUnshared(Tensor& tensor) {
   MemoryPool& pool = backend().pool();
   if (!tensor.is_read_only() && tensor.buffer().IsReusableIn(pool)) {
     return absl::OkStatus();
@@ -240,8 +240,8 @@ absl::Status Step::Own(Tensor& tensor) {
   STOKER_RETURN_IF_ERROR(
 
       graph_.runs() == 0
-          ? AllocateLasting(tensor.type(), tensor.shape(), tensor.num_bytes(),
-                            pool, own)
+          ? AllocateLongLived(tensor.type(), tensor.shape(), tensor.num_bytes(),
+                              pool, own)
           : own.Reallocate(tensor.type(), tensor.shape(), &pool));
   STOKER_RETURN_IF_ERROR(backend().Copy(tensor, own));
   tensor = std::move(own);
@@ -274,7 +274,8 @@ Tensor* Step::AllocateOutput(size_t index, DataType type, const Shape& shape) {
     ThrowIfError(graph_.arena().Place(blob, type, shape));
   } else if (graph_.runs() == 0 && tensor.data() == nullptr && bytes > 0 &&
              !on_host_) {
-    ThrowIfError(AllocateLasting(type, shape, bytes, backend().pool(), tensor));
+    ThrowIfError(
+        AllocateLongLived(type, shape, bytes, backend().pool(), tensor));
   } else if (bytes > 0 && bytes <= tensor.buffer().capacity() / 2 &&
              tensor.buffer().IsReusableIn(backend().pool())) {
     // Keep the larger buffer. Reallocate would trade it for a smaller one,

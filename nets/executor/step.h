@@ -99,7 +99,7 @@ class Step final : public RunContext {
     bool shape_only = false;
     bool has_final_values = false;
     IntegerReader reader;
-    mutable DeviceTwin twin;
+    mutable DeviceCopy device_copy;
   };
   struct Output {
     NetBlob* blob = nullptr;
@@ -120,7 +120,7 @@ class Step final : public RunContext {
   bool HasOutput(size_t index) const {
     return index < outputs_.size() && outputs_[index].blob != nullptr;
   }
-  absl::Status Own(Tensor& tensor);
+  absl::Status MakeUnshared(Tensor& tensor);
 
   const OpDef& op_;
   const std::shared_ptr<const OperatorSchema> schema_;

@@ -91,7 +91,7 @@ class GraphReader {
 
   // The facts about a node that are costly to find, because that serialises the
   // whole node with its tensors and subgraphs.
-  struct NodeNotes {
+  struct NodeInfo {
     // The function that the node calls, if any.
     const Function* function = nullptr;
     std::optional<std::string> module;
@@ -118,23 +118,23 @@ class GraphReader {
   }
 
   // Caches the result, since a function's nodes are read again for each call.
-  const NodeNotes& NotesOn(const onnx::NodeProto& node) {
+  const NodeInfo& InfoOf(const onnx::NodeProto& node) {
     constexpr int kOverloadField = 8;
-    const auto [notes, is_new] = notes_.try_emplace(&node);
-    if (!is_new) return notes->second;
-    notes->second.module = ModuleOf(node);
-    if (functions_.empty()) return notes->second;
+    const auto [info, is_new] = node_info_.try_emplace(&node);
+    if (!is_new) return info->second;
+    info->second.module = ModuleOf(node);
+    if (functions_.empty()) return info->second;
     const auto function = functions_.find(FunctionKey(
         node.domain(), node.op_type(), FieldsByNumber(node, kOverloadField)));
-    if (function != functions_.end())
-      notes->second.function = &function->second;
-    return notes->second;
+    if (function != functions_.end()) info->second.function = &function->second;
+    return info->second;
   }
 
   // Records an Unimplemented status as an obstacle and returns OK, so that
   // reading goes on and lists all that is unsupported. Other errors are
   // returned.
-  absl::Status Note(const absl::Status& status, const std::string& what) {
+  absl::Status RecordUnsupported(const absl::Status& status,
+                                 const std::string& what) {
     if (!absl::IsUnimplemented(status)) return Annotate(status, what);
     model_.obstacles.Add(Cat(what, " holds ", FromAbsl(status.message())));
     return absl::OkStatus();
@@ -204,8 +204,8 @@ class GraphReader {
       STOKER_ASSIGN_OR_RETURN(std::string blob, Define(tensor.name(), frame));
       weights_[&tensor] = blob;
       auto stored = tensors_.Read(tensor, /*is_initializer=*/true);
-      STOKER_RETURN_IF_ERROR(
-          Note(stored.status(), Cat("initializer ", Quoted(tensor.name()))));
+      STOKER_RETURN_IF_ERROR(RecordUnsupported(
+          stored.status(), Cat("initializer ", Quoted(tensor.name()))));
       if (stored.ok()) {
         model_.initializers.push_back({std::move(blob), *std::move(stored)});
       }
@@ -224,7 +224,8 @@ class GraphReader {
       net.inputs.push_back(blob);
       if (&frame != &top_) continue;
       const auto spec = ReadSpec(input.type(), blob);
-      STOKER_RETURN_IF_ERROR(Note(spec.status(), Cat("input ", Quoted(blob))));
+      STOKER_RETURN_IF_ERROR(
+          RecordUnsupported(spec.status(), Cat("input ", Quoted(blob))));
       if (spec.ok() && spec->has_value()) net.declared[blob] = **spec;
     }
     return absl::OkStatus();
@@ -237,7 +238,7 @@ class GraphReader {
         return InvalidArgument("its functions expand to more than ",
                                kMostInlinedNodes, " operators");
       }
-      const Function* function = NotesOn(node).function;
+      const Function* function = InfoOf(node).function;
       const absl::Status status = function != nullptr
                                       ? Inline(node, *function, frame, net)
                                       : ReadNode(node, frame, net);
@@ -289,7 +290,7 @@ class GraphReader {
       auto value = argument->proto->type() == onnx::AttributeProto::GRAPH
                        ? ReadSubgraph(argument->proto->g(), *argument->frame)
                        : tensors_.ReadAttribute(*argument->proto);
-      STOKER_RETURN_IF_ERROR(Note(
+      STOKER_RETURN_IF_ERROR(RecordUnsupported(
           value.status(),
           Cat("attribute ", Quoted(written.name()), " of ", Quoted(op.type))));
       if (value.ok()) op.attributes[written.name()] = *std::move(value);
@@ -297,7 +298,7 @@ class GraphReader {
     for (const std::string& output : node.output()) {
       STOKER_ASSIGN_OR_RETURN(op.outputs.emplace_back(), Define(output, frame));
     }
-    if (const auto& module = NotesOn(node).module;
+    if (const auto& module = InfoOf(node).module;
         module && !op.outputs.empty()) {
       model_.modules[op.outputs[0]] = *module;
     }
@@ -367,7 +368,7 @@ class GraphReader {
   const onnx::ModelProto& proto_;
   TensorReader tensors_;
   std::map<std::string, Function> functions_;
-  std::map<const onnx::NodeProto*, NodeNotes> notes_;
+  std::map<const onnx::NodeProto*, NodeInfo> node_info_;
   // The blob of each initializer that has been read.
   std::map<const onnx::TensorProto*, std::string> weights_;
   NameFrame top_;

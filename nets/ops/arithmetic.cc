@@ -9,39 +9,44 @@ namespace {
 
 constexpr MapSignature kTwoNumbers{2, TypeKind::kArithmetic};
 
-// Makes the gradient rule of a broadcasting operator. `flow` gives an input's
+// Makes the gradient rule of a broadcasting operator. `grad` gives an input's
 // gradient in the output's shape, and the rule sums it to the input's shape.
-GradientRule ByFlow(std::string (*flow)(GradientContext&, const std::string& dy,
-                                        size_t input)) {
-  return [flow](GradientContext& g) {
+GradientRule BroadcastRule(std::string (*grad)(GradientContext&,
+                                               const std::string& dy,
+                                               size_t input)) {
+  return [grad](GradientContext& g) {
     const std::string dy = g.OutputGradient(0);
     for (size_t i = 0; i < g.op().inputs.size(); ++i) {
-      if (g.Wants(i)) GiveSummed(g, i, flow(g, dy, i));
+      if (g.Wants(i)) GiveSummed(g, i, grad(g, dy, i));
     }
     return absl::OkStatus();
   };
 }
 
-std::string AddFlow(GradientContext& /*g*/, const std::string& dy,
-                    size_t /*input*/) {
+std::string AddBackward(GradientContext& /*g*/, const std::string& dy,
+                        size_t /*input*/) {
   return dy;
 }
 
-std::string SubFlow(GradientContext& g, const std::string& dy, size_t input) {
+std::string SubBackward(GradientContext& g, const std::string& dy,
+                        size_t input) {
   return input == 0 ? dy : g.Apply("Neg", {dy});
 }
 
-std::string MulFlow(GradientContext& g, const std::string& dy, size_t input) {
+std::string MulBackward(GradientContext& g, const std::string& dy,
+                        size_t input) {
   return g.Apply("Mul", {dy, g.op().inputs[1 - input]});
 }
 
-std::string DivFlow(GradientContext& g, const std::string& dy, size_t input) {
+std::string DivBackward(GradientContext& g, const std::string& dy,
+                        size_t input) {
   std::string quotient = g.Apply("Div", {dy, g.op().inputs[1]});
   if (input == 0) return quotient;
   return g.Apply("Neg", {g.Apply("Mul", {quotient, g.op().outputs[0]})});
 }
 
-std::string ModFlow(GradientContext& g, const std::string& dy, size_t input) {
+std::string ModBackward(GradientContext& g, const std::string& dy,
+                        size_t input) {
   if (input == 0) return dy;
   const OpDef& op = g.op();
   const std::string taken = g.Apply("Sub", {op.outputs[0], op.inputs[0]});
@@ -51,7 +56,8 @@ std::string ModFlow(GradientContext& g, const std::string& dy, size_t input) {
 
 // Where the base or the exponent is 0, one factor of the gradient is 0 and the
 // other could be infinite. Adding 1 to those zeros keeps the product finite.
-std::string PowFlow(GradientContext& g, const std::string& dy, size_t input) {
+std::string PowBackward(GradientContext& g, const std::string& dy,
+                        size_t input) {
   const std::string& base = g.op().inputs[0];
   if (input == 1) {
     const std::string log =
@@ -67,7 +73,8 @@ std::string PowFlow(GradientContext& g, const std::string& dy, size_t input) {
                  {g.Apply("Mul", {dy, power}), g.Apply("Pow", {base, lower})});
 }
 
-std::string PreluFlow(GradientContext& g, const std::string& dy, size_t input) {
+std::string PreluBackward(GradientContext& g, const std::string& dy,
+                          size_t input) {
   const std::string& x = g.op().inputs[0];
   const std::string zero = ScalarLike(g, 0, x);
   if (input == 1) return g.Apply("Mul", {dy, g.Apply("Min", {x, zero})});
@@ -75,25 +82,26 @@ std::string PreluFlow(GradientContext& g, const std::string& dy, size_t input) {
                            g.Apply("Mul", {dy, g.op().inputs[1]})});
 }
 
-std::string MeanFlow(GradientContext& g, const std::string& dy,
-                     size_t /*input*/) {
+std::string MeanBackward(GradientContext& g, const std::string& dy,
+                         size_t /*input*/) {
   const auto count = static_cast<double>(g.op().inputs.size());
   return g.Apply("Div", {dy, ScalarLike(g, count, dy)});
 }
 
 // The whole gradient goes to the first of x, the upper bound and the lower
 // bound that equals y.
-std::string ClipFlow(GradientContext& g, const std::string& dy, size_t input) {
+std::string ClipBackward(GradientContext& g, const std::string& dy,
+                         size_t input) {
   const OpDef& op = g.op();
   const std::string zero = ScalarLike(g, 0, dy);
-  std::string flow = dy;
+  std::string grad = dy;
   for (const size_t i : {0, 2, 1}) {
     if (i >= op.inputs.size() || op.inputs[i].empty()) continue;
     const std::string equal = g.Apply("Equal", {op.inputs[i], op.outputs[0]});
-    if (i == input) return g.Apply("Where", {equal, flow, zero});
-    flow = g.Apply("Where", {equal, zero, flow});
+    if (i == input) return g.Apply("Where", {equal, grad, zero});
+    grad = g.Apply("Where", {equal, zero, grad});
   }
-  return flow;
+  return grad;
 }
 
 // Equal extremes share the gradient.
@@ -123,7 +131,7 @@ OperatorSchema ModSchema() {
                 return MapShape(context, ModFunction(context.op), kTwoNumbers);
               },
           .cost = PerOutput(1),
-          .gradient = ByFlow(ModFlow),
+          .gradient = BroadcastRule(ModBackward),
           .kernel =
               [](const KernelSetup& setup) {
                 return MapKernel({ModFunction(setup.op)});
@@ -237,22 +245,22 @@ OperatorSchema AssignQuotientSchema() {
 Schemas ArithmeticOperators() {
   using enum MapOp;
   return {
-      MapSchema("Add", kAdd, kTwoNumbers, 1, ByFlow(AddFlow)),
-      MapSchema("Sub", kSub, kTwoNumbers, 1, ByFlow(SubFlow)),
-      MapSchema("Mul", kMul, kTwoNumbers, 1, ByFlow(MulFlow)),
-      MapSchema("Div", kDiv, kTwoNumbers, 1, ByFlow(DivFlow)),
+      MapSchema("Add", kAdd, kTwoNumbers, 1, BroadcastRule(AddBackward)),
+      MapSchema("Sub", kSub, kTwoNumbers, 1, BroadcastRule(SubBackward)),
+      MapSchema("Mul", kMul, kTwoNumbers, 1, BroadcastRule(MulBackward)),
+      MapSchema("Div", kDiv, kTwoNumbers, 1, BroadcastRule(DivBackward)),
       ModSchema(),
       {.type = "Pow",
        .inputs = {2},
        .shape = PowShape,
        .cost = PerOutput(1),
-       .gradient = ByFlow(PowFlow),
+       .gradient = BroadcastRule(PowBackward),
        .kernel = Plain(MapKernel({kPow}))},
       {.type = "PRelu",
        .inputs = {2},
        .shape = PreluShape,
        .cost = PerOutput(2),
-       .gradient = ByFlow(PreluFlow),
+       .gradient = BroadcastRule(PreluBackward),
        .kernel = Plain(MapKernel({kPrelu}))},
       {.type = "Clip",
        .inputs = {1, 3},
@@ -262,10 +270,10 @@ Schemas ArithmeticOperators() {
              return PerOutput((context.has_input(1) ? 1 : 0) +
                               (context.has_input(2) ? 1 : 0))(context);
            },
-       .gradient = ByFlow(ClipFlow),
+       .gradient = BroadcastRule(ClipBackward),
        .kernel = Plain(RunClip)},
-      FoldSchema("Sum", kAdd, ByFlow(AddFlow)),
-      FoldSchema("Mean", kAdd, ByFlow(MeanFlow), true),
+      FoldSchema("Sum", kAdd, BroadcastRule(AddBackward)),
+      FoldSchema("Mean", kAdd, BroadcastRule(MeanBackward), true),
       FoldSchema("Min", kMin, ExtremeGradient),
       FoldSchema("Max", kMax, ExtremeGradient),
       AssignQuotientSchema(),

@@ -136,25 +136,25 @@ class AttentionParts : public OperatorParts {
           {Apply("Tanh", {Apply("Div", {scores, Float(cap)})}), Float(cap)});
     }
     const std::string bias = Bias(scores);
-    const int64_t shown = op().Int("qk_matmul_output_mode", 0);
+    const int64_t output_mode = op().Int("qk_matmul_output_mode", 0);
     const bool masked = !Input(kMask).empty();
     stages[2] = stages[1];
-    if (!bias.empty() && (!masked || shown == 2)) {
+    if (!bias.empty() && (!masked || output_mode == 2)) {
       stages[2] = Apply("Add", {stages[1], bias});
     }
     if (masked) {
       // A query that may see no key gets weights of 0, and no NaN on the way.
-      const std::string blind =
+      const std::string fully_masked =
           Apply("IsInf", {Apply("ReduceMax", {bias, List(-1)})},
                 {{"detect_positive", 0}});
-      const std::string finite = Apply("Where", {blind, Float(0), bias});
+      const std::string finite = Apply("Where", {fully_masked, Float(0), bias});
       const std::string weights =
           Apply("Softmax", {Apply("Add", {stages[1], finite})});
-      stages[3] = Apply("Where", {blind, Float(0), weights});
+      stages[3] = Apply("Where", {fully_masked, Float(0), weights});
     } else {
       stages[3] = Apply("Softmax", {stages[2]});
     }
-    Give(3, stages[shown]);
+    Give(3, stages[output_mode]);
     return stages[3];
   }
 };

@@ -87,7 +87,7 @@ class LabelSettings {
 
 absl::Status LossGradient(GradientContext& g) {
   Require(!g.Wants(2), "there is no gradient for the class weights");
-  return AddGradientTwin(g);
+  return AddGradientOperator(g);
 }
 
 // The outputs are ONNX's two, the loss and the log-probabilities, and then the
@@ -256,7 +256,7 @@ Schemas ClassifyOperators() {
           LossSchema(),
           LossGradientSchema(),
           LikelihoodSchema(),
-          GradientTwinOf(LikelihoodSchema()),
+          GradientSchemaOf(LikelihoodSchema()),
           AccuracySchema()};
 }
 

@@ -98,7 +98,7 @@ void AddSmoothFunction(Schemas& schemas, const SmoothFunction& function) {
       function.op == MapOp::kAbs ? TypeKind::kArithmetic : TypeKind::kFloats;
   for (OperatorSchema schema :
        {MapSchema(function.type, function.op, {1, kind}, function.flops,
-                  AddGradientTwin),
+                  AddGradientOperator),
         MapSchema(Cat(function.type, "Gradient"), function.op, {2},
                   function.flops + 1)}) {
     for (const FunctionSetting& setting : {function.alpha, function.beta}) {

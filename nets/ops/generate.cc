@@ -204,9 +204,9 @@ absl::Status OneHotGradient(GradientContext& g) {
 absl::Status RangeGradient(GradientContext& g) {
   const OpDef& op = g.op();
   const std::string dy = g.OutputGradient(0);
-  const auto give = [&](size_t input, const std::string& flow) {
+  const auto give = [&](size_t input, const std::string& grad) {
     GiveGradient(g, input, "ReshapeLike",
-                 {g.Apply("ReduceSum", {flow}), op.inputs[input]});
+                 {g.Apply("ReduceSum", {grad}), op.inputs[input]});
   };
   if (g.Wants(0)) give(0, dy);
   if (g.Wants(2)) {

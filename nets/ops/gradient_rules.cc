@@ -27,9 +27,9 @@ void GiveGradient(GradientContext& context, size_t input, std::string type,
 }
 
 void GiveSummed(GradientContext& context, size_t input,
-                const std::string& flow) {
+                const std::string& grad) {
   if (!context.Wants(input)) return;
-  GiveGradient(context, input, "SumLike", {flow, context.op().inputs[input]});
+  GiveGradient(context, input, "SumLike", {grad, context.op().inputs[input]});
 }
 
 std::string ScalarLike(GradientContext& context, double value,
@@ -63,7 +63,7 @@ absl::Status GiveNormGradient(
     GradientContext& context, int64_t p,
     const std::function<std::string(const std::string&)>& spread) {
   GradientContext& g = context;
-  std::string flow = g.OutputGradient(0);
+  std::string grad = g.OutputGradient(0);
   std::string x = g.op().inputs[0];
   if (p == 1) {
     x = g.Apply("Sign", {x});
@@ -77,13 +77,13 @@ absl::Status GiveNormGradient(
       x = g.Apply("Mul", {g.Apply("Sign", {x}), size});
       divisor = g.Apply("Pow", {divisor, power});
     }
-    flow = g.Apply("Div", {flow, divisor});
+    grad = g.Apply("Div", {grad, divisor});
   }
-  GiveGradient(g, 0, "Mul", {x, spread(flow)});
+  GiveGradient(g, 0, "Mul", {x, spread(grad)});
   return absl::OkStatus();
 }
 
-absl::Status AddGradientTwin(GradientContext& context) {
+absl::Status AddGradientOperator(GradientContext& context) {
   const OpDef& op = context.op();
   std::vector<std::string> inputs = op.inputs;
   inputs.insert(inputs.begin(), context.OutputGradient(0));
@@ -92,16 +92,17 @@ absl::Status AddGradientTwin(GradientContext& context) {
   return absl::OkStatus();
 }
 
-OperatorSchema GradientTwinOf(const OperatorSchema& schema) {
-  OperatorSchema twin{.type = schema.type + "Gradient",
-                      .inputs = {schema.inputs.min + 1, schema.inputs.max + 1},
-                      .attributes = schema.attributes,
-                      .value_inputs = schema.value_inputs,
-                      .shape_inputs = {1},
-                      .kernel = schema.kernel};
-  for (size_t& index : twin.value_inputs) ++index;
-  twin.shape = [type = schema.type,
-                rule = schema.shape](ShapeContext& context) {
+OperatorSchema GradientSchemaOf(const OperatorSchema& schema) {
+  OperatorSchema backward{
+      .type = schema.type + "Gradient",
+      .inputs = {schema.inputs.min + 1, schema.inputs.max + 1},
+      .attributes = schema.attributes,
+      .value_inputs = schema.value_inputs,
+      .shape_inputs = {1},
+      .kernel = schema.kernel};
+  for (size_t& index : backward.value_inputs) ++index;
+  backward.shape = [type = schema.type,
+                    rule = schema.shape](ShapeContext& context) {
     OpDef op = context.op;
     op.type = type;
     op.inputs.erase(op.inputs.begin());
@@ -114,16 +115,16 @@ OperatorSchema GradientTwinOf(const OperatorSchema& schema) {
     }
     return Outputs(context, {{x.type, x.shape}});
   };
-  return twin;
+  return backward;
 }
 
-OperatorSchema Float32TwinOf(const OperatorSchema& schema) {
-  OperatorSchema twin = GradientTwinOf(schema);
-  twin.shape = [rule = twin.shape](ShapeContext& context) {
+OperatorSchema Float32GradientSchemaOf(const OperatorSchema& schema) {
+  OperatorSchema backward = GradientSchemaOf(schema);
+  backward.shape = [rule = backward.shape](ShapeContext& context) {
     FloatInput(context, 0);
     return rule(context);
   };
-  return twin;
+  return backward;
 }
 
 size_t FirstInput(const OpDef& op) {

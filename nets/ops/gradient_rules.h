@@ -27,7 +27,7 @@ void GiveGradient(GradientContext& context, size_t input, std::string type,
 // Sums a blob down to the shape of `input`, and makes that the input's gradient
 // if it is wanted.
 void GiveSummed(GradientContext& context, size_t input,
-                const std::string& flow);
+                const std::string& grad);
 
 // The next five functions add operators, and return the blob with the result.
 std::string ScalarLike(GradientContext& context, double value,
@@ -48,12 +48,12 @@ absl::Status GiveNormGradient(
 // The gradient rule of an operator TYPE that has a gradient operator
 // "TYPEGradient". That operator takes the gradient of output 0 followed by the
 // forward inputs, and gives the gradient of input 0.
-absl::Status AddGradientTwin(GradientContext& context);
+absl::Status AddGradientOperator(GradientContext& context);
 // Derives the schema of that gradient operator, for a forward operator that is
 // linear in input 0. Both use one kernel, which tells them apart by FirstInput.
-OperatorSchema GradientTwinOf(const OperatorSchema& schema);
+OperatorSchema GradientSchemaOf(const OperatorSchema& schema);
 // Derives the same schema, but one that accepts only a float32 gradient.
-OperatorSchema Float32TwinOf(const OperatorSchema& schema);
+OperatorSchema Float32GradientSchemaOf(const OperatorSchema& schema);
 // The index of the first forward input: 1 in a gradient operator, and 0
 // otherwise.
 size_t FirstInput(const OpDef& op);

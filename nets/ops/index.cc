@@ -153,7 +153,7 @@ void AddGather(Schemas& schemas, std::string type, std::string attribute) {
             const auto y = Indexing(context.op).Picked(context);
             return y ? Outputs(context, {*y}) : absl::OkStatus();
           },
-      .gradient = AddGradientTwin,
+      .gradient = AddGradientOperator,
       .kernel = [](const KernelSetup& setup) -> Kernel {
         return [indexing = Indexing(setup.op),
                 first = FirstInput(setup.op)](RunContext& run) {
@@ -168,9 +168,9 @@ void AddGather(Schemas& schemas, std::string type, std::string attribute) {
           return absl::OkStatus();
         };
       }};
-  OperatorSchema twin = Float32TwinOf(gather);
-  twin.cost = PerInput(1);
-  schemas.insert(schemas.end(), {gather, twin});
+  OperatorSchema backward = Float32GradientSchemaOf(gather);
+  backward.cost = PerInput(1);
+  schemas.insert(schemas.end(), {gather, backward});
 }
 
 std::optional<MapOp> ScatterReduction(const OpDef& op) {

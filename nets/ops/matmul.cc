@@ -77,11 +77,11 @@ absl::Status GemmGradient(GradientContext& g) {
   // The gradients of the bias and the weights come first, so that their
   // allreduce can start early.
   if (g.Wants(2)) {
-    const std::string flow =
+    const std::string grad =
         gemm.beta == 1 ? dy
                        : g.Apply("Rescale", {dy},
                                  {{"scale", static_cast<double>(gemm.beta)}});
-    g.Add({"SumLike", {flow, inputs[2]}, {g.InputGradient(2)}});
+    g.Add({"SumLike", {grad, inputs[2]}, {g.InputGradient(2)}});
   }
   multiply(1, gemm.transpose_b, inputs[0], !gemm.transpose_a, dy, false);
   multiply(0, gemm.transpose_a, dy, false, inputs[1], !gemm.transpose_b);

@@ -169,7 +169,7 @@ absl::Status PadGradient(GradientContext& g) {
     GiveGradient(g, kPadValueInput, "ReshapeLike",
                  {g.Apply("ReduceSum", {border}), op.inputs[kPadValueInput]});
   }
-  return AddGradientTwin(g);
+  return AddGradientOperator(g);
 }
 
 absl::Status TriluShape(ShapeContext& context) {
@@ -217,7 +217,7 @@ Schemas PadOperators() {
                              return Padding(setup.op);
                            }};
   return {pad,
-          Float32TwinOf(pad),
+          Float32GradientSchemaOf(pad),
           {.type = "Trilu",
            .inputs = {1, 2},
            .attributes = {"upper"},

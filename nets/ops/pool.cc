@@ -106,10 +106,10 @@ class Pooling {
                 const Tensor& dx) const {
     if (x.rank() == 5) {
       const Tensor planes = PooledPlanes(t, x, dy);
-      Tensor flow = t.New(x.type(), AsStacks(planes).shape());
+      Tensor grad = t.New(x.type(), AsStacks(planes).shape());
       ThrowIfError(t.backend().PoolGradient(
-          ArgsFor(AsStacks(planes), AlongDepth(x)), AsStacks(dy), false, flow));
-      dy = View(flow, planes.shape());
+          ArgsFor(AsStacks(planes), AlongDepth(x)), AsStacks(dy), false, grad));
+      dy = View(grad, planes.shape());
     }
     Tensor out = AsImages(dx);
     ThrowIfError(t.backend().PoolGradient(ArgsFor(AsImages(x), AcrossPlanes(x)),
@@ -125,8 +125,8 @@ class Pooling {
 
 absl::Status LpPoolGradient(GradientContext& g) {
   const OpDef& op = g.op();
-  return GiveNormGradient(g, NormOrder(op), [&](const std::string& flow) {
-    return g.Apply("LpPoolGradient", {flow, op.inputs[0]}, op.attributes);
+  return GiveNormGradient(g, NormOrder(op), [&](const std::string& grad) {
+    return g.Apply("LpPoolGradient", {grad, op.inputs[0]}, op.attributes);
   });
 }
 
@@ -147,21 +147,21 @@ void AddPool(Schemas& schemas, const std::string& type,
       .kernel = [](const KernelSetup& setup) -> Kernel {
         return Pooling(setup.op);
       }};
-  OperatorSchema twin = GradientTwinOf(pool);
-  twin.shape_inputs.clear();  // Backend::PoolGradient reads x's values.
-  twin.attributes.emplace_back("activation");
-  twin.cost = [](const ShapeContext& context) {
+  OperatorSchema backward = GradientSchemaOf(pool);
+  backward.shape_inputs.clear();  // Backend::PoolGradient reads x's values.
+  backward.attributes.emplace_back("activation");
+  backward.cost = [](const ShapeContext& context) {
     return OperatorCost{WindowElements(context.op, context.input(0))};
   };
-  schemas.insert(schemas.end(), {pool, twin});
+  schemas.insert(schemas.end(), {pool, backward});
 }
 
 }  // namespace
 
 Schemas PoolOperators() {
   Schemas schemas;
-  AddPool(schemas, "MaxPool", "storage_order", 1, AddGradientTwin);
-  AddPool(schemas, "AveragePool", "count_include_pad", 1, AddGradientTwin);
+  AddPool(schemas, "MaxPool", "storage_order", 1, AddGradientOperator);
+  AddPool(schemas, "AveragePool", "count_include_pad", 1, AddGradientOperator);
   AddPool(schemas, "LpPool", "p", 3, LpPoolGradient);
   return schemas;
 }

@@ -87,22 +87,22 @@ void RecurrentCell::Forward(const Tensor& record, const Tensor& next) const {
 void RecurrentCell::ForwardGru(const Tensor& record, const Tensor& next) const {
   const Tensor h = Slots(record, 0);
   const Tensor reset = Gates(record, GruGate::kReset);
-  const Tensor fresh = Gates(record, GruGate::kNew);
+  const Tensor candidate = Gates(record, GruGate::kNew);
   const Tensor extra = Gates(record, GruGate::kExtra);
   Recur(h, 0, Gates(record, 0, 2), true);
   Activate(record, 0, 2, 0);
   if (settings_.linear_before_reset) {
     Recur(h, GruGate::kNew, extra, false);
     if (reset_bias_.has_value()) Set(extra, MapOp::kAdd, extra, *reset_bias_);
-    AddProduct(fresh, reset, extra);
+    AddProduct(candidate, reset, extra);
   } else {
     Set(extra, MapOp::kMul, reset, h);
-    Recur(extra, GruGate::kNew, fresh, true);
+    Recur(extra, GruGate::kNew, candidate, true);
   }
   Activate(record, GruGate::kNew, 1, 1);
   const Tensor update = Gates(record, GruGate::kUpdate);
-  Set(next, MapOp::kSub, h, fresh);
-  Set(next, {MapOp::kMulAdd, &next, &update, &fresh});
+  Set(next, MapOp::kSub, h, candidate);
+  Set(next, {MapOp::kMulAdd, &next, &update, &candidate});
 }
 
 void RecurrentCell::ForwardLstm(const Tensor& record,
@@ -111,7 +111,7 @@ void RecurrentCell::ForwardLstm(const Tensor& record,
   const Tensor next_c = Slots(next, 1);
   const Tensor input = Gates(record, LstmGate::kInput);
   const Tensor forget = Gates(record, LstmGate::kForget);
-  const Tensor shown = Gates(record, LstmGate::kExtra);
+  const Tensor activated_c = Gates(record, LstmGate::kExtra);
   const auto peep = [&](int64_t gate, const Tensor& cell) {
     if (!peepholes_.has_value()) return;
     AddProduct(Gates(record, gate), LeadingPart(*peepholes_, gate), cell);
@@ -125,8 +125,9 @@ void RecurrentCell::ForwardLstm(const Tensor& record,
   Set(next_c, MapOp::kMul, forget, c);
   AddProduct(next_c, input, Gates(record, LstmGate::kNew));
   peep(LstmGate::kOutput, next_c);
-  Set(shown, {settings_.activations[2].function, &next_c});
-  Set(Slots(next, 0), MapOp::kMul, Gates(record, LstmGate::kOutput), shown);
+  Set(activated_c, {settings_.activations[2].function, &next_c});
+  Set(Slots(next, 0), MapOp::kMul, Gates(record, LstmGate::kOutput),
+      activated_c);
 }
 
 void RecurrentCell::BeginBackward(RunContext& run) {
@@ -170,20 +171,20 @@ void RecurrentCell::BackwardGru(const Tensor& record, const Tensor& dh,
   const Tensor extra = Gates(record, GruGate::kExtra);
   const Tensor dupdate = Slots(dgates, GruGate::kUpdate);
   const Tensor dreset = Slots(dgates, GruGate::kReset);
-  const Tensor dfresh = Slots(dgates, GruGate::kNew);
+  const Tensor dcandidate = Slots(dgates, GruGate::kNew);
   const Tensor& dextra = spare_;
   Set(dstates, MapOp::kMul, dh, Gates(record, GruGate::kUpdate));
   Set(dupdate, MapOp::kSub, h, Gates(record, GruGate::kNew));
   Set(dupdate, MapOp::kMul, dupdate, dh);
-  Set(dfresh, MapOp::kSub, dh, dstates);
+  Set(dcandidate, MapOp::kSub, dh, dstates);
   ActivateBack(record, GruGate::kNew, 1, 1, dgates);
   if (settings_.linear_before_reset) {
-    Set(dreset, MapOp::kMul, dfresh, extra);
-    Set(dextra, MapOp::kMul, dfresh, reset);
+    Set(dreset, MapOp::kMul, dcandidate, extra);
+    Set(dextra, MapOp::kMul, dcandidate, reset);
     RecurBack(h, GruGate::kNew, dextra, dstates, true);
     if (dreset_bias_.has_value()) AddSumOverBatch(*dreset_bias_, dextra);
   } else {
-    RecurBack(extra, GruGate::kNew, dfresh, dextra, false);
+    RecurBack(extra, GruGate::kNew, dcandidate, dextra, false);
     Set(dreset, MapOp::kMul, dextra, h);
     AddProduct(dstates, dextra, reset);
   }
@@ -195,7 +196,7 @@ void RecurrentCell::BackwardLstm(const Tensor& record, const Tensor& next,
                                  const Tensor& dnext, const Tensor& dgates,
                                  const Tensor& dstates) const {
   const Tensor c = Slots(record, 1);
-  const Tensor shown = Gates(record, LstmGate::kExtra);
+  const Tensor activated_c = Gates(record, LstmGate::kExtra);
   const Tensor dh = Slots(dnext, 0);
   const Tensor dnext_c = Slots(dnext, 1);
   const Tensor dc = Slots(dstates, 1);
@@ -211,8 +212,8 @@ void RecurrentCell::BackwardLstm(const Tensor& record, const Tensor& next,
     Set(spare_, MapOp::kMul, dgate, cell);
     AddSumOverBatch(LeadingPart(*dpeepholes_, gate), spare_);
   };
-  Set(Slots(dgates, LstmGate::kOutput), MapOp::kMul, dh, shown);
-  Set(dh, settings_.activations[2].gradient, dh, shown);
+  Set(Slots(dgates, LstmGate::kOutput), MapOp::kMul, dh, activated_c);
+  Set(dh, settings_.activations[2].gradient, dh, activated_c);
   AddProduct(dnext_c, dh, Gates(record, LstmGate::kOutput));
   peep_back(LstmGate::kOutput, Slots(next, 1), dnext_c);
   Set(dc, MapOp::kMul, dnext_c, Gates(record, LstmGate::kForget));
@@ -321,11 +322,11 @@ void RecurrentCell::Activate(const Tensor& record, int64_t first, int64_t count,
 void RecurrentCell::ActivateBack(const Tensor& record, int64_t first,
                                  int64_t count, size_t activation,
                                  const Tensor& dgates) const {
-  const Tensor flow = Slots(dgates, first, count);
-  Set(flow, settings_.activations[activation].gradient, flow,
+  const Tensor grad = Slots(dgates, first, count);
+  Set(grad, settings_.activations[activation].gradient, grad,
       Gates(record, first, count));
   if (settings_.clip.has_value()) {
-    Set(flow, MapOp::kMul, flow, Unclipped(record, first, count));
+    Set(grad, MapOp::kMul, grad, Unclipped(record, first, count));
   }
 }
 

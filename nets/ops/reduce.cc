@@ -240,7 +240,7 @@ class Reduction {
 
 absl::Status ReductionGradient(GradientContext& g, Statistic statistic) {
   using enum Statistic;
-  if (statistic == kSum || statistic == kMean) return AddGradientTwin(g);
+  if (statistic == kSum || statistic == kMean) return AddGradientOperator(g);
   const OpDef& op = g.op();
   const std::string dy = g.OutputGradient(0);
   if (!g.Wants(0)) return absl::OkStatus();
@@ -314,7 +314,7 @@ void AddReduction(Schemas& schemas, const std::string& type,
     schema.attributes = {"p"};
   }
   if (statistic <= Statistic::kMean) {
-    schemas.push_back(GradientTwinOf(schema));
+    schemas.push_back(GradientSchemaOf(schema));
     schemas.back().cost = PerOutput(statistic == Statistic::kSum ? 0 : 1);
   }
   schemas.push_back(std::move(schema));

@@ -127,10 +127,10 @@ absl::Status RowNormGradient(GradientContext& g) {
   const std::string scale = ScalesChannels(op)
                                 ? g.Apply("AlongChannels", {op.inputs[1], x})
                                 : op.inputs[1];
-  const auto give = [&](size_t input, const std::string& flow) {
-    if (!ScalesChannels(op)) return GiveSummed(g, input, flow);
+  const auto give = [&](size_t input, const std::string& grad) {
+    if (!ScalesChannels(op)) return GiveSummed(g, input, grad);
     GiveGradient(g, input, "ReshapeLike",
-                 {g.Apply("SumLike", {flow, scale}), op.inputs[input]});
+                 {g.Apply("SumLike", {grad, scale}), op.inputs[input]});
   };
   if (g.Wants(2)) give(2, dy);
   if (g.Wants(1)) {
@@ -206,18 +206,18 @@ Schemas RowNormOperators() {
       .attributes = {"axis", "groups", "epsilon", "center"},
       .shape = RowNormShape,
       .cost = RowNormCost,
-      .gradient = AddGradientTwin,
+      .gradient = AddGradientOperator,
       .kernel = StandardizeKernel};
-  OperatorSchema twin = GradientTwinOf(standardize);
-  twin.shape_inputs.clear();  // The gradient depends on x's values.
-  twin.cost = PerInput(11);
+  OperatorSchema backward = GradientSchemaOf(standardize);
+  backward.shape_inputs.clear();  // The gradient depends on x's values.
+  backward.cost = PerInput(11);
   return {
       RowNormSchema("LayerNormalization", {2, 3}, 3, {"axis", "stash_type"}),
       RowNormSchema("RMSNormalization", {2}, 1, {"axis", "stash_type"}),
       RowNormSchema("InstanceNormalization", {3}, 1, {}),
       RowNormSchema("GroupNormalization", {3}, 1, {"num_groups", "stash_type"}),
       standardize,
-      twin,
+      backward,
       AlongChannelsSchema()};
 }
 

@@ -224,18 +224,18 @@ Schemas SliceOperators() {
       .inputs = {3, 5},
       .value_inputs = {kStartsInput, kEndsInput, kAxesInput, kStepsInput},
       .shape = SliceShape,
-      .gradient = AddGradientTwin,
+      .gradient = AddGradientOperator,
       .kernel = SliceKernel};
   const OperatorSchema tile{.type = "Tile",
                             .inputs = {2},
                             .value_inputs = {1},
                             .shape = TileShape,
-                            .gradient = AddGradientTwin,
+                            .gradient = AddGradientOperator,
                             .kernel = TileKernel};
-  OperatorSchema tile_gradient = GradientTwinOf(tile);
+  OperatorSchema tile_gradient = GradientSchemaOf(tile);
   tile_gradient.cost = PerInput(1);
   return {slice,
-          GradientTwinOf(slice),
+          GradientSchemaOf(slice),
           tile,
           tile_gradient,
           {.type = "Expand",

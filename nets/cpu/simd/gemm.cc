@@ -220,7 +220,7 @@ MatrixView PackPanel(const GemmArgs& p, float* panel) {
 
 // Writes offsets that are `stride` apart, as many as one panel of a product
 // with inner size `depth` needs.
-void Space(int64_t stride, int64_t depth, int64_t* offsets) {
+void FillOffsets(int64_t stride, int64_t depth, int64_t* offsets) {
   for (int64_t k = 0; k < std::min(depth, kPanelRows); ++k)
     offsets[k] = k * stride;
 }
@@ -243,7 +243,7 @@ void GemmKernel(const GemmArgs& args, float* panel) {
   int64_t even_rows[kPanelRows];
   int64_t even_stride = -1;  // The stride that `even_rows` was filled for.
   if (args.a_columns == nullptr)
-    Space(args.a.column_stride, args.k, even_columns);
+    FillOffsets(args.a.column_stride, args.k, even_columns);
   for (int64_t column = 0; column < args.n;) {
     GemmArgs p = args;
     p.n = PanelWidth(args.n - column);
@@ -267,7 +267,7 @@ void GemmKernel(const GemmArgs& args, float* panel) {
       p.b_rows = args.b_rows != nullptr ? args.b_rows + first : even_rows;
       if (args.b_rows == nullptr &&
           std::exchange(even_stride, p.b.row_stride) != p.b.row_stride) {
-        Space(p.b.row_stride, args.k, even_rows);
+        FillOffsets(p.b.row_stride, args.k, even_rows);
       }
       p.relu = args.relu && slice + 1 == slices;
       MultiplyPanelOfWidth(p);

@@ -183,11 +183,11 @@ void MaxPoolHalvingGradientKernel(const float* x, const float* dy,
       const int64_t top = 4 * row * out_width + 2 * i;
       Vector corner;
       const Vector best = BlockMaxima(x + top, 2 * out_width, count, corner);
-      Vector flow = LoadFirst(dy + row * out_width + i, count);
-      if (relu) flow = hn::IfThenZeroElse(hn::Le(best, Splat(0)), flow);
-      StorePairs(IfCorner(corner, 0, flow), IfCorner(corner, 1, flow), dx + top,
+      Vector grad = LoadFirst(dy + row * out_width + i, count);
+      if (relu) grad = hn::IfThenZeroElse(hn::Le(best, Splat(0)), grad);
+      StorePairs(IfCorner(corner, 0, grad), IfCorner(corner, 1, grad), dx + top,
                  count);
-      StorePairs(IfCorner(corner, 2, flow), IfCorner(corner, 3, flow),
+      StorePairs(IfCorner(corner, 2, grad), IfCorner(corner, 3, grad),
                  dx + top + 2 * out_width, count);
     }
   }
