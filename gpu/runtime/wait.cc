@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "workspace/base/errors.h"
+#include "workspace/base/stall_schedule.h"
 
 namespace stoker::internal::gpu {
 namespace {
@@ -29,18 +30,17 @@ absl::Status PollUntil(Context& context, absl::Duration timeout,
   // A device moves in real time, whatever the context's clock does.
   const auto real_start = std::chrono::steady_clock::now();
   const TimePoint start = context.clock().Now();
-  absl::Duration next_report = context.stall_watch().warning();
+  StallSchedule schedule(context.stall_watch().warning(), timeout);
   for (;;) {
     const absl::Duration waited = context.clock().Since(start);
     STOKER_ASSIGN_OR_RETURN(const bool finished, done());
     if (finished) return absl::OkStatus();
-    if (waited >= std::min(timeout, next_report)) {
+    if (schedule.TakeReport(waited)) {
       const std::string text = Cat(what(), " for ", FormatSeconds(waited));
       if (waited >= timeout) {
         return absl::DeadlineExceededError("timed out: " + text);
       }
       context.Log(LogLevel::kWarning, text);
-      next_report = 2 * waited;
     }
     PauseAfter(std::chrono::steady_clock::now() - real_start);
   }
