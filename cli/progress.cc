@@ -112,7 +112,7 @@ void ProgressDisplay::Write(LogLevel level, std::string_view message) {
 }
 
 void ProgressDisplay::Clear() {
-  const std::lock_guard lock(mutex_);
+  const internal::MutexLock lock(mutex_);
   if (!bar_.empty()) PrintMessage(kEraseLine);
   bar_.clear();
 }
@@ -158,13 +158,13 @@ void ProgressDisplay::ShowBar(const TrainingProgress& progress,
     bar.resize(cells, '.');
     bar = Cat("[", bar, "] ");
   }
-  const std::lock_guard lock(mutex_);
+  const internal::MutexLock lock(mutex_);
   bar_ = Cat(left, bar, right).substr(0, columns);
   PrintMessage(Cat(kEraseLine, bar_));
 }
 
 void ProgressDisplay::ShowLine(std::string_view line) {
-  const std::lock_guard lock(mutex_);
+  const internal::MutexLock lock(mutex_);
   PrintMessage(Cat(bar_.empty() ? "" : kEraseLine, line, "\n", bar_));
 }
 

@@ -4,7 +4,6 @@
 #define STOKER_CLI_PROGRESS_H_
 
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -12,6 +11,7 @@
 
 #include "stoker/context.h"
 #include "stoker/trainer.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::cli {
 
@@ -60,8 +60,9 @@ class ProgressDisplay : public LogSink {
   Stretch epoch_;
   std::string last_checkpoint_;
 
-  std::mutex mutex_;
-  std::string bar_;  // What is on the last line of the terminal.
+  internal::Mutex mutex_;  // Also serialises this object's writes to stderr.
+  // The text on the last line of the terminal.
+  std::string bar_ ABSL_GUARDED_BY(mutex_);
 };
 
 // "loss 0.3512, accuracy 0.8740 over 10000 samples".

@@ -57,7 +57,7 @@ StopSignals::~StopSignals() {
 }
 
 void StopSignals::SetAction(std::function<void()> action) {
-  const std::lock_guard lock(mutex_);
+  const internal::MutexLock lock(mutex_);
   action_ = std::move(action);
   if (received_ && action_) action_();
 }
@@ -67,7 +67,7 @@ void StopSignals::Watch() {
   if (closing_) return;
   const auto first = std::chrono::steady_clock::now();
   {
-    const std::lock_guard lock(mutex_);
+    const internal::MutexLock lock(mutex_);
     received_ = true;
     if (action_) action_();
   }

@@ -5,8 +5,9 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
 #include <thread>
+
+#include "workspace/base/mutex.h"
 
 namespace stoker::cli {
 
@@ -28,9 +29,9 @@ class StopSignals {
  private:
   void Watch();
 
-  std::mutex mutex_;
-  std::function<void()> action_;
-  bool received_ = false;
+  internal::Mutex mutex_;  // Held while the action runs.
+  std::function<void()> action_ ABSL_GUARDED_BY(mutex_);
+  bool received_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<bool> closing_{false};
   std::thread thread_;
 };

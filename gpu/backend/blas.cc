@@ -71,9 +71,10 @@ absl::Status Blas::Start(MemoryPool& pool, bool tf32) {
 absl::Status Blas::Multiply(const GemmBatch& batch) {
   // cuBLAS may split the sum, and add the parts in a second launch.
   stream_.launches() += 2;
-  const std::lock_guard lock(mutex_);
-  return loaded_.Launch(stream_, KindOfProduct(batch),
-                        [&] { return Launch(batch); });
+  const MutexLock lock(mutex_);
+  return loaded_.Launch(
+      stream_, KindOfProduct(batch),
+      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return Launch(batch); });
 }
 
 absl::Status Blas::Launch(const GemmBatch& batch) {

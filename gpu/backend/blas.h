@@ -4,13 +4,13 @@
 #define STOKER_GPU_BACKEND_BLAS_H_
 
 #include <cstdint>
-#include <mutex>
 
 #include <absl/status/status.h>
 
 #include "gpu/backend/library.h"
 #include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
+#include "workspace/base/mutex.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): cuBLAS's name.
 struct cublasContext;
@@ -52,13 +52,15 @@ class Blas {
   void Abandon() { handle_ = nullptr; }
 
  private:
-  absl::Status Launch(const GemmBatch& batch);
+  absl::Status Launch(const GemmBatch& batch)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Stream& stream_;
-  std::mutex mutex_;
   Buffer workspace_;
-  cublasContext* handle_ = nullptr;
-  LoadedKernels loaded_;
+  cublasContext* handle_ = nullptr;  // Set by Start.
+
+  Mutex mutex_;  // Also serialises the calls to cuBLAS that use `handle_`.
+  LoadedKernels loaded_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal::gpu

@@ -48,20 +48,22 @@ Dnn::Dnn(Stream& stream, MemoryPool& pool, bool tf32, size_t most_scratch_bytes)
 
 Dnn::~Dnn() {
   if (handle_ == nullptr) return;
-  Grow(stream_, [&] {
-    cudnnDestroy(handle_);
+  Grow(stream_, [handle = handle_] {
+    cudnnDestroy(handle);
     return absl::OkStatus();
   }).IgnoreError();
 }
 
 absl::StatusOr<bool> Dnn::Convolve(const ConvProblem& problem,
                                    const ConvOperands& operands) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   STOKER_ASSIGN_OR_RETURN(Plan* const plan, FindPlan(problem));
   while (!plan->algorithms.empty()) {
     if (!plan->scratch_bytes) {
-      STOKER_RETURN_IF_ERROR(
-          Grow(stream_, [&] { return ChooseAlgorithm(*plan); }));
+      const auto choose = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        return ChooseAlgorithm(*plan);
+      };
+      STOKER_RETURN_IF_ERROR(Grow(stream_, choose));
       continue;
     }
     absl::Status launched = LaunchAligned(*plan, operands);
@@ -89,8 +91,7 @@ absl::StatusOr<Dnn::Plan*> Dnn::FindPlan(const ConvProblem& problem) {
     return &plans_.front();
   }
   Plan plan;
-  // The first ranking loads cuDNN's engines, which allocates.
-  STOKER_RETURN_IF_ERROR(Grow(stream_, [&]() -> absl::Status {
+  const auto rank = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (handle_ == nullptr) {
       STOKER_ASSIGN_OR_RETURN(handle_, CreateCudnnHandle(stream_));
     }
@@ -98,7 +99,9 @@ absl::StatusOr<Dnn::Plan*> Dnn::FindPlan(const ConvProblem& problem) {
         plan.convolution, CudnnConvolution::Create(handle_, stream_, problem));
     STOKER_ASSIGN_OR_RETURN(plan.algorithms, plan.convolution->Rank(tf32_));
     return absl::OkStatus();
-  }));
+  };
+  // The first ranking loads cuDNN's engines, which allocates.
+  STOKER_RETURN_IF_ERROR(Grow(stream_, rank));
   if (plans_.size() == kMostPlans) plans_.pop_back();
   return &plans_.emplace_front(std::move(plan));
 }
@@ -166,11 +169,12 @@ absl::Status Dnn::LaunchAligned(Plan& plan, const ConvOperands& operands) {
   STOKER_RETURN_IF_ERROR(align(aligned.out, 2, problem.accumulate));
 
   const ConvAlgorithm& algorithm = plan.algorithms.front();
+  const auto launch = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return plan.convolution->Launch(algorithm, aligned, scratch_.data(),
+                                    scratch_bytes);
+  };
   STOKER_RETURN_IF_ERROR(
-      plan.loaded.Launch(stream_, {algorithm.number, algorithm.math}, [&] {
-        return plan.convolution->Launch(algorithm, aligned, scratch_.data(),
-                                        scratch_bytes);
-      }));
+      plan.loaded.Launch(stream_, {algorithm.number, algorithm.math}, launch));
   stream_.launches() += kLaunchesOfAConvolution;
   if (aligned.out == operands.out) return absl::OkStatus();
   return stream_.CopyAsync(operands.out, aligned.out, bytes[2],

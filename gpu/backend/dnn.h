@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -17,6 +16,7 @@
 #include "gpu/backend/library.h"
 #include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 
@@ -37,7 +37,10 @@ class Dnn {
   absl::StatusOr<bool> Convolve(const ConvProblem& problem,
                                 const ConvOperands& operands);
   // cudnnDestroy waits for the device, so after a hang the handle is lost.
-  void Abandon() { handle_ = nullptr; }
+  void Abandon() {
+    const MutexLock lock(mutex_);
+    handle_ = nullptr;
+  }
 
  private:
   struct Plan {
@@ -49,22 +52,31 @@ class Dnn {
     LoadedKernels loaded;
   };
 
-  absl::StatusOr<Plan*> FindPlan(const ConvProblem& problem);
-  absl::Status ChooseAlgorithm(Plan& plan);
-  absl::Status CheckScratchOfOneImage(const Plan& plan) const;
+  absl::StatusOr<Plan*> FindPlan(const ConvProblem& problem)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status ChooseAlgorithm(Plan& plan)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckScratchOfOneImage(const Plan& plan) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   static void PassOver(Plan& plan, absl::Status obstacle);
-  absl::Status LaunchAligned(Plan& plan, const ConvOperands& operands);
-  void WarnOfSlowerAlgorithm(const Plan& plan);
+  absl::Status LaunchAligned(Plan& plan, const ConvOperands& operands)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WarnOfSlowerAlgorithm(const Plan& plan)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Stream& stream_;
   MemoryPool& pool_;
   const bool tf32_;
   const size_t most_scratch_bytes_;
-  std::mutex mutex_;
-  cudnnHandle_t handle_ = nullptr;  // Made for the first convolution.
-  std::list<Plan> plans_;           // By latest use.
-  Buffer scratch_;                  // The largest that a plan has needed.
-  bool has_warned_ = false;
+
+  Mutex mutex_;
+  // Created at the first convolution.
+  cudnnHandle_t handle_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  // A cache of plans, the most recently used first.
+  std::list<Plan> plans_ ABSL_GUARDED_BY(mutex_);
+  // All plans share this workspace, which grows to the largest need so far.
+  Buffer scratch_ ABSL_GUARDED_BY(mutex_);
+  bool has_warned_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace stoker::internal::gpu

@@ -1,5 +1,6 @@
 #include "gpu/backend/faults.h"
 
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -37,14 +38,15 @@ absl::Status FaultWatch::Start(MemoryPool& device_pool,
 }
 
 void FaultWatch::Expect() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   expected_ = true;
 }
 
 absl::Status FaultWatch::Poll() {
-  // Another thread is in Flush, and will report what there is.
   const std::unique_lock lock(mutex_, std::try_to_lock);
+  // Flush holds the lock while it waits for the device, and Poll must not wait.
   if (!lock.owns_lock()) return absl::OkStatus();
+  mutex_.AssertHeld();  // The analysis does not follow std::try_to_lock.
   if (fetching_) {
     STOKER_ASSIGN_OR_RETURN(const bool done, fetched_.Done());
     if (!done) return absl::OkStatus();
@@ -54,7 +56,7 @@ absl::Status FaultWatch::Poll() {
 }
 
 absl::Status FaultWatch::Flush() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (expected_) STOKER_RETURN_IF_ERROR(Fetch());
   if (!fetching_) return absl::OkStatus();
   STOKER_RETURN_IF_ERROR(stream_.Await(fetched_, "its operators"));

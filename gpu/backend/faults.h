@@ -3,13 +3,12 @@
 #ifndef STOKER_GPU_BACKEND_FAULTS_H_
 #define STOKER_GPU_BACKEND_FAULTS_H_
 
-#include <mutex>
-
 #include <absl/status/status.h>
 
 #include "gpu/kernels/queue.h"
 #include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 
@@ -31,16 +30,21 @@ class FaultWatch {
   absl::Status Flush();
 
  private:
-  absl::Status Fetch();
-  absl::Status Inspect();
+  // Starts a copy of the Fault to the host.
+  absl::Status Fetch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns the fault in the finished copy, if any, and clears the device's.
+  absl::Status Inspect() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Stream& stream_;
   Buffer on_device_;
   Buffer on_host_;
-  std::mutex mutex_;
-  bool expected_ = false;  // Since the last copy began.
-  bool fetching_ = false;
-  Event fetched_;
+
+  Mutex mutex_;
+  // Whether Expect has been called since the last copy began.
+  bool expected_ ABSL_GUARDED_BY(mutex_) = false;
+  // Whether a copy has begun and is not inspected yet, and the event after it.
+  bool fetching_ ABSL_GUARDED_BY(mutex_) = false;
+  Event fetched_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal::gpu

@@ -6,12 +6,12 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 
 #include <absl/status/status.h>
 
 #include "gpu/runtime/stream.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 
@@ -26,7 +26,7 @@ class Pace {
   // Call it before queuing work, which may be several launches.
   absl::Status Admit() {
     if (stream_.launches() < next_mark_at_) return absl::OkStatus();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (stream_.launches() < next_mark_at_) return absl::OkStatus();
     Event& oldest = marks_[marks_made_ % kMarks];
     STOKER_RETURN_IF_ERROR(stream_.Await(oldest, "room for more work"));
@@ -42,9 +42,10 @@ class Pace {
 
   Stream& stream_;
   std::atomic<int64_t> next_mark_at_{kLaunchesPerMark};
-  std::mutex mutex_;
-  std::array<Event, kMarks> marks_;
-  int64_t marks_made_ = 0;
+  Mutex mutex_;
+  // A ring of events, one recorded after about every kLaunchesPerMark launches.
+  std::array<Event, kMarks> marks_ ABSL_GUARDED_BY(mutex_);
+  int64_t marks_made_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace stoker::internal::gpu

@@ -28,7 +28,7 @@ absl::StatusOr<std::byte*> StagingRing::Take(size_t bytes) {
 }
 
 absl::Status StagingRing::Upload(void* to, const void* from, size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (size_t done = 0; done < bytes; done += kPageBytes) {
     const size_t size = std::min(kPageBytes, bytes - done);
     STOKER_ASSIGN_OR_RETURN(std::byte* const room, Take(size));
@@ -54,7 +54,7 @@ absl::Status StagingRing::Download(void* to, const void* from, size_t bytes) {
                 piece.size);
     return absl::OkStatus();
   };
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Piece previous;
   for (size_t done = 0; done < bytes; done += kPageBytes) {
     Piece piece{done, std::min(kPageBytes, bytes - done)};

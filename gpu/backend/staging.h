@@ -5,13 +5,13 @@
 
 #include <array>
 #include <cstddef>
-#include <mutex>
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
 #include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 
@@ -33,14 +33,18 @@ class StagingRing {
 
  private:
   // Room for at most a page, which no queued copy uses.
-  absl::StatusOr<std::byte*> Take(size_t bytes);
+  absl::StatusOr<std::byte*> Take(size_t bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Stream& stream_;
-  std::mutex mutex_;
-  Buffer memory_;
-  std::array<Event, kPages> last_use_;  // Of the pages that have been left.
-  size_t page_ = 0;
-  size_t used_ = 0;  // Of that page.
+  Buffer memory_;  // Set by Start.
+
+  Mutex mutex_;  // Also guards the bytes in `memory_`.
+  // For each page, the event that was recorded when the ring last moved off it.
+  std::array<Event, kPages> last_use_ ABSL_GUARDED_BY(mutex_);
+  // The current page, and how many of its bytes are taken.
+  size_t page_ ABSL_GUARDED_BY(mutex_) = 0;
+  size_t used_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace stoker::internal::gpu

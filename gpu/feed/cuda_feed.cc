@@ -12,7 +12,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -23,6 +22,7 @@
 #include "gpu/runtime/pools.h"
 #include "gpu/runtime/runtime.h"
 #include "gpu/runtime/wait.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 namespace {
@@ -95,20 +95,20 @@ class CudaFeed final : public DeviceFeed {
   MemoryPool& host_pool() override { return *host_pool_; }
 
   Stats stats() const override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     Stats stats = stats_;
     stats.overflows = host_pool_->stats().overflows;
     return stats;
   }
 
   absl::StatusOr<int64_t> Start(const Upload& upload) override {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     STOKER_RETURN_IF_ERROR(Reclaim());
     Slot& slot = TakeSlot();
-    lock.unlock();
+    lock.Unlock();
     Stats counted = {.batches = 1};
     const absl::Status status = Fill(slot, upload, counted);
-    lock.lock();
+    lock.Lock();
     // Even after an error, since some of its copies may be under way.
     slot.state = SlotState::kOut;
     STOKER_RETURN_IF_ERROR(status);
@@ -118,13 +118,13 @@ class CudaFeed final : public DeviceFeed {
     stats_.batches += counted.batches;
     stats_.bytes += counted.bytes;
     stats_.pageable_bytes += counted.pageable_bytes;
-    lock.unlock();
+    lock.Unlock();
     if (first_overflow) WarnOfOverflow(upload.queue);
     return slot.ticket;
   }
 
   absl::Status Deliver(int64_t ticket) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const Slot& slot = slots_.at(ticket);
     // A batch with nothing on the device does not keep its slot.
     if (slot.state != SlotState::kOut) return absl::OkStatus();
@@ -144,13 +144,13 @@ class CudaFeed final : public DeviceFeed {
     Event used;
   };
 
-  Slot* AddSlot() {
+  Slot* AddSlot() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     Slot& slot = slots_.emplace_back();
     slot.ticket = std::ssize(slots_) - 1;
     return &slot;
   }
 
-  Slot& TakeSlot() {
+  Slot& TakeSlot() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (std::ssize(free_) < kFreeSlotsWanted) {
       free_.insert(free_.begin(), AddSlot());
     }
@@ -162,7 +162,7 @@ class CudaFeed final : public DeviceFeed {
 
   // Lets go of the host's tensors that are copied, and frees the slots that
   // nobody else holds.
-  absl::Status Reclaim() {
+  absl::Status Reclaim() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const auto is_unshared = [&](const Tensor& tensor) {
       return tensor.buffer().data() == nullptr ||
              tensor.buffer().IsReusableIn(*device_pool_);
@@ -310,10 +310,11 @@ class CudaFeed final : public DeviceFeed {
   const std::shared_ptr<MemoryPool> device_pool_;
   DeviceSpans spans_;
 
-  mutable std::mutex mutex_;
-  std::deque<Slot> slots_;
-  std::vector<Slot*> free_;  // The one that was used longest ago comes first.
-  Stats stats_;
+  mutable Mutex mutex_;
+  std::deque<Slot> slots_ ABSL_GUARDED_BY(mutex_);
+  // The free slots, the least recently used first.
+  std::vector<Slot*> free_ ABSL_GUARDED_BY(mutex_);
+  Stats stats_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

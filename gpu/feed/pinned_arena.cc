@@ -13,13 +13,13 @@ PinnedArena::PinnedArena(std::shared_ptr<MemoryPool> driver, size_t most_bytes)
     : driver_(std::move(driver)), most_bytes_(most_bytes) {}
 
 absl::Status PinnedArena::TakeAllAtOnce() {
-  const std::lock_guard growing(growth_mutex_);
+  const MutexLock growing(growth_mutex_);
   return most_bytes_ > 0 ? AddSlab(most_bytes_, 0).status() : absl::OkStatus();
 }
 
 void* PinnedArena::Allocate(size_t bytes) {
   if (void* data = TakeFromGap(bytes)) return data;
-  const std::lock_guard growing(growth_mutex_);
+  const MutexLock growing(growth_mutex_);
   // Another thread may have added a slab meanwhile.
   if (void* data = TakeFromGap(bytes)) return data;
   const size_t room = most_bytes_ - slab_bytes_;
@@ -33,7 +33,7 @@ void* PinnedArena::Allocate(size_t bytes) {
 
 // A pool asks for multiples of kAlignment, so all gaps stay aligned.
 void* PinnedArena::TakeFromGap(size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto gap = std::ranges::find_if(
       gaps_, [&](const auto& entry) { return entry.second >= bytes; });
   if (gap == gaps_.end()) return nullptr;
@@ -45,7 +45,7 @@ void* PinnedArena::TakeFromGap(size_t bytes) {
 
 absl::StatusOr<void*> PinnedArena::AddSlab(size_t bytes, size_t taken) {
   absl::StatusOr<Buffer> slab = driver_->AllocateExact(bytes);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!slab.ok()) {
     refusal_ = Annotate(slab.status(), "pinning memory for batches");
     return refusal_;
@@ -58,8 +58,8 @@ absl::StatusOr<void*> PinnedArena::AddSlab(size_t bytes, size_t taken) {
 }
 
 void PinnedArena::Free(void* data, size_t bytes) {
-  const std::lock_guard lock(mutex_);
-  const auto absorb_next = [&](auto gap) {
+  const MutexLock lock(mutex_);
+  const auto absorb_next = [&](auto gap) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const auto next = std::next(gap);
     // Slabs may lie side by side, but no copy may cross from one to the next.
     if (next == gaps_.end() || gap->first + gap->second != next->first ||
@@ -75,7 +75,7 @@ void PinnedArena::Free(void* data, size_t bytes) {
 }
 
 bool PinnedArena::Contains(const void* data) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto above = slabs_.upper_bound(static_cast<const char*>(data));
   if (above == slabs_.begin()) return false;
   const Buffer& slab = std::prev(above)->second;
@@ -85,7 +85,7 @@ bool PinnedArena::Contains(const void* data) const {
 }
 
 absl::Status PinnedArena::refusal() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return refusal_;
 }
 

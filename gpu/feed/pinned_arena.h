@@ -6,12 +6,12 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
 #include "stoker/memory.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 
@@ -37,19 +37,22 @@ class PinnedArena final : public Allocator {
  private:
   void* TakeFromGap(size_t bytes);
   // Keeps the slab's first `taken` bytes out of the gaps, and returns them.
-  absl::StatusOr<void*> AddSlab(size_t bytes, size_t taken);
+  absl::StatusOr<void*> AddSlab(size_t bytes, size_t taken)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(growth_mutex_);
 
   const std::shared_ptr<MemoryPool> driver_;
   const size_t most_bytes_;
 
-  // One thread grows it at a time, while others may take and free buffers.
-  std::mutex growth_mutex_;
-  size_t slab_bytes_ = 0;
+  // Lets one thread at a time add a slab. That is slow, so other threads may
+  // allocate and free under `mutex_` meanwhile. It is locked before `mutex_`.
+  Mutex growth_mutex_;
+  size_t slab_bytes_ ABSL_GUARDED_BY(growth_mutex_) = 0;
 
-  mutable std::mutex mutex_;
-  std::map<const char*, Buffer> slabs_;
-  std::map<char*, size_t> gaps_;  // No two touch within a slab.
-  absl::Status refusal_;
+  mutable Mutex mutex_;
+  std::map<const char*, Buffer> slabs_ ABSL_GUARDED_BY(mutex_);
+  // The start and length of each free range. Neighbours in a slab are merged.
+  std::map<char*, size_t> gaps_ ABSL_GUARDED_BY(mutex_);
+  absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal::gpu

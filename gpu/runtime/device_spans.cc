@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <mutex>
 #include <utility>
 
 #include "gpu/runtime/runtime.h"
@@ -42,7 +43,7 @@ DeviceSpans::DeviceSpans(std::shared_ptr<Stream> stream, int rank)
 void DeviceSpans::Begin(std::string_view name, std::string_view subject,
                         int64_t bytes) {
   PushNvtxRange(name);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (timeline().enabled() &&
       Open({std::string(name), std::string(subject), bytes}).ok()) {
     return;
@@ -52,7 +53,7 @@ void DeviceSpans::Begin(std::string_view name, std::string_view subject,
 
 void DeviceSpans::End() {
   nvtxRangePop();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Span* span = InnermostOfThisThread();
   if (span == nullptr) return;
   if (span->unrecorded_inside > 0) {
@@ -69,7 +70,7 @@ void DeviceSpans::End() {
 }
 
 void DeviceSpans::Collect() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   CollectLocked();
 }
 
@@ -139,10 +140,11 @@ absl::StatusOr<bool> DeviceSpans::Write(Span& span) {
   }
   const TimePoint start = std::max(anchor.time + to_begin, nest_from_);
   written_until_ = anchor.time + to_end;
-  const auto write = [&](TimelineArgs args) {
-    timeline().Span({stream_->name(), rank_}, span.name, start, written_until_,
-                    args);
-  };
+  const auto write = [&](TimelineArgs args)
+                         ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                           timeline().Span({stream_->name(), rank_}, span.name,
+                                           start, written_until_, args);
+                         };
   const TimelineArg subject("subject", std::string_view(span.subject));
   const TimelineArg bytes("bytes", span.bytes);
   if (span.subject.empty()) {

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -15,6 +14,7 @@
 #include "gpu/runtime/stream.h"
 #include "stoker/clock.h"
 #include "stoker/timeline.h"
+#include "workspace/base/mutex.h"
 #include "workspace/timeline/collector.h"
 
 namespace stoker::internal::gpu {
@@ -61,25 +61,32 @@ class DeviceSpans {
   };
 
   Timeline& timeline() const { return stream_->context()->timeline(); }
-  Span* InnermostOfThisThread();
-  absl::Status Open(Span span);
-  absl::Status RenewAnchor();
-  void CollectLocked();
-  // False if it is not done yet.
-  absl::StatusOr<bool> Write(Span& span);
+  Span* InnermostOfThisThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Open(Span span) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status RenewAnchor() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CollectLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Writes `span` to the timeline. Returns false if the device has not finished
+  // it yet.
+  absl::StatusOr<bool> Write(Span& span) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<Stream> stream_;
   const int rank_;
   const std::shared_ptr<EventPool> events_;
-  std::mutex mutex_;
-  std::shared_ptr<Stream> idle_stream_;
-  std::shared_ptr<Anchor> anchor_;
-  std::vector<Span> open_;
-  std::deque<Span> ended_;
-  bool wrote_inner_ = false;  // Last.
-  TimePoint written_until_;
-  TimePoint nest_from_;  // The end of what precedes the spans that nest now.
-  const TimelineCollector collector_;  // Last, since it uses the others.
+
+  Mutex mutex_;
+  std::shared_ptr<Stream> idle_stream_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<Anchor> anchor_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Span> open_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Span> ended_ ABSL_GUARDED_BY(mutex_);
+  // Whether the span that was written last lay inside another, and its end.
+  bool wrote_inner_ ABSL_GUARDED_BY(mutex_) = false;
+  TimePoint written_until_ ABSL_GUARDED_BY(mutex_);
+  // The earliest start for the group of nested spans that is being written,
+  // which is the end of the span before that group.
+  TimePoint nest_from_ ABSL_GUARDED_BY(mutex_);
+
+  // Declared last, since its callback uses the other fields.
+  const TimelineCollector collector_;
 };
 
 // Draws the work that is queued in its scope.

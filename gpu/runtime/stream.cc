@@ -20,7 +20,7 @@ absl::StatusOr<bool> QueryResult(cudaError_t error, std::string_view call) {
 
 Event::~Event() {
   if (event_ == nullptr) return;
-  const std::lock_guard lock(pool_->mutex_);
+  const MutexLock lock(pool_->mutex_);
   pool_->free_.push_back(event_);
 }
 
@@ -52,7 +52,7 @@ absl::StatusOr<Event> EventPool::Record(cudaStream_t stream) {
   STOKER_RETURN_IF_ERROR(guard.status());
   Event event;
   event.pool_ = shared_from_this();
-  if (const std::lock_guard lock(mutex_); !free_.empty()) {
+  if (const MutexLock lock(mutex_); !free_.empty()) {
     event.event_ = free_.back();
     free_.pop_back();
   }

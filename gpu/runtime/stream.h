@@ -8,7 +8,6 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,6 +19,7 @@
 
 #include "stoker/context.h"
 #include "stoker/memory.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 
@@ -73,8 +73,8 @@ class EventPool : public std::enable_shared_from_this<EventPool> {
 
   const int device_;
   const bool timed_;
-  std::mutex mutex_;
-  std::vector<cudaEvent_t> free_;
+  Mutex mutex_;
+  std::vector<cudaEvent_t> free_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct StreamOptions {
