@@ -1,4 +1,5 @@
-// The Accelerator on CUDA, which joins the parts of this module.
+// The CUDA implementation of Accelerator. An open device combines the backend,
+// the feed and the NCCL transport.
 
 #include <cublas_v2.h>
 #include <cudnn.h>
@@ -20,12 +21,12 @@ namespace stoker {
 namespace internal::gpu {
 namespace {
 
-// CUDA counts 13.0 as 13000. Empty for 0.
+// Formats a CUDA version, in which 13000 means 13.0. Returns "" for 0.
 std::string CudaVersionText(int version) {
   return version > 0 ? Cat(version / 1000, ".", version % 1000 / 10) : "";
 }
 
-// The libraries count 2.28.9 as 22809. Empty for 0.
+// Formats a library version, in which 22809 means 2.28.9. Returns "" for 0.
 std::string LibraryVersionText(int64_t version) {
   if (version <= 0) return "";
   return Cat(version / 10000, ".", version % 10000 / 100, ".", version % 100);

@@ -1,4 +1,4 @@
-// What stoker/cuda.h offers to a caller with a stream of its own.
+// The functions of stoker/cuda.h for callers that have their own stream.
 
 #include <utility>
 

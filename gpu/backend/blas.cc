@@ -23,7 +23,7 @@ absl::Status CublasStatus(cublasStatus_t status, std::string_view call,
                           : absl::StatusCode::kInternal);
 }
 
-// What cuBLAS chooses its kernel by.
+// Collects the properties of a product by which cuBLAS chooses its kernel.
 LoadedKernels::Kind KindOfProduct(const GemmBatch& batch) {
   const auto layout = [&](const GemmBatch::Operand& operand) {
     return 4 * Misalignment(operand.data) + (operand.transpose ? 2 : 0) +
@@ -50,7 +50,7 @@ Blas::~Blas() {
 }
 
 absl::Status Blas::Start(MemoryPool& pool, bool tf32) {
-  // What NVIDIA advises for Hopper. With its own workspace, cuBLAS allocates
+  // NVIDIA advises this size for Hopper. Given a workspace, cuBLAS allocates
   // nothing later, and picks the same kernel each time.
   constexpr size_t kWorkspaceBytes = size_t{32} << 20;
   STOKER_ASSIGN_OR_RETURN(workspace_, pool.Allocate(kWorkspaceBytes));
@@ -58,7 +58,7 @@ absl::Status Blas::Start(MemoryPool& pool, bool tf32) {
     cublasHandle_t made = nullptr;
     STOKER_CUBLAS_CALL(cublasCreate, &made);
     handle_ = made;
-    // In this order: setting the stream resets the workspace.
+    // The order matters, since setting the stream resets the workspace.
     STOKER_CUBLAS_CALL(cublasSetStream, handle_, stream_.get());
     STOKER_CUBLAS_CALL(cublasSetWorkspace, handle_, workspace_.data(),
                        kWorkspaceBytes);
@@ -78,7 +78,8 @@ absl::Status Blas::Multiply(const GemmBatch& batch) {
 }
 
 absl::Status Blas::Launch(const GemmBatch& batch) {
-  // Read by columns, each matrix is its transpose, and c' = b' * a'.
+  // cuBLAS is column-major, so it sees each matrix transposed. The operands are
+  // therefore swapped: c' = b' * a'.
   const auto& [m, n, k, count, a, b, c, alpha, beta] = batch;
   const cublasOperation_t a_op = a.transpose ? CUBLAS_OP_T : CUBLAS_OP_N;
   const cublasOperation_t b_op = b.transpose ? CUBLAS_OP_T : CUBLAS_OP_N;

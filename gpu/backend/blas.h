@@ -23,7 +23,8 @@ struct GemmBatch {
   struct Operand {
     const float* data = nullptr;
     bool transpose = false;
-    int64_t stride = 0;  // To the next matrix; 0 repeats one.
+    // The distance to the next matrix; 0 repeats the same one.
+    int64_t stride = 0;
   };
 
   int64_t m = 0;
@@ -37,7 +38,7 @@ struct GemmBatch {
   float beta = 0;
 };
 
-// Safe for several threads.
+// Owns the cuBLAS handle of one stream. Multiply is safe for several threads.
 class Blas {
  public:
   explicit Blas(Stream& stream) : stream_(stream) {}
@@ -48,7 +49,8 @@ class Blas {
   // `pool` belongs to the stream.
   absl::Status Start(MemoryPool& pool, bool tf32);
   absl::Status Multiply(const GemmBatch& batch);
-  // cublasDestroy waits for the device, so after a hang the handle is lost.
+  // Leaks the handle. Call it after a hang, since cublasDestroy would wait for
+  // the device.
   void Abandon() { handle_ = nullptr; }
 
  private:

@@ -1,4 +1,4 @@
-// Fitting convolutions to what cuDNN takes.
+// Convolutions. They are padded and split as needed to meet cuDNN's limits.
 
 #include <algorithm>
 
@@ -21,8 +21,8 @@ class DeviceBackend::Convolution {
       const WindowAxis& axis = args.window[i];
       const int64_t reach = (axis.size - 1) * axis.dilation + 1;
       const int64_t room = x_shape_[2 + i] + 2 * axis.pad_begin - reach;
-      // What lies beyond the image is zero, so only y's size shows the end's
-      // padding.
+      // cuDNN pads both sides alike. Padding is all zeros, so a different
+      // padding at the end matters only if it changes the size of y.
       copies_ = copies_ || axis.pad_begin >= reach || room < 0 ||
                 room / axis.stride + 1 != y_shape_[2 + i];
       covered[2 + i] = (y_shape_[2 + i] - 1) * axis.stride + reach;
@@ -30,7 +30,7 @@ class DeviceBackend::Convolution {
     if (copies_) x_shape_ = covered;
   }
 
-  // x, as cuDNN is to see it.
+  // Returns x, or a padded copy of it if cuDNN needs one.
   absl::StatusOr<Tensor> Input() {
     if (!copies_) return args_.x;
     STOKER_ASSIGN_OR_RETURN(Tensor padded, AllocatePadded());
@@ -48,8 +48,8 @@ class DeviceBackend::Convolution {
     return backend_.CopyStrided(Overlap(), padded, InPadded(), dx, InImage());
   }
 
-  // cuDNN counts in ints, and its scratch memory grows with the batch, so a
-  // large one goes in parts. They depend on the shapes alone.
+  // cuDNN's sizes are ints, and its scratch memory grows with the batch, so a
+  // large batch is split into parts. The split depends only on the shapes.
   absl::Status Run(ConvPass pass, const Tensor& first, const Tensor& second,
                    Tensor& out) {
     const int64_t x_step = SizeFrom(x_shape_, 1);
@@ -99,7 +99,8 @@ class DeviceBackend::Convolution {
     for (int i = 0; i < 2; ++i) {
       const WindowAxis& axis = args_.window[i];
       problem.padding[i] = copies_ ? 0 : static_cast<int>(axis.pad_begin);
-      // A step that is never taken may be too large for an int.
+      // A stride beyond the padded image is never taken, and is clamped so that
+      // it fits an int.
       problem.stride[i] = static_cast<int>(
           std::min(axis.stride, x_shape_[2 + i] + 2 * problem.padding[i]));
       problem.dilation[i] = axis.size > 1 ? static_cast<int>(axis.dilation) : 1;
@@ -111,7 +112,8 @@ class DeviceBackend::Convolution {
     return Tensor::Allocate(DataType::kFloat32, x_shape_, &backend_.pool());
   }
 
-  // The part of x that the padded copy holds, and where that lies in each.
+  // The shape of the part of x that the padded copy holds. InImage and InPadded
+  // say where that part lies in x and in the copy.
   Shape Overlap() const {
     Shape shape = args_.x.shape();
     for (int i = 0; i < 2; ++i) {

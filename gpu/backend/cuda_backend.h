@@ -1,4 +1,5 @@
-// The Backend on one GPU, as the rest of gpu/ sees it.
+// The interface of the GPU Backend for the rest of gpu/. DeviceBackend
+// implements it.
 
 #ifndef STOKER_GPU_BACKEND_CUDA_BACKEND_H_
 #define STOKER_GPU_BACKEND_CUDA_BACKEND_H_
@@ -20,20 +21,23 @@ struct BackendOptions {
   int device = 0;
   // Lets matrix products and convolutions round their inputs to 10 bits.
   bool tf32 = false;
-  absl::Duration timeout = absl::Minutes(10);  // Of each wait for the device.
-  // A batch whose convolution needs more scratch memory goes in parts.
+  // Bounds each wait of the host for the device.
+  absl::Duration timeout = absl::Minutes(10);
+  // A batch is split if its convolution needs more scratch memory than this.
   size_t max_convolution_scratch_bytes = size_t{1} << 30;
-  // A batch with more is convolved in parts. This is the most that cuDNN takes.
+  // A batch is also split if it has more values than this. The default is
+  // cuDNN's limit.
   int max_convolved_values = std::numeric_limits<int>::max();
 };
 
-// All its work goes to stream(), to which pool() belongs (see
-// gpu/runtime/pools.h). Synchronize and a Copy to the host wait for the device.
-// Other calls wait only for room: when it is about 600 launches behind, or 4
-// MiB of copies from the host.
+// All work goes to stream(), to which pool() belongs (see gpu/runtime/pools.h).
+// Synchronize and a Copy to the host wait for the device. Other calls wait only
+// if the device is behind by about 600 launches, or by 4 MiB of copies from the
+// host.
 //
 // Poll, Synchronize and a Copy to the host report bad values that a kernel has
-// met. Until one of them has, OptimizerStep and Increment change nothing.
+// met. Until such a fault is reported, OptimizerStep and Increment change
+// nothing.
 class CudaBackend : public Backend {
  public:
   static absl::StatusOr<std::shared_ptr<CudaBackend>> Create(

@@ -50,10 +50,12 @@ cudnnMathType_t MathFor(bool tf32) {
   return tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
 }
 
-// An entry of the ranking is an algorithm with one kind of arithmetic. One that
-// may round more than we allow gets ours instead. If it owes its rank to the
-// tensor cores, it also goes last. `plain` is documented as deterministic, and
-// the ranking need not have it.
+// Returns the deterministic algorithms in cuDNN's ranking, the best first. Each
+// entry there is an algorithm with a math type. A math type that may round more
+// than `tf32` allows is replaced by MathFor(tf32). If that takes away the
+// tensor cores to which an entry owes its rank, the entry also moves to the
+// end. `plain` is a last resort, which cuDNN documents as deterministic but may
+// not list.
 template <typename Entry>
 std::vector<ConvAlgorithm> DeterministicOf(const Entry* ranking, int listed,
                                            int plain, bool tf32) {

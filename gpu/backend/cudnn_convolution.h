@@ -1,5 +1,5 @@
-// cuDNN's handle, and its calls for one convolution. These are the legacy
-// calls, which cuDNN 9 deprecates, so no other file makes any.
+// Wraps cuDNN's handle and its calls for one convolution. cuDNN 9 deprecates
+// these legacy calls, so they are confined to this class.
 
 #ifndef STOKER_GPU_BACKEND_CUDNN_CONVOLUTION_H_
 #define STOKER_GPU_BACKEND_CUDNN_CONVOLUTION_H_
@@ -21,12 +21,12 @@ namespace stoker::internal::gpu {
 // Each pass computes one of the three tensors from the other two.
 enum class ConvPass {
   kForward,  // y from x and the weights.
-  kInput,    // x's gradient from the weights and y's.
-  kWeights,  // The weights' gradient from x and y's.
+  kInput,    // x's gradient from the weights and y's gradient.
+  kWeights,  // The weights' gradient from x and y's gradient.
 };
 
-// As cuDNN takes it: the same padding on both sides, no size of 0, and fewer
-// than 2^31 values in each tensor.
+// A convolution within cuDNN's limits: it has the same padding on both sides,
+// no size of 0, and fewer than 2^31 values in each tensor.
 struct ConvProblem {
   using Sizes = std::array<int, 4>;
   using Axes = std::array<int, 2>;
@@ -44,14 +44,14 @@ struct ConvProblem {
   friend bool operator==(const ConvProblem&, const ConvProblem&) = default;
 };
 
-// The inputs are in the order that ConvPass gives.
+// `first` and `second` are in the order in which ConvPass's comments name them.
 struct ConvOperands {
   const float* first = nullptr;
   const float* second = nullptr;
   float* out = nullptr;
 };
 
-// The two together name a family of kernels.
+// cuDNN's algorithm number and math type, which together select the kernels.
 struct ConvAlgorithm {
   int number = 0;
   cudnnMathType_t math = CUDNN_FMA_MATH;
@@ -62,8 +62,8 @@ struct ConvAlgorithm {
 // This and all calls below need the stream's device to be current.
 absl::StatusOr<cudnnHandle_t> CreateCudnnHandle(const Stream& stream);
 
-// The descriptors of one problem. Where cuDNN refuses a call, and so does
-// nothing, absl::IsUnimplemented holds for the error.
+// Owns the cuDNN descriptors of one problem. If cuDNN rejects a call without
+// doing any work, the error is Unimplemented.
 class CudnnConvolution {
  public:
   // The handle belongs to the stream, and both outlive the result.
@@ -75,11 +75,11 @@ class CudnnConvolution {
 
   const ConvProblem& problem() const { return problem_; }
 
-  // The deterministic algorithms, the best first by cuDNN's heuristics. None
-  // rounds its inputs, unless `tf32` allows that.
+  // Returns the deterministic algorithms, the best first by cuDNN's heuristics.
+  // None rounds its inputs, unless `tf32` allows that.
   absl::StatusOr<std::vector<ConvAlgorithm>> Rank(bool tf32);
   absl::StatusOr<size_t> ScratchBytes(const ConvAlgorithm& algorithm);
-  // The operands start at multiples of 16 bytes.
+  // The operands must be aligned to 16 bytes.
   absl::Status Launch(const ConvAlgorithm& algorithm,
                       const ConvOperands& operands, void* scratch,
                       size_t scratch_bytes);

@@ -1,4 +1,4 @@
-// The backend's life, and its dealings with the host.
+// The backend's creation, destruction, synchronisation and copies.
 
 #include "gpu/backend/device_backend.h"
 
@@ -76,13 +76,15 @@ absl::Status DeviceBackend::Copy(const Tensor& from, Tensor& to) {
   }
   const size_t bytes = from.num_bytes();
   if (bytes == 0) {
-    // An empty result must not hide a bad index until the next run.
+    // A download reports faults even if it is empty. Otherwise a bad index
+    // would stay hidden until the next run.
     const bool is_download = from.device() == device() && to.device().is_cpu();
     return is_download ? faults_.Flush() : absl::OkStatus();
   }
   for (const Device side : {from.device(), to.device()}) {
     if (side.is_cpu() || side == device()) continue;
-    // Nothing here says which stream of that device last used it.
+    // This backend cannot know which stream of the other device last used the
+    // tensor, so it could not order the copy.
     return InvalidArgument("the backend of ", device().ToString(),
                            " cannot copy a tensor on ", side.ToString(),
                            "; go through the host");

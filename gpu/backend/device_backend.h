@@ -20,8 +20,8 @@
 
 namespace stoker::internal::gpu {
 
-// It needs no lock of its own: the stream orders all threads' work, and each
-// call takes its scratch memory from the stream's pool.
+// The class needs no lock of its own: the stream orders all threads' work, and
+// each call takes its scratch memory from the stream's pool.
 class DeviceBackend final : public CudaBackend {
  public:
   DeviceBackend(std::shared_ptr<Stream> stream, const BackendOptions& options);
@@ -108,7 +108,7 @@ class DeviceBackend final : public CudaBackend {
     STOKER_RETURN_IF_ERROR(guard.status());
     return LaunchStatus(kernels::Launch(queue_, call), primitive);
   }
-  // For kernels that may report a fault.
+  // Like Run, for kernels that may report a fault.
   template <typename Call>
   absl::Status RunChecked(std::string_view primitive, const Call& call) {
     absl::Status status = Run(primitive, call);
@@ -118,7 +118,8 @@ class DeviceBackend final : public CudaBackend {
   static absl::Status LaunchStatus(cudaError_t error,
                                    std::string_view primitive);
 
-  // out = relu(out + bias), for an `out` of [outer, bias's size, inner].
+  // Adds `bias`, if there is one, and then applies a ReLU if `relu` is set.
+  // `out` is taken as [outer, the bias's size, inner].
   absl::Status AddBias(const Tensor* bias, int64_t inner, bool relu,
                        Tensor& out);
   absl::Status MultiplyBatches(const MatMulArgs& args, Tensor& out);

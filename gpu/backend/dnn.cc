@@ -25,7 +25,7 @@ std::string DescribeProblem(const ConvProblem& problem) {
              text(problem.weights));
 }
 
-// In the order of ConvOperands.
+// Returns the operands' sizes, in the order of the fields of ConvOperands.
 std::array<size_t, 3> BytesOfOperands(const ConvProblem& problem) {
   const auto bytes = [](const ConvProblem::Sizes& sizes) {
     return sizeof(float) * sizes[0] * sizes[1] * sizes[2] * sizes[3];
@@ -71,7 +71,8 @@ absl::StatusOr<bool> Dnn::Convolve(const ConvProblem& problem,
       WarnOfSlowerAlgorithm(*plan);
       return true;
     }
-    // Any other error may be a passing one, which must not change the bits.
+    // Only a refusal moves on to the next algorithm. Any other error may be
+    // transient, and must not change the results of later runs.
     if (!absl::IsUnimplemented(launched)) return launched;
     PassOver(*plan, std::move(launched));
   }
@@ -106,7 +107,9 @@ absl::StatusOr<Dnn::Plan*> Dnn::FindPlan(const ConvProblem& problem) {
   return &plans_.emplace_front(std::move(plan));
 }
 
-// Takes the first algorithm, passes over it, or leaves it to smaller parts.
+// Decides on the plan's first algorithm. It is accepted if its scratch memory
+// is within the limit. If only a smaller batch would be, the list is emptied so
+// that the batch is split. Otherwise the algorithm is skipped.
 absl::Status Dnn::ChooseAlgorithm(Plan& plan) {
   const absl::StatusOr<size_t> bytes =
       plan.convolution->ScratchBytes(plan.algorithms.front());
@@ -123,7 +126,8 @@ absl::Status Dnn::ChooseAlgorithm(Plan& plan) {
   return absl::OkStatus();
 }
 
-// Some algorithms need their memory for the weights, and parts do not help.
+// Some algorithms need scratch memory in proportion to the weights, and then
+// splitting the batch does not help.
 absl::Status Dnn::CheckScratchOfOneImage(const Plan& plan) const {
   ConvProblem problem = plan.convolution->problem();
   problem.x[0] = problem.y[0] = 1;
@@ -144,8 +148,9 @@ void Dnn::PassOver(Plan& plan, absl::Status obstacle) {
   plan.obstacle = std::move(obstacle);
 }
 
-// cuDNN ranks its algorithms without the pointers, and takes them to be
-// aligned. An operand that is not goes through a copy, and gives the same bits.
+// cuDNN ranks its algorithms without seeing the pointers, and assumes that they
+// are aligned. A misaligned operand is copied, so that the same algorithm runs
+// and gives the same bits.
 absl::Status Dnn::LaunchAligned(Plan& plan, const ConvOperands& operands) {
   const size_t scratch_bytes = plan.scratch_bytes.value_or(0);
   if (scratch_bytes > scratch_.capacity()) {

@@ -1,4 +1,4 @@
-// Choosing among cuDNN's algorithms, and giving them what they need.
+// Choosing a cuDNN algorithm for each convolution, and running it.
 
 #ifndef STOKER_GPU_BACKEND_DNN_H_
 #define STOKER_GPU_BACKEND_DNN_H_
@@ -20,10 +20,11 @@
 
 namespace stoker::internal::gpu {
 
-// Takes the best algorithm that gives the same bits each time, by cuDNN's
-// heuristics and never by timing. It goes on to the next, with a warning the
-// first time, only if cuDNN refuses one or if even one image would need too
-// much scratch memory. Safe for several threads.
+// Runs convolutions on one stream. It uses the best deterministic algorithm by
+// cuDNN's heuristics, never by timing, and caches the choice as a Plan. It
+// falls back to the next algorithm only if cuDNN refuses one, or if even one
+// image would need too much scratch memory. The first fallback logs a warning.
+// Safe for several threads.
 class Dnn {
  public:
   // `pool` belongs to the stream.
@@ -32,11 +33,13 @@ class Dnn {
   Dnn& operator=(const Dnn&) = delete;
   ~Dnn();
 
-  // The operands may have any alignment. False, with nothing done, if the batch
-  // must go in smaller parts.
+  // Queues the convolution, whose operands may have any alignment. Returns
+  // false, with nothing done, if the caller must split the batch into smaller
+  // parts.
   absl::StatusOr<bool> Convolve(const ConvProblem& problem,
                                 const ConvOperands& operands);
-  // cudnnDestroy waits for the device, so after a hang the handle is lost.
+  // Leaks the handle. Call it after a hang, since cudnnDestroy would wait for
+  // the device.
   void Abandon() {
     const MutexLock lock(mutex_);
     handle_ = nullptr;
@@ -45,10 +48,12 @@ class Dnn {
  private:
   struct Plan {
     std::unique_ptr<CudnnConvolution> convolution;
-    // Those that are left, the best first. None: the batch goes in parts.
+    // The algorithms that are not ruled out, the best first. If it is empty,
+    // the batch must be split.
     std::vector<ConvAlgorithm> algorithms;
-    std::optional<size_t> scratch_bytes;  // Of the first, once it is chosen.
-    absl::Status obstacle;  // Why the latest algorithm was passed over.
+    // The scratch memory of the first algorithm, set once that is accepted.
+    std::optional<size_t> scratch_bytes;
+    absl::Status obstacle;  // Why the last algorithm was skipped.
     LoadedKernels loaded;
   };
 

@@ -1,4 +1,5 @@
-// Bringing the bad values that kernels meet back to the host.
+// Reporting on the host the bad values that kernels meet, such as a label or an
+// index that is out of range.
 
 #ifndef STOKER_GPU_BACKEND_FAULTS_H_
 #define STOKER_GPU_BACKEND_FAULTS_H_
@@ -12,8 +13,9 @@
 
 namespace stoker::internal::gpu {
 
-// Owns a stream's Fault. Each fault is reported once, and then cleared. Safe
-// for several threads.
+// Owns the Fault in device memory to which a stream's kernels write, and copies
+// it to the host to check it. Each fault is reported once, and then cleared.
+// Safe for several threads.
 class FaultWatch {
  public:
   explicit FaultWatch(Stream& stream) : stream_(stream) {}
@@ -24,9 +26,11 @@ class FaultWatch {
   }
   // Call it after the launch of a kernel that checks values.
   void Expect();
-  // Never waits: it looks at the last copy, and starts the next.
+  // Returns any fault that the last copy found, or else starts the next copy.
+  // Never waits.
   absl::Status Poll();
-  // Covers all kernels so far. It waits only if one of them checks values.
+  // Returns any fault of the kernels launched so far. It waits for the device
+  // only if one of them checks values and has not been inspected yet.
   absl::Status Flush();
 
  private:

@@ -1,4 +1,4 @@
-// Pooling, normalisation, and what is computed from scores.
+// Pooling, normalisation, softmax, cross-entropy and accuracy.
 
 #include "gpu/backend/device_backend.h"
 #include "gpu/backend/operands.h"

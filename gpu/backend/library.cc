@@ -7,8 +7,9 @@ namespace stoker::internal::gpu {
 
 absl::Status LibraryError(const Stream& stream, std::string_view call,
                           std::string_view error, absl::StatusCode code) {
-  // Each library has its own copy of the runtime, and so its own last error.
-  // This thread's may be one that its owner has yet to check.
+  // Each library links its own copy of the runtime, with its own last error,
+  // and this thread's last error may be one that the host program has yet to
+  // check. So the stream is queried instead.
   const absl::Status device = stream.Idle().status();
   return absl::Status(
       code, Cat(call, " failed on ", stream.device().ToString(), ": ", error,

@@ -1,4 +1,4 @@
-// What calls to cuBLAS and cuDNN share.
+// Helpers that the cuBLAS and cuDNN wrappers share.
 
 #ifndef STOKER_GPU_BACKEND_LIBRARY_H_
 #define STOKER_GPU_BACKEND_LIBRARY_H_
@@ -15,18 +15,21 @@
 
 namespace stoker::internal::gpu {
 
-// "cublasSgemm failed on cuda:0: " and `error`. The libraries' codes hide an
-// earlier kernel's fault, so that is added.
+// Returns an error such as "cublasSgemm failed on cuda:0: " followed by
+// `error`. A library's code does not show that an earlier kernel crashed, so
+// any error of the stream is appended.
 absl::Status LibraryError(const Stream& stream, std::string_view call,
                           std::string_view error, absl::StatusCode code);
 
-// From the widest load, which is one thing that a library picks kernels by.
+// The offset of `data` from a multiple of 16 bytes, which is the widest load.
+// The libraries choose their kernels partly by this.
 inline int64_t Misalignment(const float* data) {
   return static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) % 16);
 }
 
-// A library loads each kernel at its first launch, so the first call of each
-// kind goes through Grow. For one thread at a time.
+// Remembers which kinds of library call have run. A library loads each kernel
+// at its first launch, so the first call of each kind goes through Grow. Not
+// safe for several threads.
 class LoadedKernels {
  public:
   using Kind = std::array<int64_t, 8>;

@@ -35,7 +35,7 @@ absl::Status DeviceBackend::MultiplyBatches(const MatMulArgs& args,
                   .alpha = args.alpha,
                   .beta = args.accumulate ? 1.0F : 0.0F};
   if (batch.b.stride == 0 && !args.transpose_a) {
-    // The matrices of a, one below the other, are one tall matrix.
+    // All matrices of a share one b, so they are stacked into one tall matrix.
     batch.m *= std::exchange(batch.count, 1);
   }
   for (int64_t i = 0; i < matrices.Count(1); ++i) {

@@ -21,7 +21,7 @@ inline kernels::Type KernelType(DataType type) {
   return static_cast<kernels::Type>(type);
 }
 
-// Each of these takes a tensor, or a pointer to one that may be null.
+// ValuesIn and ValuesOut take a tensor, or a pointer to one that may be null.
 template <typename T = float>
 const T* ValuesIn(const Tensor* tensor) {
   return tensor != nullptr ? static_cast<const T*>(tensor->data()) : nullptr;
@@ -56,8 +56,9 @@ inline absl::Status TooManyAxes() {
       Cat("a GPU cannot walk more than ", kernels::kMostAxes, " axes at once"));
 }
 
-// `strides` has each operand's step along each axis of `shape`. Axes that all
-// operands cross evenly are joined, since each costs a thread a division.
+// `strides` has each operand's stride along each axis of `shape`. Neighbouring
+// axes that are contiguous in all operands are merged, since each axis costs a
+// thread a division.
 template <int kOperands>
 absl::StatusOr<kernels::Walk<kOperands>> WalkOf(
     const Shape& shape, const std::array<Shape, kOperands>& strides) {

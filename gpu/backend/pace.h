@@ -16,14 +16,15 @@
 namespace stoker::internal::gpu {
 
 // When about a thousand launches are queued, the driver blocks the next one,
-// with no deadline and no report. This waits a little earlier, with both. The
-// device has hundreds of launches left when it does, so it loses no time. Safe
-// for several threads.
+// with no deadline and no stall report. This class makes the host wait a little
+// earlier, with a deadline and reports. The device still has hundreds of
+// launches to run then, so it loses no time. Safe for several threads.
 class Pace {
  public:
   explicit Pace(Stream& stream) : stream_(stream) {}
 
-  // Call it before queuing work, which may be several launches.
+  // Waits if the device is too far behind. Call it before queuing a piece of
+  // work, which may be several launches.
   absl::Status Admit() {
     if (stream_.launches() < next_mark_at_) return absl::OkStatus();
     const MutexLock lock(mutex_);

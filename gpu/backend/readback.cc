@@ -8,8 +8,9 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// It copies on the backend's own stream, so later work cannot overwrite the
-// values first, and pinned memory that it drops is reused in order.
+// Copies on the backend's own stream. So later work cannot overwrite the values
+// before they are copied, and any pinned memory that it releases is reused in
+// stream order.
 class CudaReadback final : public Readback {
  public:
   CudaReadback(std::shared_ptr<CudaBackend> backend,

@@ -15,9 +15,10 @@
 
 namespace stoker::internal::gpu {
 
-// The driver would stage such a copy itself, but block without a deadline. Here
-// it goes through a ring of pinned pages, so the host fills or empties one
-// while the device copies another. Safe for several threads, which take turns.
+// The driver would stage a copy of pageable memory itself, but would block
+// without a deadline. This class stages it through a ring of pinned pages, so
+// the host fills or empties one page while the device copies another. Safe for
+// several threads, which take turns.
 class StagingRing {
  public:
   static constexpr size_t kPageBytes = size_t{1} << 20;
@@ -32,7 +33,7 @@ class StagingRing {
   absl::Status Download(void* to, const void* from, size_t bytes);
 
  private:
-  // Room for at most a page, which no queued copy uses.
+  // Returns space for `bytes`, at most a page, that no queued copy uses.
   absl::StatusOr<std::byte*> Take(size_t bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

@@ -1,4 +1,5 @@
-// Each batch takes a slot, whose device memory goes round:
+// Each batch takes a slot. Two events order the reuse of a slot's device
+// memory:
 //
 //   copy stream:  wait for `used`, copy, record `copied`
 //   user stream:  wait for `copied`, the user's work, record `used`
@@ -27,9 +28,11 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// With one free slot only, a copy would wait for the step just before it.
+// With only one free slot, each copy would have to wait for the training step
+// just before it.
 constexpr int kFreeSlotsWanted = 2;
-// Freed buffers beyond this go back to the arena, which has room for any size.
+// The host pool caches this many freed bytes. The rest go back to the arena,
+// which can reuse them for buffers of any size.
 constexpr size_t kMostCachedHostBytes = size_t{256} << 20;
 
 absl::Status CheckFeedOptions(const FeedOptions& options) {
@@ -53,8 +56,8 @@ absl::Status CheckFeedOptions(const FeedOptions& options) {
   return absl::OkStatus();
 }
 
-// The queues bound what the batches take. This limit is for a program that
-// keeps the blobs that stay on the host.
+// The queues' budgets normally bound the pinned memory. The automatic limit, a
+// quarter of the RAM, guards against a program that keeps its host blobs.
 size_t MostPinnedBytes(const FeedOptions& options) {
   if (options.pinned_bytes != kAutoPinnedBytes) return options.pinned_bytes;
   return sysconf(_SC_PHYS_PAGES) / 4 * sysconf(_SC_PAGESIZE);
@@ -74,14 +77,16 @@ class CudaFeed final : public DeviceFeed {
                                        .overflow_to_heap = true})),
         device_pool_(CreateDevicePool(copies_)),
         spans_(copies_) {
-    // All that one queue needs, so that its first batches make all allocations.
+    // Create all the slots that one queue needs, so that device memory is
+    // allocated only during its first batches.
     for (int i = 0; i < options_.batches_ahead + 1 + kFreeSlotsWanted; ++i) {
       free_.push_back(AddSlot());
     }
   }
 
   ~CudaFeed() override {
-    // Or cudaFree would wait for the user's work, with no deadline.
+    // Wait for the user's work here, with a deadline. Otherwise cudaFree would
+    // wait for it without one.
     if (const absl::StatusOr<Event> used = user_.Record(); used.ok()) {
       copies_->WaitFor(*used).IgnoreError();
     }
@@ -109,7 +114,8 @@ class CudaFeed final : public DeviceFeed {
     Stats counted = {.batches = 1};
     const absl::Status status = Fill(slot, upload, counted);
     lock.Lock();
-    // Even after an error, since some of its copies may be under way.
+    // The slot is in use even after an error, since some of its copies may be
+    // under way.
     slot.state = SlotState::kOut;
     STOKER_RETURN_IF_ERROR(status);
     const bool first_overflow = stats_.pageable_bytes == 0 &&
@@ -126,7 +132,7 @@ class CudaFeed final : public DeviceFeed {
   absl::Status Deliver(int64_t ticket) override {
     const MutexLock lock(mutex_);
     const Slot& slot = slots_.at(ticket);
-    // A batch with nothing on the device does not keep its slot.
+    // A batch with no tensors on the device may have lost its slot already.
     if (slot.state != SlotState::kOut) return absl::OkStatus();
     return user_.WaitFor(slot.copied);  // Copy before use.
   }
@@ -134,12 +140,13 @@ class CudaFeed final : public DeviceFeed {
  private:
   enum class SlotState { kFree, kFilling, kOut };
 
-  // While it is being filled, it is that thread's alone.
+  // While a slot is kFilling, only the thread that fills it uses its tensors
+  // and events, without the lock. Otherwise `mutex_` guards them.
   struct Slot {
     int64_t ticket = 0;
     SlotState state = SlotState::kFree;
     std::vector<Tensor> on_host;
-    std::vector<Tensor> on_device;  // By blob.
+    std::vector<Tensor> on_device;  // Indexed like the upload's blobs.
     Event copied;
     Event used;
   };
@@ -160,8 +167,8 @@ class CudaFeed final : public DeviceFeed {
     return slot;
   }
 
-  // Lets go of the host's tensors that are copied, and frees the slots that
-  // nobody else holds.
+  // Releases the host tensors whose copies are done, and frees the slots whose
+  // device tensors nobody else holds.
   absl::Status Reclaim() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const auto is_unshared = [&](const Tensor& tensor) {
       return tensor.buffer().data() == nullptr ||
@@ -204,7 +211,8 @@ class CudaFeed final : public DeviceFeed {
     return status;
   }
 
-  // This bounds how far the host runs ahead, and so the pinned memory in use.
+  // Waits for the slot's previous copy. This bounds how far the host runs ahead
+  // of the device, and so how much pinned memory is in use.
   absl::Status AwaitEarlierCopy(Slot& slot, const Upload& upload) {
     if (slot.on_host.empty()) return absl::OkStatus();
     STOKER_RETURN_IF_ERROR(PollUntil(
@@ -233,7 +241,9 @@ class CudaFeed final : public DeviceFeed {
       STOKER_ASSIGN_OR_RETURN(
           NormalizeArgs args,
           PlanNormalization(normalization->second, tensor, shape));
-      Tensor raw;  // Only the copy stream uses it, so it can go at once.
+      // Only the copy stream uses `raw`, so it may return to the pool before
+      // the kernel has run.
+      Tensor raw;
       STOKER_RETURN_IF_ERROR(Copy(slot, name, tensor, raw, counted));
       STOKER_RETURN_IF_ERROR(
           target.Reallocate(DataType::kFloat32, shape, device_pool_.get()));
@@ -274,7 +284,8 @@ class CudaFeed final : public DeviceFeed {
     return absl::OkStatus();
   }
 
-  // It may lie in another replica's arena, or in the user's own pinned memory.
+  // Memory outside this arena may be pinned too, by another replica's feed or
+  // by the user.
   bool IsPinned(const void* data) const {
     if (arena_->Contains(data)) return true;
     const DeviceGuard guard(device().index);
@@ -302,11 +313,12 @@ class CudaFeed final : public DeviceFeed {
 
   const UserStream user_;
   const FeedOptions options_;
-  const kernels::Queue kernel_queue_;  // Set if there is work for it.
+  const kernels::Queue kernel_queue_;  // Set only if some blob is normalised.
   const std::shared_ptr<Stream> copies_;
   const std::shared_ptr<PinnedArena> arena_;
   const std::shared_ptr<MemoryPool> host_pool_;
-  // A buffer returns to it only once the copy stream has waited for its use.
+  // A buffer returns to this pool only after the copy stream has been told to
+  // wait for the user's work on it.
   const std::shared_ptr<MemoryPool> device_pool_;
   DeviceSpans spans_;
 

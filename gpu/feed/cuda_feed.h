@@ -13,7 +13,7 @@
 
 namespace stoker::internal::gpu {
 
-// `timeout` bounds the waits that belong to no queue, such as that at the end.
+// `timeout` bounds the waits that belong to no queue, such as the destructor's.
 absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateCudaFeed(
     std::shared_ptr<Context> context, UserStream user,
     const FeedOptions& options, absl::Duration timeout);

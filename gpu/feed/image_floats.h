@@ -13,8 +13,9 @@ namespace stoker::internal::gpu {
 
 inline constexpr int kMostImageChannels = 4;
 
-// out[n, c, p] = in[n, c, p] * scale[c] + shift[c], or from in[n, p, c].
-// Channels beyond the arrays' use their last values.
+// The kernel computes out[n, c, p] = in[n, c, p] * scale[c] + shift[c], or
+// reads in[n, p, c] if `channels_last` is set. Channels beyond
+// kMostImageChannels use the last scale and shift.
 struct NormalizeArgs {
   const uint8_t* in;
   float* out;
@@ -26,7 +27,7 @@ struct NormalizeArgs {
   float shift[kMostImageChannels];
 };
 
-// On the current device.
+// Launches the kernel on the current device.
 cudaError_t LaunchNormalize(const kernels::Queue& queue,
                             const NormalizeArgs& args);
 

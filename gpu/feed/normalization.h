@@ -1,4 +1,4 @@
-// From a feed's options to the arguments of the kernel that normalises images.
+// Turns a feed's options into the arguments of the image normalisation kernel.
 
 #ifndef STOKER_GPU_FEED_NORMALIZATION_H_
 #define STOKER_GPU_FEED_NORMALIZATION_H_
@@ -14,7 +14,8 @@ namespace stoker::internal::gpu {
 
 absl::Status CheckNormalization(const DeviceNormalization& normalization);
 
-// All of the arguments but the addresses, and the result's shape.
+// Returns the kernel's arguments without `in` and `out`, and sets `shape` to
+// the shape of the result.
 absl::StatusOr<NormalizeArgs> PlanNormalization(const DeviceNormalization& how,
                                                 const Tensor& images,
                                                 Shape& shape);

@@ -24,7 +24,8 @@ void* PinnedArena::Allocate(size_t bytes) {
   if (void* data = TakeFromGap(bytes)) return data;
   const size_t room = most_bytes_ - slab_bytes_;
   if (bytes > room || !refusal().ok()) return nullptr;
-  // Pinning is slow, so a slab adds about a quarter, in whole buffers.
+  // Pinning is slow, so each slab grows the arena by about a quarter. Its size
+  // is a whole number of buffers of the requested size.
   constexpr size_t kSmallSlabBytes = size_t{16} << 20;
   const size_t wanted =
       std::clamp(std::max(kSmallSlabBytes, slab_bytes_ / 4), bytes, room);

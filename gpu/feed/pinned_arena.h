@@ -15,15 +15,16 @@
 
 namespace stoker::internal::gpu {
 
-// It adds a slab when a buffer finds no room, and keeps all slabs to its end.
-// So it grows to what the batches in flight need, and from then on no fetcher
-// thread calls the driver. A MemoryPool in front of it serves steady sizes.
+// The arena adds a slab when no gap fits a buffer, and keeps all slabs until it
+// is destroyed. So it grows to what the batches in flight need, and from then
+// on no fetcher thread calls the driver. The feed puts a MemoryPool in front of
+// it, which caches the sizes that repeat.
 class PinnedArena final : public Allocator {
  public:
   // The slabs come from `driver`, and have at most `most_bytes` together.
   PinnedArena(std::shared_ptr<MemoryPool> driver, size_t most_bytes);
 
-  // Takes all that it may have as one slab. Call it before any Allocate.
+  // Allocates all of `most_bytes` as one slab. Call it before any Allocate.
   absl::Status TakeAllAtOnce();
 
   Device device() const override { return {}; }
@@ -31,12 +32,14 @@ class PinnedArena final : public Allocator {
   void Free(void* data, size_t bytes) override;
 
   bool Contains(const void* data) const;
-  // Why the driver refused a slab, if it has. It is not asked again.
+  // The error with which the driver refused a slab, or OK. After a refusal, the
+  // arena stops growing.
   absl::Status refusal() const;
 
  private:
   void* TakeFromGap(size_t bytes);
-  // Keeps the slab's first `taken` bytes out of the gaps, and returns them.
+  // Adds a slab of `bytes` and returns its start. The first `taken` bytes go to
+  // the caller, and the rest becomes a gap.
   absl::StatusOr<void*> AddSlab(size_t bytes, size_t taken)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(growth_mutex_);
 

@@ -1,6 +1,8 @@
-// The kernels behind the Backend's primitives, each as a struct of arguments
-// that Launch queues. stoker/backend.h says what they mean. Any size may be 0.
-// `scratch` must hold ScratchBytes.
+// The kernels behind the Backend's primitives. Each has a struct of arguments,
+// and an overload of Launch that queues it. stoker/backend.h defines what the
+// primitives compute. Any size may be 0. A `scratch` field must point to
+// ScratchBytes(call) bytes, and a `wide` field is the type to compute in, as
+// WideType or MapType gives it.
 
 #ifndef STOKER_GPU_KERNELS_CALLS_H_
 #define STOKER_GPU_KERNELS_CALLS_H_
@@ -21,9 +23,9 @@ struct MapCall {
   float alpha = 1;
   float beta = 0;
   bool gradient = false;
-  bool relu = false;  // Afterwards, and only if all types are float32.
+  bool relu = false;  // Whether a ReLU follows. All types must then be float32.
   Type wide = Type::kFloat32;
-  Input inputs[3];  // Those that the function lacks are null.
+  Input inputs[3];  // Inputs that `op` does not take are null.
   Walk<3> walk;     // Along axis 0, each stride is 0 or 1.
   Output out;
 };
@@ -45,7 +47,7 @@ cudaError_t Launch(const Queue& queue, const DropoutCall& call);
 
 struct CastCall {
   Input x;
-  Type wide = Type::kFloat32;  // Of x.
+  Type wide = Type::kFloat32;
   int64_t count = 0;
   Output out;
 };
@@ -79,7 +81,7 @@ struct CopyCall {
 };
 cudaError_t Launch(const Queue& queue, const CopyCall& call);
 
-// IndexArgs. The table is [outer, sizes..., inner].
+// The kernels' form of IndexArgs. The table is [outer, sizes..., inner].
 struct Picks {
   const int64_t* indices = nullptr;
   int64_t outer = 0;
@@ -154,7 +156,7 @@ struct SortCall {
 size_t ScratchBytes(const SortCall& call);
 cudaError_t Launch(const Queue& queue, const SortCall& call);
 
-// normalize.cu. For a gradient, `out` is that of x.
+// normalize.cu. In a gradient call, `out` receives the gradient of x.
 
 struct RowNormCall {
   const float* x = nullptr;
@@ -218,7 +220,7 @@ struct LabelCall {
   bool mean = false;  // Whether totals are divided by the labels' weight.
   void* scratch = nullptr;
 
-  // Of the loss or the accuracy. Any may be null.
+  // The results of kLoss and kAccuracy. Any of them may be null.
   float* each = nullptr;
   float* reduced = nullptr;
   float* sum = nullptr;
@@ -235,7 +237,8 @@ cudaError_t Launch(const Queue& queue, const LabelCall& call);
 
 struct PoolAxis {
   int64_t length = 0;
-  int64_t places = 0;  // Of the window, and so the output's length.
+  // The number of window positions, which is the output's length.
+  int64_t places = 0;
   int64_t size = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
@@ -260,9 +263,9 @@ struct PoolCall {
 size_t ScratchBytes(const PoolCall& call);
 cudaError_t Launch(const Queue& queue, const PoolCall& call);
 
-// update.cu. While there is a fault, only RateCall writes anything.
+// update.cu. While a fault is pending, only RateCall writes anything.
 
-// RateSchedule.
+// The kernels' form of RateSchedule.
 struct RateCall {
   enum class Kind { kConstant, kStep, kCosine, kLinear };
 
@@ -284,7 +287,8 @@ struct IncrementCall {
 cudaError_t Launch(const Queue& queue, const IncrementCall& call);
 
 struct UpdateCall {
-  // So many fit the 4 KiB of arguments that any driver takes.
+  // This many tensors fit in the 4 KiB of kernel arguments that all drivers
+  // allow.
   static constexpr int kMostTensors = 80;
 
   struct Arrays {

@@ -1,4 +1,4 @@
-// Softmax, and what is computed from scores and labels.
+// Softmax, cross-entropy and accuracy.
 
 #include <cmath>
 
@@ -8,6 +8,7 @@
 namespace stoker::internal::gpu::kernels {
 namespace {
 
+// The scores of all classes for one line, as a team of threads reads them.
 class ScoreLine {
  public:
   __device__ ScoreLine(const float* scores, const Lines& lines, int64_t line,
@@ -21,7 +22,7 @@ class ScoreLine {
     return scores_[start_ + i * lines_.inner];
   }
 
-  // It passes over a NaN, which then shows in ExpSum.
+  // Ignores NaNs, which then make ExpSum a NaN.
   __device__ float Highest() const {
     float highest = -INFINITY;
     for (int64_t i = team_.rank; i < lines_.width; i += team_.size) {
@@ -64,6 +65,8 @@ __device__ void SoftmaxLine(const SoftmaxCall& call, int64_t line, Team team) {
   });
 }
 
+// A line's label and its weight. Padding, an ignored label and a label that is
+// out of range do not count, and the last is also `bad`.
 struct Target {
   __device__ Target(const LabelCall& call, int64_t line) {
     if (line >= call.real_lines) return;
@@ -93,8 +96,8 @@ __device__ Tally operator+(const Tally& a, const Tally& b) {
           a.first_bad < b.first_bad ? a.first_bad : b.first_bad};
 }
 
-// The scratch memory has the whole tally, those of its parts, and a float for
-// each line.
+// The scratch memory holds the total Tally, then one Tally for each part, and
+// then a float for each line.
 struct LabelJob : LabelCall {
   static constexpr int64_t kLinesPerPart = 16 * kBlock;
 
@@ -125,7 +128,8 @@ __device__ void ScoreOneLine(const LabelJob& job, int64_t line, Team team) {
     result = target.weight *
              (highest - scores[target.label] + logf(scores.ExpSum(highest)));
   } else if (target.counts) {
-    // A NaN on either side makes a rival.
+    // Count the classes that rank ahead of the label. A NaN on either side of a
+    // comparison counts as ahead.
     const float own = scores[target.label];
     const float rivals = scores.Sum([&](int64_t i) {
       return (i < target.label ? scores[i] < own : scores[i] <= own) ? 0.0F
@@ -202,7 +206,7 @@ cudaError_t Launch(const Queue& queue, const SoftmaxCall& call) {
 }
 
 size_t ScratchBytes(const LabelCall& call) {
-  // It is sized for a full batch, so that a padded one needs no new buffer.
+  // The size is for a full batch, so that a padded batch needs no new buffer.
   LabelCall full = call;
   full.real_lines = call.lines.Count();
   return (1 + LabelJob(full).parts) * sizeof(Tally) +

@@ -17,7 +17,7 @@ __device__ void RescaleElement(const RescaleCall& call, int64_t item) {
   call.out[item] = fmaf(Load<float>(call.x, item), call.scale, call.shift);
 }
 
-// For images, which come as aligned bytes.
+// The fast path for aligned uint8 input, such as images.
 __device__ void RescaleFourBytes(const RescaleCall& call, int64_t item) {
   const int64_t first = item * kQuad;
   if (call.count - first < kQuad) {

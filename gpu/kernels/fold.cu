@@ -7,14 +7,15 @@
 namespace stoker::internal::gpu::kernels {
 namespace {
 
-// Few long sums would leave the device idle, so each is cut into parts, which a
-// second launch adds. The cut depends on the shape alone.
+// A few long sums would leave most of the device idle, so each is split into
+// parts, which a second launch adds up. The split depends only on the shape.
 struct SumJob : SumCall {
   explicit SumJob(const SumCall& call)
       : SumCall(call), sums(kept.Count()), terms(summed.Count()) {
     constexpr int64_t kBusyThreads = 1 << 17;
     constexpr int64_t kTermsPerThread = 64;
-    // Sums that lie side by side are read best by a thread each.
+    // If the terms are not contiguous, neighbouring sums usually are, and one
+    // thread for each sum reads memory best.
     team_size = summed.strides[0][0] == 1 ? TeamSize(terms) : 1;
     const int64_t most_parts = terms / (team_size * kTermsPerThread);
     if (sums > 0 && most_parts >= 4) {
@@ -54,7 +55,8 @@ __device__ void AddParts(const SumJob& job, int64_t line, Team team) {
   if (team.rank == 0) job.out[line] = sum * job.factor;
 }
 
-// LineFold, with no padding to shuffle.
+// A LineFold without padding bytes, so that it can be shuffled between lanes as
+// whole words.
 template <typename T>
 struct Extreme {
   T value;
@@ -79,7 +81,7 @@ __device__ void ReduceLine(const ReduceCall& call, int64_t line, Team team) {
     fold.Add(call.op, at(i), i);
   }
   fold = unpack(team.Fold(pack(fold), [&](Extreme<T> a, Extreme<T> b) {
-    // Ties go by place, so the earlier one must come first.
+    // Ties are broken by position, so the earlier element must be added first.
     const bool swaps = unpack(b).place < unpack(a).place;
     LineFold<T> first = unpack(swaps ? b : a);
     const LineFold<T> second = unpack(swaps ? a : b);
@@ -94,7 +96,8 @@ __device__ void ReduceLine(const ReduceCall& call, int64_t line, Team team) {
   }
 }
 
-// A team of one thread or one warp takes a value each, and scans them.
+// Computes a line's running sum with a team of one thread or one warp. In each
+// round, every member loads one value, and the team scans those.
 template <typename T>
 __device__ void ScanLine(const RunningSumCall& call, int64_t line, Team team) {
   const auto add = [](T a, T b) {

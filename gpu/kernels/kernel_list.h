@@ -1,4 +1,5 @@
-// All of our kernels, so that they can be loaded before their first launch.
+// A registry of Stoker's kernels, so that they can be loaded before their first
+// launch.
 
 #ifndef STOKER_GPU_KERNELS_KERNEL_LIST_H_
 #define STOKER_GPU_KERNELS_KERNEL_LIST_H_
@@ -7,11 +8,13 @@
 
 namespace stoker::internal::gpu::kernels {
 
-// Only while the program or the module starts. Returns true.
+// Registers a kernel. Call it only during static initialisation. It returns
+// true so that it can initialise a variable.
 bool ListKernel(const void* kernel);
 
-// On the current device. CUDA would load each at its first launch, and wait for
-// the device then as an allocation does; so call this inside Grow.
+// Loads all registered kernels on the current device. Otherwise CUDA would load
+// each at its first launch. Loading waits for the device as an allocation does,
+// so call this inside Grow.
 cudaError_t LoadListedKernels();
 
 }  // namespace stoker::internal::gpu::kernels

@@ -7,7 +7,8 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// The GPU is older than the PTX, or the driver cannot compile that.
+// Whether the GPU is older than the built PTX, or the driver cannot compile
+// that PTX.
 bool LacksCodeForTheGpu(cudaError_t error) {
   return error == cudaErrorNoKernelImageForDevice ||
          error == cudaErrorInvalidDeviceFunction ||
@@ -19,7 +20,8 @@ bool LacksCodeForTheGpu(cudaError_t error) {
 }  // namespace
 
 absl::StatusOr<kernels::Queue> OpenKernelQueue(Stream& stream) {
-  // A multiprocessor holds up to 8 blocks. More than that evens out the end.
+  // A multiprocessor runs up to 8 blocks at once. Launching more than that
+  // balances the load at the end of a kernel.
   constexpr int kBlocksPerProcessor = 16;
   STOKER_ASSIGN_OR_RETURN(const cudaDeviceProp gpu,
                           PropertiesOf(stream.device().index));

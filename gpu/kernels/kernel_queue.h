@@ -10,7 +10,8 @@
 
 namespace stoker::internal::gpu {
 
-// Loads all of them on the stream's device, by Grow. The result has no `fault`.
+// Loads all kernels on the stream's device, inside Grow. The result's `fault`
+// is null.
 absl::StatusOr<kernels::Queue> OpenKernelQueue(Stream& stream);
 
 }  // namespace stoker::internal::gpu

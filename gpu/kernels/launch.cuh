@@ -1,5 +1,6 @@
-// The two kernels that all others are made of: one calls a function for each
-// item, and one for each line with a team of threads.
+// Every kernel is an instance of one of two templates. EachItem calls a
+// function for each item with one thread, and EachLine calls a function for
+// each line with a team of threads.
 
 #ifndef STOKER_GPU_KERNELS_LAUNCH_CUH_
 #define STOKER_GPU_KERNELS_LAUNCH_CUH_
@@ -33,7 +34,7 @@ inline constexpr unsigned kWholeWarp = 0xffffffff;
 template <typename T>
 using WordsOf = std::array<unsigned, sizeof(T) / sizeof(unsigned)>;
 
-// What `lane` of this warp holds. All its lanes must call it.
+// Returns the `value` that `lane` of this warp holds. All lanes must call it.
 template <typename T>
 __device__ T FromLane(const T& value, int lane) {
   auto words = std::bit_cast<WordsOf<T>>(value);
@@ -83,19 +84,20 @@ struct Team {
   int size;
 };
 
-// A team is never larger than its line. It depends on the shape alone, since it
-// sets the order of sums.
+// The number of threads that work on one line, which never exceeds its width.
+// It depends only on the shape, since it sets the order of additions.
 constexpr int TeamSize(int64_t width) {
   return width < kWarp ? 1 : width < 8 * kBlock ? kWarp : kBlock;
 }
-// Where lines lie side by side, a thread each reads memory best.
+// If many lines are interleaved in memory, one thread for each line gives
+// coalesced reads.
 constexpr int TeamSize(const Lines& lines) {
   return lines.inner >= kWarp && lines.Count() >= 16 * kBlock
              ? 1
              : TeamSize(lines.width);
 }
 
-// Keeps `found` unless there is a fault already.
+// Stores `found` in `fault`, unless an earlier fault is there.
 __device__ inline void Report(Fault* fault, const Fault& found) {
   if (atomicCAS(&fault->kind, int{kNoFault}, found.kind) != kNoFault) return;
   fault->real = found.real;
@@ -132,7 +134,8 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
-// Naming one of these puts its kernel on the list when the program starts.
+// Instantiating one of these variables registers its kernel when the program
+// starts.
 template <auto kBody, typename Args>
 inline const bool kItemKernelIsListed =
     ListKernel(reinterpret_cast<const void*>(&EachItem<kBody, Args>));
@@ -140,7 +143,7 @@ template <auto kBody, typename Args>
 inline const bool kLineKernelIsListed =
     ListKernel(reinterpret_cast<const void*>(&EachLine<kBody, Args>));
 
-// Whole warps, and no more of them than there is work for.
+// Returns a grid of whole warps, no larger than `threads` needs.
 inline cudaLaunchConfig_t GridFor(const Queue& queue, int64_t threads) {
   cudaLaunchConfig_t config{};
   config.gridDim.x = static_cast<unsigned>(

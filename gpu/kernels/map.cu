@@ -11,8 +11,8 @@
 namespace stoker::internal::gpu::kernels {
 namespace {
 
-// CUDA's pow may be 2 ulp off even where the power is whole, and an integer
-// output would then get the number below.
+// CUDA's pow may be 2 ulp off even where the exact result is an integer. An
+// integer output would then be truncated to the number below.
 __device__ double WholeIfNear(double power) {
   const double whole = rint(power);
   return fabs(power - whole) <= 0x1p-50 * fabs(whole) ? whole : power;
@@ -48,8 +48,9 @@ __device__ void MapFloats(const MapCall& call, int64_t item) {
     in[i] = call.walk.strides[0][i] != 0 ? LoadQuad(row + at.column, at.left)
                                          : Quad{*row, *row, *row, *row};
   }
-  // The values move through the registers, so that the switch over all
-  // functions is compiled once.
+  // The loop is not unrolled, so that the switch over all functions is compiled
+  // once. It shifts the quads instead of indexing them, which keeps them in
+  // registers.
   Quad out = {};
 #pragma unroll 1
   for (int lane = 0; lane < kQuad; ++lane) {

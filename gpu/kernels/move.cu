@@ -1,4 +1,4 @@
-// Moving values: by strides and by indices.
+// Strided copies, gathers and scatters.
 
 #include <initializer_list>
 
@@ -58,7 +58,8 @@ __device__ void CopyElement(const CopyCall& call, int64_t item) {
   Move(call.element_bytes, call.from, offsets[0], call.to, offsets[1]);
 }
 
-// The table's row for picked[o, i, j], or -1 after a report.
+// Returns the table's row for picked[o, i, j]. For an index that is out of
+// range, it reports a fault and returns -1.
 __device__ int64_t RowOf(const Picks& picks, int64_t o, int64_t i, int64_t j,
                          Fault* fault) {
   const int64_t pick = (picks.index_outer == 1 ? 0 : o) * picks.count + i;
@@ -78,7 +79,8 @@ __device__ int64_t RowOf(const Picks& picks, int64_t o, int64_t i, int64_t j,
   return row;
 }
 
-// For when nothing is picked. Each item is one index's place.
+// Checks the indices even though there are no elements to move. Each item is
+// one tuple of indices.
 __device__ void CheckIndex(const Checked<Picks>& picks, int64_t item) {
   const int64_t pick = item / picks.index_inner;
   RowOf(picks, pick / picks.count, pick % picks.count, item % picks.index_inner,
@@ -105,7 +107,9 @@ __device__ void GatherElement(const Checked<GatherCall>& call, int64_t item) {
 // the table belongs to one thread, which takes the indices in order.
 struct ScatterJob : ScatterCall {
   Fault* fault;
-  int64_t owners;  // A power of two: the warps that share out a table's rows.
+  // The number of warps among which the table's rows are divided. It is a power
+  // of two.
+  int64_t owners;
 };
 
 __device__ void WriteElement(const ScatterJob& job, int64_t o, int64_t i,
@@ -124,7 +128,7 @@ __device__ void WriteElement(const ScatterJob& job, int64_t o, int64_t i,
                                    : element::Max(a, b);
 }
 
-// For many columns or few indices.
+// Each thread takes one column. This suits many columns or few indices.
 __device__ void ScatterColumn(const ScatterJob& job, int64_t item) {
   const int64_t o = item / job.picks.inner;
   const int64_t j = item % job.picks.inner;
@@ -134,8 +138,8 @@ __device__ void ScatterColumn(const ScatterJob& job, int64_t item) {
   }
 }
 
-// For an embedding's gradient. A warp reads one list of indices 32 at a time,
-// and writes the rows that it owns.
+// A warp reads one list of indices 32 at a time, and writes the rows that it
+// owns. This suits an embedding's gradient.
 __device__ void ScatterOwnRows(const ScatterJob& job, int64_t line, Team warp) {
   const Picks& picks = job.picks;
   const int64_t owner = line % job.owners;

@@ -8,8 +8,8 @@
 namespace stoker::internal::gpu::kernels {
 namespace {
 
-// (x - center) * scale + shift + dy * dy_scale, which is both a normalised
-// value and a gradient.
+// Computes (x - center) * scale + shift + dy * dy_scale. Both a normalised
+// value and its gradient have this form.
 struct Affine {
   __device__ float operator()(float x) const {
     return fmaf(x - center, scale, shift);
@@ -27,7 +27,8 @@ struct Affine {
 // The values that are normalised together. `place` says where each lies.
 template <typename Place>
 struct Group {
-  // Two passes, since the mean of squares less the squared mean cancels.
+  // Computes the mean and the variance in two passes. The one-pass formula,
+  // E[x^2] - E[x]^2, loses precision by cancellation.
   __device__ void Measure(bool center) {
     const auto n = static_cast<float>(count);
     if (center)
@@ -49,7 +50,8 @@ struct Group {
       return (x[place(i)] - mean) * dy[place(i)];
     });
   }
-  // x's gradient, where the mean and the variance depend on each value too.
+  // Returns x's gradient, given that the mean and the variance also depend on
+  // each value of x.
   __device__ Affine Gradient(float gain, float sum, float projection) const {
     const float feedback = -gain / static_cast<float>(count);
     return {mean, feedback * projection * InverseDeviation(), feedback * sum,

@@ -1,4 +1,4 @@
-// How kernels are told of tensors' types and strides.
+// The descriptions of tensors' types and strides that kernels take.
 
 #ifndef STOKER_GPU_KERNELS_OPERANDS_H_
 #define STOKER_GPU_KERNELS_OPERANDS_H_
@@ -8,7 +8,7 @@
 
 namespace stoker::internal::gpu::kernels {
 
-// DataType, whose header needs Abseil.
+// A copy of DataType, whose header needs Abseil and so cannot go to nvcc.
 enum class Type : uint8_t {
   kBool,
   kInt8,
@@ -38,13 +38,14 @@ struct Output {
 
 inline constexpr int kMostAxes = 16;
 
-// Where the elements of a block lie in each of some operands. Axis 0 is the
-// innermost, and there is at least one.
+// The sizes of a strided loop over several operands, and each operand's
+// strides. Axis 0 is the innermost, and there is at least one axis.
 template <int kOperands>
 struct Walk {
   using Offsets = std::array<int64_t, kOperands>;
 
-  // Of the element that has `index` among those of `first_axis` and beyond.
+  // Returns each operand's offset for element `index` of the loop. Axes below
+  // `first_axis` are left out of the loop.
   constexpr Offsets OffsetsOf(int64_t index, int first_axis = 0) const {
     Offsets offsets{};
     for (int axis = first_axis; axis < rank; ++axis) {

@@ -1,4 +1,5 @@
-// Maximum and average pooling. cuDNN's has no dilation and no uneven padding.
+// Maximum and average pooling. cuDNN's pooling is not used, since it has no
+// dilation and no uneven padding.
 
 #include <cmath>
 
@@ -8,7 +9,8 @@
 namespace stoker::internal::gpu::kernels {
 namespace {
 
-// The taps of one place of the window that are in the image: `begin` to `end`.
+// The window's taps along one axis, at the output position `place`. Those from
+// `begin` up to `end` lie inside the image.
 struct Taps {
   __device__ Taps(const PoolAxis& axis, int64_t place)
       : origin(place * axis.stride - axis.pad_begin),
@@ -43,7 +45,7 @@ __device__ float Divisor(const PoolCall& call, int64_t row, int64_t column) {
   return taps > 0 ? static_cast<float>(taps) : 1;
 }
 
-// An element of planes of `height` by `width`.
+// Splits a flat index into planes of `height` by `width`.
 struct Pixel {
   __device__ Pixel(int64_t item, int64_t height, int64_t width)
       : plane(item / width / height),
@@ -55,7 +57,8 @@ struct Pixel {
   int64_t column;
 };
 
-// For a gradient, it leaves the maximum's place in x in the scratch memory.
+// Computes one output. In a gradient call, it instead writes the offset of the
+// window's maximum in x to the scratch memory.
 __device__ void PoolWindow(const PoolCall& call, int64_t item) {
   const Pixel at(item, call.rows.places, call.columns.places);
   const Taps rows(call.rows, at.row);

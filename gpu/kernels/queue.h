@@ -22,7 +22,8 @@ enum FaultKind : int {
   kBadStep,
 };
 
-// The first bad value that a kernel has met. The kernel goes on, within bounds.
+// The first bad value that a kernel has met. The kernel still runs to its end,
+// without accessing memory out of bounds.
 struct Fault {
   int kind = kNoFault;
   float real = 0;
@@ -33,8 +34,10 @@ struct Fault {
 
 struct Queue {
   cudaStream_t stream = nullptr;
-  int most_blocks = 1;  // Enough to fill the device. No result depends on it.
-  std::atomic<int64_t>* launches = nullptr;  // The stream's count, on the host.
+  // Enough blocks to fill the device. No result depends on the number.
+  int most_blocks = 1;
+  // The stream's count of launches, in host memory.
+  std::atomic<int64_t>* launches = nullptr;
   Fault* fault = nullptr;
 };
 

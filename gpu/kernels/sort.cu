@@ -1,4 +1,5 @@
-// A merge sort of places, in which each thread finds where one place goes.
+// An argsort by merging. In each pass, a thread finds the new position of one
+// index.
 
 #include <utility>
 
@@ -67,7 +68,8 @@ cudaError_t Launch(const Queue& queue, const SortCall& call) {
           queue, call.lines.Count() * call.lines.width, pass);
     });
   };
-  // The passes take turns, and the last must write the output.
+  // The passes alternate between two buffers. Start with the one that makes the
+  // last pass write to `out`.
   int64_t* sorted = call.out;
   auto* spare = static_cast<int64_t*>(call.scratch);
   for (int64_t run = kFirstRun; run < call.lines.width; run *= 2) {

@@ -28,7 +28,8 @@ __device__ void CountStep(const Checked<IncrementCall>& call,
   }
 }
 
-// What is the same for all values. One thread works it out, in doubles.
+// The factors that all values of an update share. One thread computes them, in
+// double precision.
 struct Factors {
   bool skip;
   float gradient_scale;

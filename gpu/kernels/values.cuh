@@ -21,7 +21,7 @@ cudaError_t VisitWide(Type wide, const Visit& visit) {
   return wide == Type::kUint64 ? visit(uint64_t{}) : visit(int64_t{});
 }
 
-// As Backend::Cast has it.
+// Converts a value by the rules of Backend::Cast.
 template <typename To, typename From>
 __device__ To Converted(From value) {
   if constexpr (std::is_same_v<To, From>) {
@@ -31,7 +31,7 @@ __device__ To Converted(From value) {
   } else if constexpr (std::is_integral_v<To> == std::is_integral_v<From>) {
     return static_cast<To>(value);
   } else if constexpr (std::is_integral_v<From>) {
-    // Through a double, which rounds as the CPU does.
+    // 64-bit integers go through a double, so that they round as on the CPU.
     using Exact = std::conditional_t<(sizeof(From) > 4), double, To>;
     return static_cast<To>(static_cast<Exact>(value));
   } else {
@@ -53,7 +53,8 @@ __device__ void StoreAs(const Output& output, int64_t i, T value) {
   static_cast<Stored*>(output.data)[i] = Converted<Stored>(value);
 }
 
-// All threads take the same branch, so types cost no instantiations.
+// The element type is chosen at run time, which saves template instantiations.
+// All threads take the same branch, so that is cheap.
 // clang-format off
 template <typename T>
 __device__ T Load(const Input& input, int64_t i) {
@@ -100,8 +101,8 @@ __host__ __device__ inline bool IsAligned(const void* address, int64_t bytes) {
   return reinterpret_cast<uintptr_t>(address) % bytes == 0;
 }
 
-// Four floats, or the `left` that there are and then zeros. It is one load
-// where the address allows.
+// Loads four floats, or `left` floats and then zeros if fewer are left. An
+// aligned address takes a single load.
 __device__ inline Quad LoadQuad(const float* from, int64_t left) {
   if (left >= kQuad && IsAligned(from, sizeof(float4))) {
     const float4 four = *reinterpret_cast<const float4*>(from);

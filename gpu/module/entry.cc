@@ -1,4 +1,4 @@
-// What LoadCudaAccelerator calls.
+// The entry point of the loadable module, which LoadCudaAccelerator calls.
 
 #include <cstring>
 

@@ -12,7 +12,7 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// Without a profiler, a push or a pop tests one pointer.
+// This is cheap: without a profiler, an NVTX push or pop only tests a pointer.
 void PushNvtxRange(std::string_view name) {
   // NVTX sets itself up in its first call, which must not race with another.
   static std::once_flag set_up;
@@ -92,7 +92,8 @@ absl::Status DeviceSpans::Open(Span span) {
 }
 
 absl::Status DeviceSpans::RenewAnchor() {
-  // CUDA gives times as floats, and the two clocks drift apart.
+  // An anchor is replaced when it gets old, because CUDA gives elapsed times as
+  // floats, and the device's and the host's clocks drift apart.
   constexpr std::chrono::seconds kLifetime(1);
   if (anchor_ != nullptr &&
       (!open_.empty() || timeline().Now() - anchor_->recorded < kLifetime)) {
@@ -121,7 +122,8 @@ absl::StatusOr<bool> DeviceSpans::Write(Span& span) {
   STOKER_ASSIGN_OR_RETURN(const bool done, span.end.Done());
   if (!done) return false;
   // Nothing orders the anchor's stream before this one, and nobody waits for
-  // it. If it has not run even now, the span's own start is the better anchor.
+  // it. If the anchor's event has still not run, the span's begin event takes
+  // its place.
   Anchor& anchor = *span.anchor;
   STOKER_ASSIGN_OR_RETURN(const bool anchor_ran, anchor.event.Done());
   if (!anchor_ran) anchor.event = std::move(span.begin);
@@ -131,8 +133,10 @@ absl::StatusOr<bool> DeviceSpans::Write(Span& span) {
                           TimeBetween(anchor.event, begin));
   STOKER_ASSIGN_OR_RETURN(const auto to_end,
                           TimeBetween(anchor.event, span.end));
-  // No work starts before it is queued, or before earlier work ends. If it
-  // seems to, the anchor ran late. Spans that nest must move together.
+  // No work starts before it is queued, or before earlier work ends. If a span
+  // seems to, the anchor's event ran later than assumed, so its time is
+  // corrected. That is done only at the first span of a nested group, so that
+  // the whole group shifts together.
   if (!std::exchange(wrote_inner_, span.inner)) {
     nest_from_ = written_until_;
     anchor.time =

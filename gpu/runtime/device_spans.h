@@ -1,4 +1,4 @@
-// A stream's row in the timeline.
+// Recording the work of a CUDA stream as spans in the timeline.
 
 #ifndef STOKER_GPU_RUNTIME_DEVICE_SPANS_H_
 #define STOKER_GPU_RUNTIME_DEVICE_SPANS_H_
@@ -27,7 +27,7 @@ namespace stoker::internal::gpu {
 // Safe for several threads. A span ends on the thread that began it.
 class DeviceSpans {
  public:
-  // The row has the stream's name.
+  // The spans appear in a timeline row that is named after the stream.
   explicit DeviceSpans(std::shared_ptr<Stream> stream, int rank = kProcessRank);
   DeviceSpans(const DeviceSpans&) = delete;
   DeviceSpans& operator=(const DeviceSpans&) = delete;
@@ -37,7 +37,8 @@ class DeviceSpans {
   void Begin(std::string_view name, std::string_view subject = {},
              int64_t bytes = -1);
   void End();
-  // Writes the spans that are done. End does so too, and the timeline asks.
+  // Writes the spans that the device has finished to the timeline. End calls
+  // this, and so does the timeline when it starts, flushes or stops.
   void Collect();
 
  private:
@@ -45,15 +46,17 @@ class DeviceSpans {
   struct Anchor {
     Event event;
     TimePoint recorded;
-    TimePoint time;  // When it ran, as far as is known.
+    TimePoint time;  // The best estimate of when the event ran.
   };
   struct Span {
     std::string name;
     std::string subject;
     int64_t bytes = -1;
     std::thread::id thread;
-    int unrecorded_inside = 0;  // Open spans in this one that have no events.
-    bool inner = false;         // Another was open when it ended.
+    // The number of open spans inside this one that have no events.
+    int unrecorded_inside = 0;
+    // Whether another span was still open when this one ended.
+    bool inner = false;
     TimePoint queued;
     std::shared_ptr<Anchor> anchor;
     Event begin;
@@ -89,7 +92,7 @@ class DeviceSpans {
   const TimelineCollector collector_;
 };
 
-// Draws the work that is queued in its scope.
+// Records a span around the work that is queued during its lifetime.
 class DeviceSpan {
  public:
   DeviceSpan(DeviceSpans& spans, std::string_view name,

@@ -10,7 +10,8 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// The number of fences, or minus the number of threads that are growing.
+// If positive, the number of raised fences. If negative, minus the number of
+// threads inside Grow. The two sides exclude each other.
 std::atomic<int> fence_balance{0};
 
 constexpr int kFenceSide = 1;

@@ -1,4 +1,6 @@
-// Keeping the driver's allocations apart from collectives.
+// Keeps the CUDA driver's allocations from overlapping the launch of a
+// collective. "Growth" is any call that takes memory from the driver, returns
+// it, or loads a kernel.
 
 #ifndef STOKER_GPU_RUNTIME_GROWTH_H_
 #define STOKER_GPU_RUNTIME_GROWTH_H_
@@ -15,17 +17,19 @@
 
 namespace stoker::internal::gpu {
 
-// An allocation may wait for every kernel of the process while it blocks
-// launches; between two ranks' launches of one collective, that is a deadlock.
+// A driver allocation may block new launches while it waits for every running
+// kernel of the process. If that happens after one rank has launched a
+// collective and before another has, the process deadlocks.
 //
-// A rank takes a fence before it launches a collective, and drops it, on any
-// thread, when all ranks of this process have launched it or it has ended. No
-// memory is allocated from the driver or freed meanwhile, so a fence's holder
-// must not do either, nor wait for a thread that may. Fences never wait for
-// each other. The driver belongs to the process, and so does this state.
+// So a rank raises a fence before it launches a collective, and destroys it, on
+// any thread, when all ranks of this process have launched the collective or it
+// has ended. Grow waits while any fence is raised, so a fence's holder must not
+// allocate or free driver memory, nor wait for a thread that may. Fences never
+// wait for each other. The state is global, because the whole process shares
+// the driver.
 class GrowthFence {
  public:
-  // Waits only for allocations that have begun.
+  // Raises a fence. Waits only for calls of Grow that are already running.
   static absl::StatusOr<GrowthFence> Raise(Context& context,
                                            absl::Duration timeout);
 
@@ -42,9 +46,10 @@ class GrowthFence {
   bool raised_ = false;
 };
 
-// Waits until no fence is up, and calls `grow` with the stream's device
-// current. For all that takes memory from the driver or gives it back, and for
-// a library's call that may load a kernel, which waits for the device too.
+// Waits until no fence is raised, and calls `grow` with the stream's device
+// current. Use it for every call that allocates or frees driver memory, and for
+// a library call that may load a kernel, since loading waits for the device
+// too.
 absl::Status Grow(const Stream& stream, absl::FunctionRef<absl::Status()> grow);
 
 }  // namespace stoker::internal::gpu

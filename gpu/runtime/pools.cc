@@ -33,14 +33,15 @@ class DriverAllocator final : public Allocator {
     });
     if (status.ok()) return data;
     if (absl::IsResourceExhausted(status)) return nullptr;
-    throw Error(status);  // The pool returns it.
+    throw Error(status);  // The pool catches this and returns the status.
   }
 
   void Free(void* data, size_t /*bytes*/) override {
-    // After a hang the memory is lost, rather than the thread.
+    // Freeing waits for the device. If the device hangs, the memory is leaked
+    // so that this thread does not hang too.
     if (stuck_ || !stream_->Settle("the last use of freed memory")) return;
     const absl::Status status = Grow(*stream_, [&] {
-      // It fails only after an error that some other call has reported.
+      // Freeing fails only after an error that another call has reported.
       CudaStatus(pinned_ ? cudaFreeHost(data) : cudaFree(data), "cudaFree")
           .IgnoreError();
       return absl::OkStatus();

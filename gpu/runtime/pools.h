@@ -1,14 +1,15 @@
 // Caching pools for device and pinned memory.
 //
-// A device pool belongs to one stream. A buffer goes back to it as soon as the
-// host lets go, though work that uses it may still be in that stream; whatever
-// uses it next comes later in the same stream. Work on any other stream must
+// A device pool belongs to one stream. A buffer returns to the pool as soon as
+// the host drops its last handle, even if work that uses it is still queued.
+// That is safe because the next user comes later in the same stream. Work on
+// any other stream must
 //   1. wait for an event that was recorded on the pool's stream after the
 //      buffer was allocated, and
 //   2. hold a handle until it is done, or until the pool's stream has been told
 //      to wait for it.
-// The host writes pinned memory at once, so there a handle must be held until
-// the copy is done.
+// The host's writes to pinned memory are not ordered by any stream, so a handle
+// to a pinned buffer must be held until its copy is done.
 
 #ifndef STOKER_GPU_RUNTIME_POOLS_H_
 #define STOKER_GPU_RUNTIME_POOLS_H_
@@ -20,10 +21,11 @@
 
 namespace stoker::internal::gpu {
 
-// Neither gives memory back to the driver until it is trimmed, runs out or is
-// destroyed. Each keeps `stream` alive, and waits for it before it frees.
+// Both kinds of pool keep their memory until they are trimmed, run out of
+// memory or are destroyed. A pool keeps `stream` alive, and waits for it before
+// freeing.
 std::shared_ptr<MemoryPool> CreateDevicePool(std::shared_ptr<Stream> stream);
-// Its tensors are on the host, and any device can copy them.
+// Tensors from a pinned pool are on the host, and any device can copy them.
 std::shared_ptr<MemoryPool> CreatePinnedPool(std::shared_ptr<Stream> stream);
 
 }  // namespace stoker::internal::gpu

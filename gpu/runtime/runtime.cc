@@ -7,8 +7,8 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// Whether this process already has a context on `device`. Only the driver can
-// tell without making one.
+// Whether this process already has a context on `device`. This uses the driver
+// API, because the runtime API would create a context to answer.
 bool DeviceIsInUse(int device) {
   using GetState = int (*)(int device, unsigned* flags, int* active);
   static const auto get_state = [] {
@@ -27,7 +27,8 @@ bool DeviceIsInUse(int device) {
          active != 0;
 }
 
-// Gives this thread's earlier mode. It fails only if later calls will.
+// Sets this thread's capture mode and returns the previous one. A failure is
+// not reported, since later CUDA calls will then fail too.
 std::optional<cudaStreamCaptureMode> ExchangeCaptureMode(
     cudaStreamCaptureMode mode) {
   if (cudaThreadExchangeStreamCaptureMode(&mode) == cudaSuccess) return mode;
@@ -98,7 +99,8 @@ DeviceGuard::DeviceGuard(int device) {
     has_context = true;
     if (current != device && DeviceIsInUse(current)) restore_ = current;
   }
-  // This makes a context too, so both exchanges are made on `device`.
+  // Exchanging the mode also creates a context, so both this exchange and the
+  // destructor's are made while `device` is current.
   earlier_mode_ = ExchangeCaptureMode(cudaStreamCaptureModeRelaxed);
 }
 

@@ -20,26 +20,30 @@
 
 namespace stoker::internal::gpu {
 
-// "cudaMalloc failed on cuda:0: out of memory (cudaErrorMemoryAllocation)". It
-// takes the error off this thread, so that the host's next check does not find
-// it. `device` is for a call that is not about the current one.
+// Converts a CUDA error to a status such as "cudaMalloc failed on cuda:0: out
+// of memory (cudaErrorMemoryAllocation)". Clears this thread's last error, so
+// that the host program's next check does not find it. Pass `device` if the
+// call was not about the current device.
 absl::Status CudaStatus(cudaError_t error, std::string_view call,
                         std::optional<int> device = std::nullopt);
 
-// At least 1, or one line that says why there is none.
+// Returns the number of devices, or a one-line error that says why there is
+// none.
 absl::StatusOr<int> CountDevices();
-// An error unless that device exists.
+// Returns an error unless `device` exists.
 absl::Status CheckDeviceIndex(int device);
-// It makes no context.
+// Returns a device's properties without creating a context on it.
 absl::StatusOr<cudaDeviceProp> PropertiesOf(int device);
 
-// Makes a device this thread's current one, and puts the earlier one back,
-// unless the process has never used that. Choosing a device makes a context of
-// hundreds of MiB on it, and each thread starts at device 0, so every rank of a
-// host would otherwise take memory on the first GPU.
+// Makes a device current on this thread for a scope. It then restores the
+// previous device, unless the process has no context there. Selecting a device
+// creates a context of hundreds of MiB, and each thread starts at device 0, so
+// every rank of a host would otherwise take memory on the first GPU.
 //
-// While any thread captures a graph, CUDA forbids queries and allocations, and
-// one of them ruins the capture. Ours have no part in it, so this allows them.
+// The guard also relaxes this thread's capture mode. By default, while any
+// thread captures a graph, a query or an allocation fails and invalidates the
+// capture. Stoker's calls are never part of a capture, so they are safe to
+// allow.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int device);

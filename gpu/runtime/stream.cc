@@ -8,7 +8,8 @@ namespace {
 
 absl::StatusOr<bool> QueryResult(cudaError_t error, std::string_view call) {
   if (error == cudaErrorNotReady) {
-    // The thread's last error may be one that its owner has yet to check.
+    // Clear only our own "not ready". Any other last error may be one that the
+    // host program has yet to check.
     if (cudaPeekAtLastError() == cudaErrorNotReady) cudaGetLastError();
     return false;
   }
@@ -135,7 +136,8 @@ absl::Status Stream::Await(const Event& event, std::string_view what) const {
 
 bool Stream::Settle(std::string_view what) {
   if (timed_out_ && !Idle().value_or(true)) return false;
-  // Any other error has been reported, or concerns results that nobody read.
+  // Only a timeout matters here. Any other error has been reported already, or
+  // concerns results that nobody read.
   const absl::Status drained = Drain(what);
   if (!absl::IsDeadlineExceeded(drained)) return true;
   context_->Log(LogLevel::kError, FromAbsl(drained.message()));

@@ -25,11 +25,13 @@ namespace stoker::internal::gpu {
 
 class EventPool;
 
-// A point in a stream's work. It may be dropped at any time, even while a
-// stream waits for it: a wait refers to the record that came before it.
+// A point in a stream's work. An Event may be destroyed at any time, even while
+// a stream waits for it. Reusing the CUDA event does no harm, since a wait
+// refers to the last time that the event was recorded before the wait was
+// queued.
 class Event {
  public:
-  Event() = default;  // Stands for no work, so it is done.
+  Event() = default;  // An empty event is always done.
   Event(Event&& other) noexcept { Swap(other); }
   Event& operator=(Event&& other) noexcept {
     Event(std::move(other)).Swap(*this);
@@ -38,9 +40,10 @@ class Event {
   ~Event();
 
   cudaEvent_t get() const { return event_; }
-  // Never waits.
+  // Returns whether the device has reached the event. Never waits.
   absl::StatusOr<bool> Done() const;
-  // Later work in `stream`, which is of any `device`, starts only after this.
+  // Makes later work in `stream` wait for this event. `device` is that stream's
+  // device, which may differ from the event's.
   absl::Status Precede(int device, cudaStream_t stream) const;
 
  private:
@@ -65,7 +68,8 @@ class EventPool : public std::enable_shared_from_this<EventPool> {
   EventPool& operator=(const EventPool&) = delete;
   ~EventPool();
 
-  // Marks the work that is now in `stream`, which must be of this device.
+  // Records an event after the work that is now in `stream`, which must belong
+  // to this pool's device.
   absl::StatusOr<Event> Record(cudaStream_t stream);
 
  private:
@@ -81,7 +85,8 @@ struct StreamOptions {
   int device = 0;
   std::string name = "compute";  // For messages and the timeline.
   bool high_priority = false;
-  absl::Duration timeout = absl::Minutes(10);  // Of each wait by the host.
+  // Bounds each wait of the host for the stream.
+  absl::Duration timeout = absl::Minutes(10);
 };
 
 // A stream that does not synchronise with the default one. Safe for several
@@ -100,11 +105,12 @@ class Stream {
   absl::Duration timeout() const { return options_.timeout; }
   const std::string& name() const { return name_; }  // "cuda:0 compute".
 
-  // How many kernels, copies and events it has been given, each of which takes
-  // a place in the driver's queue. Whoever queues work on get() adds to it.
+  // Counts the kernels, copies and events queued so far, each of which takes a
+  // place in the driver's queue. Code that queues work directly on get() must
+  // add to the count.
   std::atomic<int64_t>& launches() { return launches_; }
 
-  // Marks the work so far.
+  // Records an event after the work that has been queued so far.
   absl::StatusOr<Event> Record() { return Record(*events_); }
   absl::StatusOr<Event> Record(EventPool& events) {
     ++launches_;
@@ -120,13 +126,15 @@ class Stream {
   absl::Status SetBytesAsync(void* to, unsigned char value, size_t bytes);
 
   absl::StatusOr<bool> Idle() const;
-  // The host waits, by PollUntil. `what` is a noun: "a copy to the host".
+  // Blocks the host until `event` is done, using PollUntil. `what` names the
+  // work in stall reports, as in "a copy to the host".
   absl::Status Await(const Event& event, std::string_view what) const;
-  // Waits for the work so far.
+  // Blocks the host until the work that has been queued so far is done.
   absl::Status Drain(std::string_view what = "its work");
-  // Drains before a call that would wait for the device with no deadline, such
-  // as cudaFree. False if the stream hangs, so that the call must be left out.
-  // It does not wait again for a stream whose last wait timed out.
+  // Drains the stream before a call that would wait for the device without a
+  // deadline, such as cudaFree. Returns false if the stream hangs, and the
+  // caller must then skip that call. If the last wait timed out and the stream
+  // is still busy, it returns false at once.
   bool Settle(std::string_view what);
 
  private:

@@ -45,7 +45,8 @@ absl::Status UserStream::WaitFor(const Event& event) const {
                            : event.Precede(device_, stream_);
 }
 
-// A wait would ruin the capture, and an event would draw our streams into it.
+// During a capture, a wait would invalidate the graph, and a recorded event
+// would pull Stoker's own streams into it.
 absl::Status UserStream::CheckNotCaptured() const {
   const DeviceGuard guard(device_);
   STOKER_RETURN_IF_ERROR(guard.status());

@@ -1,5 +1,5 @@
-// The stream that uses batches and collectives' results: a backend's, or one of
-// the caller's own.
+// The stream that consumes batches and the results of collectives. It is either
+// a backend's stream or one that the caller created.
 
 #ifndef STOKER_GPU_RUNTIME_USER_STREAM_H_
 #define STOKER_GPU_RUNTIME_USER_STREAM_H_
@@ -21,8 +21,8 @@ class UserStream {
 
   Device device() const { return {DeviceType::kCuda, device_}; }
 
-  // As those of Stream. They fail, and do no harm, while the stream is being
-  // captured into a graph.
+  // These work like Stream's methods. While the stream is being captured into a
+  // graph, they fail and leave the capture intact.
   absl::StatusOr<Event> Record() const;
   absl::Status WaitFor(const Event& event) const;
 
@@ -33,7 +33,8 @@ class UserStream {
 
   int device_;
   cudaStream_t stream_;
-  // One of these is set: a stream of our own has its own events.
+  // Exactly one of these two is set: `events_` for the caller's stream, or
+  // `owned_` for a Stream, which has its own event pool.
   std::shared_ptr<EventPool> events_;
   std::shared_ptr<Stream> owned_;
 };

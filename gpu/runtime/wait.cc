@@ -10,7 +10,8 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// Sleeps for an eighth of the wait so far, which bounds the time lost.
+// Yields at first, and then sleeps for an eighth of the wait so far, which
+// bounds the latency that polling adds.
 void PauseAfter(std::chrono::nanoseconds waited) {
   constexpr std::chrono::microseconds kSpin(200);
   constexpr std::chrono::nanoseconds kLongestSleep =
@@ -27,7 +28,7 @@ void PauseAfter(std::chrono::nanoseconds waited) {
 absl::Status PollUntil(Context& context, absl::Duration timeout,
                        absl::FunctionRef<absl::StatusOr<bool>()> done,
                        absl::FunctionRef<std::string()> what) {
-  // A device moves in real time, whatever the context's clock does.
+  // The pauses use real time, because a device ignores a fake clock.
   const auto real_start = std::chrono::steady_clock::now();
   const TimePoint start = context.clock().Now();
   StallSchedule schedule(context.stall_watch().warning(), timeout);

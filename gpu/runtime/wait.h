@@ -14,11 +14,11 @@
 
 namespace stoker::internal::gpu {
 
-// Calls `done` until it gives true or an error; so a wait is cancelled by an
-// error from `done`. It spins briefly, then sleeps between calls. A long wait
-// is logged as "`what()` for 10 s", and at `timeout` on the context's clock it
-// ends with that text, as DeadlineExceeded. IsTimeout does not hold, since that
-// would tell a net's caller to run it again.
+// Calls `done` until it returns true or an error, so `done` can cancel the
+// wait. It spins briefly, then sleeps between calls. A long wait is logged as
+// "`what()` for 10 s". After `timeout` on the context's clock, the result is
+// DeadlineExceeded with that text. IsTimeout is false for that error, since it
+// would tell the caller of a net that running it again is safe.
 absl::Status PollUntil(Context& context, absl::Duration timeout,
                        absl::FunctionRef<absl::StatusOr<bool>()> done,
                        absl::FunctionRef<std::string()> what);

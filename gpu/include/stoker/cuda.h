@@ -1,5 +1,5 @@
-// For programs that link stoker::gpu: its Accelerator, and batches and
-// collectives for a model and a stream of your own.
+// The API for programs that link stoker::gpu. It creates the CUDA Accelerator,
+// and gives batches and collectives to a model that runs on your own stream.
 //
 //   options.feeds = {ValueOrThrow(cuda::CreateFeed(ws.context(), 0, stream))};
 //   ...
@@ -28,22 +28,23 @@
 namespace stoker::cuda {
 #pragma GCC visibility push(default)
 
-// What LoadCudaAccelerator gives, without loading a module.
+// Returns the same kind of Accelerator as LoadCudaAccelerator, without loading
+// a module.
 std::shared_ptr<Accelerator> CreateAccelerator();
 
-// In both, `stream` belongs to `device`, and must outlive the feed or the
-// communicator. It may be the default stream, but not cudaStreamPerThread.
-// While it is being captured into a graph, taking a batch or submitting a
-// collective fails. Other streams may be captured at any time, though only
-// non-blocking ones if `stream` is the default stream.
+// For CreateFeed and Attach, `stream` must belong to `device`, and must outlive
+// the feed or the communicator. It may be the default stream, but not
+// cudaStreamPerThread. While it is being captured into a graph, taking a batch
+// or submitting a collective fails. Other streams may be captured at any time,
+// though only non-blocking ones if `stream` is the default stream.
 
 // A feed whose batches are ready for work that is enqueued on `stream`.
 absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateFeed(
     std::shared_ptr<Context> context, int device, cudaStream_t stream,
     const FeedOptions& options = {});
 
-// As AcceleratorDevice::Attach, for tensors that work on `stream` writes and
-// reads. Make those with Buffer::Wrap and Tensor::FromBuffer.
+// Like AcceleratorDevice::Attach, but for tensors that are written and read by
+// work on `stream`. Make such tensors with Buffer::Wrap and Tensor::FromBuffer.
 absl::Status Attach(Communicator& world, int device, cudaStream_t stream);
 
 // The stream that a CUDA backend computes on, for operators of your own.
