@@ -67,7 +67,7 @@ class DoctorCommand : public Command {
     return {"doctor", "List what was built, the devices and the libraries"};
   }
 
-  // What is missing is a finding, and no failure.
+  // A missing library or GPU is printed, and does not fail the command.
   absl::Status Run() override {
     // Printed first, since loading the CUDA libraries takes a while.
     STOKER_RETURN_IF_ERROR(PrintResult(internal::Cat(

@@ -51,7 +51,8 @@ class LaunchCommand : public Command {
     options_.forward_signals = true;
     if (report_seconds_) options_.report_time = absl::Seconds(*report_seconds_);
     if (grace_seconds_) options_.grace_time = absl::Seconds(*grace_seconds_);
-    // Not an option, since every user of a host can read a command line.
+    // The token is not a flag, since every user of a host can read a command
+    // line.
     const char* token = std::getenv("STOKER_JOB_TOKEN");
     if (token != nullptr && !options_.rendezvous.empty()) {
       options_.job_token = token;

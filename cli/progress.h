@@ -15,37 +15,41 @@
 
 namespace stoker::cli {
 
-// It is the log sink too, so that messages do not tear the bar.
+// Shows the progress of a run. It is also the run's log sink, so that it can
+// erase the bar before a message and redraw it afterwards.
 class ProgressDisplay : public LogSink {
  public:
   ProgressDisplay();
 
-  // They show rank 0's progress, and refer to this object.
+  // Returns callbacks that show rank 0's progress. This object must outlive
+  // them.
   TrainerCallbacks Callbacks(const TrainingJob& job);
   void Write(LogLevel level, std::string_view message) override;
   // Takes the bar off the screen.
   void Clear();
 
-  // Empty if none was written. Read it after the run.
+  // The path of the last checkpoint, or "" if none was written. Read it only
+  // after the run.
   const std::string& last_checkpoint() const { return last_checkpoint_; }
 
  private:
-  // What has happened since `began`, in training time.
+  // The totals of the steps since `began`, which is measured in training time.
   struct Stretch {
     absl::Duration began;
+    // The source's total wait for data at `began`.
     absl::Duration waited_before;
     int64_t steps = 0;
-    int64_t records = 0;  // On all ranks.
+    int64_t records = 0;  // Counted over all ranks.
     int64_t own_samples = 0;
     double own_loss_sum = 0;
 
     void Add(const TrainingProgress& progress);
-    // Gives the figures, and starts the next stretch.
+    // Returns the loss, speed and data wait as text, and starts a new interval.
     std::string Close(const TrainingProgress& progress);
   };
 
   void ShowStep(const TrainingProgress& progress);
-  // Of the epoch's steps that no such line has covered, if there are any.
+  // Prints the means over the steps since its previous line, if there are any.
   void ShowMeans(const TrainingProgress& progress);
   void ShowBar(const TrainingProgress& progress, const std::string& figures);
   void ShowLine(std::string_view line);
@@ -53,7 +57,7 @@ class ProgressDisplay : public LogSink {
   std::string StepText(const TrainingProgress& progress) const;
 
   const bool on_terminal_;
-  // For rank 0's thread.
+  // Only rank 0's thread uses the fields from here to `last_checkpoint_`.
   int64_t epochs_ = 0;
   bool knows_length_ = true;
   Stretch recent_;

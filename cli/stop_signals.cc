@@ -32,13 +32,15 @@ int AwaitStopSignal() {
   return signal;
 }
 
-// As if nobody had caught the signal, so that the parent sees the cause.
+// Ends the process as if the signal had not been caught, so that the parent
+// sees the cause.
 [[noreturn]] void DieOf(int signal) {
   const sigset_t signals = StopSignalSet();
   std::signal(signal, SIG_DFL);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   std::raise(signal);
-  std::_Exit(1);  // The first process of a container is not killed so.
+  // Reached in a container's first process, which the signal does not kill.
+  std::_Exit(1);
 }
 
 }  // namespace

@@ -11,10 +11,10 @@
 
 namespace stoker::cli {
 
-// The first signal runs the action, on a thread of this object's. A second one
-// ends the process at once. Make it before any other thread starts, since it
-// blocks both signals in the threads that descend from the caller. Throws Error
-// if its thread cannot start.
+// The first signal runs the action, on this object's own thread. A second one
+// ends the process at once. Construct it before any other thread starts, since
+// it blocks both signals in the calling thread and the threads that inherit its
+// mask. Throws Error if its thread cannot start.
 class StopSignals {
  public:
   explicit StopSignals(std::function<void()> action);
@@ -22,8 +22,9 @@ class StopSignals {
   StopSignals& operator=(const StopSignals&) = delete;
   ~StopSignals();
 
-  // Runs `action` now if the first signal has come. The earlier action is not
-  // running once this returns. Null: do nothing.
+  // Replaces the action, and runs the new one at once if the first signal has
+  // already come. The earlier action is not running once this returns. A null
+  // action does nothing.
   void SetAction(std::function<void()> action);
 
  private:

@@ -102,7 +102,8 @@ class TrainCommand : public Command {
     const CommunicatorOptions options = {
         .context = Context::Create({.log_sink = display_}),
         .cancelled = [&cancelled] { return cancelled.load(); }};
-    // Connected first, so that the others hear why a rank cannot load its job.
+    // Connect before loading the job, so that a rank that cannot load it can
+    // tell the others why.
     std::unique_ptr<Communicator> world;
     if (place.size > 1) {
       STOKER_ASSIGN_OR_RETURN(world, Communicator::Connect(place, options));
@@ -132,7 +133,9 @@ class TrainCommand : public Command {
                          : trainer.RunOnThreads(ranks, options);
     display_->Clear();
     if (const std::string& path = display_->last_checkpoint(); !path.empty()) {
-      // A failure may come between the writing of one and the news of it.
+      // A run can fail after it has written a checkpoint and before it has
+      // reported that, so after a failure the folder's newest checkpoint is
+      // named.
       const auto all =
           ListCheckpoints(std::filesystem::path(path).parent_path());
       PrintMessage(Cat(
@@ -148,7 +151,7 @@ class TrainCommand : public Command {
  private:
   absl::StatusOr<TrainingJob> LoadJob(
       const std::shared_ptr<Context>& context) const {
-    // First, since the data may take long to read.
+    // Check the GPU first, since the data may take long to read.
     std::shared_ptr<Accelerator> accelerator;
     if (device_ == "cuda") {
       STOKER_ASSIGN_OR_RETURN(accelerator, LoadCudaAccelerator());

@@ -1,4 +1,5 @@
-// Work of a command's own that may hang on storage.
+// Stall reports for a command's own reads and writes, which may hang on
+// storage.
 
 #ifndef STOKER_CLI_WATCHED_H_
 #define STOKER_CLI_WATCHED_H_

@@ -39,8 +39,9 @@ bool HasTrialRows(const std::optional<TensorSpec>& spec) {
   return spec && spec->rank() > 0 && spec->shape[0] == Expr(kTrialBatchSize);
 }
 
-// The shape for `op` in which 0 keeps the batch's size, if it is a Reshape from
-// a row for each sample to `fixed` rows. Else empty.
+// If `op` is a Reshape from one row for each sample to `fixed` rows, returns
+// its target shape with axis 0 set to 0, which keeps the input's size.
+// Otherwise returns an empty shape.
 std::vector<int64_t> FreedShape(const OpDef& op, const TensorSpecs& blobs,
                                 int64_t fixed) {
   if (op.type != "Reshape" || !HasTrialRows(SpecIn(blobs, op.inputs[0]))) {
@@ -61,7 +62,9 @@ std::vector<int64_t> FreedShape(const OpDef& op, const TensorSpecs& blobs,
   return shape;
 }
 
-// Returns whether there were any. That may bring later ones to light.
+// Rewrites the Reshapes that have the fixed batch size in their target shape,
+// and returns whether there were any. The caller repeats this, since a rewrite
+// lets the trial size reach later Reshapes.
 bool FreeReshapes(const TensorSpecs& blobs, int64_t fixed, NetDef& net) {
   std::set<std::string> taken = BlobNames(net);
   std::vector<OpDef> constants;

@@ -12,10 +12,10 @@
 
 namespace stoker::internal {
 
-// If all inputs have one fixed size on axis 0, makes them take any. Where the
-// exporter wrote that size into a Reshape which keeps each sample in its row,
-// the Reshape keeps axis 0 instead. An error if the output `scores` then does
-// not have a row for each sample.
+// If all inputs have the same fixed size on axis 0, makes them take any size
+// there. Where the exporter wrote that size into a Reshape which keeps each
+// sample in its row, the Reshape keeps axis 0 instead. Returns an error if the
+// output `scores` then does not have a row for each sample.
 absl::Status FreeBatchSize(Model& model, const std::string& scores);
 
 }  // namespace stoker::internal

@@ -37,7 +37,8 @@ std::string JoinInputs(const std::vector<std::string>& blobs, NetBuilder& net) {
   return net.Apply("Concat", rows, {{"axis", 1}});
 }
 
-// It would run, with rows for channels, and learn badly.
+// Whether the first conv would get images with their channels last. Such a net
+// would run, but would take the rows for channels and learn badly.
 bool ConvolvesChannelsLast(const std::vector<JobLayer>& layers,
                            const TensorSpec& input) {
   if (input.rank() != 4 || input.shape[3] != Expr(3) ||

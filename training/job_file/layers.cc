@@ -202,7 +202,8 @@ JobLayer ReadLayer(JobTable& table) {
   table.Require("type");
   const bool is_known = table.ReadChoice("type", layer.type, names);
   for (const LayerType& type : kLayerTypes) {
-    // Without a type every layer's keys count, so that the type is blamed.
+    // If the type is missing or unknown, read the keys of every type, so that
+    // the error names the type and not an unknown key.
     if (!is_known || layer.type == type.name) layer.add = type.read(table);
   }
   if (layer.type == "normalize")

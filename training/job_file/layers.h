@@ -19,11 +19,12 @@ struct Normalization {
   static Normalization Read(JobTable& table);
 
   bool is_uniform() const { return scales.size() == 1; }
-  // Of x * scale + shift, shaped to lie along axis 1 of an `x`. Both throw
-  // Error if that has another number of channels.
+  // Return the factors of x * scale + shift, shaped to broadcast along axis 1
+  // of `x`. Both throw Error if `x` has a different number of channels.
   Tensor Scales(const TensorSpec* x) const;
   Tensor Shifts(const TensorSpec* x) const;
-  // Adds a warning if `x` has pixels up to 255, and this is for those up to 1.
+  // Adds a warning if `x` holds uint8 images but every deviation is below 1,
+  // which suggests that they were meant for pixels from 0 to 1.
   void WarnIfForUnitRange(const TensorSpec& x, const std::string& place,
                           std::vector<std::string>& warnings) const;
 
@@ -36,13 +37,16 @@ struct JobLayer {
   using Add = std::function<std::string(NetBuilder&, const std::string&)>;
 
   std::string type;
-  std::string place;   // For messages.
-  std::string stated;  // For checkpoints.
+  std::string place;  // Where the job file defines the layer, for messages.
+  // The layer's keys as canonical text, which checkpoints keep for comparison.
+  std::string stated;
   Add add;
-  std::optional<Normalization> normalization;  // Of the type "normalize".
+  // Set only for the type "normalize".
+  std::optional<Normalization> normalization;
 };
 
-// Usable only if `job` finishes without an error.
+// Reads the job's `layers`. Errors are recorded in `job`, so the result is
+// usable only if `job` finishes without one.
 std::vector<JobLayer> ReadLayers(JobTable& job);
 
 }  // namespace stoker::internal

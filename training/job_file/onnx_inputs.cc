@@ -11,7 +11,8 @@
 namespace stoker::internal {
 namespace {
 
-// The reader's options that would make images fit, as the end of a message.
+// Returns the end of an error message that suggests reader options to make the
+// images fit, or "" if none would help.
 std::string ImageAdvice(const TensorSpec& given, const TensorSpec& wanted) {
   const auto is_channels = [](const Expr& size) {
     return size == Expr(1) || size == Expr(3);
@@ -37,7 +38,8 @@ std::string ImageAdvice(const TensorSpec& given, const TensorSpec& wanted) {
                          : Cat("; images need the options", options.substr(1));
 }
 
-// Samples with another number of axes are reshaped.
+// Checks the sizes of a sample against those that `input` declares. Samples
+// with a different number of axes pass, since they are reshaped later.
 absl::Status CheckFitsInput(const TensorSpec& given, const NetDef& net,
                             const std::string& input) {
   const auto declared = net.declared.find(input);
@@ -79,7 +81,8 @@ std::string NormalizeChannels(const Normalization& by, const std::string& input,
   return raw;
 }
 
-// Replaces `input` by one for each blob, and joins those.
+// Replaces the model's `input` by one input for each blob, and adds operators
+// that flatten those and concatenate them.
 absl::Status JoinIntoInput(const BlobSpecs& data, const std::string& input,
                            const std::vector<std::string>& blobs,
                            const BatchInput& scaling, NetDef& net,

@@ -14,8 +14,9 @@
 
 namespace stoker::internal {
 
-// Those that the job names, the one of the input's own name, or for a model
-// with no other input the obvious one.
+// Returns the blobs that feed the model's `input`. They are the ones that the
+// job names, or else the blob with the input's name. If `is_alone`, so that the
+// model has no other input, InputBlobs is the last resort.
 absl::StatusOr<std::vector<std::string>> BlobsForInput(const NetPlan& plan,
                                                        const BlobSpecs& data,
                                                        const std::string& input,

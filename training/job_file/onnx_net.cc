@@ -35,7 +35,8 @@ absl::Status CheckKeysApply(const NetPlan& plan, const Model& model) {
   return absl::OkStatus();
 }
 
-// What the model makes of its own inputs tells the number of classes.
+// Infers the shape of `scores` to find the number of classes, and warns if the
+// model already ends in a Softmax.
 void InspectScores(const NetPlan& plan, const Model& model,
                    const std::string& scores, JobNet& built) {
   const OperatorRegistry registry = OperatorRegistry::Standard();
@@ -59,7 +60,8 @@ bool TakesPixelsAsFloats(const BlobSpecs& data, const std::string& blob,
          input && input->type == DataType::kFloat32;
 }
 
-// Adds to `options`, and to the blobs and warnings of `built`.
+// Connects each input of the model to its blobs. Adds to `options`, and to the
+// blobs and warnings of `built`.
 absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
                         const std::string& scores, Model& model,
                         TrainableOptions& options, JobNet& built) {
@@ -106,8 +108,9 @@ absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
   return absl::OkStatus();
 }
 
-// Another file is reported, but not refused: a job may export its model again,
-// with other first weights, each time that it starts.
+// Describes the file by its digest, for checkpoints. Resuming with a different
+// file is reported but allowed, since a job may export its model with new
+// initial weights each time that it starts.
 absl::StatusOr<std::string> DescribeModelFile(const std::string& path) {
   STOKER_ASSIGN_OR_RETURN(const std::string bytes,
                           ReadFile(path, std::numeric_limits<int32_t>::max()));

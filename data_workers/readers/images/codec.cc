@@ -8,7 +8,8 @@
 namespace stoker::internal {
 namespace {
 
-// The format that `bytes` start like, if it is a known one; else empty.
+// Returns the name of the unsupported format whose signature `bytes` start
+// with, or "" if there is none.
 std::string_view OtherImageFormat(std::string_view bytes) {
   using std::string_view_literals::operator""sv;
   struct Signature {
@@ -56,7 +57,8 @@ int ExifOrientation(std::string_view exif) {
   const bool big_endian = exif.starts_with("MM");
   if (!big_endian && !exif.starts_with("II")) return 1;
 
-  // Beyond the end, 0.
+  // Reads an unsigned number of `size` bytes, or gives 0 beyond the end of
+  // `exif`.
   const auto number = [&](size_t offset, size_t size) {
     uint32_t value = 0;
     for (size_t i = 0; i < size && offset + size <= exif.size(); ++i) {

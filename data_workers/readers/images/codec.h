@@ -1,4 +1,4 @@
-// What the transforms ask of an image format.
+// The interface between the image decoder and the codecs for JPEG and PNG.
 
 #ifndef STOKER_DATA_WORKERS_READERS_IMAGES_CODEC_H_
 #define STOKER_DATA_WORKERS_READERS_IMAGES_CODEC_H_
@@ -14,23 +14,26 @@
 namespace stoker::internal {
 
 struct ImageHeader {
-  // As stored, before any turn.
+  // The size as stored, before the EXIF orientation is applied.
   int width = 0;
   int height = 0;
-  int orientation = 1;    // EXIF's, from 1 to 8.
-  int max_reduction = 1;  // It can decode at 1/n for powers of two up to this.
+  int orientation = 1;  // The EXIF orientation, from 1 to 8.
+  // The codec can decode at 1/n scale, for powers of two n up to this.
+  int max_reduction = 1;
 };
 
 struct ImageRequest {
-  // Of the stored image at 1/`reduction` scale, whose sides are rounded up.
+  // The part to decode. Its coordinates refer to the stored image at
+  // 1/`reduction` scale, whose sides are rounded up.
   PixelRect region;
   int reduction = 1;
-  // Whether it may come in strips of kPixelStrip rows, which stay in the cache.
+  // Whether the rows may be delivered in strips of kPixelStrip, which stay in
+  // the cache, instead of all at once.
   bool in_strips = false;
 };
 
-// Takes `count` of the region's rows, from its row `top` on. They stay valid
-// until the next ones are decoded.
+// Receives `count` decoded rows, starting at the region's row `top`. They stay
+// valid until the next rows are decoded.
 using TakeRows = absl::FunctionRef<void(const PixelRows&, int top, int count)>;
 
 // An image whose header has been read.
@@ -40,7 +43,8 @@ class OpenImage {
 
   const ImageHeader& header() const { return header_; }
 
-  // Decodes into `buffer`. Call it once.
+  // Decodes the requested region into `buffer`, and passes its rows to `take`.
+  // Call it at most once.
   virtual absl::Status Read(const ImageRequest& request, PixelBuffer& buffer,
                             TakeRows take) = 0;
 
@@ -57,10 +61,10 @@ inline bool IsPng(std::string_view bytes) {
   return bytes.starts_with("\x89PNG\r\n\x1a\n");
 }
 
-// Each reads the header, which takes no memory for pixels, and calls `use`.
+// These read the header and call `use`. They allocate no memory for pixels.
 absl::Status WithJpeg(std::string_view bytes, UseImage use);
 absl::Status WithPng(std::string_view bytes, UseImage use);
-// Either, by content.
+// Calls WithJpeg or WithPng, according to the first bytes.
 absl::Status WithImage(std::string_view bytes, UseImage use);
 
 // The orientation in an EXIF block, or 1 if it has no valid one.

@@ -13,8 +13,9 @@ AxisView Stretched(int begin, int length, int64_t size) {
   return {.begin = begin, .length = length, .scaled = size, .size = size};
 }
 
-// torchvision's Resize(int), which rounds the longer side down. Without
-// `resize`, the least scale at which the image covers the size.
+// Scales like torchvision's Resize(int), which rounds the longer side down.
+// Without `resize`, it uses the smallest scale at which the image covers the
+// requested size.
 ImageView ScaledInProportion(const ImageOptions& options, int width,
                              int height) {
   const int64_t least_width = options.resize ? options.resize : options.width;
@@ -79,7 +80,7 @@ PixelRect RandomCrop(const ImageOptions& options, int width, int height,
     const auto left = static_cast<int>(rng.Below(width - w + 1));
     return {left, top, static_cast<int>(w), static_cast<int>(h)};
   }
-  // The largest middle part that has an allowed ratio.
+  // Fall back to the largest central crop that has an allowed aspect ratio.
   const auto w = static_cast<int>(
       std::clamp<int64_t>(RoundToEven(height * widest), 1, width));
   const auto h = static_cast<int>(

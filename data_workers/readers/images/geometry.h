@@ -13,8 +13,9 @@
 
 namespace stoker::internal {
 
-// One axis of the upright image. `length` pixels from `begin` on are scaled to
-// `scaled`, of which the result is `size` from `offset` on.
+// The crop and resize along one axis of the upright image. The `length` pixels
+// that start at `begin` are scaled to `scaled` pixels. Of those, the result is
+// the `size` pixels that start at `offset`.
 struct AxisView {
   int begin = 0;
   int length = 0;
@@ -29,15 +30,16 @@ struct ImageView {
   AxisView y;
 };
 
-// torchvision's RandomResizedCrop.get_params.
+// Chooses a crop as torchvision's RandomResizedCrop.get_params does.
 PixelRect RandomCrop(const ImageOptions& options, int width, int height,
                      Rng& rng);
 
-// For an upright image of that size. The result's size takes no randomness.
+// Chooses the crop, scale and flip for an upright image of the given size. The
+// size of the result does not depend on `rng`.
 ImageView ChooseView(const ImageOptions& options, int width, int height,
                      Rng& rng);
 
-// How that axis lies in the file.
+// How an axis of the upright image is stored in the file.
 struct StoredAxis {
   int length = 0;
   bool mirrored = false;
@@ -47,19 +49,22 @@ struct StoredAxis {
 // Weights are multiples of 2^-14, and those of one output sum to exactly 1.
 inline constexpr int kTapBits = 14;
 
-// The filter along one axis, placed and widened as in Pillow.
+// The resampling filter along one axis: the inputs and weights of each output
+// pixel. It is placed and widened as in Pillow.
 struct FilterTaps {
   struct Output {
-    int32_t first = 0;    // Its first input, counted from `begin`.
-    int32_t count = 0;    // At least 1.
-    int32_t weights = 0;  // Where its own start; even, and padded with a zero.
+    int32_t first = 0;  // The first input pixel, counted from `begin`.
+    int32_t count = 0;  // The number of input pixels, at least 1.
+    // The index of the first weight in FilterTaps::weights. It is even, since
+    // an odd count is padded with a zero.
+    int32_t weights = 0;
   };
 
-  // Keeps its memory from call to call.
+  // Fills in the fields below, reusing their memory from earlier calls.
   void Compute(const AxisView& view, const StoredAxis& stored,
                ImageFilter filter);
 
-  // The decoded pixels that any output needs.
+  // The range of decoded pixels that the outputs need.
   int begin = 0;
   int length = 0;
   bool is_copy = false;  // Output i is input i.

@@ -47,7 +47,7 @@ struct ImageScratch {
   FilterTaps y;
   PixelBuffer decoded;
   PixelBuffer strips;
-  PixelBuffer narrowed;  // After the first pass.
+  PixelBuffer narrowed;  // The image after the horizontal pass.
 };
 
 // What is to be done with one image.
@@ -131,7 +131,8 @@ absl::StatusOr<resample::PixelSink> MakePixelSink(const ImageOptions& options,
   return sink;
 }
 
-// Mixes the rows into `room`, and gives `sink` their luma as Pillow takes it.
+// Runs the vertical pass into the scratch buffer `room`, and writes the
+// result's luma to `sink`, with Pillow's coefficients.
 void WriteGrey(const PixelRows& rows, int width, const FilterTaps& taps,
                PixelBuffer& room, const resample::PixelSink& sink) {
   const int64_t count = width * std::ssize(taps.outputs);
@@ -236,7 +237,7 @@ absl::Status CheckImageGeometry(const ImageOptions& options) {
   return absl::OkStatus();
 }
 
-// Written so that NaN fails.
+// The comparisons are written so that a NaN gives false.
 bool IsRangeWithin(const std::array<double, 2>& range, double low,
                    double high) {
   return range[0] > low && range[0] <= range[1] && range[1] <= high;

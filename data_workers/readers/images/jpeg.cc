@@ -12,7 +12,7 @@
 #include <jerror.h>
 // clang-format on
 
-// From 1.5 on, it can crop and skip rows.
+// From version 1.5 on, libjpeg-turbo can crop columns and skip rows.
 #if defined(LIBJPEG_TURBO_VERSION_NUMBER) && \
     LIBJPEG_TURBO_VERSION_NUMBER >= 1005000
 #define STOKER_HAS_JPEG_TURBO
@@ -29,7 +29,8 @@ namespace {
 // about ten.
 constexpr int kMaxJpegScans = 500;
 
-// The inks are stored inverted, as Adobe's programs write them.
+// Converts in place. The CMYK values are stored inverted, as Adobe's programs
+// write them.
 void InksToRgb(uint32_t* pixels, int64_t count) {
   auto* bytes = reinterpret_cast<uint8_t*>(pixels);
   for (int64_t i = 0; i < 4 * count; i += 4) {
@@ -39,7 +40,7 @@ void InksToRgb(uint32_t* pixels, int64_t count) {
   }
 }
 
-// From three bytes a pixel to four, in place.
+// Widens pixels from three bytes to four, in place.
 void WidenRgb(uint32_t* pixels, int64_t count) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(pixels);
   for (int64_t i = count - 1; i >= 0; --i) {
@@ -51,8 +52,9 @@ void WidenRgb(uint32_t* pixels, int64_t count) {
 
 constexpr J_COLOR_SPACE kJpegColours = JCS_EXT_RGBX;
 
-// Returns the first column that will be decoded. The margins make the pixels
-// those of a whole decode, since colour is interpolated from neighbours.
+// Limits decoding to the region's columns, and returns the first column that
+// will be decoded. Chroma is interpolated from neighbours, so a margin is
+// needed to get the same pixels as from a whole decode.
 JDIMENSION CropJpegColumns(jpeg_decompress_struct& info,
                            const PixelRect& region) {
   constexpr int kMargin = 2;
@@ -89,8 +91,8 @@ void SkipJpegRows(jpeg_decompress_struct& info, int count,
 
 #endif
 
-// Made anew for each image, since libjpeg would otherwise lend one image's
-// tables to the next.
+// Each image gets a new decompressor, since libjpeg would otherwise use one
+// image's tables for a later image that lacks its own.
 class JpegImage final : public OpenImage {
  public:
   JpegImage() {
@@ -108,7 +110,8 @@ class JpegImage final : public OpenImage {
     if (const absl::Status status =
             Guard([&] { jpeg_create_decompress(&info_); });
         !status.ok()) {
-      // Such as a library of another version, which is no fault of the image.
+      // This is no fault of the image. The library may be of another version
+      // than its header, for example.
       return absl::IsDataLoss(status) ? absl::InternalError(status.message())
                                       : status;
     }
@@ -130,11 +133,13 @@ class JpegImage final : public OpenImage {
 
   absl::Status Read(const ImageRequest& request, PixelBuffer& buffer,
                     TakeRows take) override {
-    // A crop may end above the cut, and the verdict must not depend on that.
+    // Look for the end-of-image marker first. A crop may stop before the
+    // missing data, and a truncated file must fail whichever crop is chosen.
     if (scans_.rfind("\xff\xd9") == std::string_view::npos) return CutOff();
     std::optional<JpegShortcut> shortcut;
     absl::Status status = Decode(request, buffer, take, &shortcut);
     if (status.ok() || !shortcut || !shortcut->is_in_use()) return status;
+    // The shortcut may have given up, so let libjpeg alone decode the image.
     JpegImage again;
     STOKER_RETURN_IF_ERROR(again.Open(bytes_));
     return again.Decode(request, buffer, take, nullptr);
@@ -186,7 +191,8 @@ class JpegImage final : public OpenImage {
     std::longjmp(Self(info).on_error_, 1);
   }
 
-  // libjpeg only warns of most damage, and fills in grey.
+  // For most damage, libjpeg only warns and fills in grey. Here such a warning
+  // is an error.
   static void Warn(j_common_ptr info, int level) {
     if (level < 0 && !Self(info).WarningIsHarmless()) Fail(info);
   }
@@ -203,7 +209,8 @@ class JpegImage final : public OpenImage {
     switch (errors_.msg_code) {
       case JWRN_ADOBE_XFORM:
       case JWRN_JFIF_MAJOR:
-      case JWRN_NOT_SEQUENTIAL:  // Some phones leave these fields unset.
+      // Some phones leave the scan's parameters unset.
+      case JWRN_NOT_SEQUENTIAL:
         return true;
       case JWRN_EXTRANEOUS_DATA:
         return scans_.empty() || SkippedOnlyPadding();
@@ -273,7 +280,8 @@ class JpegImage final : public OpenImage {
   jpeg_progress_mgr progress_ = {};
   std::jmp_buf on_error_ = {};
   std::string_view bytes_;
-  std::string_view scans_;  // All that follows the header, once that is read.
+  // The bytes after the header. Empty until the header is read.
+  std::string_view scans_;
 };
 
 }  // namespace

@@ -11,12 +11,14 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr int kLastPlace = 63;
 constexpr int kEndOfBlock = 64;  // An advance past every place.
-// The steps of a leap but its last advance by no more than this together.
+// A Skip takes in another step only while it has advanced by at most this.
 constexpr int kLeapReach = 12;
-// A unit reads no further than this past the end: 31 bits a coefficient.
+// The most bytes that one MCU can read past the end of the scan, at 31 bits for
+// each coefficient.
 constexpr size_t kScanPadding = JpegScan::kMostBlocks * 256 + 16;
 
-// From zigzag order to rows. As in libjpeg, what overshoots lands on the last.
+// Maps zigzag order to row-major order. As in libjpeg, positions beyond the
+// block map to its last coefficient.
 constexpr auto kNaturalPlaces = [] {
   std::array<uint8_t, 2 * kEndOfBlock> places = {};
   places.fill(kLastPlace);
@@ -30,7 +32,8 @@ constexpr auto kNaturalPlaces = [] {
   return places;
 }();
 
-// Always inlined, so that it lives in registers.
+// The bit reader. Its methods are always inlined, so that its state stays in
+// registers.
 class ScanBits {
  public:
   explicit ScanBits(const JpegScan::Position& position) : at_(position) {}
@@ -43,7 +46,8 @@ class ScanBits {
     return Read(code).value;
   }
 
-  // The coefficients after `place`. Without `kKeeps` it only passes over them.
+  // Reads the block's coefficients after `place`. If `kKeeps` is false, it
+  // discards them.
   template <bool kKeeps>
   [[gnu::always_inline]] void ReadRest(const JpegCode& code, size_t place,
                                        int16_t* block) {
@@ -62,7 +66,7 @@ class ScanBits {
 
   [[gnu::always_inline]] void SkipRest(const JpegCode& code) {
     size_t place = 0;
-    // Nearer to the last place, a leap could run into the next block.
+    // Any nearer to the block's end, a Skip could run into the next block.
     while (place < kLastPlace - kLeapReach) {
       Refill();
       const JpegCode::Leap leap = code.LeapAt(at_.bits);
@@ -77,7 +81,7 @@ class ScanBits {
   }
 
  private:
-  // Leaves at least 56 bits.
+  // Fills the bit buffer to at least 56 bits.
   [[gnu::always_inline]] void Refill() {
     uint64_t word = 0;
     std::memcpy(&word, at_.next, sizeof(word));
@@ -91,7 +95,8 @@ class ScanBits {
     at_.count -= count;
   }
 
-  // Takes a window's bits, or else refills before and after.
+  // Reads one step. The fast path uses at most kWindowBits and does not refill.
+  // The slow path refills before and after.
   [[gnu::always_inline]] JpegCode::Step Read(const JpegCode& code) {
     const JpegCode::Step& known = code.StepAt(at_.bits);
     if (known.bits != 0) [[likely]] {
@@ -100,7 +105,8 @@ class ScanBits {
     }
     Refill();
     const JpegCode::Symbol symbol = code.SymbolAt(at_.bits);
-    // That counts as the block's end.
+    // An unknown code is an error. Its step ends the block, so the caller's
+    // loop stops.
     if (symbol.length == 0) has_failed_ = true;
     const JpegCode::Step step = code.StepOf(symbol, at_.bits);
     Consume(step.bits);
@@ -228,7 +234,8 @@ size_t JpegScan::Begin(std::string_view bytes, std::span<const Slot> slots,
 bool JpegScan::NextAnywhere(Block* const* blocks) { return DecodeUnit(blocks); }
 
 #if defined(__x86_64__)
-// Its shifts take a third of the instructions.
+// The same code compiled for BMI2, whose shifts take a third of the
+// instructions.
 [[gnu::target("bmi2")]] bool JpegScan::NextWithBmi2(Block* const* blocks) {
   return DecodeUnit(blocks);
 }

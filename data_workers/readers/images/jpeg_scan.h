@@ -1,8 +1,8 @@
 // The Huffman decoding of an ordinary JPEG scan, which is most of the work of
-// reading one. Unlike libjpeg's, it finds most coefficients with one look-up,
-// and passes over the blocks outside a crop several coefficients at a time.
-// It gives libjpeg's coefficients exactly, or gives up. Damaged files are left
-// for libjpeg to judge.
+// reading a JPEG. Unlike libjpeg's decoder, it finds most coefficients with one
+// look-up, and skips the blocks outside a crop several coefficients at a time.
+// It gives exactly libjpeg's coefficients or fails, so that libjpeg alone
+// decides what happens to a damaged file.
 
 #ifndef STOKER_DATA_WORKERS_READERS_IMAGES_JPEG_SCAN_H_
 #define STOKER_DATA_WORKERS_READERS_IMAGES_JPEG_SCAN_H_
@@ -15,33 +15,36 @@
 
 namespace stoker::internal {
 
-// One of a file's Huffman tables, arranged for look-ups.
+// One of a file's Huffman tables, as look-up tables that are indexed by the
+// window, which is the next kWindowBits bits of the stream.
 class JpegCode {
  public:
   static constexpr int kWindowBits = 11;
 
-  // A symbol and the bits of the value that follow it.
+  // One symbol together with the value bits that follow it.
   struct Step {
-    uint8_t bits = 0;     // 0: they do not all lie in the window.
-    uint8_t advance = 0;  // In the block's zigzag order.
+    uint8_t bits = 0;  // The bits to consume, or 0 if they exceed the window.
+    uint8_t advance = 0;  // How far it moves in the block's zigzag order.
     int16_t value = 0;
   };
-  // All the steps whose symbols lie in the window.
+  // Consecutive steps whose symbols all lie in the window, added up so that
+  // they can be skipped at once.
   struct Leap {
-    uint8_t bits = 0;  // 0: none does.
+    uint8_t bits = 0;  // The bits to consume, or 0 if no symbol fits.
     uint8_t advance = 0;
   };
   struct Symbol {
-    uint8_t length = 0;  // 0: there is no such code.
+    uint8_t length = 0;  // The code's bits, or 0 if there is no such code.
     uint8_t value = 0;
   };
 
-  // `counts[n]` codes have n + 1 bits. libjpeg must have accepted the table.
-  // Setting the same one again costs nothing.
+  // Builds the look-up tables, unless the table is the same as last time.
+  // `counts[n]` is the number of codes with n + 1 bits. libjpeg must have
+  // accepted the table.
   void Set(std::span<const uint8_t, 16> counts,
            std::span<const uint8_t, 256> symbols, bool is_dc);
 
-  // These take the stream's next bits, from the highest on.
+  // In these, `bits` holds the stream's next bits, the most significant first.
   const Step& StepAt(uint64_t bits) const { return steps_[Window(bits)]; }
   const Leap& LeapAt(uint64_t bits) const { return leaps_[Window(bits)]; }
   Symbol SymbolAt(uint64_t bits) const;
@@ -58,15 +61,16 @@ class JpegCode {
   std::array<Leap, 1 << kWindowBits> leaps_;
 };
 
-// A sequential scan without restart markers. It keeps its memory and its codes
-// from one image to the next.
+// Decodes a sequential scan without restart markers, one MCU (minimum coded
+// unit) at a time. It keeps its memory and its tables from one image to the
+// next.
 class JpegScan {
  public:
   static constexpr int kMostComponents = 4;
-  static constexpr int kMostBlocks = 10;  // In a unit.
+  static constexpr int kMostBlocks = 10;  // The most blocks in one MCU.
   using Block = int16_t[64];
 
-  // A block of each unit, or MCU.
+  // The component and the Huffman tables of one of an MCU's blocks.
   struct Slot {
     int component = 0;
     const JpegCode* dc = nullptr;
@@ -75,17 +79,21 @@ class JpegScan {
 
   JpegCode& code(bool is_dc, int number) { return codes_[is_dc][number]; }
 
-  // `bytes` start with the scan. Returns how many precede the next marker.
+  // Starts on the scan with which `bytes` begin. Returns its length, which is
+  // the number of bytes before the next marker.
   size_t Begin(std::string_view bytes, std::span<const Slot> slots,
                bool may_use_bmi2);
-  // Decodes the next unit into zeroed blocks, or passes over it if `blocks` is
-  // null. False if a code is unknown or the scan has run out.
+  // Decodes the next MCU into `blocks`, which must be zeroed, or skips it if
+  // `blocks` is null. Returns false if a code is unknown or the scan has run
+  // out.
   bool Next(Block* const* blocks);
   int64_t bytes_left() const;
-  // So that one huge image does not cost a thread that memory for good.
+  // Frees a large buffer, so that a thread does not keep it after one huge
+  // image.
   void ReleaseIfLarge();
 
-  // The next `count` bits are the highest of `bits`.
+  // The bit reader's state. The stream's next `count` bits are the most
+  // significant ones of `bits`.
   struct Position {
     const uint8_t* next = nullptr;
     uint64_t bits = 0;
@@ -99,7 +107,8 @@ class JpegScan {
 
   JpegCode codes_[2][4];
   std::vector<Slot> slots_;
-  std::vector<uint8_t> bytes_;  // Unstuffed, and then padded.
+  // The scan without its byte stuffing, followed by zero padding.
+  std::vector<uint8_t> bytes_;
   const uint8_t* end_ = nullptr;
   Position position_;
   bool may_use_bmi2_ = true;

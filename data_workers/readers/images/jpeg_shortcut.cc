@@ -25,9 +25,9 @@ namespace stoker::internal {
 
 namespace {
 
-// The library that is loaded may be another than the header's. It has no call
-// that gives its version, but its messages name its maker, and other versions
-// have more or fewer of them.
+// Whether the loaded libjpeg matches the headers that this was built with. No
+// call gives its version, but its table of messages names libjpeg-turbo, and
+// the table's length differs between versions.
 bool IsLibjpegOfTheHeaders(const jpeg_error_mgr& errors) {
   return errors.last_jpeg_message == JMSG_LASTMSGCODE - 1 &&
          std::string_view(errors.jpeg_message_table[JMSG_COPYRIGHT])
@@ -37,7 +37,8 @@ bool IsLibjpegOfTheHeaders(const jpeg_error_mgr& errors) {
 }  // namespace
 
 struct JpegShortcut::State {
-  // On the heap, since its tables would burden every thread of the host.
+  // The state is on the heap, since its large tables would otherwise enlarge
+  // the thread-local storage of every thread in the host program.
   static State& OfThisThread() {
     thread_local const std::unique_ptr<State> state = std::make_unique<State>();
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it lives on.
@@ -49,7 +50,7 @@ struct JpegShortcut::State {
     const bool is_wanted =
         self.column >= self.first_column && self.column < self.end_column;
     if (++self.column == info->MCUs_per_row) self.column = 0;
-    // With its stuffing, a byte may be two in the file.
+    // Unstuffed bytes are counted here, and each may be two in the file.
     constexpr int kMostLeft = kStrayJpegBytes / 2;
     if (!self.scan.Next(is_wanted ? blocks : nullptr) ||
         (--self.units_left == 0 && self.scan.bytes_left() > kMostLeft)) {
@@ -68,7 +69,8 @@ struct JpegShortcut::State {
   }
 
   JpegScan scan;
-  // In units.
+  // These count MCUs. Only the columns from `first_column` up to `end_column`
+  // are decoded, and the others are skipped.
   int64_t column = 0;
   int64_t first_column = 0;
   int64_t end_column = 0;
@@ -77,7 +79,7 @@ struct JpegShortcut::State {
 
 JpegShortcut::JpegShortcut(jpeg_decompress_struct& info, int64_t left,
                            bool may_use_bmi2) {
-  // For less, making the tables may cost more than they save.
+  // For a smaller scan, building the tables may cost more than it saves.
   constexpr size_t kLeastBytes = 4 << 10;
   jpeg_source_mgr& source = *info.src;
   if (!IsLibjpegOfTheHeaders(*info.err) || jpeg_has_multiple_scans(&info) ||

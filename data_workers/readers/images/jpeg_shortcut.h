@@ -14,13 +14,16 @@ namespace stoker::internal {
 // Up to this many bytes after a scan are taken for a camera's padding.
 inline constexpr int kStrayJpegBytes = 16;
 
-// For one image, on one thread, whose file is in memory. It must last until the
-// thread has read the last row that it wants.
+// The fast path for one image whose file is in memory. It belongs to the thread
+// that made it, and must live until the last wanted row has been read. On any
+// data that it cannot decode exactly as libjpeg would, it raises a libjpeg
+// error. The caller then decodes the image again without it.
 class JpegShortcut {
  public:
-  // After jpeg_crop_scanline, which gave `left`. It does nothing unless the
-  // image has one sequential scan, with no restart markers. Throws
-  // std::bad_alloc. Without `may_use_bmi2`, it runs the code for any processor.
+  // Construct it after jpeg_crop_scanline, which gave the first column `left`.
+  // It does nothing unless the image has one sequential scan, with no restart
+  // markers. If `may_use_bmi2` is false, it runs the portable code. Throws
+  // std::bad_alloc.
   JpegShortcut(jpeg_decompress_struct& info, int64_t left,
                bool may_use_bmi2 = true);
   JpegShortcut(const JpegShortcut&) = delete;
@@ -32,8 +35,6 @@ class JpegShortcut {
  private:
   struct State;
 
-  // What it cannot vouch for raises a libjpeg error. The caller then decodes
-  // the image again, without a shortcut.
   State* state_ = nullptr;
 };
 

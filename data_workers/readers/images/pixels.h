@@ -13,8 +13,8 @@ namespace stoker::internal {
 // JPEG's own limit. It also bounds the scratch memory for a long, thin image.
 inline constexpr int kMaxImageSide = 65535;
 
-// The resampler works on this many rows or columns at once, and so reads and
-// writes up to this many beyond an image's last.
+// The resampler works on this many rows or columns at once, so it may read and
+// write this many beyond the edge of an image.
 inline constexpr int kPixelStrip = 16;
 
 struct PixelRect {
@@ -36,10 +36,11 @@ struct PixelRows {
 // Scratch memory that is kept from one image to the next.
 class PixelBuffer {
  public:
-  // Uninitialised rows, with a strip to spare in both directions. Earlier rows
-  // are lost. Throws std::bad_alloc.
+  // Returns uninitialised rows, with a spare strip to the right and below.
+  // Earlier rows become invalid. Throws std::bad_alloc.
   PixelRows Reserve(int width, int height) {
-    // An odd number of cache lines, so that rows fall into different sets.
+    // The stride is an odd number of cache lines, so that rows fall into
+    // different cache sets.
     const int64_t stride = ((width / kPixelStrip + 1) | 1) * kPixelStrip;
     return {Reserve(stride * (height + kPixelStrip + 1)), stride};
   }
@@ -54,7 +55,8 @@ class PixelBuffer {
     return reinterpret_cast<uint32_t*>(lines_.get());
   }
 
-  // So that one huge image does not cost a thread that memory for good.
+  // Frees a large buffer, so that a thread does not keep it after one huge
+  // image.
   void ReleaseIfLarge() {
     constexpr size_t kMostKeptBytes = size_t{128} << 20;
     if (capacity_ * sizeof(Line) > kMostKeptBytes) Release();

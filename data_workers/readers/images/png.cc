@@ -14,7 +14,8 @@
 namespace stoker::internal {
 namespace {
 
-// libpng would show an eXIf chunk that follows the pixels only after them.
+// Searches the chunks directly. If the eXIf chunk follows the pixels, libpng
+// would find it only after decoding them.
 int FindPngOrientation(std::string_view bytes) {
   constexpr size_t kSignatureBytes = 8;
   constexpr size_t kFrameBytes = 12;  // Length, type and checksum.
@@ -60,8 +61,8 @@ class PngImage final : public OpenImage {
     return absl::OkStatus();
   }
 
-  // Rows outside the region are inflated but not kept: those above must be, and
-  // the checksums follow those below.
+  // Rows outside the region are inflated but not kept. The region depends on
+  // the rows above it, and the checksums come after the rows below it.
   absl::Status Read(const ImageRequest& request, PixelBuffer& buffer,
                     TakeRows take) override {
     const PixelRect& region = request.region;

@@ -64,7 +64,8 @@ HWY_INLINE void TransposeBlock(const uint32_t* in, int64_t in_stride,
 
 using Shorts = hn::Repartition<int16_t, Words>;
 
-// `sum` plus, in each lane, the two products of the halves that lie there.
+// Multiplies the two 16-bit halves of each lane by their weights, and adds both
+// products to that lane of `sum`.
 HWY_INLINE IntVector AddProducts(PixelVector halves, hn::Vec<Shorts> weights,
                                  IntVector sum) {
   IntVector rest = hn::Zero(kInts);
@@ -94,7 +95,7 @@ HWY_INLINE void AddPair(PixelVector a, PixelVector b, const int16_t* weights,
   sums.blue = AddProducts(hn::And(blue, low_bytes), factors, sums.blue);
 }
 
-// Four pixels by four.
+// Transposes a block of four by four pixels.
 HWY_INLINE void TransposeBlock(const uint32_t* in, int64_t in_stride,
                                uint32_t* out, int64_t out_stride) {
   const hn::Full128<uint32_t> four;
@@ -135,8 +136,9 @@ HWY_INLINE Channels ToLevels(const Channels& sums) {
   return {ToLevel(sums.red), ToLevel(sums.green), ToLevel(sums.blue)};
 }
 
-// Calls `use(lane, levels)` for the vectors of a strip: the weighted sum of
-// `count` strips that lie `stride` apart. Two vectors share a loop if they can.
+// Computes the weighted sum of `count` strips that lie `stride` apart, and
+// calls `use(lane, levels)` for each vector of the result. If a strip holds two
+// vectors or more, one loop computes two of them.
 template <typename Use>
 HWY_INLINE void MixStrip(const uint32_t* strip, int64_t stride,
                          const int16_t* weights, int count, const Use& use) {
@@ -147,7 +149,8 @@ HWY_INLINE void MixStrip(const uint32_t* strip, int64_t stride,
     Channels right = left;
     const uint32_t* a = strip + lane;
     for (int tap = 0; tap < count; tap += 2, a += 2 * stride) {
-      // An odd tap's partner has weight zero; at the end it is a spare row.
+      // Taps go in pairs. If `count` is odd, the last one's partner has weight
+      // zero, and may be a spare row below the image.
       const uint32_t* b = a + stride;
       AddPair(hn::LoadU(kWords, a), hn::LoadU(kWords, b), weights + tap, left);
       if constexpr (kInPairs) {
@@ -231,8 +234,9 @@ void MixRows(PixelRows in, int width, const FilterTaps& taps,
   }
 }
 
-// MixRows for aligned planes of floats, written past the cache. A batch of them
-// is far larger than the cache, which would first read each line to be written.
+// Like MixRows, for aligned planes of floats, but with non-temporal stores. A
+// batch is far larger than the cache, and an ordinary store would first read
+// each cache line that it writes.
 void StreamRows(PixelRows in, int width, const FilterTaps& taps,
                 const ToFloats convert, int64_t plane, float* out) {
   const ToFloats::Tag tag;
@@ -257,7 +261,7 @@ void StreamRows(PixelRows in, int width, const FilterTaps& taps,
 void ColumnsKernel(PixelRows in, bool transposed, int height,
                    const FilterTaps& taps, uint32_t* scratch, PixelRows out) {
   const auto width = static_cast<int>(taps.outputs.size());
-  // In these two, a row holds one column of the strip.
+  // In `mixed` and `turned`, each row holds one column of the strip.
   const PixelRows mixed = {scratch, kPixelStrip};
   const PixelRows turned = {mixed.row(width + 4), kPixelStrip};
   const int16_t* const weights = taps.weights.data();

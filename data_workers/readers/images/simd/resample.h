@@ -12,14 +12,16 @@
 
 namespace stoker::internal::resample {
 
-// Mixes the columns of `height` rows. If `transposed`, the rows of `in` are the
-// image's columns. `in` and `out` are from PixelBuffers.
+// The horizontal pass, which mixes the columns of `height` rows. If
+// `transposed`, the rows of `in` are the image's columns. `in` and `out` must
+// come from PixelBuffers, whose spare strips it uses.
 void Columns(const PixelRows& in, bool transposed, int height,
              const FilterTaps& taps, PixelBuffer& scratch,
              const PixelRows& out);
 
 // Where the result goes: to `bytes`, or as (value - center) * scale to
-// `floats`. No fused multiply-add can round that in another way.
+// `floats`. That form cannot become a fused multiply-add, so all processors
+// round it alike.
 struct PixelSink {
   uint8_t* bytes = nullptr;
   float* floats = nullptr;
@@ -28,7 +30,8 @@ struct PixelSink {
   std::array<float, 3> scale = {};
 };
 
-// Mixes rows of `width` pixels, and writes exactly the result.
+// The vertical pass, which mixes rows of `width` pixels. It writes nothing
+// beyond the result, so `out` needs no spare room.
 void Rows(const PixelRows& in, int width, const FilterTaps& taps,
           const PixelSink& out);
 
