@@ -39,7 +39,7 @@ std::string Counted(int64_t count, const char* noun) {
 
 }  // namespace
 
-void ProgressDisplay::Stretch::Add(const TrainingProgress& progress) {
+void ProgressDisplay::Interval::Add(const TrainingProgress& progress) {
   const Batch& batch = progress.batch;
   ++steps;
   records += batch.info().global_end - batch.info().global_begin;
@@ -47,7 +47,7 @@ void ProgressDisplay::Stretch::Add(const TrainingProgress& progress) {
   own_loss_sum += progress.loss * static_cast<double>(batch.size());
 }
 
-std::string ProgressDisplay::Stretch::Close(const TrainingProgress& progress) {
+std::string ProgressDisplay::Interval::Close(const TrainingProgress& progress) {
   const absl::Duration waited = progress.source->metrics().consumer_wait;
   const absl::Duration time =
       std::max(progress.training_time - began, absl::Nanoseconds(1));

@@ -34,7 +34,7 @@ class ProgressDisplay : public LogSink {
 
  private:
   // The totals of the steps since `began`, which is measured in training time.
-  struct Stretch {
+  struct Interval {
     absl::Duration began;
     // The source's total wait for data at `began`.
     absl::Duration waited_before;
@@ -60,8 +60,8 @@ class ProgressDisplay : public LogSink {
   // Only rank 0's thread uses the fields from here to `last_checkpoint_`.
   int64_t epochs_ = 0;
   bool knows_length_ = true;
-  Stretch recent_;
-  Stretch epoch_;
+  Interval recent_;
+  Interval epoch_;
   std::string last_checkpoint_;
 
   internal::Mutex mutex_;  // Also serialises this object's writes to stderr.

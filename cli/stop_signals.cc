@@ -15,7 +15,7 @@ namespace {
 
 // One Ctrl-C can arrive twice: from the terminal, and from a launcher or from
 // timeout(1).
-constexpr std::chrono::milliseconds kEchoTime{100};
+constexpr std::chrono::milliseconds kDuplicateSignalTime{100};
 
 sigset_t StopSignalSet() {
   sigset_t signals;
@@ -76,7 +76,8 @@ void StopSignals::Watch() {
   for (;;) {
     const int signal = AwaitStopSignal();
     if (closing_) return;
-    if (std::chrono::steady_clock::now() - first > kEchoTime) DieOf(signal);
+    if (std::chrono::steady_clock::now() - first > kDuplicateSignalTime)
+      DieOf(signal);
   }
 }
 

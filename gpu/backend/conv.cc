@@ -23,16 +23,17 @@ class DeviceBackend::Convolution {
       const int64_t room = x_shape_[2 + i] + 2 * axis.pad_begin - reach;
       // cuDNN pads both sides alike. Padding is all zeros, so a different
       // padding at the end matters only if it changes the size of y.
-      copies_ = copies_ || axis.pad_begin >= reach || room < 0 ||
-                room / axis.stride + 1 != y_shape_[2 + i];
+      needs_padded_copy_ = needs_padded_copy_ || axis.pad_begin >= reach ||
+                           room < 0 ||
+                           room / axis.stride + 1 != y_shape_[2 + i];
       covered[2 + i] = (y_shape_[2 + i] - 1) * axis.stride + reach;
     }
-    if (copies_) x_shape_ = covered;
+    if (needs_padded_copy_) x_shape_ = covered;
   }
 
   // Returns x, or a padded copy of it if cuDNN needs one.
   absl::StatusOr<Tensor> Input() {
-    if (!copies_) return args_.x;
+    if (!needs_padded_copy_) return args_.x;
     STOKER_ASSIGN_OR_RETURN(Tensor padded, AllocatePadded());
     STOKER_RETURN_IF_ERROR(backend_.Fill(0, padded));
     STOKER_RETURN_IF_ERROR(backend_.CopyStrided(Overlap(), args_.x, InImage(),
@@ -41,7 +42,8 @@ class DeviceBackend::Convolution {
   }
 
   absl::Status InputGradient(const Tensor& dy, Tensor& dx) {
-    if (!copies_) return Run(ConvPass::kInput, args_.weights, dy, dx);
+    if (!needs_padded_copy_)
+      return Run(ConvPass::kInput, args_.weights, dy, dx);
     STOKER_ASSIGN_OR_RETURN(Tensor padded, AllocatePadded());
     STOKER_RETURN_IF_ERROR(Run(ConvPass::kInput, args_.weights, dy, padded));
     STOKER_RETURN_IF_ERROR(backend_.Fill(0, dx));
@@ -68,7 +70,7 @@ class DeviceBackend::Convolution {
                                                         : 0;
     for (int64_t done = 0; done < x_shape_[0];) {
       part = std::min(part, x_shape_[0] - done);
-      STOKER_RETURN_IF_ERROR(backend_.pace_.Admit());
+      STOKER_RETURN_IF_ERROR(backend_.throttle_.Admit());
       STOKER_ASSIGN_OR_RETURN(
           const bool queued,
           backend_.dnn_.Convolve(ProblemOf(pass, part, done > 0),
@@ -98,7 +100,8 @@ class DeviceBackend::Convolution {
     }
     for (int i = 0; i < 2; ++i) {
       const WindowAxis& axis = args_.window[i];
-      problem.padding[i] = copies_ ? 0 : static_cast<int>(axis.pad_begin);
+      problem.padding[i] =
+          needs_padded_copy_ ? 0 : static_cast<int>(axis.pad_begin);
       // A stride beyond the padded image is never taken, and is clamped so that
       // it fits an int.
       problem.stride[i] = static_cast<int>(
@@ -135,7 +138,7 @@ class DeviceBackend::Convolution {
   const ConvArgs& args_;
   Shape x_shape_;
   const Shape& y_shape_;
-  bool copies_ = false;
+  bool needs_padded_copy_ = false;
 };
 
 namespace {

@@ -30,7 +30,7 @@ DeviceBackend::DeviceBackend(std::shared_ptr<Stream> stream,
       pool_(CreateDevicePool(stream_)),
       pinned_pool_(CreatePinnedPool(stream_)),
       most_convolved_values_(options.max_convolved_values),
-      pace_(*stream_),
+      throttle_(*stream_),
       spans_(stream_),
       faults_(*stream_),
       staging_(*stream_),
@@ -47,7 +47,7 @@ absl::Status DeviceBackend::Start(const BackendOptions& options) {
 }
 
 DeviceBackend::~DeviceBackend() {
-  if (stream_->Settle("the end of its backend")) return;
+  if (stream_->DrainUnlessHung("the end of its backend")) return;
   blas_.Abandon();
   dnn_.Abandon();
 }
@@ -89,7 +89,7 @@ absl::Status DeviceBackend::Copy(const Tensor& from, Tensor& to) {
                            " cannot copy a tensor on ", side.ToString(),
                            "; go through the host");
   }
-  STOKER_RETURN_IF_ERROR(pace_.Admit());
+  STOKER_RETURN_IF_ERROR(throttle_.Admit());
   void* target = to.mutable_data();
   if (from.device().is_cpu() && to.device().is_cpu()) {
     std::memcpy(target, from.data(), bytes);

@@ -12,7 +12,7 @@
 #include "gpu/backend/cuda_backend.h"
 #include "gpu/backend/dnn.h"
 #include "gpu/backend/faults.h"
-#include "gpu/backend/pace.h"
+#include "gpu/backend/launch_throttle.h"
 #include "gpu/backend/staging.h"
 #include "gpu/kernels/calls.h"
 #include "gpu/runtime/device_spans.h"
@@ -96,7 +96,7 @@ class DeviceBackend final : public CudaBackend {
   // Launches a call's kernels, with the scratch memory that they need.
   template <typename Call>
   absl::Status Run(std::string_view primitive, Call call) {
-    STOKER_RETURN_IF_ERROR(pace_.Admit());
+    STOKER_RETURN_IF_ERROR(throttle_.Admit());
     Buffer scratch;
     if constexpr (requires { call.scratch; }) {
       if (const size_t bytes = kernels::ScratchBytes(call); bytes > 0) {
@@ -129,7 +129,7 @@ class DeviceBackend final : public CudaBackend {
   const std::shared_ptr<MemoryPool> pinned_pool_;
   const int64_t most_convolved_values_;
   kernels::Queue queue_;
-  Pace pace_;
+  LaunchThrottle throttle_;
   DeviceSpans spans_;
   FaultWatch faults_;
   StagingRing staging_;

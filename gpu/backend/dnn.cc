@@ -74,10 +74,10 @@ absl::StatusOr<bool> Dnn::Convolve(const ConvProblem& problem,
     // Only a refusal moves on to the next algorithm. Any other error may be
     // transient, and must not change the results of later runs.
     if (!absl::IsUnimplemented(launched)) return launched;
-    PassOver(*plan, std::move(launched));
+    SkipAlgorithm(*plan, std::move(launched));
   }
   if (problem.x[0] > 1) return false;
-  return Annotate(plan->obstacle,
+  return Annotate(plan->skip_reason,
                   Cat("cuDNN has no deterministic algorithm for ",
                       DescribeProblem(problem)));
 }
@@ -115,13 +115,13 @@ absl::Status Dnn::ChooseAlgorithm(Plan& plan) {
       plan.convolution->ScratchBytes(plan.algorithms.front());
   if (absl::IsResourceExhausted(bytes.status())) return bytes.status();
   if (!bytes.ok()) {
-    PassOver(plan, bytes.status());
+    SkipAlgorithm(plan, bytes.status());
   } else if (*bytes <= most_scratch_bytes_) {
     plan.scratch_bytes = *bytes;
   } else if (absl::Status fits = CheckScratchOfOneImage(plan); fits.ok()) {
     plan.algorithms.clear();
   } else {
-    PassOver(plan, std::move(fits));
+    SkipAlgorithm(plan, std::move(fits));
   }
   return absl::OkStatus();
 }
@@ -142,10 +142,10 @@ absl::Status Dnn::CheckScratchOfOneImage(const Plan& plan) const {
           FormatBytes(static_cast<double>(most_scratch_bytes_))));
 }
 
-void Dnn::PassOver(Plan& plan, absl::Status obstacle) {
+void Dnn::SkipAlgorithm(Plan& plan, absl::Status skip_reason) {
   plan.algorithms.erase(plan.algorithms.begin());
   plan.scratch_bytes.reset();
-  plan.obstacle = std::move(obstacle);
+  plan.skip_reason = std::move(skip_reason);
 }
 
 // cuDNN ranks its algorithms without seeing the pointers, and assumes that they
@@ -187,12 +187,12 @@ absl::Status Dnn::LaunchAligned(Plan& plan, const ConvOperands& operands) {
 }
 
 void Dnn::WarnOfSlowerAlgorithm(const Plan& plan) {
-  if (plan.obstacle.ok() || std::exchange(has_warned_, true)) return;
+  if (plan.skip_reason.ok() || std::exchange(has_warned_, true)) return;
   stream_.context()->Log(
       LogLevel::kWarning,
       Cat(DescribeProblem(plan.convolution->problem()),
           " runs with a slower algorithm than cuDNN's best: ",
-          plan.obstacle.message(), "; further cases are not reported"));
+          plan.skip_reason.message(), "; further cases are not reported"));
 }
 
 }  // namespace stoker::internal::gpu

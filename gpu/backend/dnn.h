@@ -53,7 +53,7 @@ class Dnn {
     std::vector<ConvAlgorithm> algorithms;
     // The scratch memory of the first algorithm, set once that is accepted.
     std::optional<size_t> scratch_bytes;
-    absl::Status obstacle;  // Why the last algorithm was skipped.
+    absl::Status skip_reason;  // Why the last algorithm was skipped.
     LoadedKernels loaded;
   };
 
@@ -63,7 +63,7 @@ class Dnn {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckScratchOfOneImage(const Plan& plan) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  static void PassOver(Plan& plan, absl::Status obstacle);
+  static void SkipAlgorithm(Plan& plan, absl::Status skip_reason);
   absl::Status LaunchAligned(Plan& plan, const ConvOperands& operands)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WarnOfSlowerAlgorithm(const Plan& plan)

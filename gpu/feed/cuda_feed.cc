@@ -116,7 +116,7 @@ class CudaFeed final : public DeviceFeed {
     lock.Lock();
     // The slot is in use even after an error, since some of its copies may be
     // under way.
-    slot.state = SlotState::kOut;
+    slot.state = SlotState::kInUse;
     STOKER_RETURN_IF_ERROR(status);
     const bool first_overflow = stats_.pageable_bytes == 0 &&
                                 counted.pageable_bytes > 0 &&
@@ -133,12 +133,12 @@ class CudaFeed final : public DeviceFeed {
     const MutexLock lock(mutex_);
     const Slot& slot = slots_.at(ticket);
     // A batch with no tensors on the device may have lost its slot already.
-    if (slot.state != SlotState::kOut) return absl::OkStatus();
+    if (slot.state != SlotState::kInUse) return absl::OkStatus();
     return user_.WaitFor(slot.copied);  // Copy before use.
   }
 
  private:
-  enum class SlotState { kFree, kFilling, kOut };
+  enum class SlotState { kFree, kFilling, kInUse };
 
   // While a slot is kFilling, only the thread that fills it uses its tensors
   // and events, without the lock. Otherwise `mutex_` guards them.
@@ -180,7 +180,7 @@ class CudaFeed final : public DeviceFeed {
         STOKER_ASSIGN_OR_RETURN(const bool copied, slot.copied.Done());
         if (copied) slot.on_host.clear();
       }
-      if (slot.state == SlotState::kOut &&
+      if (slot.state == SlotState::kInUse &&
           std::ranges::all_of(slot.on_device, is_unshared)) {
         STOKER_ASSIGN_OR_RETURN(slot.used, user_.Record());
         slot.state = SlotState::kFree;

@@ -131,11 +131,11 @@ __device__ void ScoreOneLine(const LabelJob& job, int64_t line, Team team) {
     // Count the classes that rank ahead of the label. A NaN on either side of a
     // comparison counts as ahead.
     const float own = scores[target.label];
-    const float rivals = scores.Sum([&](int64_t i) {
+    const float ahead = scores.Sum([&](int64_t i) {
       return (i < target.label ? scores[i] < own : scores[i] <= own) ? 0.0F
                                                                      : 1.0F;
     });
-    result = rivals == 0 ? 1 : 0;
+    result = ahead == 0 ? 1 : 0;
   }
   if (team.rank == 0) job.results()[line] = result;
 }

@@ -39,7 +39,8 @@ class DriverAllocator final : public Allocator {
   void Free(void* data, size_t /*bytes*/) override {
     // Freeing waits for the device. If the device hangs, the memory is leaked
     // so that this thread does not hang too.
-    if (stuck_ || !stream_->Settle("the last use of freed memory")) return;
+    if (stuck_ || !stream_->DrainUnlessHung("the last use of freed memory"))
+      return;
     const absl::Status status = Grow(*stream_, [&] {
       // Freeing fails only after an error that another call has reported.
       CudaStatus(pinned_ ? cudaFreeHost(data) : cudaFree(data), "cudaFree")

@@ -134,7 +134,7 @@ absl::Status Stream::Await(const Event& event, std::string_view what) const {
   return status;
 }
 
-bool Stream::Settle(std::string_view what) {
+bool Stream::DrainUnlessHung(std::string_view what) {
   if (timed_out_ && !Idle().value_or(true)) return false;
   // Only a timeout matters here. Any other error has been reported already, or
   // concerns results that nobody read.

@@ -90,7 +90,8 @@ struct StreamOptions {
 };
 
 // A stream that does not synchronise with the default one. Safe for several
-// threads, whatever their current device. Only Await, Drain and Settle block.
+// threads, whatever their current device. Only Await, Drain and DrainUnlessHung
+// block.
 class Stream {
  public:
   static absl::StatusOr<std::shared_ptr<Stream>> Create(
@@ -135,7 +136,7 @@ class Stream {
   // deadline, such as cudaFree. Returns false if the stream hangs, and the
   // caller must then skip that call. If the last wait timed out and the stream
   // is still busy, it returns false at once.
-  bool Settle(std::string_view what);
+  bool DrainUnlessHung(std::string_view what);
 
  private:
   Stream(std::shared_ptr<Context> context, StreamOptions options);

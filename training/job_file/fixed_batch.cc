@@ -42,8 +42,9 @@ bool HasTrialRows(const std::optional<TensorSpec>& spec) {
 // If `op` is a Reshape from one row for each sample to `fixed` rows, returns
 // its target shape with axis 0 set to 0, which keeps the input's size.
 // Otherwise returns an empty shape.
-std::vector<int64_t> FreedShape(const OpDef& op, const TensorSpecs& blobs,
-                                int64_t fixed) {
+std::vector<int64_t> DynamicBatchShape(const OpDef& op,
+                                       const TensorSpecs& blobs,
+                                       int64_t fixed) {
   if (op.type != "Reshape" || !HasTrialRows(SpecIn(blobs, op.inputs[0]))) {
     return {};
   }
@@ -65,11 +66,11 @@ std::vector<int64_t> FreedShape(const OpDef& op, const TensorSpecs& blobs,
 // Rewrites the Reshapes that have the fixed batch size in their target shape,
 // and returns whether there were any. The caller repeats this, since a rewrite
 // lets the trial size reach later Reshapes.
-bool FreeReshapes(const TensorSpecs& blobs, int64_t fixed, NetDef& net) {
+bool MakeReshapesDynamic(const TensorSpecs& blobs, int64_t fixed, NetDef& net) {
   std::set<std::string> taken = BlobNames(net);
   std::vector<OpDef> constants;
   for (OpDef& op : net.ops) {
-    const std::vector<int64_t> shape = FreedShape(op, blobs, fixed);
+    const std::vector<int64_t> shape = DynamicBatchShape(op, blobs, fixed);
     if (shape.empty()) continue;
     op.inputs[1] = ClaimName(op.outputs[0] + ".shape", taken);
     op.attributes.erase("allowzero");
@@ -93,7 +94,8 @@ absl::Status FreeBatchSize(Model& model, const std::string& scores) {
   SetBatchSize(kTrialBatchSize, net);
   const OperatorRegistry registry = OperatorRegistry::Standard();
   const TensorSpecs weights = InferAll(model.init, {}, registry).blobs;
-  while (FreeReshapes(InferAll(net, weights, registry).blobs, *fixed, net)) {
+  while (MakeReshapesDynamic(InferAll(net, weights, registry).blobs, *fixed,
+                             net)) {
   }
 
   const NetSpecs specs = InferAll(net, weights, registry);

@@ -77,11 +77,13 @@ absl::StatusOr<ImagePlan> PlanImage(const ImageOptions& options,
                                     const ImageHeader& header, Rng& rng) {
   STOKER_RETURN_IF_ERROR(CheckImageSize("the image has", header.width,
                                         header.height, options.max_pixels));
-  const int turn = options.exif ? header.orientation : 1;
+  const int orientation = options.exif ? header.orientation : 1;
   ImagePlan plan = {
-      .x = {header.width, turn == 2 || turn == 3 || turn == 6 || turn == 7},
-      .y = {header.height, turn == 3 || turn == 4 || turn == 7 || turn == 8},
-      .transposed = turn >= 5};
+      .x = {header.width, orientation == 2 || orientation == 3 ||
+                              orientation == 6 || orientation == 7},
+      .y = {header.height, orientation == 3 || orientation == 4 ||
+                               orientation == 7 || orientation == 8},
+      .transposed = orientation >= 5};
   if (plan.transposed) std::swap(plan.x.length, plan.y.length);
   plan.view = ChooseView(options, plan.x.length, plan.y.length, rng);
   const AxisView& x = plan.view.x;

@@ -31,7 +31,7 @@ constexpr int kMaxJpegScans = 500;
 
 // Converts in place. The CMYK values are stored inverted, as Adobe's programs
 // write them.
-void InksToRgb(uint32_t* pixels, int64_t count) {
+void CmykToRgb(uint32_t* pixels, int64_t count) {
   auto* bytes = reinterpret_cast<uint8_t*>(pixels);
   for (int64_t i = 0; i < 4 * count; i += 4) {
     for (int channel = 0; channel < 3; ++channel) {
@@ -149,8 +149,8 @@ class JpegImage final : public OpenImage {
   absl::Status Decode(const ImageRequest& request, PixelBuffer& buffer,
                       TakeRows take, std::optional<JpegShortcut>* shortcut) {
     const PixelRect& region = request.region;
-    const bool has_inks = info_.num_components == 4;
-    info_.out_color_space = has_inks ? JCS_CMYK : kJpegColours;
+    const bool is_cmyk = info_.num_components == 4;
+    info_.out_color_space = is_cmyk ? JCS_CMYK : kJpegColours;
     info_.scale_num = 1;
     info_.scale_denom = request.reduction;
 
@@ -171,7 +171,7 @@ class JpegImage final : public OpenImage {
       const int count = std::min(step, region.height - top);
       STOKER_RETURN_IF_ERROR(Guard([&] { ReadRows(count, rows); }));
       for (int y = 0; y < count; ++y) {
-        if (has_inks) InksToRgb(rows.row(y), width);
+        if (is_cmyk) CmykToRgb(rows.row(y), width);
         if (info_.output_components == 3) WidenRgb(rows.row(y), width);
       }
       take({rows.first + (region.left - left), rows.stride}, top, count);

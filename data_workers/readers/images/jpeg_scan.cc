@@ -12,7 +12,7 @@ static_assert(std::endian::native == std::endian::little);
 constexpr int kLastPlace = 63;
 constexpr int kEndOfBlock = 64;  // An advance past every place.
 // A Skip takes in another step only while it has advanced by at most this.
-constexpr int kLeapReach = 12;
+constexpr int kMostSkipAdvance = 12;
 // The most bytes that one MCU can read past the end of the scan, at 31 bits for
 // each coefficient.
 constexpr size_t kScanPadding = JpegScan::kMostBlocks * 256 + 16;
@@ -41,21 +41,21 @@ class ScanBits {
   const JpegScan::Position& position() const { return at_; }
   bool has_failed() const { return has_failed_; }
 
-  [[gnu::always_inline]] int16_t ReadDifference(const JpegCode& code) {
+  [[gnu::always_inline]] int16_t ReadDifference(const JpegHuffmanTable& table) {
     Refill();
-    return Read(code).value;
+    return Read(table).value;
   }
 
   // Reads the block's coefficients after `place`. If `kKeeps` is false, it
   // discards them.
   template <bool kKeeps>
-  [[gnu::always_inline]] void ReadRest(const JpegCode& code, size_t place,
-                                       int16_t* block) {
+  [[gnu::always_inline]] void ReadRest(const JpegHuffmanTable& table,
+                                       size_t place, int16_t* block) {
     while (place < kLastPlace) {
       Refill();
 #pragma GCC unroll 4
       for (int i = 0; i < 4; ++i) {
-        const JpegCode::Step step = Read(code);
+        const JpegHuffmanTable::Step step = Read(table);
         place += step.advance;
         // A run of zeros and the block's end write a zero over a zero.
         if constexpr (kKeeps) block[kNaturalPlaces[place]] = step.value;
@@ -64,20 +64,20 @@ class ScanBits {
     }
   }
 
-  [[gnu::always_inline]] void SkipRest(const JpegCode& code) {
+  [[gnu::always_inline]] void SkipRest(const JpegHuffmanTable& table) {
     size_t place = 0;
     // Any nearer to the block's end, a Skip could run into the next block.
-    while (place < kLastPlace - kLeapReach) {
+    while (place < kLastPlace - kMostSkipAdvance) {
       Refill();
-      const JpegCode::Leap leap = code.LeapAt(at_.bits);
-      if (leap.bits == 0) [[unlikely]] {
-        place += Read(code).advance;
+      const JpegHuffmanTable::Skip skip = table.SkipAt(at_.bits);
+      if (skip.bits == 0) [[unlikely]] {
+        place += Read(table).advance;
       } else {
-        Consume(leap.bits);
-        place += leap.advance;
+        Consume(skip.bits);
+        place += skip.advance;
       }
     }
-    ReadRest<false>(code, place, nullptr);
+    ReadRest<false>(table, place, nullptr);
   }
 
  private:
@@ -97,18 +97,19 @@ class ScanBits {
 
   // Reads one step. The fast path uses at most kWindowBits and does not refill.
   // The slow path refills before and after.
-  [[gnu::always_inline]] JpegCode::Step Read(const JpegCode& code) {
-    const JpegCode::Step& known = code.StepAt(at_.bits);
+  [[gnu::always_inline]] JpegHuffmanTable::Step Read(
+      const JpegHuffmanTable& table) {
+    const JpegHuffmanTable::Step& known = table.StepAt(at_.bits);
     if (known.bits != 0) [[likely]] {
       Consume(known.bits);
       return known;
     }
     Refill();
-    const JpegCode::Symbol symbol = code.SymbolAt(at_.bits);
+    const JpegHuffmanTable::Symbol symbol = table.SymbolAt(at_.bits);
     // An unknown code is an error. Its step ends the block, so the caller's
     // loop stops.
     if (symbol.length == 0) has_failed_ = true;
-    const JpegCode::Step step = code.StepOf(symbol, at_.bits);
+    const JpegHuffmanTable::Step step = table.StepOf(symbol, at_.bits);
     Consume(step.bits);
     Refill();
     return step;
@@ -120,7 +121,8 @@ class ScanBits {
 
 }  // namespace
 
-inline JpegCode::Symbol JpegCode::SymbolAt(uint64_t bits) const {
+inline JpegHuffmanTable::Symbol JpegHuffmanTable::SymbolAt(
+    uint64_t bits) const {
   if (const Symbol known = short_codes_[Window(bits)]; known.length != 0) {
     return known;
   }
@@ -136,7 +138,8 @@ inline JpegCode::Symbol JpegCode::SymbolAt(uint64_t bits) const {
   return {};
 }
 
-inline JpegCode::Step JpegCode::StepOf(Symbol symbol, uint64_t bits) const {
+inline JpegHuffmanTable::Step JpegHuffmanTable::StepOf(Symbol symbol,
+                                                       uint64_t bits) const {
   const int zeros = symbol.value >> 4;
   const int size = symbol.value & 15;
   if (size == 0) {
@@ -152,8 +155,8 @@ inline JpegCode::Step JpegCode::StepOf(Symbol symbol, uint64_t bits) const {
           static_cast<uint8_t>(zeros + 1), static_cast<int16_t>(value)};
 }
 
-void JpegCode::Set(std::span<const uint8_t, 16> counts,
-                   std::span<const uint8_t, 256> symbols, bool is_dc) {
+void JpegHuffmanTable::Set(std::span<const uint8_t, 16> counts,
+                           std::span<const uint8_t, 256> symbols, bool is_dc) {
   if (std::ranges::equal(counts, counts_) &&
       std::ranges::equal(symbols, symbols_)) {
     return;
@@ -173,20 +176,20 @@ void JpegCode::Set(std::span<const uint8_t, 16> counts,
     const Step step = StepOf(short_codes_[i], i << (64 - kWindowBits));
     steps_[i] = step.bits <= kWindowBits ? step : Step();
   }
-  if (!is_dc) FindLeaps();
+  if (!is_dc) BuildSkips();
 }
 
-void JpegCode::FindLeaps() {
-  for (uint64_t i = 0; i < leaps_.size(); ++i) {
-    Leap leap;
-    while (leap.bits < kWindowBits && leap.advance <= kLeapReach) {
-      const Symbol symbol = short_codes_[(i << leap.bits) % leaps_.size()];
-      if (symbol.length == 0 || leap.bits + symbol.length > kWindowBits) break;
+void JpegHuffmanTable::BuildSkips() {
+  for (uint64_t i = 0; i < skips_.size(); ++i) {
+    Skip skip;
+    while (skip.bits < kWindowBits && skip.advance <= kMostSkipAdvance) {
+      const Symbol symbol = short_codes_[(i << skip.bits) % skips_.size()];
+      if (symbol.length == 0 || skip.bits + symbol.length > kWindowBits) break;
       const Step step = StepOf(symbol, 0);
-      leap.bits += step.bits;
-      leap.advance += step.advance;
+      skip.bits += step.bits;
+      skip.advance += step.advance;
     }
-    leaps_[i] = leap;
+    skips_[i] = skip;
   }
 }
 
@@ -214,7 +217,7 @@ size_t JpegScan::Begin(std::string_view bytes, std::span<const Slot> slots,
   return used;
 }
 
-[[gnu::always_inline]] inline bool JpegScan::DecodeUnit(Block* const* blocks) {
+[[gnu::always_inline]] inline bool JpegScan::DecodeMcu(Block* const* blocks) {
   ScanBits bits(position_);
   for (const Slot& slot : slots_) {
     uint16_t& dc = last_dc_[slot.component];
@@ -231,13 +234,13 @@ size_t JpegScan::Begin(std::string_view bytes, std::span<const Slot> slots,
   return !bits.has_failed() && bytes_left() >= 0;
 }
 
-bool JpegScan::NextAnywhere(Block* const* blocks) { return DecodeUnit(blocks); }
+bool JpegScan::NextPortable(Block* const* blocks) { return DecodeMcu(blocks); }
 
 #if defined(__x86_64__)
 // The same code compiled for BMI2, whose shifts take a third of the
 // instructions.
 [[gnu::target("bmi2")]] bool JpegScan::NextWithBmi2(Block* const* blocks) {
-  return DecodeUnit(blocks);
+  return DecodeMcu(blocks);
 }
 #endif
 
@@ -246,7 +249,7 @@ bool JpegScan::Next(Block* const* blocks) {
   if (may_use_bmi2_ && __builtin_cpu_supports("bmi2"))
     return NextWithBmi2(blocks);
 #endif
-  return NextAnywhere(blocks);
+  return NextPortable(blocks);
 }
 
 int64_t JpegScan::bytes_left() const {

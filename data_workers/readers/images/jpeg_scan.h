@@ -17,7 +17,7 @@ namespace stoker::internal {
 
 // One of a file's Huffman tables, as look-up tables that are indexed by the
 // window, which is the next kWindowBits bits of the stream.
-class JpegCode {
+class JpegHuffmanTable {
  public:
   static constexpr int kWindowBits = 11;
 
@@ -29,7 +29,7 @@ class JpegCode {
   };
   // Consecutive steps whose symbols all lie in the window, added up so that
   // they can be skipped at once.
-  struct Leap {
+  struct Skip {
     uint8_t bits = 0;  // The bits to consume, or 0 if no symbol fits.
     uint8_t advance = 0;
   };
@@ -46,19 +46,19 @@ class JpegCode {
 
   // In these, `bits` holds the stream's next bits, the most significant first.
   const Step& StepAt(uint64_t bits) const { return steps_[Window(bits)]; }
-  const Leap& LeapAt(uint64_t bits) const { return leaps_[Window(bits)]; }
+  const Skip& SkipAt(uint64_t bits) const { return skips_[Window(bits)]; }
   Symbol SymbolAt(uint64_t bits) const;
   Step StepOf(Symbol symbol, uint64_t bits) const;
 
  private:
   static size_t Window(uint64_t bits) { return bits >> (64 - kWindowBits); }
-  void FindLeaps();
+  void BuildSkips();
 
   std::array<uint8_t, 16> counts_ = {};
   std::array<uint8_t, 256> symbols_ = {};
   std::array<Symbol, 1 << kWindowBits> short_codes_;
   std::array<Step, 1 << kWindowBits> steps_;
-  std::array<Leap, 1 << kWindowBits> leaps_;
+  std::array<Skip, 1 << kWindowBits> skips_;
 };
 
 // Decodes a sequential scan without restart markers, one MCU (minimum coded
@@ -73,11 +73,13 @@ class JpegScan {
   // The component and the Huffman tables of one of an MCU's blocks.
   struct Slot {
     int component = 0;
-    const JpegCode* dc = nullptr;
-    const JpegCode* ac = nullptr;
+    const JpegHuffmanTable* dc = nullptr;
+    const JpegHuffmanTable* ac = nullptr;
   };
 
-  JpegCode& code(bool is_dc, int number) { return codes_[is_dc][number]; }
+  JpegHuffmanTable& table(bool is_dc, int number) {
+    return tables_[is_dc][number];
+  }
 
   // Starts on the scan with which `bytes` begin. Returns its length, which is
   // the number of bytes before the next marker.
@@ -101,11 +103,11 @@ class JpegScan {
   };
 
  private:
-  bool NextAnywhere(Block* const* blocks);
+  bool NextPortable(Block* const* blocks);
   bool NextWithBmi2(Block* const* blocks);
-  bool DecodeUnit(Block* const* blocks);
+  bool DecodeMcu(Block* const* blocks);
 
-  JpegCode codes_[2][4];
+  JpegHuffmanTable tables_[2][4];
   std::vector<Slot> slots_;
   // The scan without its byte stuffing, followed by zero padding.
   std::vector<uint8_t> bytes_;

@@ -45,7 +45,7 @@ struct JpegShortcut::State {
     return *state;
   }
 
-  static boolean DecodeUnit(j_decompress_ptr info, JBLOCKROW* blocks) {
+  static boolean DecodeMcu(j_decompress_ptr info, JBLOCKROW* blocks) {
     State& self = OfThisThread();
     const bool is_wanted =
         self.column >= self.first_column && self.column < self.end_column;
@@ -53,19 +53,19 @@ struct JpegShortcut::State {
     // Unstuffed bytes are counted here, and each may be two in the file.
     constexpr int kMostLeft = kStrayJpegBytes / 2;
     if (!self.scan.Next(is_wanted ? blocks : nullptr) ||
-        (--self.units_left == 0 && self.scan.bytes_left() > kMostLeft)) {
+        (--self.mcus_left == 0 && self.scan.bytes_left() > kMostLeft)) {
       ERREXIT(info, JERR_NOTIMPL);
     }
     return TRUE;
   }
 
-  const JpegCode* UseCode(const jpeg_decompress_struct& info, bool is_dc,
-                          int number) {
-    const JHUFF_TBL& table =
+  const JpegHuffmanTable* UseTable(const jpeg_decompress_struct& info,
+                                   bool is_dc, int number) {
+    const JHUFF_TBL& stored =
         *(is_dc ? info.dc_huff_tbl_ptrs : info.ac_huff_tbl_ptrs)[number];
-    JpegCode& code = scan.code(is_dc, number);
-    code.Set(std::span(table.bits).last<16>(), table.huffval, is_dc);
-    return &code;
+    JpegHuffmanTable& table = scan.table(is_dc, number);
+    table.Set(std::span(stored.bits).last<16>(), stored.huffval, is_dc);
+    return &table;
   }
 
   JpegScan scan;
@@ -74,7 +74,7 @@ struct JpegShortcut::State {
   int64_t column = 0;
   int64_t first_column = 0;
   int64_t end_column = 0;
-  int64_t units_left = 0;
+  int64_t mcus_left = 0;
 };
 
 JpegShortcut::JpegShortcut(jpeg_decompress_struct& info, int64_t left,
@@ -94,8 +94,8 @@ JpegShortcut::JpegShortcut(jpeg_decompress_struct& info, int64_t left,
   for (int block = 0; block < info.blocks_in_MCU; ++block) {
     const int component = info.MCU_membership[block];
     const jpeg_component_info& about = *info.cur_comp_info[component];
-    slots[block] = {component, state.UseCode(info, true, about.dc_tbl_no),
-                    state.UseCode(info, false, about.ac_tbl_no)};
+    slots[block] = {component, state.UseTable(info, true, about.dc_tbl_no),
+                    state.UseTable(info, false, about.ac_tbl_no)};
   }
   const size_t scan_bytes = state.scan.Begin(
       {reinterpret_cast<const char*>(source.next_input_byte),
@@ -104,14 +104,14 @@ JpegShortcut::JpegShortcut(jpeg_decompress_struct& info, int64_t left,
   source.next_input_byte += scan_bytes;
   source.bytes_in_buffer -= scan_bytes;
 
-  const int64_t unit_width =
+  const int64_t mcu_width =
       DCTSIZE * (info.comps_in_scan == 1 ? 1 : info.max_h_samp_factor) /
       info.scale_denom;
   state.column = 0;
-  state.first_column = left / unit_width;
-  state.end_column = (left + info.output_width + unit_width - 1) / unit_width;
-  state.units_left = int64_t{info.MCUs_per_row} * info.MCU_rows_in_scan;
-  info.entropy->decode_mcu = State::DecodeUnit;
+  state.first_column = left / mcu_width;
+  state.end_column = (left + info.output_width + mcu_width - 1) / mcu_width;
+  state.mcus_left = int64_t{info.MCUs_per_row} * info.MCU_rows_in_scan;
+  info.entropy->decode_mcu = State::DecodeMcu;
   state_ = &state;
 }
 

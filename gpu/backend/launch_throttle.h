@@ -1,7 +1,7 @@
 // Bounding how far the host runs ahead of a stream.
 
-#ifndef STOKER_GPU_BACKEND_PACE_H_
-#define STOKER_GPU_BACKEND_PACE_H_
+#ifndef STOKER_GPU_BACKEND_LAUNCH_THROTTLE_H_
+#define STOKER_GPU_BACKEND_LAUNCH_THROTTLE_H_
 
 #include <array>
 #include <atomic>
@@ -19,36 +19,37 @@ namespace stoker::internal::gpu {
 // with no deadline and no stall report. This class makes the host wait a little
 // earlier, with a deadline and reports. The device still has hundreds of
 // launches to run then, so it loses no time. Safe for several threads.
-class Pace {
+class LaunchThrottle {
  public:
-  explicit Pace(Stream& stream) : stream_(stream) {}
+  explicit LaunchThrottle(Stream& stream) : stream_(stream) {}
 
   // Waits if the device is too far behind. Call it before queuing a piece of
   // work, which may be several launches.
   absl::Status Admit() {
-    if (stream_.launches() < next_mark_at_) return absl::OkStatus();
+    if (stream_.launches() < next_event_at_) return absl::OkStatus();
     const MutexLock lock(mutex_);
-    if (stream_.launches() < next_mark_at_) return absl::OkStatus();
-    Event& oldest = marks_[marks_made_ % kMarks];
+    if (stream_.launches() < next_event_at_) return absl::OkStatus();
+    Event& oldest = events_[events_recorded_ % kEvents];
     STOKER_RETURN_IF_ERROR(stream_.Await(oldest, "room for more work"));
     STOKER_ASSIGN_OR_RETURN(oldest, stream_.Record());
-    ++marks_made_;
-    next_mark_at_ = stream_.launches() + kLaunchesPerMark;
+    ++events_recorded_;
+    next_event_at_ = stream_.launches() + kLaunchesPerEvent;
     return absl::OkStatus();
   }
 
  private:
-  static constexpr int64_t kLaunchesPerMark = 128;
-  static constexpr int64_t kMarks = 4;
+  static constexpr int64_t kLaunchesPerEvent = 128;
+  static constexpr int64_t kEvents = 4;
 
   Stream& stream_;
-  std::atomic<int64_t> next_mark_at_{kLaunchesPerMark};
+  std::atomic<int64_t> next_event_at_{kLaunchesPerEvent};
   Mutex mutex_;
-  // A ring of events, one recorded after about every kLaunchesPerMark launches.
-  std::array<Event, kMarks> marks_ ABSL_GUARDED_BY(mutex_);
-  int64_t marks_made_ ABSL_GUARDED_BY(mutex_) = 0;
+  // A ring of events, one recorded after about every kLaunchesPerEvent
+  // launches.
+  std::array<Event, kEvents> events_ ABSL_GUARDED_BY(mutex_);
+  int64_t events_recorded_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace stoker::internal::gpu
 
-#endif  // STOKER_GPU_BACKEND_PACE_H_
+#endif  // STOKER_GPU_BACKEND_LAUNCH_THROTTLE_H_
