@@ -5,6 +5,7 @@
 #include <csetjmp>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <string_view>
 
@@ -39,7 +40,8 @@ class PngImage final : public OpenImage {
 
   absl::Status Open(std::string_view bytes) {
     unread_ = bytes;
-    png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail, Ignore);
+    png_ = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, this, Fail, Ignore,
+                                    this, Allocate, Free);
     if (png_ != nullptr) info_ = png_create_info_struct(png_);
     if (info_ == nullptr) {
       return absl::ResourceExhaustedError(
@@ -95,6 +97,16 @@ class PngImage final : public OpenImage {
 
   static void Ignore(png_structp /*png*/, png_const_charp /*message*/) {}
 
+  // libpng has no codes for its errors, so a failed allocation is noted here.
+  static png_voidp Allocate(png_structp png, png_alloc_size_t bytes) {
+    auto& self = *static_cast<PngImage*>(png_get_mem_ptr(png));
+    void* data = std::malloc(bytes);
+    if (data == nullptr) self.is_out_of_memory_ = true;
+    return data;
+  }
+
+  static void Free(png_structp /*png*/, png_voidp data) { std::free(data); }
+
   static void Supply(png_structp png, png_bytep out, size_t size) {
     auto& self = *static_cast<PngImage*>(png_get_io_ptr(png));
     self.is_cut_off_ = size > self.unread_.size();
@@ -114,10 +126,8 @@ class PngImage final : public OpenImage {
 
   absl::Status LastError() const {
     if (is_cut_off_) return absl::DataLossError("the PNG image is cut off");
-    // libpng has no codes for its errors.
-    return absl::Status(std::strstr(message_, "memory") != nullptr
-                            ? absl::StatusCode::kResourceExhausted
-                            : absl::StatusCode::kDataLoss,
+    return absl::Status(is_out_of_memory_ ? absl::StatusCode::kResourceExhausted
+                                          : absl::StatusCode::kDataLoss,
                         Cat("cannot decode the PNG image: ", message_));
   }
 
@@ -125,6 +135,7 @@ class PngImage final : public OpenImage {
   png_infop info_ = nullptr;
   std::string_view unread_;
   bool is_cut_off_ = false;
+  bool is_out_of_memory_ = false;
   char message_[200] = {};
 };
 
