@@ -10,8 +10,8 @@
 #include "stoker/accelerator.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/json.h"
 #include "workspace/base/text.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker::internal {
 namespace {

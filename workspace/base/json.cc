@@ -149,15 +149,6 @@ std::optional<Number> WholeTextAs(std::string_view text) {
 
 }  // namespace
 
-bool IsValidUtf8(std::string_view text) {
-  while (!text.empty()) {
-    const size_t size = FirstUtf8Character(text).size;
-    if (size == 0) return false;
-    text.remove_prefix(size);
-  }
-  return true;
-}
-
 char* WriteJsonString(std::string_view text, char* out) {
   *out++ = '"';
   for (size_t size = 0; !text.empty(); text.remove_prefix(size)) {

@@ -13,10 +13,10 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
+#include "workspace/base/utf8.h"
+
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
-
-bool IsValidUtf8(std::string_view text);
 
 // `text` in quotes, with U+FFFD for each byte that is not UTF-8. `out` needs
 // room for 6 * text.size() + 2 bytes. Returns the end of what it wrote.

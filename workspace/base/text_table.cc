@@ -4,16 +4,12 @@
 #include <cstddef>
 
 #include "workspace/base/printable.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker::internal {
 namespace {
 
 constexpr size_t kWidestAlignedCell = 60;
-
-size_t CharacterCount(std::string_view utf8) {
-  return std::ranges::count_if(utf8,
-                               [](char byte) { return (byte & 0xC0) != 0x80; });
-}
 
 }  // namespace
 
@@ -24,7 +20,7 @@ std::string FormatTable(const TextTable& rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) {
       row[i] = Printable(row[i]);
-      const size_t width = CharacterCount(row[i]);
+      const size_t width = CountUtf8Characters(row[i]);
       if (width <= kWidestAlignedCell) widths[i] = std::max(widths[i], width);
     }
   }
@@ -36,7 +32,7 @@ std::string FormatTable(const TextTable& rows) {
         text.append(gap, ' ').append(row[i]);
         gap = 0;
       }
-      gap += 2 + widths[i] - std::min(widths[i], CharacterCount(row[i]));
+      gap += 2 + widths[i] - std::min(widths[i], CountUtf8Characters(row[i]));
     }
     text += '\n';
   }

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/test_support.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker::test {
 namespace {
