@@ -175,7 +175,7 @@ char* WriteJsonString(std::string_view text, char* out) {
 }
 
 std::string JsonString(std::string_view text) {
-  std::string json(6 * text.size() + 2, '\0');
+  std::string json(MaxJsonStringSize(text.size()), '\0');
   json.resize(WriteJsonString(text, json.data()) - json.data());
   return json;
 }

@@ -1,9 +1,10 @@
-// The little JSON that this module needs. It is our own so that a program can
-// embed the data workers with no library but Abseil.
+// Reads JSON, and quotes its strings; json_writer.h writes whole values. This
+// is no third-party library, so that the data workers need only Abseil.
 
 #ifndef STOKER_WORKSPACE_BASE_JSON_H_
 #define STOKER_WORKSPACE_BASE_JSON_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,10 +19,15 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
-// `text` in quotes, with U+FFFD for each byte that is not UTF-8. `out` needs
-// room for 6 * text.size() + 2 bytes. Returns the end of what it wrote.
-char* WriteJsonString(std::string_view text, char* out);
+// Returns `text` in quotes, with U+FFFD for each byte that is not UTF-8.
 std::string JsonString(std::string_view text);
+
+// Writes JsonString(text) to `out`, and returns the end of what it wrote. `out`
+// needs room for MaxJsonStringSize(text.size()) bytes.
+char* WriteJsonString(std::string_view text, char* out);
+constexpr size_t MaxJsonStringSize(size_t text_size) {
+  return 6 * text_size + 2;
+}
 
 // A view of one valid JSON value, in text that must outlive it. It builds no
 // tree, so it takes no memory and shows a key that repeats.
