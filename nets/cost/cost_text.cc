@@ -4,21 +4,19 @@
 #include <utility>
 #include <vector>
 
-#include <absl/strings/str_join.h>
+#include <absl/strings/str_cat.h>
 
 #include "nets/cost/cost_fields.h"
 #include "stoker/cost.h"
-#include "workspace/base/json.h"
-#include "workspace/base/text.h"
+#include "workspace/base/json_writer.h"
 #include "workspace/base/text_table.h"
 
 namespace stoker {
 namespace {
 
 using internal::BlobText;
-using internal::Cat;
 using internal::CostField;
-using internal::JsonString;
+using internal::JsonWriter;
 using internal::kCostFields;
 
 std::vector<std::pair<std::string_view, Expr>> NamedTotals(
@@ -33,24 +31,25 @@ std::vector<std::pair<std::string_view, Expr>> NamedTotals(
   return totals;
 }
 
-std::string FormulaJson(std::string_view key, const Expr& formula) {
+void WriteFormula(const Expr& formula, JsonWriter& json) {
   const std::string text = formula.ToString();
-  return Cat("\"", key, R"(":{"formula":)", JsonString(text), R"(,"value":)",
-             formula.ToDouble().has_value() ? text : "null", "}");
+  json.BeginObject().Key("formula").String(text).Key("value");
+  // Without symbols, the text is the number, with more digits than a double.
+  formula.ToDouble().has_value() ? json.Raw(text) : json.Null();
+  json.EndObject();
 }
 
-std::string OperatorJson(const OperatorReport& op) {
-  std::vector<std::string> members = {
-      Cat(R"("name":)", JsonString(op.name)),
-      Cat(R"("type":)", JsonString(op.type)),
-      Cat(R"("parent":)", op.parent.has_value() ? Cat(*op.parent) : "null"),
-      Cat(R"("problem":)",
-          op.problem.empty() ? "null" : JsonString(op.problem)),
-      FormulaJson("runs", op.runs)};
+void WriteOperatorReport(const OperatorReport& op, JsonWriter& json) {
+  json.BeginObject().Key("name").String(op.name).Key("type").String(op.type);
+  json.Key("parent");
+  op.parent.has_value() ? json.Number(*op.parent) : json.Null();
+  json.Key("problem");
+  op.problem.empty() ? json.Null() : json.String(op.problem);
+  WriteFormula(op.runs, json.Key("runs"));
   for (const CostField& field : kCostFields) {
-    members.push_back(FormulaJson(field.name, op.cost.*field.member));
+    WriteFormula(op.cost.*field.member, json.Key(field.name));
   }
-  return Cat("{", absl::StrJoin(members, ","), "}");
+  json.EndObject();
 }
 
 }  // namespace
@@ -83,22 +82,18 @@ std::string CostReport::ToText() const {
 }
 
 std::string CostReport::ToJson() const {
-  std::vector<std::string> members;
+  JsonWriter json;
+  json.BeginObject();
   for (const auto& [name, formula] : NamedTotals(*this)) {
-    members.push_back(FormulaJson(name, formula));
+    WriteFormula(formula, json.Key(name));
   }
-  members.push_back(Cat(R"("partial":)", partial() ? "true" : "false"));
-  const auto list = [](const auto& items, auto format) {
-    return Cat("[",
-               absl::StrJoin(items, ",",
-                             [&](std::string* out, const auto& item) {
-                               *out += format(item);
-                             }),
-               "]");
-  };
-  members.push_back(Cat(R"("symbols":)", list(Symbols(), JsonString)));
-  members.push_back(Cat(R"("operators":)", list(operators, OperatorJson)));
-  return Cat("{", absl::StrJoin(members, ","), "}");
+  json.Key("partial").Bool(partial());
+  json.Key("symbols").BeginArray();
+  for (const std::string& symbol : Symbols()) json.String(symbol);
+  json.EndArray();
+  json.Key("operators").BeginArray();
+  for (const OperatorReport& op : operators) WriteOperatorReport(op, json);
+  return json.EndArray().EndObject().Take();
 }
 
 }  // namespace stoker

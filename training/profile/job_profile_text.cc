@@ -3,19 +3,27 @@
 #include <absl/strings/str_format.h>
 
 #include "stoker/job_profile.h"
-#include "workspace/base/json.h"
+#include "workspace/base/json_writer.h"
 #include "workspace/base/text.h"
 #include "workspace/base/text_table.h"
 
 namespace stoker {
 namespace {
 
-std::string RateText(std::optional<double> rate, const char* unknown) {
-  return rate.has_value() ? absl::StrFormat("%.2f", *rate) : unknown;
+std::string RateText(std::optional<double> rate) {
+  return rate.has_value() ? absl::StrFormat("%.2f", *rate) : "?";
 }
 
 std::string MillisecondsText(absl::Duration time) {
   return absl::StrFormat("%.3f", absl::ToDoubleMilliseconds(time));
+}
+
+void WriteRate(std::optional<double> rate, internal::JsonWriter& json) {
+  rate.has_value() ? json.Fixed(*rate, 2) : json.Null();
+}
+
+void WriteMilliseconds(absl::Duration time, internal::JsonWriter& json) {
+  json.Fixed(absl::ToDoubleMilliseconds(time), 3);
 }
 
 }  // namespace
@@ -29,8 +37,7 @@ std::string JobProfile::ToText() const {
   internal::TextTable rows = {{"operator", "type", "ms", "GFLOP/s", "GB/s"}};
   for (const OperatorTiming& op : operators) {
     rows.push_back({op.name, op.type, MillisecondsText(op.time),
-                    RateText(op.gflops_per_s, "?"),
-                    RateText(op.gb_per_s, "?")});
+                    RateText(op.gflops_per_s), RateText(op.gb_per_s)});
   }
   const internal::TextTable sums = {
       {"step", MillisecondsText(step_time) + " ms",
@@ -48,23 +55,24 @@ std::string JobProfile::ToText() const {
 }
 
 std::string JobProfile::ToJson() const {
-  std::string rows;
+  internal::JsonWriter json;
+  json.BeginObject().Key("limit").String(limit());
+  json.Key("steps").Number(steps).Key("ranks").Number(num_ranks);
+  WriteMilliseconds(step_time, json.Key("step_ms"));
+  WriteMilliseconds(input_wait, json.Key("input_ms"));
+  WriteMilliseconds(compute_time, json.Key("compute_ms"));
+  WriteMilliseconds(allreduce_wait, json.Key("allreduce_ms"));
+  json.Key("samples_per_s").Fixed(samples_per_s, 1);
+  json.Key("source_samples_per_s").Fixed(source_samples_per_s, 1);
+  json.Key("operators").BeginArray();
   for (const OperatorTiming& op : operators) {
-    absl::StrAppendFormat(
-        &rows,
-        R"(%s{"name":%s,"type":%s,"ms":%s,"gflops_per_s":%s,"gb_per_s":%s})",
-        rows.empty() ? "" : ",", internal::JsonString(op.name),
-        internal::JsonString(op.type), MillisecondsText(op.time),
-        RateText(op.gflops_per_s, "null"), RateText(op.gb_per_s, "null"));
+    json.BeginObject().Key("name").String(op.name).Key("type").String(op.type);
+    WriteMilliseconds(op.time, json.Key("ms"));
+    WriteRate(op.gflops_per_s, json.Key("gflops_per_s"));
+    WriteRate(op.gb_per_s, json.Key("gb_per_s"));
+    json.EndObject();
   }
-  return absl::StrFormat(
-      R"({"limit":"%s","steps":%d,"ranks":%d,"step_ms":%s,"input_ms":%s,)"
-      R"("compute_ms":%s,"allreduce_ms":%s,"samples_per_s":%.1f,)"
-      R"("source_samples_per_s":%.1f,"operators":[%s]})",
-      limit(), steps, num_ranks, MillisecondsText(step_time),
-      MillisecondsText(input_wait), MillisecondsText(compute_time),
-      MillisecondsText(allreduce_wait), samples_per_s, source_samples_per_s,
-      rows);
+  return json.EndArray().EndObject().Take();
 }
 
 }  // namespace stoker

@@ -12,6 +12,7 @@
 #include "stoker/version.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
+#include "workspace/base/json_writer.h"
 #include "workspace/base/text.h"
 
 namespace stoker::internal {
@@ -152,10 +153,11 @@ std::string ExactText(double number) {
 }
 
 std::string NamesAsJson(const std::vector<std::string>& names) {
-  const auto append = [](std::string* text, const std::string& name) {
-    *text += JsonString(name);
-  };
-  return Cat("[", absl::StrJoin(names, ", ", append), "]");
+  // Checkpoints hold the list with spaces, and it is compared as text.
+  JsonWriter json(JsonWriter::Style::kSpaced);
+  json.BeginArray();
+  for (const std::string& name : names) json.String(name);
+  return json.EndArray().Take();
 }
 
 absl::StatusOr<std::vector<std::string>> NamesFromJson(

@@ -3,6 +3,7 @@
 #ifndef STOKER_WORKSPACE_BASE_JSON_WRITER_H_
 #define STOKER_WORKSPACE_BASE_JSON_WRITER_H_
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <concepts>
@@ -87,10 +88,15 @@ class JsonWriter {
   // Rounds to `digits` significant digits, as printf's %g does.
   JsonWriter& Significant(double value, int digits);
 
-  // Copies a value that is JSON already.
+  // These copy text that is JSON already, so a loop can format its constant
+  // parts once. Raw takes a value or whole members, and RawKey a JsonString.
+  JsonWriter& RawKey(std::string_view json) {
+    char* out = Begin(json.size());
+    return EndKey(std::copy_n(json.data(), json.size(), out));
+  }
   JsonWriter& Raw(std::string_view json) {
     char* out = Begin(json.size());
-    return EndValue(out + json.copy(out, json.size()));
+    return EndValue(std::copy_n(json.data(), json.size(), out));
   }
 
   // The view is valid until the next call that writes.

@@ -7,11 +7,11 @@
 #include <tuple>
 #include <utility>
 
-#include <absl/strings/str_join.h>
-
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
+#include "workspace/base/json_writer.h"
 #include "workspace/base/text.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker::internal {
 namespace {
@@ -168,10 +168,31 @@ absl::Status CheckTiling(const std::vector<SafetensorsEntry>& entries,
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> StrictJsonString(std::string_view text,
-                                             std::string_view role) {
-  if (IsValidUtf8(text)) return JsonString(text);
+// The writer would replace such bytes, and the file would hold another name.
+absl::Status CheckHeaderText(std::string_view text, std::string_view role) {
+  if (IsValidUtf8(text)) return absl::OkStatus();
   return InvalidArgument(role, " ", ShownName(text), " is not UTF-8");
+}
+
+absl::Status WriteSafetensorsEntry(const SafetensorsEntry& entry,
+                                   JsonWriter& json) {
+  if (entry.name == kMetadataKey) {
+    return InvalidArgument("the name ", Quoted(entry.name), " is reserved");
+  }
+  if (entry.shape.size() > kMaxSafetensorsRank) {
+    return InvalidArgument("tensor ", ShownName(entry.name), " has more than ",
+                           kMaxSafetensorsRank, " dimensions");
+  }
+  STOKER_RETURN_IF_ERROR(CheckHeaderText(entry.name, "the name"));
+  json.Key(entry.name).BeginObject();
+  json.Key("dtype").String(
+      kSafetensorsTypes.at(static_cast<size_t>(entry.type)));
+  json.Key("shape").BeginArray();
+  for (const int64_t dim : entry.shape) json.Number(dim);
+  json.EndArray();
+  json.Key("data_offsets").BeginArray().Number(entry.begin).Number(entry.end);
+  json.EndArray().EndObject();
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -200,43 +221,28 @@ absl::StatusOr<SafetensorsHeader> ParseSafetensorsHeader(std::string_view json,
 
 absl::StatusOr<std::string> FormatSafetensorsHeader(
     const SafetensorsHeader& header) {
-  std::vector<std::string> members;
-  for (const auto& [key, value] : header.metadata) {
-    STOKER_ASSIGN_OR_RETURN(const std::string key_json,
-                            StrictJsonString(key, "the metadata key"));
-    STOKER_ASSIGN_OR_RETURN(const std::string value_json,
-                            StrictJsonString(value, "the metadata value"));
-    members.push_back(Cat(key_json, ":", value_json));
-  }
-  if (!members.empty()) {
-    members = {
-        Cat("\"", kMetadataKey, "\":{", absl::StrJoin(members, ","), "}")};
+  JsonWriter json;
+  json.BeginObject();
+  if (!header.metadata.empty()) {
+    json.Key(kMetadataKey).BeginObject();
+    for (const auto& [key, value] : header.metadata) {
+      STOKER_RETURN_IF_ERROR(CheckHeaderText(key, "the metadata key"));
+      STOKER_RETURN_IF_ERROR(CheckHeaderText(value, "the metadata value"));
+      json.Key(key).String(value);
+    }
+    json.EndObject();
   }
   for (const SafetensorsEntry& entry : header.entries) {
-    if (entry.name == kMetadataKey) {
-      return InvalidArgument("the name ", Quoted(entry.name), " is reserved");
-    }
-    if (entry.shape.size() > kMaxSafetensorsRank) {
-      return InvalidArgument("tensor ", ShownName(entry.name),
-                             " has more than ", kMaxSafetensorsRank,
-                             " dimensions");
-    }
-    STOKER_ASSIGN_OR_RETURN(const std::string name,
-                            StrictJsonString(entry.name, "the name"));
-    members.push_back(Cat(name, R"(:{"dtype":")",
-                          kSafetensorsTypes.at(static_cast<size_t>(entry.type)),
-                          R"(","shape":[)", absl::StrJoin(entry.shape, ","),
-                          R"(],"data_offsets":[)", entry.begin, ",", entry.end,
-                          "]}"));
+    STOKER_RETURN_IF_ERROR(WriteSafetensorsEntry(entry, json));
   }
-  std::string json = Cat("{", absl::StrJoin(members, ","), "}");
-  json.resize((json.size() + 7) / 8 * 8, ' ');
-  if (json.size() > kMaxSafetensorsHeaderBytes) {
-    return InvalidArgument("names and metadata take ", json.size(),
+  std::string text = json.EndObject().Take();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  if (text.size() > kMaxSafetensorsHeaderBytes) {
+    return InvalidArgument("names and metadata take ", text.size(),
                            " bytes, but the format allows ",
                            kMaxSafetensorsHeaderBytes);
   }
-  return json;
+  return text;
 }
 
 }  // namespace stoker::internal

@@ -2,17 +2,19 @@
 
 #include <charconv>
 #include <cmath>
-#include <iterator>
 #include <variant>
 
 #include "workspace/base/json.h"
 #include "workspace/base/text.h"
 #include "workspace/timeline/event.h"
+#include "workspace/timeline/file.h"
 
 namespace stoker::internal {
 namespace {
 
-static_assert(6 * sizeof(TimelineLabel) + 256 < TimelineFile::kPage);
+// An element must fit in a page, even if all of its label needs escapes.
+static_assert(MaxJsonStringSize(sizeof(TimelineLabel)) + 256 <
+              TimelineFile::kPage);
 
 std::string PaddedCount(int64_t count) {
   std::string text = Cat(count);
@@ -20,73 +22,64 @@ std::string PaddedCount(int64_t count) {
   return text;
 }
 
-std::string HeaderUpToEventCount(std::string_view process) {
-  TimelineLine line;
-  line.Raw(R"({"ph":"M","pid":0,"tid":0,"name":)")
-      .String(kTimelineHeaderName)
-      .Raw(R"(,"args":{"version":)")
-      .Integer(kTimelineVersion)
-      .Raw(R"(,"process":)")
-      .String(process.substr(0, kMaxTimelineText))
-      .Raw(R"(,"events":)");
-  return std::string(line.text());
+JsonWriter HeaderUpToEventCount(std::string_view process) {
+  JsonWriter json;
+  json.BeginObject().Key("ph").String("M");
+  json.Key("pid").Number(0).Key("tid").Number(0);
+  json.Key("name").String(kTimelineHeaderName);
+  json.Key("args").BeginObject().Key("version").Number(kTimelineVersion);
+  json.Key("process").String(process.substr(0, kMaxTimelineText));
+  json.Key("events");
+  return json;
 }
 
 }  // namespace
 
 std::string FormatTimelineHeader(const TimelineHeader& header) {
-  return Cat(HeaderUpToEventCount(header.process), PaddedCount(header.events),
-             R"(,"dropped_events":)", PaddedCount(header.dropped_events),
-             R"(,"start_unix_ns":)", header.start_unix_ns, "}}");
+  JsonWriter json = HeaderUpToEventCount(header.process);
+  json.Raw(PaddedCount(header.events));
+  json.Key("dropped_events").Raw(PaddedCount(header.dropped_events));
+  json.Key("start_unix_ns").Number(header.start_unix_ns);
+  return json.EndObject().EndObject().Take();
 }
 
 bool HoldsEventsOf(std::string_view text, std::string_view process) {
-  const std::string start = HeaderUpToEventCount(process);
+  const std::string start = HeaderUpToEventCount(process).Take();
   const size_t place = text.find(start);
   return place != std::string_view::npos &&
          !text.substr(place + start.size()).starts_with('0');
 }
 
-TimelineLine& TimelineLine::String(std::string_view text) {
-  size_ = WriteJsonString(text, bytes_ + size_) - bytes_;
-  return *this;
+void WriteMicroseconds(std::chrono::nanoseconds time, JsonWriter& json) {
+  constexpr size_t kMaxDigits = 20;
+  char text[kMaxDigits + 4];
+  char* point = std::to_chars(text, text + kMaxDigits, time.count() / 1000).ptr;
+  const int64_t nanos = time.count() % 1000;
+  point[0] = '.';
+  point[1] = static_cast<char>('0' + nanos / 100);
+  point[2] = static_cast<char>('0' + nanos / 10 % 10);
+  point[3] = static_cast<char>('0' + nanos % 10);
+  json.Raw({text, point + 4});
 }
 
-TimelineLine& TimelineLine::Integer(int64_t value) {
-  size_ = std::to_chars(bytes_ + size_, std::end(bytes_), value).ptr - bytes_;
-  return *this;
-}
-
-TimelineLine& TimelineLine::Real(double value) {
-  if (!std::isfinite(value)) return String(Cat(value));
-  size_ = std::to_chars(bytes_ + size_, std::end(bytes_), value).ptr - bytes_;
-  return *this;
-}
-
-TimelineLine& TimelineLine::Microseconds(std::chrono::nanoseconds time) {
-  Integer(time.count() / 1000);
-  // The point overwrites the 1 that keeps the fraction's leading zeros.
-  const size_t point = size_;
-  Integer(1000 + time.count() % 1000);
-  bytes_[point] = '.';
-  return *this;
-}
-
-TimelineLine& TimelineLine::Args(std::string_view packed) {
-  if (packed.empty()) return *this;
-  for (std::string_view before = R"(,"args":{)"; !packed.empty();
-       before = ",") {
+void WriteTimelineArgs(std::string_view packed, JsonWriter& json) {
+  if (packed.empty()) return;
+  json.Key("args").BeginObject();
+  while (!packed.empty()) {
     const TimelineArg arg = UnpackArg(packed);
-    Raw(before).String(arg.key).Raw(":");
+    json.Key(arg.key);
     if (const auto* integer = std::get_if<int64_t>(&arg.value)) {
-      Integer(*integer);
-    } else if (const auto* real = std::get_if<double>(&arg.value)) {
-      Real(*real);
+      json.Number(*integer);
+    } else if (const auto* text = std::get_if<std::string_view>(&arg.value)) {
+      json.String(*text);
+    } else if (const double real = std::get<double>(arg.value);
+               std::isfinite(real)) {
+      json.Number(real);
     } else {
-      String(std::get<std::string_view>(arg.value));
+      json.String(Cat(real));  // The format spells these "nan", "inf", "-inf".
     }
   }
-  return Raw("}");
+  json.EndObject();
 }
 
 }  // namespace stoker::internal

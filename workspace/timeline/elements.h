@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "workspace/timeline/file.h"
+#include "workspace/base/json_writer.h"
 
 namespace stoker::internal {
 
@@ -29,34 +29,11 @@ std::string FormatTimelineHeader(const TimelineHeader& header);
 // Whether the file that starts with `text` has events, and is from `process`.
 bool HoldsEventsOf(std::string_view text, std::string_view process);
 
-// Builds one element. The caller keeps within the capacity: escaping makes a
-// text at most six times as long, so any TimelineLabel fits.
-class TimelineLine {
- public:
-  TimelineLine& Clear() {
-    size_ = 0;
-    return *this;
-  }
-  TimelineLine& Raw(std::string_view json) {
-    size_ += json.copy(bytes_ + size_, json.size());
-    return *this;
-  }
-  // In quotes. Bytes that are not UTF-8 become U+FFFD.
-  TimelineLine& String(std::string_view text);
-  TimelineLine& Integer(int64_t value);
-  // JSON has no infinity or NaN, so those become strings.
-  TimelineLine& Real(double value);
-  // `time` must not be negative.
-  TimelineLine& Microseconds(std::chrono::nanoseconds time);
-  // The "args" member, if `packed` holds any arguments.
-  TimelineLine& Args(std::string_view packed);
+// Writes a time as microseconds with three decimals. It must not be negative.
+void WriteMicroseconds(std::chrono::nanoseconds time, JsonWriter& json);
 
-  std::string_view text() const { return {bytes_, size_}; }
-
- private:
-  size_t size_ = 0;
-  char bytes_[TimelineFile::kPage];
-};
+// Writes the "args" member of an event, unless `packed` holds no arguments.
+void WriteTimelineArgs(std::string_view packed, JsonWriter& json);
 
 }  // namespace stoker::internal
 

@@ -16,6 +16,7 @@
 #include "workspace/base/errors.h"
 #include "workspace/base/files.h"
 #include "workspace/base/json.h"
+#include "workspace/base/json_writer.h"
 #include "workspace/base/text.h"
 #include "workspace/timeline/elements.h"
 
@@ -140,10 +141,9 @@ absl::Status CopyTimelineEvents(TimelineReader& reader, int64_t start_unix_ns,
   const int64_t shift_ns = reader.header().start_unix_ns - start_unix_ns;
   const int64_t tid_shift = last_tid;
   std::string piece;
-  internal::TimelineLine number;
+  internal::JsonWriter line;
   const auto copy_member = [&](const std::string& key, JsonView value) {
-    if (piece.back() != '{') piece += ',';
-    piece.append(internal::JsonString(key)).append(":");
+    line.Key(key);
     if (key == "ts") {
       const double time = value.AsNumber().value_or(-1);
       int64_t time_ns = 0;
@@ -152,26 +152,25 @@ absl::Status CopyTimelineEvents(TimelineReader& reader, int64_t start_unix_ns,
                                  &time_ns)) {
         return reader.Damaged("it has a bad time");
       }
-      piece +=
-          number.Clear().Microseconds(std::chrono::nanoseconds(time_ns)).text();
+      internal::WriteMicroseconds(std::chrono::nanoseconds(time_ns), line);
     } else if (key == "tid" && value.text() != "0") {
       const int64_t tid = value.AsCount().value_or(-1);
       if (tid < 0 || tid > INT32_MAX) {
         return reader.Damaged("its row has a bad number");
       }
       last_tid = std::max(last_tid, tid + tid_shift);
-      piece += Cat(tid + tid_shift);
+      line.Number(tid + tid_shift);
     } else {
-      piece += value.text();
+      line.Raw(value.text());
     }
     return absl::OkStatus();
   };
   while (true) {
     STOKER_ASSIGN_OR_RETURN(const std::optional<JsonView> event, reader.Next());
     if (!event) return out.Append(piece);
-    piece += ",\n{";
+    line.Clear().BeginObject();
     STOKER_RETURN_IF_ERROR(event->ForEach(copy_member));
-    piece += '}';
+    piece.append(",\n").append(line.EndObject().text());
     if (piece.size() >= kPieceBytes) {
       STOKER_RETURN_IF_ERROR(out.Append(piece));
       piece.clear();

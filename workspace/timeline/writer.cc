@@ -96,12 +96,12 @@ void TimelineWriter::WriteEvent(const TimelineEvent& event, size_t lane) {
   // Its span began before the recording did, or was cut short by a drop.
   if (event.phase == 'E' && row.open_spans == 0) return;
 
-  StartLine(event.phase, row, event.start);
+  StartEventLine(event.phase, row, event.start);
   if (event.phase == 'X') {
     const TimePoint start = std::max(event.start, origin_);
-    line_.Raw(R"(,"dur":)").Microseconds(std::max(event.end, start) - start);
+    WriteMicroseconds(std::max(event.end, start) - start, line_.Key("dur"));
   } else if (event.phase == 'i') {
-    line_.Raw(R"(,"s":"t")");
+    line_.Key("s").String("t");  // The instant belongs to its thread.
   } else if (event.phase == 'B') {
     ++row.open_spans;
   } else if (event.phase == 'E') {
@@ -109,8 +109,8 @@ void TimelineWriter::WriteEvent(const TimelineEvent& event, size_t lane) {
   }
   std::string_view label = event.label;
   const std::string_view name = UnpackName(label);
-  if (event.phase != 'E') line_.Raw(R"(,"name":)").String(name);
-  line_.Args(label).Raw("}");
+  if (event.phase != 'E') line_.Key("name").String(name);
+  WriteTimelineArgs(label, line_);
   ++(AppendLine() ? queued_events_ : header_.dropped_events);
 }
 
@@ -130,40 +130,51 @@ TimelineWriter::Row& TimelineWriter::FindRow(const TimelineEvent& event,
     }
     named_ranks_.clear();
   }
-  if (named_ranks_.insert(rank).second) NameRank(rank);
+  if (named_ranks_.insert(rank).second) {
+    AppendName("process_name", FormatIds(rank, /*tid=*/0), Cat("rank ", rank));
+  }
   Row& row = rows_[RowKey(event.thread, rank, event.row)];
-  row.ids = Cat(R"("pid":)", kPidOfRankZero + rank, R"(,"tid":)", ++rows_made_);
+  row.ids = FormatIds(rank, ++rows_made_);
   row.lane = lane;
-  line_.Clear().Raw(R"({"ph":"M",)").Raw(row.ids);
-  line_.Raw(R"(,"name":"thread_name","args":{"name":)").String(event.row);
-  line_.Raw("}}");
-  AppendLine();
+  AppendName("thread_name", row.ids, event.row);
   return row;
 }
 
-void TimelineWriter::NameRank(int rank) {
-  line_.Clear().Raw(R"({"ph":"M","pid":)").Integer(kPidOfRankZero + rank);
-  line_.Raw(R"(,"tid":0,"name":"process_name","args":{"name":"rank )");
-  line_.Integer(rank).Raw(R"("}})");
+std::string TimelineWriter::FormatIds(int rank, int64_t tid) {
+  line_.Clear().Key("pid").Number(kPidOfRankZero + rank).Key("tid").Number(tid);
+  return std::string(line_.text());
+}
+
+void TimelineWriter::AppendName(std::string_view kind, std::string_view ids,
+                                std::string_view name) {
+  StartLine('M', ids);
+  line_.Key("name").String(kind);
+  line_.Key("args").BeginObject().Key("name").String(name).EndObject();
   AppendLine();
 }
 
 void TimelineWriter::EndOpenSpans(Row& row, TimePoint time) {
   for (; row.open_spans > 0; --row.open_spans) {
-    StartLine('E', row, time).Raw(R"(,"args":{"cut_short":true}})");
+    StartEventLine('E', row, time);
+    line_.Key("args").BeginObject().Key("cut_short").Bool(true).EndObject();
     AppendLine();
   }
 }
 
-TimelineLine& TimelineWriter::StartLine(char phase, const Row& row,
-                                        TimePoint time) {
-  line_.Clear().Raw(R"({"ph":")").Raw({&phase, 1}).Raw(R"(",)").Raw(row.ids);
-  return line_.Raw(R"(,"ts":)").Microseconds(std::max(time, origin_) - origin_);
+void TimelineWriter::StartLine(char phase, std::string_view ids) {
+  const char letter[] = {'"', phase, '"'};  // Spares the search for escapes.
+  line_.Clear().BeginObject().Key("ph").Raw({letter, sizeof(letter)}).Raw(ids);
+}
+
+void TimelineWriter::StartEventLine(char phase, const Row& row,
+                                    TimePoint time) {
+  StartLine(phase, row.ids);
+  WriteMicroseconds(std::max(time, origin_) - origin_, line_.Key("ts"));
 }
 
 bool TimelineWriter::AppendLine() {
   if (full_) return false;
-  if (file_.Append(line_.text())) return true;
+  if (file_.Append(line_.EndObject().text())) return true;
   full_ = true;
   context_.Log(
       LogLevel::kWarning,

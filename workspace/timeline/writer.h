@@ -16,6 +16,7 @@
 
 #include "stoker/context.h"
 #include "stoker/timeline.h"
+#include "workspace/base/json_writer.h"
 #include "workspace/timeline/buffer.h"
 #include "workspace/timeline/elements.h"
 #include "workspace/timeline/event.h"
@@ -42,7 +43,7 @@ class TimelineWriter {
 
  private:
   struct Row {
-    std::string ids;  // The "pid" and "tid" members.
+    std::string ids;  // The "pid" and "tid" members, formatted once.
     int64_t open_spans = 0;
     size_t lane = 0;
   };
@@ -58,10 +59,15 @@ class TimelineWriter {
   void WriteLane(size_t lane, TimelineBuffer::Contents contents);
   void WriteEvent(const TimelineEvent& event, size_t lane);
   Row& FindRow(const TimelineEvent& event, size_t lane);
-  void NameRank(int rank);
+  std::string FormatIds(int rank, int64_t tid);  // Overwrites `line_`.
+  // Appends the metadata element that gives a process or a row its name.
+  void AppendName(std::string_view kind, std::string_view ids,
+                  std::string_view name);
   void EndOpenSpans(Row& row, TimePoint time);
-  // Starts `line_` with the members that every event has.
-  TimelineLine& StartLine(char phase, const Row& row, TimePoint time);
+  // Starts `line_` with the members that every element has.
+  void StartLine(char phase, std::string_view ids);
+  void StartEventLine(char phase, const Row& row, TimePoint time);
+  // Ends `line_` and queues it. Returns false if the file takes no more.
   bool AppendLine();
   void WriteQueued();
   void Publish();
@@ -72,7 +78,7 @@ class TimelineWriter {
   TimelineFile file_;
   TimelineHeader header_;
   TimePoint origin_;
-  TimelineLine line_;
+  JsonWriter line_;
   std::map<RowKey, Row, RowOrder> rows_;
   std::set<int> named_ranks_;
   int64_t rows_made_ = 0;

@@ -10,7 +10,7 @@
 #include <absl/strings/str_format.h>
 
 #include "workspace/base/errors.h"
-#include "workspace/base/json.h"
+#include "workspace/base/json_writer.h"
 #include "workspace/base/threads.h"
 
 namespace stoker {
@@ -193,23 +193,30 @@ std::string SourceProfile::ToText() const {
 }
 
 std::string SourceProfile::ToJson() const {
-  std::string json = absl::StrFormat(
-      R"({"samples_per_s":%.9g,"mb_per_s":%.9g,"samples":%d,"batches":%d,)"
-      R"("bytes_read":%d,"bytes_delivered":%d,"reached_end":%s,"threads":%d,)"
-      R"("cores":%d,"open_s":%.9g,"elapsed_s":%.9g,"first_batch_s":%.9g,)"
-      R"("cpu_s":%.9g)",
-      samples_per_s(), mb_per_s(), samples, batches, bytes_read,
-      bytes_delivered, reached_end ? "true" : "false", num_threads, cores,
-      absl::ToDoubleSeconds(open_time), absl::ToDoubleSeconds(elapsed),
-      absl::ToDoubleSeconds(first_batch), absl::ToDoubleSeconds(cpu_time));
+  constexpr int kDigits = 9;
+  internal::JsonWriter json;
+  const auto write_time = [&json](std::string_view name, double seconds) {
+    json.Key(internal::Cat(name, "_s")).Significant(seconds, kDigits);
+  };
+  json.BeginObject();
+  json.Key("samples_per_s").Significant(samples_per_s(), kDigits);
+  json.Key("mb_per_s").Significant(mb_per_s(), kDigits);
+  json.Key("samples").Number(samples).Key("batches").Number(batches);
+  json.Key("bytes_read").Number(bytes_read);
+  json.Key("bytes_delivered").Number(bytes_delivered);
+  json.Key("reached_end").Bool(reached_end);
+  json.Key("threads").Number(num_threads).Key("cores").Number(cores);
+  write_time("open", absl::ToDoubleSeconds(open_time));
+  write_time("elapsed", absl::ToDoubleSeconds(elapsed));
+  write_time("first_batch", absl::ToDoubleSeconds(first_batch));
+  write_time("cpu", absl::ToDoubleSeconds(cpu_time));
   for (const internal::ProfileShare& share : internal::SharesOf(*this)) {
-    absl::StrAppendFormat(&json, R"(,"%s_s":%.9g)", share.name, share.seconds);
+    write_time(share.name, share.seconds);
   }
   const ProfileAdvice advice = Advice();
-  return internal::Cat(
-      json, R"(,"setting":)",
-      advice.setting.empty() ? "null" : internal::JsonString(advice.setting),
-      R"(,"advice":)", internal::JsonString(advice.text), "}");
+  json.Key("setting");
+  advice.setting.empty() ? json.Null() : json.String(advice.setting);
+  return json.Key("advice").String(advice.text).EndObject().Take();
 }
 
 absl::StatusOr<SourceProfile> ProfileSource(DataWorkers& workers,

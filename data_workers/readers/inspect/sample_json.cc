@@ -1,115 +1,100 @@
 #include "stoker/sample_json.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cmath>
 #include <span>
-#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include <absl/strings/escaping.h>
 
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
+#include "workspace/base/json_writer.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker {
 namespace {
 
-template <typename T>
-void AppendNumber(T number, std::string& out) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (!std::isfinite(number)) {
-      const char* infinity = number < 0 ? "\"-Infinity\"" : "\"Infinity\"";
-      out += std::isnan(number) ? "\"NaN\"" : infinity;
-      return;
-    }
-  }
-  // The fewest digits that read back as the same number.
-  std::array<char, 32> digits = {};
-  out.append(digits.data(),
-             std::to_chars(digits.begin(), digits.end(), number).ptr);
-}
+using internal::JsonWriter;
 
 template <typename Stored, typename Shown = Stored>
-void AppendAs(const Tensor& tensor, int64_t index, std::string& out) {
-  AppendNumber(static_cast<Shown>(tensor.Span<Stored>()[index]), out);
+void AppendAs(const Tensor& tensor, int64_t index, JsonWriter& json) {
+  json.Number(static_cast<Shown>(tensor.Span<Stored>()[index]));
 }
 
-void AppendBytes(std::string_view bytes, std::string& out) {
+void AppendBytes(std::string_view bytes, JsonWriter& json) {
   if (internal::IsValidUtf8(bytes)) {
-    out += internal::JsonString(bytes);
+    json.String(bytes);
   } else {
-    absl::StrAppend(&out, R"({"base64":")",
-                    absl::Base64Escape(internal::ToAbsl(bytes)), "\"}");
+    json.BeginObject().Key("base64");
+    json.String(absl::Base64Escape(internal::ToAbsl(bytes))).EndObject();
   }
 }
 
-void AppendValue(const Tensor& tensor, int64_t index, std::string& out) {
+void AppendValue(const Tensor& tensor, int64_t index, JsonWriter& json) {
   switch (tensor.type()) {
     case DataType::kBool:
-      out += tensor.Span<bool>()[index] ? "true" : "false";
+      json.Bool(tensor.Span<bool>()[index]);
       return;
     case DataType::kInt8:
-      return AppendAs<int8_t>(tensor, index, out);
+      return AppendAs<int8_t>(tensor, index, json);
     case DataType::kInt16:
-      return AppendAs<int16_t>(tensor, index, out);
+      return AppendAs<int16_t>(tensor, index, json);
     case DataType::kInt32:
-      return AppendAs<int32_t>(tensor, index, out);
+      return AppendAs<int32_t>(tensor, index, json);
     case DataType::kInt64:
-      return AppendAs<int64_t>(tensor, index, out);
+      return AppendAs<int64_t>(tensor, index, json);
     case DataType::kUint8:
-      return AppendAs<uint8_t>(tensor, index, out);
+      return AppendAs<uint8_t>(tensor, index, json);
     case DataType::kUint16:
-      return AppendAs<uint16_t>(tensor, index, out);
+      return AppendAs<uint16_t>(tensor, index, json);
     case DataType::kUint32:
-      return AppendAs<uint32_t>(tensor, index, out);
+      return AppendAs<uint32_t>(tensor, index, json);
     case DataType::kUint64:
-      return AppendAs<uint64_t>(tensor, index, out);
+      return AppendAs<uint64_t>(tensor, index, json);
     case DataType::kFloat16:
-      return AppendAs<Float16, float>(tensor, index, out);
+      return AppendAs<Float16, float>(tensor, index, json);
     case DataType::kBfloat16:
-      return AppendAs<Bfloat16, float>(tensor, index, out);
+      return AppendAs<Bfloat16, float>(tensor, index, json);
     case DataType::kFloat32:
-      return AppendAs<float>(tensor, index, out);
+      return AppendAs<float>(tensor, index, json);
     case DataType::kFloat64:
-      return AppendAs<double>(tensor, index, out);
+      return AppendAs<double>(tensor, index, json);
     case DataType::kBytes:
-      return AppendBytes(tensor.String(index), out);
+      return AppendBytes(tensor.String(index), json);
   }
 }
 
 // Part `index` of the tensor, counting over all axes before `axis`.
 void AppendPart(const Tensor& tensor, int axis, int64_t index,
-                std::string& out) {
+                JsonWriter& json) {
   const bool is_element = axis == tensor.rank();
-  if (is_element && !tensor.is_ragged()) return AppendValue(tensor, index, out);
+  if (is_element && !tensor.is_ragged())
+    return AppendValue(tensor, index, json);
   const auto [begin, end] =
       is_element
           ? tensor.ListRange(index)
           : std::pair(index * tensor.dim(axis), (index + 1) * tensor.dim(axis));
-  out += '[';
+  json.BeginArray();
   for (int64_t i = begin; i < end; ++i) {
-    if (i > begin) out += ',';
     if (is_element) {
-      AppendValue(tensor, i, out);
+      AppendValue(tensor, i, json);
     } else {
-      AppendPart(tensor, axis + 1, i, out);
+      AppendPart(tensor, axis + 1, i, json);
     }
   }
-  out += ']';
+  json.EndArray();
 }
 
 // Values from `next` on, as nested arrays of that shape.
 void AppendShaped(const Tensor& tensor, std::span<const int64_t> shape,
-                  int64_t& next, std::string& out) {
-  if (shape.empty()) return AppendValue(tensor, next++, out);
-  out += '[';
+                  int64_t& next, JsonWriter& json) {
+  if (shape.empty()) return AppendValue(tensor, next++, json);
+  json.BeginArray();
   for (int64_t i = 0; i < shape[0]; ++i) {
-    if (i > 0) out += ',';
-    AppendShaped(tensor, shape.subspan(1), next, out);
+    AppendShaped(tensor, shape.subspan(1), next, json);
   }
-  out += ']';
+  json.EndArray();
 }
 
 std::span<const int64_t> ShapeInRow(const Tensor& shapes, int64_t sample) {
@@ -138,7 +123,7 @@ const Tensor* FindListShapes(const Batch& batch, const std::string& name) {
 }
 
 struct JsonField {
-  std::string key;
+  std::string key;  // In quotes.
   const Tensor* values;
   const Tensor* shapes;  // Null unless its lists have shapes.
 };
@@ -159,7 +144,7 @@ absl::StatusOr<std::vector<JsonField>> ListJsonFields(const Batch& batch) {
   for (const std::string& name : batch.names()) {
     const Tensor* shapes = FindListShapes(batch, name);
     if (shapes != nullptr) shown_as_nesting.push_back(shapes);
-    fields.push_back({internal::JsonString(name) + ":", &batch[name], shapes});
+    fields.push_back({internal::JsonString(name), &batch[name], shapes});
   }
   std::erase_if(fields, [&](const JsonField& field) {
     return std::ranges::count(shown_as_nesting, field.values) > 0;
@@ -168,19 +153,20 @@ absl::StatusOr<std::vector<JsonField>> ListJsonFields(const Batch& batch) {
 }
 
 void AppendJsonSamples(const Batch& batch, const std::vector<JsonField>& fields,
-                       std::string& out) {
+                       JsonWriter& json) {
   for (int64_t sample = 0; sample < batch.size(); ++sample) {
+    json.BeginObject();
     for (const JsonField& field : fields) {
-      out += &field == fields.data() ? '{' : ',';
-      out += field.key;
+      json.RawKey(field.key);
       if (field.shapes == nullptr) {
-        AppendPart(*field.values, 1, sample, out);
+        AppendPart(*field.values, 1, sample, json);
         continue;
       }
       int64_t next = field.values->ListRange(sample).first;
-      AppendShaped(*field.values, ShapeInRow(*field.shapes, sample), next, out);
+      AppendShaped(*field.values, ShapeInRow(*field.shapes, sample), next,
+                   json);
     }
-    out += "}\n";
+    json.EndObject().EndLine();
   }
 }
 
@@ -190,10 +176,12 @@ absl::Status AppendJsonLines(const Batch& batch, std::string& out) {
   STOKER_ASSIGN_OR_RETURN(const std::vector<JsonField> fields,
                           ListJsonFields(batch));
   const size_t before = out.size();
+  JsonWriter json(std::move(out));
   const absl::Status status = internal::CallCatching([&] {
-    AppendJsonSamples(batch, fields, out);
+    AppendJsonSamples(batch, fields, json);
     return absl::OkStatus();
   });
+  out = json.Take();
   if (!status.ok()) out.resize(before);  // Half a line is not JSON.
   return internal::Annotate(status, "writing a batch as JSON");
 }

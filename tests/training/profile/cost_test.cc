@@ -100,6 +100,19 @@ TEST_F(JobProfileTest, SetsCostsBesideTimes) {
   EXPECT_FALSE(std::filesystem::exists(files.checkpoints()));
 }
 
+TEST(JobProfileJson, RoundsTimesAndRatesAndHasNullForAnUnknownRate) {
+  JobProfile profile{.steps = 4, .num_ranks = 2};
+  profile.step_time = profile.compute_time = absl::Nanoseconds(1500400);
+  profile.samples_per_s = 12.34;
+  profile.operators = {{"a\"", "Relu", absl::Microseconds(2), 0.716}};
+  EXPECT_EQ(profile.ToJson(),
+            R"({"limit":"compute","steps":4,"ranks":2,"step_ms":1.500,)"
+            R"("input_ms":0.000,"compute_ms":1.500,"allreduce_ms":0.000,)"
+            R"("samples_per_s":12.3,"source_samples_per_s":0.0,"operators":[)"
+            R"({"name":"a\"","type":"Relu","ms":0.002,"gflops_per_s":0.72,)"
+            R"("gb_per_s":null}]})");
+}
+
 TEST_F(JobProfileTest, BlamesTheInput) {
   SlowDown("Rescale", absl::Milliseconds(3));
   SlowDown("Dequeue", absl::Milliseconds(1));

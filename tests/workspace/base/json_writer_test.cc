@@ -118,6 +118,13 @@ TEST(JsonWriterTest, CanPutASpaceAfterSeparators) {
             R"({"a": ["x,y", {}], "b": null})");
 }
 
+TEST(JsonWriterTest, CopiesKeysAndMembersThatAreFormattedAlready) {
+  JsonWriter json;
+  json.BeginObject().RawKey(R"("a")").Number(1).Raw(R"("b":2,"c":3)");
+  EXPECT_EQ(json.RawKey(R"("d")").Raw("4").EndObject().text(),
+            R"({"a":1,"b":2,"c":3,"d":4})");
+}
+
 TEST(JsonWriterTest, AddsLinesToATextAndStartsAfreshOnceItIsTaken) {
   JsonWriter json(std::string("1\n"));
   json.BeginArray().EndArray().EndLine().Number(2);
