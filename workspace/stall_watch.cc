@@ -7,9 +7,19 @@
 
 #include "stoker/context.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/stall_schedule.h"
 #include "workspace/base/threads.h"
 
 namespace stoker {
+
+struct StallWatch::Watched {
+  TimePoint next_report() const {
+    return After(guard->start_, schedule.next());
+  }
+
+  const TimeoutGuard* guard;
+  internal::StallSchedule schedule;
+};
 
 StallWatch::StallWatch(const Context& context, absl::Duration warning)
     : context_(context), warning_(std::max(warning, absl::Milliseconds(1))) {}
@@ -23,10 +33,6 @@ StallWatch::~StallWatch() {
   if (thread_.joinable()) thread_.join();
 }
 
-TimePoint StallWatch::NextReport(TimePoint start, TimePoint now) const {
-  return After(now, std::max(warning_, absl::FromChrono(now - start)));
-}
-
 absl::Status StallWatch::Wait(std::condition_variable& wakeup,
                               std::unique_lock<std::mutex>& lock,
                               absl::Duration timeout,
@@ -36,26 +42,28 @@ absl::Status StallWatch::Wait(std::condition_variable& wakeup,
   Clock& clock = context_.clock();
   const TimePoint start = clock.Now();
   const TimePoint deadline = After(start, timeout);
-  TimePoint next_report = NextReport(start, start);
+  internal::StallSchedule schedule(warning_,
+                                   absl::FromChrono(deadline - start));
   for (;;) {
-    clock.WaitUntil(wakeup, lock, std::min(deadline, next_report));
+    clock.WaitUntil(wakeup, lock, After(start, schedule.next()));
     if (done()) return absl::OkStatus();
     const TimePoint now = clock.Now();
-    if (now < std::min(deadline, next_report)) continue;
+    const absl::Duration waited = absl::FromChrono(now - start);
+    if (!schedule.TakeReport(waited)) continue;
 
     lock.unlock();
-    const std::string text = report(absl::FromChrono(now - start));
+    const std::string text = report(waited);
     if (now < deadline) context_.Log(LogLevel::kWarning, text);
     lock.lock();
     if (done()) return absl::OkStatus();
     if (now >= deadline) return internal::TimeoutStatus("timed out: " + text);
-    next_report = NextReport(start, now);
   }
 }
 
 void StallWatch::Add(TimeoutGuard* guard) {
   std::unique_lock lock(mutex_);
-  // First, since a guard whose constructor throws must not stay in the list.
+  // The thread is started before the guard is listed, since that may throw, and
+  // a guard whose constructor throws is never removed.
   if (!thread_.joinable()) {
     absl::StatusOr<std::thread> thread =
         internal::StartThread("stall watch", [this] { WatchGuards(); });
@@ -69,37 +77,34 @@ void StallWatch::Add(TimeoutGuard* guard) {
       lock.lock();
     }
   }
-  guard->next_report_ =
-      std::min(guard->deadline_, NextReport(guard->start_, guard->start_));
-  guards_.push_back(guard);
-  if (guard->next_report_ < next_check_) changed_.notify_all();
+  const absl::Duration timeout =
+      absl::FromChrono(guard->deadline_ - guard->start_);
+  guards_.push_back({guard, internal::StallSchedule(warning_, timeout)});
+  if (guards_.back().next_report() < next_check_) changed_.notify_all();
 }
 
 void StallWatch::Remove(TimeoutGuard* guard) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return reporting_ != guard; });
-  guards_.remove(guard);
+  guards_.remove_if([&](const Watched& each) { return each.guard == guard; });
 }
 
 void StallWatch::WatchGuards() {
   std::unique_lock lock(mutex_);
   while (!closing_) {
-    const auto first = std::min_element(
-        guards_.begin(), guards_.end(), [](const auto* a, const auto* b) {
-          return a->next_report_ < b->next_report_;
-        });
+    const auto first =
+        std::ranges::min_element(guards_, {}, &Watched::next_report);
     next_check_ =
-        first == guards_.end() ? TimePoint::max() : (*first)->next_report_;
+        first == guards_.end() ? TimePoint::max() : first->next_report();
     const TimePoint now = context_.clock().Now();
     if (now < next_check_) {
       context_.clock().WaitUntil(changed_, lock, next_check_);
       continue;
     }
 
-    TimeoutGuard& guard = **first;
+    const TimeoutGuard& guard = *first->guard;
     const bool expired = now >= guard.deadline_;
-    guard.next_report_ = std::min(NextReport(guard.start_, now),
-                                  expired ? TimePoint::max() : guard.deadline_);
+    first->schedule.TakeReport(absl::FromChrono(now - guard.start_));
     reporting_ = &guard;
     lock.unlock();
     try {

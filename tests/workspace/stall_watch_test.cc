@@ -53,6 +53,19 @@ TEST(TimeoutGuards, ANewOneWithAnEarlierDeadlineIsNotMissed) {
   EXPECT_EQ(world.log->AwaitLine(0), "timed out: inner has taken 1.0 s so far");
 }
 
+TEST(TimeoutGuards, RepeatTheErrorNoSoonerThanAWarningWouldCome) {
+  const FakeWorld world;
+  const TimeoutGuard guard(world.context, "saving", absl::Seconds(1));
+  for (int second = 0; second < 22; ++second) {
+    world.clock->AwaitSleepers(1);
+    world.clock->Advance(absl::Seconds(1));
+  }
+  EXPECT_EQ(world.log->AwaitLine(1),
+            "timed out: saving has taken 11.0 s so far");
+  EXPECT_EQ(world.log->AwaitLine(2),
+            "timed out: saving has taken 22.0 s so far");
+}
+
 void OverrunAGuardThatExits() {
   const TimeoutGuard guard(Context::Create(), "loading", absl::ZeroDuration(),
                            {.exit_process = true});

@@ -18,5 +18,11 @@ TEST(StallSchedule, ReportsAsTheWaitDoublesAndAtTheTimeout) {
   EXPECT_EQ(schedule.next(), absl::Seconds(120));
 }
 
+TEST(StallSchedule, AShortTimeoutDoesNotHurryTheReportsAfterIt) {
+  StallSchedule schedule(absl::Seconds(5), absl::ZeroDuration());
+  EXPECT_TRUE(schedule.TakeReport(absl::ZeroDuration()));
+  EXPECT_EQ(schedule.next(), absl::Seconds(5));
+}
+
 }  // namespace
 }  // namespace stoker::internal

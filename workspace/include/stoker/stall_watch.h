@@ -46,21 +46,21 @@ class StallWatch {
  private:
   friend class Context;
   friend class TimeoutGuard;
+  struct Watched;  // A guard, and the schedule of its reports.
 
   StallWatch(const Context& context, absl::Duration warning);
   void Add(TimeoutGuard* guard);
   void Remove(TimeoutGuard* guard);
   void WatchGuards();
-  TimePoint NextReport(TimePoint start, TimePoint now) const;
 
   const Context& context_;
   const absl::Duration warning_;
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards the fields below.
   std::condition_variable changed_;
-  std::list<TimeoutGuard*> guards_;
-  const TimeoutGuard* reporting_ = nullptr;
-  TimePoint next_check_ = TimePoint::max();
+  std::list<Watched> guards_;
+  const TimeoutGuard* reporting_ = nullptr;  // Remove waits for its report.
+  TimePoint next_check_ = TimePoint::max();  // When the thread next wakes.
   bool closing_ = false;
   std::thread thread_;  // Started for the first guard.
 };
@@ -100,7 +100,6 @@ class TimeoutGuard {
   const Options options_;
   const TimePoint start_;
   const TimePoint deadline_;
-  TimePoint next_report_;  // Guarded by the stall watch's mutex.
 };
 
 #pragma GCC visibility pop
