@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <mutex>
 #include <set>
 
 #include <absl/strings/strip.h>
 
 #include "workspace/base/errors.h"
+#include "workspace/base/mutex.h"
 #include "workspace/base/spelling.h"
 
 namespace stoker {
@@ -27,6 +27,8 @@ namespace {
 
 using internal::Blob;
 using internal::Cat;
+using internal::Mutex;
+using internal::MutexLock;
 using internal::Quoted;
 
 std::string ReadableName(const std::type_info& type) {
@@ -50,15 +52,16 @@ absl::Status CheckBlobType(const std::string& name, const Blob& blob,
 struct Workspace::Store {
   std::shared_ptr<Context> context;
   std::shared_ptr<Store> parent;
-  std::mutex mutex;
-  std::map<std::string, Blob> blobs;
-  // Orders Feed and Fetch in a whole family of workspaces.
-  std::shared_ptr<std::mutex> tensor_mutex;
+  Mutex mutex;
+  std::map<std::string, Blob> blobs ABSL_GUARDED_BY(mutex);
+  // Serialises Feed and Fetch, which swap and copy the Tensor handles in blobs.
+  // A workspace shares it with its parent and children.
+  std::shared_ptr<Mutex> tensor_mutex;
 
   // The nearest blob of that name, or one without a type.
   Blob Lookup(const std::string& name) {
     for (Store* store = this; store != nullptr; store = store->parent.get()) {
-      const std::lock_guard lock(store->mutex);
+      const MutexLock lock(store->mutex);
       const auto found = store->blobs.find(name);
       if (found != store->blobs.end()) return found->second;
     }
@@ -71,7 +74,7 @@ Workspace::Workspace() : Workspace(nullptr) {}
 Workspace::Workspace(std::shared_ptr<Context> context)
     : store_(std::make_shared<Store>()) {
   store_->context = context ? std::move(context) : Context::Create();
-  store_->tensor_mutex = std::make_shared<std::mutex>();
+  store_->tensor_mutex = std::make_shared<Mutex>();
 }
 
 Workspace::Workspace(std::shared_ptr<Store> store, std::string prefix)
@@ -98,7 +101,7 @@ Workspace::Object Workspace::Insert(std::string_view name,
   if (object == nullptr) {
     return internal::InvalidArgument("blob ", Quoted(full_name), " is null");
   }
-  const std::lock_guard lock(store_->mutex);
+  const MutexLock lock(store_->mutex);
   const auto [entry, is_new] = store_->blobs.try_emplace(full_name);
   Blob& blob = entry->second;
   if (is_new) {
@@ -136,7 +139,7 @@ absl::Status Workspace::NotFound(std::string_view name) const {
 
 absl::Status Workspace::Feed(std::string_view name, Tensor tensor) {
   // Taken first, so that no Fetch sees a new blob before it has its value.
-  const std::lock_guard lock(*store_->tensor_mutex);
+  const MutexLock lock(*store_->tensor_mutex);
   STOKER_ASSIGN_OR_RETURN(const auto blob, Create<Tensor>(name));
   std::swap(*blob, tensor);
   return absl::OkStatus();
@@ -144,9 +147,9 @@ absl::Status Workspace::Feed(std::string_view name, Tensor tensor) {
 
 absl::StatusOr<Tensor> Workspace::Fetch(std::string_view name) const {
   STOKER_ASSIGN_OR_RETURN(const auto blob, Get<Tensor>(name));
-  std::unique_lock lock(*store_->tensor_mutex);
+  MutexLock lock(*store_->tensor_mutex);
   Tensor tensor = *blob;
-  lock.unlock();
+  lock.Unlock();
   if (tensor.is_read_only()) return tensor;
   return tensor.Clone(&store_->context->pool());
 }
@@ -159,7 +162,7 @@ std::vector<std::string> Workspace::List() const {
   std::set<std::string> names;
   for (Store* store = store_.get(); store != nullptr;
        store = store->parent.get()) {
-    const std::lock_guard lock(store->mutex);
+    const MutexLock lock(store->mutex);
     for (const auto& [name, blob] : store->blobs) {
       if (name.starts_with(prefix_)) names.insert(name.substr(prefix_.size()));
     }
@@ -169,9 +172,9 @@ std::vector<std::string> Workspace::List() const {
 
 absl::Status Workspace::Remove(std::string_view name) {
   const std::string full_name = Cat(prefix_, name);
-  std::unique_lock lock(store_->mutex);
+  MutexLock lock(store_->mutex);
   const auto removed = store_->blobs.extract(full_name);
-  lock.unlock();
+  lock.Unlock();
   if (!removed.empty()) return absl::OkStatus();
   if (!Has(name)) return NotFound(name);
   return internal::FailedPrecondition("blob ", Quoted(full_name),
@@ -180,7 +183,7 @@ absl::Status Workspace::Remove(std::string_view name) {
 
 void Workspace::Reset() {
   std::map<std::string, Blob> removed;
-  const std::lock_guard lock(store_->mutex);
+  const MutexLock lock(store_->mutex);
   auto next = store_->blobs.lower_bound(prefix_);
   while (next != store_->blobs.end() && next->first.starts_with(prefix_)) {
     removed.insert(store_->blobs.extract(next++));

@@ -76,7 +76,7 @@ BatchRing::Ticket BatchRing::Reserve(int64_t bytes) {
 
 void BatchRing::MarkEndOfEpoch() {
   if (tail_ == after_mark_) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (head_.load() < tail_) {
       ++slots_[IndexOf(tail_ - 1)].more_marks;
       return;
@@ -94,13 +94,13 @@ void BatchRing::Fill(Ticket ticket, OwnedBatch batch) {
   slot.filled.store(ticket);
   if (context_->timeline().enabled()) DrawFill(ticket + 1);
   if (consumer_asleep_.load() && consumer_asleep_.exchange(false)) {
-    { const std::lock_guard asleep_by_now(mutex_); }
+    { const MutexLock asleep_by_now(mutex_); }
     result_ready_.notify_all();
   }
 }
 
 void BatchRing::CloseAt(Ticket ticket, const absl::Status& error) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (ticket >= end_.load()) return;
   // Consumers must wake even if there is no memory for the message.
   end_status_ = CallCatching([&] {
@@ -113,7 +113,7 @@ void BatchRing::CloseAt(Ticket ticket, const absl::Status& error) {
 
 void BatchRing::Stop() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (stopped_.exchange(true)) return;
     const Ticket head = head_.load();
     // A stream that has been read to its end keeps saying how it ended.
@@ -130,7 +130,7 @@ void BatchRing::Stop() {
 void BatchRing::DropQueued() {
   if (prefetch_ != nullptr) prefetch_->Drop();
   std::vector<OwnedBatch> dropped;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Slot& slot : slots_) {
     if (slot.filled.load() >= head_.load())
       dropped.push_back(std::move(slot.batch));
@@ -147,25 +147,31 @@ absl::StatusOr<Batch> BatchRing::Take(std::optional<absl::Duration> timeout,
 absl::StatusOr<OwnedBatch> BatchRing::TakeOnHost(
     std::optional<absl::Duration> timeout, bool cross_epochs) {
   for (;;) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!HasResult()) {
       STOKER_RETURN_IF_ERROR(
           AwaitResult(lock, timeout.value_or(options_.timeout)));
     }
     if (head_.load() >= end_.load()) return end_status_;
-    if (OwnedBatch batch = Pop(lock)) return batch;
+    OwnedBatch batch = Pop();
+    lock.Unlock();
+    AnnouncePop();
+    if (batch != nullptr) return batch;
     if (!cross_epochs) return EndOfEpochStatus(label_ + " ended an epoch");
   }
 }
 
 OwnedBatch BatchRing::TakeIfReady() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const Ticket head = head_.load();
   if (head >= end_.load() || !IsFilled(head) ||
       slots_[IndexOf(head)].batch == nullptr) {
     return nullptr;
   }
-  return Pop(lock);
+  OwnedBatch batch = Pop();
+  lock.Unlock();
+  AnnouncePop();
+  return batch;
 }
 
 bool BatchRing::HasResult() const {
@@ -173,20 +179,18 @@ bool BatchRing::HasResult() const {
   return IsFilled(head) || head >= end_.load();
 }
 
-absl::Status BatchRing::AwaitResult(std::unique_lock<std::mutex>& lock,
-                                    absl::Duration timeout) {
+absl::Status BatchRing::AwaitResult(MutexLock& lock, absl::Duration timeout) {
   const TimelineSpan span(context_->timeline(), "WAIT_FOR_BATCH",
                           {{"queue", options_.name}});
   const TimePoint start = context_->clock().Now();
   if (timeout > absl::ZeroDuration()) {
-    lock.unlock();
+    const MutexUnlock unlock(mutex_);
     // A producer that is watched waits for each slot's cache line. Left alone
     // for part of the queue's length, it fills several at full speed.
     constexpr std::chrono::nanoseconds kQuietPerSlot{200};
     const auto interval =
         kQuietPerSlot * std::min<int64_t>(options_.max_batches, 32);
     spinner_.SpinUntil([this] { return HasResult(); }, interval);
-    lock.lock();
   }
   absl::Status status = context_->stall_watch().Wait(
       result_ready_, lock, timeout,
@@ -200,15 +204,12 @@ absl::Status BatchRing::AwaitResult(std::unique_lock<std::mutex>& lock,
   return status;
 }
 
-OwnedBatch BatchRing::Pop(std::unique_lock<std::mutex>& lock) {
-  OwnedBatch batch = PopSlot();
-  lock.unlock();
+void BatchRing::AnnouncePop() {
   WakeFeeder();
   if (context_->timeline().enabled()) DrawFill(head_.load());
-  return batch;
 }
 
-OwnedBatch BatchRing::PopSlot() {
+OwnedBatch BatchRing::Pop() {
   const Ticket head = head_.load(std::memory_order_relaxed);
   Slot& slot = slots_[IndexOf(head)];
   if (slot.more_marks > 0) {
@@ -239,7 +240,7 @@ void BatchRing::DrawFill(Ticket known_end) {
 }
 
 int64_t BatchRing::CountReadyBatches() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   int64_t count = 0;
   for (Ticket ticket = head_.load(); ticket < end_.load() && IsFilled(ticket);
        ++ticket) {

@@ -8,13 +8,13 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "stoker/blobs_queue.h"
 #include "workspace/base/export.h"
+#include "workspace/base/mutex.h"
 #include "workspace/base/spinner.h"
 #include "workspace/queue/batch_data.h"
 
@@ -118,10 +118,12 @@ class STOKER_EXPORT BatchRing {
     return slots_[IndexOf(ticket)].filled.load() == ticket;
   }
   bool HasResult() const;
-  absl::Status AwaitResult(std::unique_lock<std::mutex>& lock,
-                           absl::Duration timeout);
-  OwnedBatch Pop(std::unique_lock<std::mutex>& lock);  // Releases `lock`.
-  OwnedBatch PopSlot();
+  absl::Status AwaitResult(MutexLock& lock, absl::Duration timeout)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Takes the next batch, or returns null for the end of an epoch. The caller
+  // then releases `mutex_` and calls AnnouncePop.
+  OwnedBatch Pop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AnnouncePop() ABSL_LOCKS_EXCLUDED(mutex_);
   void WakeFeeder();
   void DrawFill(Ticket known_end);
   std::string DescribeWait(absl::Duration waited) const;
@@ -152,9 +154,9 @@ class STOKER_EXPORT BatchRing {
   std::atomic<Ticket> end_{std::numeric_limits<Ticket>::max()};
 
   // Consumers' own.
-  alignas(kCacheLine) mutable std::mutex mutex_;
+  alignas(kCacheLine) mutable Mutex mutex_;
   std::condition_variable result_ready_;
-  absl::Status end_status_;
+  absl::Status end_status_ ABSL_GUARDED_BY(mutex_);
   Spinner spinner_;
   std::atomic<int64_t> taken_samples_{0};
   std::atomic<int64_t> waited_nanos_{0};

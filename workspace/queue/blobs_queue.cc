@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <mutex>
 #include <utility>
 
 #include "workspace/base/errors.h"
+#include "workspace/base/mutex.h"
 #include "workspace/queue/batch_ring.h"
 
 namespace stoker {
@@ -29,7 +29,7 @@ class BlobsQueue::Producer : public internal::QueueFeeder {
                                        " tensors for the blobs ",
                                        internal::QuotedList(shelf_->names()));
     }
-    std::unique_lock lock(mutex_);
+    internal::MutexLock lock(mutex_);
     STOKER_RETURN_IF_ERROR(AwaitRoom(lock, timeout));
     internal::OwnedBatch batch = shelf_->Take();
     std::copy(tensors.begin(), tensors.end(), batch->tensors.begin());
@@ -47,7 +47,7 @@ class BlobsQueue::Producer : public internal::QueueFeeder {
   }
 
   absl::Status EndEpoch(std::optional<absl::Duration> timeout) {
-    std::unique_lock lock(mutex_);
+    internal::MutexLock lock(mutex_);
     STOKER_RETURN_IF_ERROR(AwaitRoom(lock, timeout));
     ++next_.epoch;
     next_.position = 0;
@@ -56,28 +56,29 @@ class BlobsQueue::Producer : public internal::QueueFeeder {
   }
 
   void Close(const absl::Status& error) {
-    const std::lock_guard lock(mutex_);
+    const internal::MutexLock lock(mutex_);
     closed_ = true;
     ring_->Close(error);
     room_.notify_all();
   }
 
   void OnRoom() override {
-    const std::lock_guard lock(mutex_);
+    const internal::MutexLock lock(mutex_);
     room_.notify_all();
   }
 
   std::string DescribeWork() override { return ""; }
 
  private:
-  bool HasRoom() {
+  bool HasRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     ring_->Refresh();
     return ring_->has_room() &&
            ring_->held_bytes() < ring_->options().max_bytes;
   }
 
-  absl::Status AwaitRoom(std::unique_lock<std::mutex>& lock,
-                         std::optional<absl::Duration> timeout) {
+  absl::Status AwaitRoom(internal::MutexLock& lock,
+                         std::optional<absl::Duration> timeout)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!closed_ && !ring_->stopped() && HasRoom()) return absl::OkStatus();
     Clock& clock = ring_->context().clock();
     const TimePoint start = clock.Now();
@@ -103,10 +104,10 @@ class BlobsQueue::Producer : public internal::QueueFeeder {
 
   const std::shared_ptr<internal::BatchRing> ring_;
   const std::shared_ptr<internal::BatchShelf> shelf_;
-  std::mutex mutex_;
+  internal::Mutex mutex_;  // This is also the ring's producer lock.
   std::condition_variable room_;
-  internal::MarkedInfo next_;
-  bool closed_ = false;
+  internal::MarkedInfo next_ ABSL_GUARDED_BY(mutex_);
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 absl::StatusOr<std::shared_ptr<BlobsQueue>> BlobsQueue::Create(

@@ -1,5 +1,6 @@
 #include "workspace/queue/device_prefetch.h"
 
+#include <mutex>
 #include <utility>
 
 #include "stoker/device_feed.h"
@@ -12,7 +13,7 @@ DevicePrefetch::DevicePrefetch(BatchRing& ring)
 
 absl::StatusOr<Batch> DevicePrefetch::Take(
     std::optional<absl::Duration> timeout, bool cross_epochs) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (started_.empty() && end_.ok()) {
     STOKER_ASSIGN_OR_RETURN(OwnedBatch batch,
                             ring_.TakeOnHost(timeout, cross_epochs));
@@ -57,8 +58,10 @@ void DevicePrefetch::Start(OwnedBatch batch) {
 
 void DevicePrefetch::Drop() {
   // A consumer that holds the lock sees the stop, now or at its next call.
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (lock.owns_lock()) DropStarted();
+  const std::unique_lock<std::mutex> lock(mutex_, std::try_to_lock);
+  if (!lock.owns_lock()) return;
+  mutex_.AssertHeld();
+  DropStarted();
 }
 
 void DevicePrefetch::DropStarted() {

@@ -4,10 +4,10 @@
 #define STOKER_WORKSPACE_QUEUE_DEVICE_PREFETCH_H_
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "workspace/base/mutex.h"
 #include "workspace/queue/batch_ring.h"
 
 namespace stoker::internal {
@@ -30,14 +30,15 @@ class DevicePrefetch {
     int64_t ticket;
   };
 
-  void Start(OwnedBatch batch);
-  void DropStarted();
+  void Start(OwnedBatch batch) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void DropStarted() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   BatchRing& ring_;
   DeviceFeed& feed_;
-  std::mutex mutex_;
-  std::vector<Started> started_;  // Oldest first.
-  absl::Status end_;              // If set, it follows `started_` for good.
+  Mutex mutex_;
+  std::vector<Started> started_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
+  absl::Status end_
+      ABSL_GUARDED_BY(mutex_);  // If set, it follows `started_` for good.
 };
 
 }  // namespace stoker::internal

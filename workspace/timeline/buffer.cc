@@ -10,17 +10,17 @@ namespace stoker::internal {
 
 absl::Status TimelineBuffer::Open(size_t bytes) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     has_work_ = urgent_ = finishing_ = false;
   }
   const size_t half = bytes / (2 * kLanes);
   for (Lane& lane : lanes_) {
-    std::unique_lock lock(lane.mutex);
+    MutexLock lock(lane.mutex);
     // Uninitialised, so that only the pages in use take memory.
     lane.filling.reset(new (std::nothrow) char[half]);
     lane.draining.reset(new (std::nothrow) char[half]);
     if (lane.filling == nullptr || lane.draining == nullptr) {
-      lock.unlock();
+      lock.Unlock();
       Close();
       return absl::ResourceExhaustedError(
           Cat("no memory for a timeline buffer of ",
@@ -32,14 +32,14 @@ absl::Status TimelineBuffer::Open(size_t bytes) {
 }
 
 void TimelineBuffer::Finish() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   has_work_ = urgent_ = finishing_ = true;
   work_.notify_one();
 }
 
 void TimelineBuffer::Close() {
   for (Lane& lane : lanes_) {
-    const std::lock_guard lock(lane.mutex);
+    const MutexLock lock(lane.mutex);
     lane.filling.reset();
     lane.draining.reset();
     lane.capacity = lane.size = 0;
@@ -50,7 +50,7 @@ void TimelineBuffer::Close() {
 void TimelineBuffer::Add(const TimelineEvent& event) {
   Lane& lane = lanes_[event.thread == 0 ? 0 : 1 + event.thread % (kLanes - 1)];
   const size_t size = PackedSize(event);
-  std::unique_lock lock(lane.mutex);
+  MutexLock lock(lane.mutex);
   if (lane.capacity == 0) return;
   // After one drop even a small event is refused: a span's end must not be kept
   // without its beginning.
@@ -61,32 +61,37 @@ void TimelineBuffer::Add(const TimelineEvent& event) {
   Pack(event, lane.filling.get() + lane.size);
   const size_t before = std::exchange(lane.size, lane.size + size);
   const size_t mark = lane.capacity / 4;
-  lock.unlock();
+  lock.Unlock();
   const bool filling_fast = before < mark && before + size >= mark;
   if (before == 0 || filling_fast) WakeWriter(filling_fast);
 }
 
 void TimelineBuffer::WakeWriter(bool urgent) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!has_work_ || urgent) work_.notify_one();
   has_work_ = true;
   urgent_ = urgent_ || urgent;
 }
 
 void TimelineBuffer::Flush() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const int64_t round = rounds_begun_ + 1;
   has_work_ = urgent_ = true;
   work_.notify_one();
-  round_ended_.wait(lock, [&] { return rounds_ended_ >= round; });
+  round_ended_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return rounds_ended_ >= round;
+  });
 }
 
 bool TimelineBuffer::BeginRound() {
   // Real time, whatever the context's clock: the file is read in real time.
   constexpr std::chrono::milliseconds kGatherTime(20);
-  std::unique_lock lock(mutex_);
-  work_.wait(lock, [&] { return has_work_; });
-  work_.wait_for(lock, kGatherTime, [&] { return urgent_; });
+  MutexLock lock(mutex_);
+  work_.wait(lock,
+             [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return has_work_; });
+  work_.wait_for(lock, kGatherTime,
+                 [&]()
+                     ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return urgent_; });
   has_work_ = urgent_ = false;
   ++rounds_begun_;
   return finishing_;
@@ -94,7 +99,7 @@ bool TimelineBuffer::BeginRound() {
 
 TimelineBuffer::Contents TimelineBuffer::Take(size_t lane_index) {
   Lane& lane = lanes_[lane_index];
-  const std::lock_guard lock(lane.mutex);
+  const MutexLock lock(lane.mutex);
   if (lane.size == 0 && lane.dropped == 0) return {};
   std::swap(lane.filling, lane.draining);
   return {.events = {lane.draining.get(), std::exchange(lane.size, 0)},
@@ -102,7 +107,7 @@ TimelineBuffer::Contents TimelineBuffer::Take(size_t lane_index) {
 }
 
 void TimelineBuffer::EndRound() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ++rounds_ended_;
   round_ended_.notify_all();
 }

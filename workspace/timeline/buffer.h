@@ -8,11 +8,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string_view>
 
 #include <absl/status/status.h>
 
+#include "workspace/base/mutex.h"
 #include "workspace/timeline/event.h"
 
 namespace stoker::internal {
@@ -50,26 +50,27 @@ class TimelineBuffer {
 
  private:
   struct alignas(64) Lane {
-    std::mutex mutex;
-    std::unique_ptr<char[]> filling;
-    std::unique_ptr<char[]> draining;
-    size_t capacity = 0;  // Of each half; 0 while closed.
-    size_t size = 0;
-    int64_t dropped = 0;
+    Mutex mutex;
+    std::unique_ptr<char[]> filling ABSL_GUARDED_BY(mutex);
+    std::unique_ptr<char[]> draining ABSL_GUARDED_BY(mutex);
+    size_t capacity ABSL_GUARDED_BY(mutex) =
+        0;  // Of each half; 0 while closed.
+    size_t size ABSL_GUARDED_BY(mutex) = 0;
+    int64_t dropped ABSL_GUARDED_BY(mutex) = 0;
   };
 
   void WakeWriter(bool urgent);
 
   std::array<Lane, kLanes> lanes_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable work_;
   std::condition_variable round_ended_;
-  bool has_work_ = false;
-  bool urgent_ = false;
-  bool finishing_ = false;
-  int64_t rounds_begun_ = 0;
-  int64_t rounds_ended_ = 0;
+  bool has_work_ ABSL_GUARDED_BY(mutex_) = false;
+  bool urgent_ ABSL_GUARDED_BY(mutex_) = false;
+  bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
+  int64_t rounds_begun_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t rounds_ended_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace stoker::internal

@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "stoker/context.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/mutex.h"
 #include "workspace/base/text.h"
 #include "workspace/base/threads.h"
 #include "workspace/timeline/buffer.h"
@@ -22,6 +22,7 @@
 namespace stoker {
 namespace {
 
+using internal::MutexLock;
 using internal::TimelineFile;
 
 // Without a destructor, so that it serves until its thread's very end.
@@ -89,22 +90,24 @@ absl::StatusOr<TimelineFile> LockFreeTimelineFile(const std::string& path,
 
 struct Timeline::State {
   void Collect() {
-    const std::lock_guard lock(collectors_mutex);
+    const MutexLock lock(collectors_mutex);
     for (const std::function<void()>* collect : collectors) (*collect)();
   }
 
   internal::TimelineBuffer buffer;
 
-  std::mutex control_mutex;  // Held throughout Start, Flush and Stop.
-  std::thread thread;
+  internal::Mutex control_mutex;  // Held throughout Start, Flush and Stop.
+  std::thread thread ABSL_GUARDED_BY(control_mutex);
 
-  // Changing `writer` takes both mutexes, so stats() never waits for the disk.
-  std::mutex writer_mutex;
-  std::shared_ptr<internal::TimelineWriter> writer;  // Null while it is off.
-  Stats last_stats;
+  // This is never held during a write, so stats() does not wait for the disk.
+  internal::Mutex writer_mutex;
+  std::shared_ptr<internal::TimelineWriter> writer
+      ABSL_GUARDED_BY(writer_mutex);  // Null while it is off.
+  Stats last_stats ABSL_GUARDED_BY(writer_mutex);
 
-  std::mutex collectors_mutex;
-  std::vector<const std::function<void()>*> collectors;
+  internal::Mutex collectors_mutex;
+  std::vector<const std::function<void()>*> collectors
+      ABSL_GUARDED_BY(collectors_mutex);
 };
 
 Timeline::Timeline(const Context& context)
@@ -130,7 +133,7 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
     STOKER_ASSIGN_OR_RETURN(options.rank,
                             internal::TimelineRankFromEnvironment());
   }
-  const std::lock_guard control(state_->control_mutex);
+  const MutexLock control(state_->control_mutex);
   if (enabled()) {
     return internal::FailedPrecondition("the timeline is already writing ",
                                         internal::Quoted(stats().path));
@@ -157,7 +160,7 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
                             writer->Run(state_->buffer);
                           }));
   {
-    const std::lock_guard lock(state_->writer_mutex);
+    const MutexLock lock(state_->writer_mutex);
     state_->writer = std::move(writer);
   }
   mark_cycles_ = options.mark_cycles;
@@ -166,29 +169,30 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
 }
 
 absl::Status Timeline::Flush() {
-  const std::lock_guard control(state_->control_mutex);
+  const MutexLock control(state_->control_mutex);
   if (!enabled()) return absl::OkStatus();
   state_->Collect();
   state_->buffer.Flush();
+  const MutexLock lock(state_->writer_mutex);
   return state_->writer->status();
 }
 
 absl::Status Timeline::Stop() {
-  const std::lock_guard control(state_->control_mutex);
+  const MutexLock control(state_->control_mutex);
   if (!enabled()) return absl::OkStatus();
   state_->Collect();
   enabled_ = false;
   state_->buffer.Finish();
   state_->thread.join();
   state_->buffer.Close();
-  const std::lock_guard lock(state_->writer_mutex);
+  const MutexLock lock(state_->writer_mutex);
   const auto writer = std::exchange(state_->writer, nullptr);
   state_->last_stats = writer->TakeStats();
   return writer->status();
 }
 
 Timeline::Stats Timeline::stats() const {
-  const std::lock_guard lock(state_->writer_mutex);
+  const MutexLock lock(state_->writer_mutex);
   return state_->writer != nullptr ? state_->writer->stats()
                                    : state_->last_stats;
 }
@@ -244,12 +248,12 @@ namespace internal {
 TimelineCollector::TimelineCollector(Timeline& timeline,
                                      std::function<void()> collect)
     : timeline_(timeline), collect_(std::move(collect)) {
-  const std::lock_guard lock(timeline_.state_->collectors_mutex);
+  const MutexLock lock(timeline_.state_->collectors_mutex);
   timeline_.state_->collectors.push_back(&collect_);
 }
 
 TimelineCollector::~TimelineCollector() {
-  const std::lock_guard lock(timeline_.state_->collectors_mutex);
+  const MutexLock lock(timeline_.state_->collectors_mutex);
   std::erase(timeline_.state_->collectors, &collect_);
 }
 

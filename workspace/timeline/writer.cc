@@ -56,12 +56,17 @@ void TimelineWriter::Run(TimelineBuffer& buffer) {
 }
 
 Timeline::Stats TimelineWriter::stats() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return stats_;
 }
 
+Timeline::Stats TimelineWriter::TakeStats() {
+  const MutexLock lock(mutex_);
+  return std::move(stats_);
+}
+
 absl::Status TimelineWriter::status() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return status_;
 }
 
@@ -193,7 +198,7 @@ void TimelineWriter::WriteQueued() {
 
 void TimelineWriter::Publish() {
   Fail(file_.RewriteFirst(FormatTimelineHeader(header_)));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   stats_.events = header_.events;
   stats_.dropped_events = header_.dropped_events;
 }
@@ -202,7 +207,7 @@ void TimelineWriter::Fail(const absl::Status& status) {
   if (status.ok()) return;
   full_ = true;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!status_.ok()) return;
     status_ = status;
   }

@@ -5,18 +5,17 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
-#include <utility>
 
 #include <absl/status/status.h>
 
 #include "stoker/context.h"
 #include "stoker/timeline.h"
 #include "workspace/base/json_writer.h"
+#include "workspace/base/mutex.h"
 #include "workspace/timeline/buffer.h"
 #include "workspace/timeline/elements.h"
 #include "workspace/timeline/event.h"
@@ -39,7 +38,7 @@ class TimelineWriter {
   Timeline::Stats stats() const;
   absl::Status status() const;
   // Once Run has returned. It needs no memory, so a destructor may call it.
-  Timeline::Stats TakeStats() { return std::move(stats_); }
+  Timeline::Stats TakeStats();
 
  private:
   struct Row {
@@ -86,9 +85,9 @@ class TimelineWriter {
   bool full_ = false;  // Or broken: nothing more is appended.
   bool warned_of_drops_ = false;
 
-  mutable std::mutex mutex_;
-  Timeline::Stats stats_;
-  absl::Status status_;
+  mutable Mutex mutex_;
+  Timeline::Stats stats_ ABSL_GUARDED_BY(mutex_);
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal

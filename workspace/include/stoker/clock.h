@@ -61,7 +61,7 @@ class FakeClock : public Clock {
   };
 
   std::atomic<TimePoint> now_{TimePoint()};
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards `sleepers_`, and serialises writes to `now_`.
   std::condition_variable changed_;
   std::list<Sleeper> sleepers_;
 };

@@ -77,7 +77,7 @@ class Context {
 
   const std::shared_ptr<Clock> clock_;
   const std::shared_ptr<MemoryPool> pool_;
-  mutable std::mutex sinks_mutex_;
+  mutable std::mutex sinks_mutex_;  // Guards the two pointers below.
   std::shared_ptr<LogSink> log_sink_;
   std::shared_ptr<MetricSink> metric_sink_;
   StallWatch stall_watch_;

@@ -161,7 +161,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
   const Options options_;
   const Device device_;
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;                // Guards the fields below.
   std::vector<Buffer::Block*> free_lists_;  // By size class.
   Buffer::Block* free_exact_ = nullptr;
   Stats stats_;
