@@ -48,7 +48,8 @@ absl::Status CheckBlobType(const std::string& name, const Blob& blob,
 
 }  // namespace
 
-// Blobs are destroyed outside the locks, since that runs users' code.
+// The blobs of a workspace and of its scopes. They are destroyed outside the
+// locks, since their destructors are users' code.
 struct Workspace::Store {
   std::shared_ptr<Context> context;
   std::shared_ptr<Store> parent;
@@ -58,7 +59,8 @@ struct Workspace::Store {
   // A workspace shares it with its parent and children.
   std::shared_ptr<Mutex> tensor_mutex;
 
-  // The nearest blob of that name, or one without a type.
+  // Finds the blob here or in the nearest ancestor. If there is none, the
+  // result has a null type.
   Blob Lookup(const std::string& name) {
     for (Store* store = this; store != nullptr; store = store->parent.get()) {
       const MutexLock lock(store->mutex);
@@ -138,7 +140,8 @@ absl::Status Workspace::NotFound(std::string_view name) const {
 }
 
 absl::Status Workspace::Feed(std::string_view name, Tensor tensor) {
-  // Taken first, so that no Fetch sees a new blob before it has its value.
+  // The lock is taken before the blob is created, so that no Fetch sees it
+  // without its value.
   const MutexLock lock(*store_->tensor_mutex);
   STOKER_ASSIGN_OR_RETURN(const auto blob, Create<Tensor>(name));
   std::swap(*blob, tensor);

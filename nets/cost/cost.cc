@@ -1,4 +1,4 @@
-// AnalyzeCost: adds up what the operators' own rules say.
+// AnalyzeCost, which adds up the costs that the operators' schemas give.
 
 #include "stoker/cost.h"
 
@@ -50,7 +50,7 @@ std::string ProblemOf(const OperatorSpecs& known) {
   return problem;
 }
 
-// Of one run. It may throw.
+// The cost of one run of an operator. It may throw.
 Cost CostOfOperator(const OperatorSpecs& known) {
   const ShapeContext& context = known.context;
   const OpDef& op = context.op;
@@ -64,7 +64,8 @@ Cost CostOfOperator(const OperatorSpecs& known) {
     written = written + bytes;
     if (!UpdatesInPlace(op, i)) cost.footprint = cost.footprint + bytes;
   }
-  // These only hand on what is already there, or what their subgraphs write.
+  // These operators access no memory themselves. They pass on existing tensors,
+  // or those that their subgraphs write.
   if (context.is_view || op.type == "Constant" || op.type == "Dequeue" ||
       op.type == "Loop" || op.type == "If") {
     return cost;
@@ -72,9 +73,9 @@ Cost CostOfOperator(const OperatorSpecs& known) {
   Expr read;
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     if (std::ranges::count(known.schema->shape_inputs, i) > 0) continue;
-    const bool picks =
+    const bool reads_only_a_part =
         i == 0 && (op.type.starts_with("Gather") || op.type == "Slice");
-    read = read + (picks ? written : SpecBytes(context.inputs[i]));
+    read = read + (reads_only_a_part ? written : SpecBytes(context.inputs[i]));
   }
   cost.bytes_accessed = read + written;
   return cost;
@@ -87,7 +88,7 @@ class CostWalk {
       : unread_parameters_(parameters.begin(), parameters.end()),
         report_(report) {}
 
-  // Returns the sum of the rows.
+  // Adds the rows of a graph that runs `runs` times, and returns their sum.
   Cost AddGraph(const NetSpecs& specs, const Expr& runs,
                 std::optional<size_t> parent) {
     Cost sum;
@@ -142,7 +143,8 @@ class CostWalk {
     return report_.operators.size() - 1;
   }
 
-  // If the condition depends on data, the dearer branch counts.
+  // Adds the rows of an If's branches. If the condition depends on data, each
+  // cost is the larger of the two branches'.
   Cost AddBranches(const ShapeContext& context, const Expr& runs,
                    size_t place) {
     const std::optional<std::vector<Expr>>& values = context.input(0).values;
@@ -233,7 +235,8 @@ absl::StatusOr<CostReport> AnalyzeNet(
     }
     parameter_count = parameter_count + spec->second.num_elements();
   }
-  for (auto& entry : known) entry.second.values.reset();  // State changes.
+  // State changes from step to step, so its initial values say nothing.
+  for (auto& entry : known) entry.second.values.reset();
   const TensorSpecs state = known;
   DeclareLabels(state, registry, net);
   STOKER_ASSIGN_OR_RETURN(const auto read_only, ExternalInputs(net));

@@ -18,13 +18,15 @@ namespace stoker {
 namespace internal {
 namespace {
 
-// Graphviz refuses a string of 16 KiB. Four of these fit, however escaped.
+// Graphviz refuses a string of 16 KiB. Four shortened lines stay below that,
+// however they are escaped.
 std::string ShortenedForDot(const std::string& line) {
   const std::string_view start = Utf8Prefix(line, 500);
   return Cat(start, start.size() < line.size() ? "..." : "");
 }
 
-// A label in which Graphviz finds no escape and no entity.
+// Returns a label attribute that shows `lines` literally, with no escapes or
+// HTML entities for Graphviz to expand.
 std::string DotLabel(const std::vector<std::string>& lines) {
   std::string label;
   for (const std::string& line : lines) {
@@ -47,7 +49,8 @@ class CostDrawing {
   }
 
  private:
-  using Writers = std::map<std::string, std::string>;  // Blobs' nodes.
+  // For each blob, the node that last wrote it.
+  using Writers = std::map<std::string, std::string>;
 
   // Draws the operators of `parent` from `place` on. Returns where they end.
   size_t DrawGraph(size_t place, std::optional<size_t> parent,
@@ -55,13 +58,15 @@ class CostDrawing {
     while (place < ops_.size() && ops_[place].parent == parent) {
       const size_t own = place++;
       const std::string node = Cat("op", own);
-      const bool holds = place < ops_.size() && ops_[place].parent == own;
+      const bool has_subgraph =
+          place < ops_.size() && ops_[place].parent == own;
       for (const BlobReport& blob : ops_[own].inputs) {
         DrawEdge(blob, node, writers);
       }
-      if (holds) absl::StrAppend(&text_, "  subgraph cluster", own, " {\n");
+      if (has_subgraph)
+        absl::StrAppend(&text_, "  subgraph cluster", own, " {\n");
       DrawOperator(ops_[own], node);
-      if (holds) {
+      if (has_subgraph) {
         place = DrawGraph(place, own, writers);
         text_ += "  }\n";
       }
@@ -95,7 +100,9 @@ class CostDrawing {
 
   const std::vector<OperatorReport>& ops_;
   std::string text_;
-  std::string edges_;  // Last, since an edge would pull nodes into a cluster.
+  // Edges are written last, since one inside a cluster would pull its nodes
+  // into that cluster.
+  std::string edges_;
   int inputs_ = 0;
 };
 

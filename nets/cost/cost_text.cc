@@ -34,7 +34,7 @@ std::vector<std::pair<std::string_view, Expr>> NamedTotals(
 void WriteFormula(const Expr& formula, JsonWriter& json) {
   const std::string text = formula.ToString();
   json.BeginObject().Key("formula").String(text).Key("value");
-  // Without symbols, the text is the number, with more digits than a double.
+  // Without symbols the text is an integer, which a double might round.
   formula.ToDouble().has_value() ? json.Raw(text) : json.Null();
   json.EndObject();
 }

@@ -14,11 +14,12 @@
 namespace stoker::internal {
 namespace {
 
-// The maximum of `sizes`, without those that another one always reaches.
+// The maximum of `sizes` as a formula. To keep it short, a size is left out if
+// another is never smaller while all symbols are at least 1.
 Expr LargestOf(const std::vector<Expr>& sizes) {
   struct Candidate {
     Expr size;
-    Expr from_one;  // With each symbol counted from 1.
+    Expr from_one;  // The size with each symbol s replaced by s + 1.
   };
   std::vector<Candidate> candidates;
   for (const Expr& size : sizes) {
@@ -59,7 +60,7 @@ Expr PeakOfGraph(const NetDef& net, const NetSpecs& specs) {
     if (context.op.type == "Loop") {
       const NetDef& body = context.op.Graph("body");
       lasting = lasting + PeakOfGraph(body, InferLoopBody(context));
-      // It holds a second copy of what it carries and of what it collects.
+      // A Loop holds a second copy of its carried and its collected outputs.
       for (const auto& output : context.outputs) {
         lasting = lasting + SpecBytes(output);
       }

@@ -7,8 +7,8 @@
 
 namespace stoker::internal {
 
-// The most bytes that the blobs that `net` writes take at once, if every symbol
-// is at least 1. `known` has the specs of those that it only reads.
+// The peak size of the live blobs that `net` writes, if every symbol is at
+// least 1. `known` has the specs of the blobs that it only reads.
 Expr PeakFootprint(const NetDef& net, const TensorSpecs& known,
                    const OperatorRegistry& registry);
 

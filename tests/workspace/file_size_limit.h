@@ -1,4 +1,4 @@
-// Stands in for a full disk, which takes rights to set up.
+// Simulates a full disk, since setting up a real one needs privileges.
 
 #ifndef STOKER_TESTS_WORKSPACE_FILE_SIZE_LIMIT_H_
 #define STOKER_TESTS_WORKSPACE_FILE_SIZE_LIMIT_H_

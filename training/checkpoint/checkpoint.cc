@@ -26,7 +26,7 @@ constexpr char kSamplesKey[] = "stoker.samples";
 constexpr char kDataStateKey[] = "stoker.data_state";
 constexpr std::string_view kSettingPrefix = "stoker.job.";
 
-// Of all tensors, and all metadata but the checksum itself.
+// A checksum of all tensors, and of all metadata but the checksum itself.
 std::string ChecksumOf(const Safetensors& file) {
   uint64_t checksum =
       internal::DigestOf({file.tensors.begin(), file.tensors.end()});
@@ -45,7 +45,7 @@ std::string MetadataOf(const Safetensors& file, std::string_view key) {
 
 absl::Status ReadCount(const Safetensors& file, const char* key,
                        int64_t& count) {
-  // With room to count on.
+  // The limit leaves room for a resumed run to add to the count.
   constexpr int64_t kLargestCount = int64_t{1} << 62;
   if (absl::SimpleAtoi(MetadataOf(file, key), &count) && count >= 0 &&
       count <= kLargestCount) {

@@ -127,7 +127,8 @@ absl::StatusOr<CheckpointFolder> CheckpointFolder::Open(
           "them, or choose another folder");
     }
   }
-  // Never committed, so it leaves nothing behind.
+  // This file tests that the folder can be written. It is never committed, so
+  // it leaves nothing behind.
   STOKER_ASSIGN_OR_RETURN(AtomicFile probe,
                           AtomicFile::Create(folder.PathOf(0)));
   STOKER_RETURN_IF_ERROR(probe.Append("probe"));

@@ -15,11 +15,13 @@
 
 namespace stoker::internal {
 
+// Names the checkpoints of a run and removes the old ones. It holds a lock on
+// the folder while it lives, so that two runs cannot write there at once.
 class CheckpointFolder {
  public:
-  // Creates the folder, locks it against other runs, clears away what a killed
-  // write left, and checks that it can be written. A run that is just ending
-  // gets `patience` to let go of it.
+  // Creates the folder, locks it against other runs, removes what a killed
+  // write left, and checks that it can be written. It waits up to `patience`
+  // for the lock, since the run that has it may be just ending.
   static absl::StatusOr<CheckpointFolder> Open(const CheckpointOptions& options,
                                                absl::Duration patience);
 

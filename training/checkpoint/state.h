@@ -19,25 +19,28 @@
 
 namespace stoker::internal {
 
-// The tensors of a checkpoint, on the host. Blobs that are there share their
-// memory. A value that is not finite is an error.
+// Collects the weights and optimizer state for a checkpoint, on the host. Blobs
+// that are on the host already are shared, not copied. A value that is not
+// finite is an error.
 absl::StatusOr<Checkpoint> CaptureState(const TrainingNets& nets,
                                         const Workspace& workspace,
                                         Backend& backend);
 
-// Replaces the blobs that the init net made: all of them or, if the checkpoint
-// has other names, types or shapes, none.
+// Replaces the blobs that the init net made by the checkpoint's. If names,
+// types or shapes differ, it fails before it replaces any.
 absl::Status RestoreState(const Checkpoint& checkpoint,
                           const TrainingNets& nets, Workspace workspace,
                           Backend& backend);
 
-// Weights have no prefix in a checkpoint, so that they are a state dict.
+// Starts the names of optimizer state in a checkpoint. Weights have no prefix,
+// so that PyTorch can load them as a state dict.
 inline constexpr std::string_view kOptimizerPrefix = "optimizer/";
 
 // An error unless a checkpoint can hold a weight of this name.
 absl::Status CheckWeightName(const std::string& name);
 
-// Of names, types, shapes and bits. It never changes between releases.
+// A digest of names, types, shapes and values. It never changes between
+// releases.
 uint64_t DigestOf(const NamedTensors& tensors);
 
 }  // namespace stoker::internal

@@ -12,8 +12,8 @@ namespace stoker {
 namespace internal {
 namespace {
 
-// More than a queue holds, so that what it had gathered before the first step
-// does not hide a slow source.
+// The warm-up has more steps than a queue holds batches, so that batches queued
+// before the first step do not hide a slow source.
 constexpr int64_t kProfileWarmUp = 12;
 
 using OperatorKey = std::pair<std::string, std::string>;  // Type, first output.
@@ -22,12 +22,13 @@ using SymbolValues = std::map<std::string, int64_t>;
 // What one rank has measured. Only that rank's thread uses it.
 struct RankTimes {
   int64_t steps_seen = 0;
-  int64_t steps = 0;  // Since the measuring began.
+  int64_t steps = 0;  // The steps after the warm-up.
   int64_t samples = 0;
   TimePoint start;
   TimePoint end;
   std::map<OperatorKey, absl::Duration> operators;
-  std::map<SymbolValues, int64_t> shapes;  // Steps, by their batches' sizes.
+  // How many steps had a batch of each shape.
+  std::map<SymbolValues, int64_t> shapes;
   double source_rate = 0;
 };
 
@@ -43,7 +44,8 @@ absl::StatusOr<TrainingNets> NetsOfJob(const TrainingJob& job,
   return MakeTrainingNets(job.model, optimizer, registry);
 }
 
-// The same operators, each adding its time to its rank's.
+// Returns the operators of `plain`, with kernels that add their running time to
+// their rank's entry in `ranks`.
 absl::StatusOr<OperatorRegistry> TimedRegistry(const OperatorRegistry& plain,
                                                Clock& clock,
                                                std::vector<RankTimes>& ranks) {
@@ -51,7 +53,8 @@ absl::StatusOr<OperatorRegistry> TimedRegistry(const OperatorRegistry& plain,
   for (const std::string& type : plain.Types()) {
     STOKER_ASSIGN_OR_RETURN(const auto original, plain.Find(type));
     OperatorSchema schema = *original;
-    // The operators inside these two are timed themselves.
+    // The operators inside Loop and If are timed themselves. The wait for
+    // Allreduce is what remains of a step.
     if (type != "Loop" && type != "If" && type != "Allreduce") {
       schema.kernel = [original, &clock, &ranks](
                           const KernelSetup& setup) -> absl::StatusOr<Kernel> {
@@ -113,7 +116,8 @@ void NoteStep(const TrainingProgress& progress, const TensorSpecs& declared,
       absl::ToDoubleSeconds(std::max(metrics.work_time, absl::Nanoseconds(1)));
 }
 
-// Billions a second, over all the measured steps.
+// The rate of `formula` in billions a second, over all the measured steps. It
+// is empty if the batches leave a symbol unknown.
 std::optional<double> GigaRate(const Expr& formula, const RankTimes& times,
                                absl::Duration time) {
   if (time <= absl::ZeroDuration()) return std::nullopt;

@@ -78,7 +78,8 @@ Settings SettingsOfFields(const TrainingJob& job) {
   };
 }
 
-// Adds what decides which collectives a rank calls, and when.
+// The settings that all ranks must share. Besides SettingsOfFields, they cover
+// what decides which collectives a rank calls, and when.
 Settings RunSettings(const TrainingJob& job) {
   Settings settings = SettingsOfFields(job);
   settings["net"] = FingerprintText(job.model.forward.Fingerprint());
@@ -105,12 +106,13 @@ std::string ChangeText(const std::string& name, const Settings& saved,
              SettingOf(present, name));
 }
 
-// Of SourceText, the fingerprint. The words before it are only for people.
+// In a SourceText, the last word is the fingerprint. The words before it are
+// only for people.
 std::string_view LastWord(std::string_view text) {
   return text.substr(text.rfind(' ') + 1);
 }
 
-// Without their prefix.
+// The settings that describe the net, without kNetSettingPrefix.
 Settings NetSettingsIn(const Settings& settings) {
   Settings net;
   for (const auto& [name, value] : settings) {
@@ -120,7 +122,8 @@ Settings NetSettingsIn(const Settings& settings) {
   return net;
 }
 
-// Settings that state no net fit any.
+// An error if the nets differ. There is none if either side has no net
+// settings.
 absl::Status CheckSameNet(const Settings& saved, const Settings& present) {
   const Settings before = NetSettingsIn(saved);
   const Settings now = NetSettingsIn(present);
@@ -226,7 +229,7 @@ absl::StatusOr<std::vector<std::string>> CompareForResume(
   std::vector<std::string> changes;
   std::vector<std::string> conflicts;
   for (const auto& [name, value] : present) {
-    // One that the checkpoint lacks is newer than it.
+    // A setting that the checkpoint lacks was added later, and is not a change.
     if (!saved.contains(name) || saved.at(name) == value) continue;
     const bool must_stay =
         name == "seed" || name == "shuffle" ||

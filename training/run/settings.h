@@ -1,4 +1,5 @@
-// A job in words, for comparing it between ranks and with a checkpoint's.
+// A job's settings as text, for comparing them between ranks and with a
+// checkpoint's.
 
 #ifndef STOKER_TRAINING_RUN_SETTINGS_H_
 #define STOKER_TRAINING_RUN_SETTINGS_H_
@@ -23,22 +24,25 @@ inline constexpr char kNetSettingPrefix[] = "net.";
 // The shortest text that reads back as `number`.
 std::string ExactText(double number);
 
-// A list as the value of a setting, and back.
+// These convert a list of names to the value of a setting, and back.
 std::string NamesAsJson(const std::vector<std::string>& names);
 absl::StatusOr<std::vector<std::string>> NamesFromJson(const std::string& text);
 
-// What the weights depend on. Checkpoints store it, so later releases must put
-// the same job in the same words, whatever operators they build it from.
+// The settings that the trained weights depend on. Checkpoints store them, so
+// later releases must give the same text for the same job, whatever operators
+// they build it from.
 Settings TrainingSettings(const TrainingJob& job);
 
-// Whether TrainingSettings fills that one from a field of the job.
+// Whether TrainingSettings fills the setting `name` from a field of the job.
 bool IsSettingOfFields(const std::string& name);
 
-// A digest of the net's operators and constants. Its name holds the release, as
-// another may build the same net otherwise, so only that release compares it.
+// A setting with a digest of the net's operators and constants. Another release
+// may build the same net from other operators, so the name holds the version,
+// and only that release compares it.
 Settings::value_type OperatorsSetting(const Model& model);
 
-// An error on all ranks, naming each difference, unless they have the same job.
+// Compares the ranks' jobs. If they differ, every rank gets an error that names
+// each difference.
 absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world);
 
 // Compares a checkpoint's settings with the job's. Another net, other data or

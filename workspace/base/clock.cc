@@ -46,7 +46,8 @@ void FakeClock::WaitUntil(std::condition_variable& wakeup,
 
   wakeup.wait(lock);
 
-  // Advance may be about to take `lock`'s mutex, and must be let through.
+  // Advance may be about to lock the caller's mutex, so that is released until
+  // no call of Advance uses this sleeper.
   lock.unlock();
   own.lock();
   changed_.wait(own, [&] { return sleeper->wakers == 0; });
@@ -63,7 +64,8 @@ void FakeClock::Advance(absl::Duration duration) {
     ++sleeper.wakers;
     own.unlock();
     {
-      // With its mutex taken, the sleeper is really asleep or already awake.
+      // Locking the sleeper's mutex ensures that it is either waiting or
+      // already awake, so the notification is not lost.
       const std::lock_guard theirs(*sleeper.mutex);
       sleeper.wakeup->notify_all();
     }

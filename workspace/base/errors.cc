@@ -21,7 +21,7 @@ constexpr char kEndOfDataMark[] = "stoker/end_of_data";
 constexpr char kTimeoutMark[] = "stoker/timeout";
 constexpr char kStoppedMark[] = "stoker/stopped";
 
-// Made ahead, for when there is no memory left to word an error.
+// This is allocated at start-up, for when no memory is left to build a message.
 const absl::Status* const kBareOutOfMemory =
     new absl::Status(absl::ResourceExhaustedError("out of memory"));
 
@@ -92,8 +92,8 @@ bool IsStopped(const absl::Status& status) {
 namespace internal {
 
 absl::Status SystemError(int error_number, std::string_view what) {
-  // Not by std::error_category: UBSan needs a spare descriptor to check that
-  // call, and this may be the news that there is none.
+  // This avoids std::error_category: UBSan needs a spare file descriptor to
+  // check that call, and the error may be that none is left.
   char text[128];
   return {
       CodeOfErrno(error_number),

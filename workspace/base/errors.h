@@ -44,19 +44,22 @@ absl::Status FailedPrecondition(const Pieces&... pieces) {
   return absl::FailedPreconditionError(Cat(pieces...));
 }
 
-// "`what`: No such file or directory", with a code that fits `error_number`.
+// Returns an error such as "`what`: No such file or directory", with a code
+// that fits `error_number`.
 absl::Status SystemError(int error_number, std::string_view what);
 
-// "`place`: message", with the code and marks of `status`. OK stays OK.
+// Puts "`place`: " before the message, and keeps the code and the payloads. OK
+// stays OK.
 absl::Status Annotate(const absl::Status& status, std::string_view place);
 
-// The statuses that stoker/status.h tells apart.
+// These make the statuses that IsEndOfEpoch and its siblings in stoker/status.h
+// recognise. Each carries a payload, called its mark.
 absl::Status EndOfEpochStatus(std::string_view message);
 absl::Status EndOfDataStatus(std::string_view message);
 absl::Status TimeoutStatus(std::string_view message);
 absl::Status StoppedStatus(std::string_view message);
 
-// `status` as a plain error, for which none of those tests holds.
+// Returns `status` without those four marks, so that it is a plain error.
 absl::Status WithoutMarks(absl::Status status);
 
 // The exception being handled, as an error. Call it in a catch block only.

@@ -155,7 +155,8 @@ absl::StatusOr<AtomicFile> AtomicFile::Create(const std::string& path) {
                               O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
     if (!result.file_.is_open()) return SystemError(errno, what);
   }
-  // Where permissions cannot be set, the file system gives all files the same.
+  // A failure is ignored: a file system that cannot set permissions gives all
+  // files the same ones.
   if (exists) fchmod(result.file_.get(), old.st_mode & 0777);
   return result;
 }

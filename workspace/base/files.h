@@ -1,4 +1,5 @@
-// Reading files, and replacing them so that a crash leaves the old or the new.
+// Reading files, and replacing them so that a crash leaves either the old
+// contents or the new.
 
 #ifndef STOKER_WORKSPACE_BASE_FILES_H_
 #define STOKER_WORKSPACE_BASE_FILES_H_
@@ -37,8 +38,8 @@ class FileDescriptor {
   int number_ = -1;
 };
 
-// Refuses folders, pipes and devices, without blocking on them. `flags` are
-// those of open(2). An error starts with `what`.
+// Opens a file, and refuses folders, pipes and devices without blocking on
+// them. `flags` are those of open(2). An error starts with `what`.
 absl::StatusOr<FileDescriptor> OpenRegularFile(const std::string& path,
                                                int flags,
                                                std::string_view what);
@@ -64,7 +65,7 @@ class AtomicFile {
   AtomicFile& operator=(AtomicFile&&) = delete;
   ~AtomicFile();
 
-  // Not buffered. After an error, Commit fails too.
+  // Writes are not buffered. After one has failed, Commit fails too.
   absl::Status Append(std::string_view bytes) { return WriteAt(size_, bytes); }
   absl::Status WriteAt(int64_t offset, std::string_view bytes);
   // Syncs the file, renames it, and syncs its folder.

@@ -25,7 +25,8 @@ void AppendUtf8Character(uint32_t code, std::string& out) {
 constexpr std::string_view kEscapedCharacters = "\"\\\b\f\n\r\t/";
 constexpr std::string_view kEscapeLetters = "\"\\bfnrt/";
 
-// Moves through text. A call that returns false has stopped at the fault.
+// Consumes JSON from the front of a text. After a call that returns false,
+// rest() starts at the fault.
 class JsonScanner {
  public:
   explicit JsonScanner(std::string_view text) : rest_(text) {}
@@ -63,7 +64,7 @@ class JsonScanner {
     return Take(closing);
   }
 
-  // Appends its characters to `out`, unless that is null.
+  // Takes a string, and appends its characters to `out` unless that is null.
   bool TakeString(std::string* out) {
     if (!Take("\"")) return false;
     while (!Take("\"")) {
@@ -121,7 +122,7 @@ class JsonScanner {
     return true;
   }
 
-  // What follows a backslash.
+  // Takes the rest of an escape, after its backslash.
   bool TakeEscape(uint32_t& code) {
     for (size_t i = 0; i < kEscapeLetters.size(); ++i) {
       code = static_cast<uint8_t>(kEscapedCharacters[i]);

@@ -33,16 +33,16 @@ constexpr size_t MaxJsonStringSize(size_t text_size) {
 // tree, so it takes no memory and shows a key that repeats.
 class JsonView {
  public:
-  // Strict, and refuses more than 128 levels of nesting.
+  // Accepts only strict JSON, with at most 128 levels of nesting.
   static absl::StatusOr<JsonView> Parse(std::string_view text);
 
   std::string_view text() const { return text_; }
   bool is_object() const { return text_.front() == '{'; }
   bool is_array() const { return text_.front() == '['; }
 
-  // Each is empty for a value of another kind.
+  // These return nothing for a value of another kind.
   std::optional<std::string> AsString() const;
-  std::optional<int64_t> AsCount() const;  // Digits alone.
+  std::optional<int64_t> AsCount() const;  // No sign, point or exponent.
   std::optional<double> AsNumber() const;
 
   // Visits an object's members, or an array's elements with empty keys, until
@@ -50,7 +50,7 @@ class JsonView {
   absl::Status ForEach(
       absl::FunctionRef<absl::Status(const std::string& key, JsonView value)>
           visit) const;
-  // An object's member of that name, or else null.
+  // Returns the object's member of that name, or else a view of `null`.
   JsonView Member(std::string_view name) const;
 
  private:

@@ -14,7 +14,8 @@ struct LauncherVariables {
   std::string size;
   std::string local_rank;
   std::string local_size;
-  // Those that are alike on all ranks of a job, and tell it from other jobs.
+  // Variables that have the same value on all ranks of a job, and tell it from
+  // other jobs.
   std::vector<std::string> job;
 };
 
@@ -23,7 +24,8 @@ inline std::vector<LauncherVariables> KnownLaunchers() {
   return {
       {"STOKER_RANK", "STOKER_WORLD_SIZE", "STOKER_LOCAL_RANK",
        "STOKER_LOCAL_SIZE"},
-      // Not TORCHELASTIC_RESTART_COUNT: each host counts only its own failures.
+      // TORCHELASTIC_RESTART_COUNT is left out, since each host counts only its
+      // own failures.
       {"RANK",
        "WORLD_SIZE",
        "LOCAL_RANK",

@@ -15,9 +15,9 @@ namespace {
 bool IsPrintableCode(uint32_t code) {
   constexpr std::pair<uint32_t, uint32_t> kEscaped[] = {
       {0x00, 0x1F},      // Controls.
-      {0x7F, 0x9F},      // More of them; 0x9B opens an escape sequence.
+      {0x7F, 0x9F},      // More controls; 0x9B opens an escape sequence.
       {0x2028, 0x202E},  // Line breaks, and overrides of the text's direction.
-      {0x2066, 0x2069},  // Isolates of its direction.
+      {0x2066, 0x2069},  // Isolates of the text's direction.
       {0xFFFE, 0xFFFF},  // Not allowed in XML, and so in SVG.
   };
   return std::ranges::none_of(kEscaped, [code](const auto& range) {

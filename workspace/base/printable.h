@@ -13,7 +13,7 @@ namespace stoker::internal {
 // terminal would obey or XML would refuse. A second call changes nothing.
 std::string Printable(std::string_view text);
 
-// The same, but newlines stay.
+// Like Printable, but keeps newlines.
 std::string PrintableLines(std::string_view text);
 
 #pragma GCC visibility pop

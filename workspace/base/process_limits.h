@@ -10,7 +10,8 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
-// As `ulimit -n` gives it; huge if there is none.
+// The most files that may be open, as `ulimit -n` gives it. It is huge if there
+// is no limit.
 uint64_t DescriptorLimit();
 
 // For the end of a message: " (ulimit -n is 256)" and " (ulimit -v allows

@@ -11,8 +11,9 @@
 
 namespace stoker::internal {
 
-// Whether `done()` came to hold within `limit`, which is real time even under a
-// fake clock. The clock is read, and `pause` called, once in `looks` looks.
+// Spins until `done()`, and returns false if `limit` passes first. The limit is
+// real time even under a fake clock. After every `looks` calls of `done`, it
+// calls `pause` and reads the clock.
 template <typename Done, typename Pause = void (*)()>
 bool SpinFor(
     std::chrono::nanoseconds limit, int looks, const Done& done,
@@ -29,11 +30,13 @@ bool SpinFor(
 }
 
 // Waking a thread takes tens of microseconds, so spinning for about as long
-// keeps a fast handoff out of the kernel. Where spins keep failing they become
-// rare, and cost next to nothing. Safe for several threads.
+// keeps a fast handoff out of the kernel. After spins that fail, more and more
+// of the next ones are skipped, so a slow handoff wastes little time. Safe for
+// several threads.
 class Spinner {
  public:
-  // Whether `ready()` came true in time. It looks at most once in `interval`.
+  // Spins until `ready()`, and returns false if it gave up or skipped the spin.
+  // It polls at most once in `interval`.
   template <typename Predicate>
   bool SpinUntil(Predicate ready, std::chrono::nanoseconds interval = {}) {
     constexpr auto kRelaxed = std::memory_order_relaxed;
@@ -41,15 +44,16 @@ class Spinner {
       skips_.store(skips - 1, kRelaxed);
       return false;
     }
-    // Real time, even under a fake clock: this is about the processor.
+    // This is real time even under a fake clock, since it bounds the use of a
+    // core.
     auto now = std::chrono::steady_clock::now();
     const auto deadline = now + kLongestSpin;
     do {
-      const auto next_look = now + interval;
+      const auto next_poll = now + interval;
       do {
-        for (int i = 0; i < kPausesPerLook; ++i) CpuRelax();
+        for (int i = 0; i < kPausesPerPoll; ++i) CpuRelax();
         now = std::chrono::steady_clock::now();
-      } while (now < next_look);
+      } while (now < next_poll);
       if (ready()) {
         backoff_.store(0, kRelaxed);
         return true;
@@ -63,12 +67,12 @@ class Spinner {
 
  private:
   static constexpr std::chrono::microseconds kLongestSpin{50};
-  // Each look takes a cache line away from the thread that is making progress.
-  static constexpr int kPausesPerLook = 16;
+  // Each poll takes a cache line away from the thread that is making progress.
+  static constexpr int kPausesPerPoll = 16;
   static constexpr int kMostSkips = 127;
 
-  std::atomic<int> skips_{0};
-  std::atomic<int> backoff_{0};
+  std::atomic<int> skips_{0};    // How many of the next spins to skip.
+  std::atomic<int> backoff_{0};  // How many to skip after the next failure.
 };
 
 }  // namespace stoker::internal

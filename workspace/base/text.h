@@ -45,7 +45,7 @@ std::string Quoted(std::string_view text);
 // The first names, quoted and joined by commas; "none" if there are none.
 std::string QuotedList(std::span<const std::string> names);
 
-// "12.5 s" and "3.2 MiB".
+// These give texts such as "12.5 s" and "3.2 MiB".
 std::string FormatSeconds(absl::Duration duration);
 std::string FormatBytes(double bytes);
 

@@ -25,7 +25,8 @@ namespace {
 
 constexpr size_t kSystemNameLength = 15;
 
-// Without a destructor: the C library aborts if it has no memory to note one.
+// This is a pointer because a thread_local string would need a destructor, and
+// the C library aborts if it has no memory to register one.
 thread_local const std::string* started_thread_name = nullptr;
 
 void RunNamed(const std::string& name, const std::function<void()>& body) {
@@ -37,8 +38,8 @@ void RunNamed(const std::string& name, const std::function<void()>& body) {
   started_thread_name = nullptr;
 }
 
-// A stack that took the last of the memory would leave none for the thread's
-// work, nor for saying so.
+// Whether a new stack would leave some memory over. Otherwise the thread could
+// neither work nor report that memory has run out.
 bool HasMemoryForThread() {
   constexpr size_t kSpareBytes = 2 << 20;
   size_t stack_bytes = 0;
@@ -50,7 +51,7 @@ bool HasMemoryForThread() {
 }
 
 int AffinityCores() {
-  // Several sets, since one holds only 1,024 processors.
+  // One cpu_set_t holds only 1,024 processors.
   std::array<cpu_set_t, 8> sets = {};
   if (sched_getaffinity(0, sizeof(sets), sets.data()) == 0) {
     return CPU_COUNT_S(sizeof(sets), sets.data());
@@ -58,7 +59,7 @@ int AffinityCores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
-// The quota set on one cgroup's folder, in either version's files.
+// The cores that the quota in one cgroup's folder allows, in cgroups v1 or v2.
 int QuotaCores(const std::string& folder) {
   int64_t quota = 0;
   int64_t period = 0;
@@ -100,7 +101,8 @@ class ScopedSignalBlock {
   ScopedSignalBlock() {
     sigset_t blocked;
     sigfillset(&blocked);
-    // Faults belong to the thread that caused them, and profilers sample all.
+    // Faults must reach the thread that caused them, and profilers sample every
+    // thread with SIGPROF.
     for (const int kept :
          {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS, SIGPROF}) {
       sigdelset(&blocked, kept);
@@ -134,7 +136,7 @@ absl::StatusOr<std::thread> StartThread(const std::string& name,
       cause = Cat(error.what(), " (see ulimit -u, and the cgroup's pids.max)");
     }
   } catch (const std::bad_alloc&) {
-    // Said below.
+    // With no `cause`, the error below says that memory ran out.
   }
   if (cause.empty()) cause = "out of memory" + MemoryLimitNote();
   return absl::ResourceExhaustedError(

@@ -12,7 +12,7 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
-inline constexpr int kMostWorkerThreads = 4096;  // Of one source.
+inline constexpr int kMostWorkerThreads = 4096;  // The limit for one source.
 
 // The cores that this process may use: the smaller of its CPU affinity and its
 // cgroup quota, rounded up, and at least 1. `root` stands for "/" in tests.

@@ -44,7 +44,8 @@ OwnedBatch BatchShelf::Take() {
   BatchData* data = std::exchange(spare_, spare_->next_free);
   data->references.store(1, std::memory_order_relaxed);
   data->keeps_tensors = false;
-  // Another core had the next ones last; fetch them while this one is filled.
+  // The next spare batches were last used on a consumer's core. Prefetch them
+  // while this one is filled.
   if (spare_ != nullptr) {
     PrefetchToWrite(spare_->next_free);
     PrefetchToWrite(&spare_->info);
@@ -56,11 +57,13 @@ OwnedBatch BatchShelf::Take() {
 }
 
 bool BatchShelf::MayKeep(const Tensor& tensor) const {
-  // Beside filling a larger buffer the pool's lock costs nothing, and there its
-  // memory can serve any batch and counts against the pool's limit.
+  // A larger buffer goes back to the memory pool, where it can serve any batch
+  // and counts against the limit. The pool's lock costs little beside filling
+  // it.
   constexpr size_t kLargestKept = 8 << 10;
   const Buffer::Block* block = tensor.buffer().block_;
-  // Someone may be waiting for wrapped memory, or for that of another pool.
+  // Wrapped memory and that of another pool are never kept, since their owner
+  // may be waiting for them.
   return block == nullptr || (block->capacity <= kLargestKept &&
                               (block->is_unpooled || block->pool == pool_));
 }
@@ -85,7 +88,7 @@ void BatchShelf::Return(BatchData* data) {
       return;
     }
   }
-  delete data;  // This may destroy the shelf.
+  delete data;  // The batch may hold the last reference to this object.
 }
 
 void BatchShelf::Close() {

@@ -20,24 +20,27 @@ namespace stoker::internal {
 // Data that different threads write is kept this far apart.
 inline constexpr size_t kCacheLine = 64;
 
-// Starts to take over a line that another core has.
+// Prefetches a cache line for writing, taking it from any other core.
 inline void PrefetchToWrite(const void* address) {
 #if defined(__x86_64__)
-  // The builtin asks only to read, unless the whole file is compiled for this.
+  // The builtin prefetches only for reading, unless the whole file is compiled
+  // for a processor with this instruction.
   asm("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, /*rw=*/1);
 #endif
 }
 
-// What a source that is not indexed needs to go on after a batch.
+// What a source that is not indexed needs in order to resume after a batch. It
+// describes the chunk in which the batch ends. A data set uses only
+// `bad_records`, and counts that chunk in it too.
 struct ResumeMark {
-  Buffer cursor;  // Its state before the chunk in which the batch ends.
+  Buffer cursor;  // The source's saved state from before the chunk.
   int64_t cursor_bytes = 0;
-  int64_t call = 0;            // That chunk's number.
-  int64_t used = 0;            // Its samples and bad records that are done.
-  int64_t bad_records = 0;     // Skipped in the epoch, before that chunk.
-  uint64_t bucket_digest = 0;  // Of how buckets order that chunk.
+  int64_t call = 0;            // The number of the call that made the chunk.
+  int64_t used = 0;            // The chunk's consumed samples and bad records.
+  int64_t bad_records = 0;     // Records skipped in the epoch before the chunk.
+  uint64_t bucket_digest = 0;  // A digest of the chunk's order in buckets.
 };
 
 struct MarkedInfo : BatchInfo {
@@ -49,15 +52,16 @@ class BatchShelf;
 struct alignas(kCacheLine) STOKER_EXPORT BatchData {
   // A handle that takes over one reference to `data`.
   static Batch Adopt(BatchData* data) { return Batch(data); }
-  // Null for a batch without blobs.
+  // Returns null for a batch without blobs.
   static const BatchData* Of(const Batch& batch) { return batch.data_; }
   std::atomic<int32_t> references{1};
-  // The producer has found MayKeepAll, which spares the consumer the look.
+  // Set by the producer if MayKeepAll holds, so that the consumer need not
+  // check the tensors when it returns the batch.
   bool keeps_tensors = false;
   BatchData* next_free = nullptr;
   int64_t size = 0;
   int64_t padding = 0;
-  std::vector<Tensor> tensors;  // One for each of the shelf's names.
+  std::vector<Tensor> tensors;  // One for each of the blob names.
   std::shared_ptr<BatchShelf> shelf;
   MarkedInfo info;
 
@@ -68,33 +72,37 @@ struct DropReference {
   void operator()(BatchData* data) const;
 };
 
-// One reference to a batch, as its producer holds it: writable.
+// One reference to a batch, through which its producer may write.
 using OwnedBatch = std::unique_ptr<BatchData, DropReference>;
 
-// One more reference.
+// Returns another reference to `data`.
 inline OwnedBatch Share(BatchData& data) {
   data.references.fetch_add(1, std::memory_order_relaxed);
   return OwnedBatch(&data);
 }
 
-// Holds used batches together with their small buffers, so that a fast stream
-// neither allocates nor takes the pool's lock.
+// A pool of used batches, which keep their small buffers, so that a fast stream
+// neither allocates nor takes the memory pool's lock. The producer calls Take.
+// Whichever thread drops a batch's last reference pushes it onto a lock-free
+// list, and Take moves that whole list to its own spares when they run out.
 class STOKER_EXPORT BatchShelf
     : public std::enable_shared_from_this<BatchShelf> {
  public:
-  // The first `stock` batches are new. With that many to spare, the producer
-  // collects those that came back seldom, and many at a time.
+  // Take allocates the first `stock` batches even if others have come back.
+  // With that many spare, it seldom touches the shared list.
   BatchShelf(std::vector<std::string> names, std::shared_ptr<MemoryPool> pool,
              int stock = 0);
 
-  // A batch with stale contents. The producer serialises Take and Close.
+  // Returns a batch with stale contents. The producer serialises Take and
+  // Close.
   OwnedBatch Take();
-  // Frees the shelved batches, and those that come back later. Batches keep
-  // their shelf alive, so the producer must call this in the end.
+  // Frees the pooled batches, and those that come back later. Batches keep this
+  // object alive, so the producer must call this in the end.
   void Close();
-  // From any thread, without a lock.
+  // Puts a batch back. Any thread may call this, without a lock.
   void Return(BatchData* data);
 
+  // Whether all of `tensors` may stay with a batch while it is pooled.
   bool MayKeepAll(const std::vector<Tensor>& tensors) const;
 
   const std::vector<std::string>& names() const { return names_; }

@@ -14,7 +14,8 @@ namespace {
 
 constexpr int64_t kMostBatches = 1 << 20;
 
-// For a counter with one writer at a time: cheaper than fetch_add.
+// Adds to a counter that has one writer at a time. It is cheaper than
+// fetch_add.
 void Increase(std::atomic<int64_t>& counter, int64_t amount) {
   counter.store(counter.load(std::memory_order_relaxed) + amount,
                 std::memory_order_relaxed);
@@ -66,7 +67,7 @@ void BatchRing::Refresh() {
 
 BatchRing::Ticket BatchRing::Reserve(int64_t bytes) {
   slots_[IndexOf(tail_)].bytes = bytes;
-  // A slot that is a little ahead is no longer being read, or not yet.
+  // Prefetch a slot a little ahead, but only if no consumer can be reading it.
   constexpr int64_t kSlotsAhead = 2;
   if (held_slots() + kSlotsAhead < options_.max_batches)
     PrefetchToWrite(&slots_[IndexOf(tail_ + kSlotsAhead)]);
@@ -89,12 +90,13 @@ void BatchRing::MarkEndOfEpoch() {
 void BatchRing::Fill(Ticket ticket, OwnedBatch batch) {
   Slot& slot = slots_[IndexOf(ticket)];
   slot.batch = std::move(batch);
-  // A consumer sets its flag and then looks at the slot; this is the reverse,
-  // so at least one of the two sees the other.
+  // A consumer sets `consumer_asleep_` and then checks the slot. This fills the
+  // slot and then checks the flag, so at least one of the two sees the other.
   slot.filled.store(ticket);
   if (context_->timeline().enabled()) DrawFill(ticket + 1);
   if (consumer_asleep_.load() && consumer_asleep_.exchange(false)) {
-    { const MutexLock asleep_by_now(mutex_); }
+    // The consumer holds the mutex until it really waits.
+    { const MutexLock lock(mutex_); }
     result_ready_.notify_all();
   }
 }
@@ -185,11 +187,11 @@ absl::Status BatchRing::AwaitResult(MutexLock& lock, absl::Duration timeout) {
   const TimePoint start = context_->clock().Now();
   if (timeout > absl::ZeroDuration()) {
     const MutexUnlock unlock(mutex_);
-    // A producer that is watched waits for each slot's cache line. Left alone
-    // for part of the queue's length, it fills several at full speed.
-    constexpr std::chrono::nanoseconds kQuietPerSlot{200};
+    // Polling a slot takes its cache line from the producer. Polling seldom
+    // lets the producer fill several slots at full speed in between.
+    constexpr std::chrono::nanoseconds kPollDelayPerSlot{200};
     const auto interval =
-        kQuietPerSlot * std::min<int64_t>(options_.max_batches, 32);
+        kPollDelayPerSlot * std::min<int64_t>(options_.max_batches, 32);
     spinner_.SpinUntil([this] { return HasResult(); }, interval);
   }
   absl::Status status = context_->stall_watch().Wait(

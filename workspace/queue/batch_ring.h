@@ -23,22 +23,28 @@ namespace stoker::internal {
 
 class DevicePrefetch;
 
-// Whoever fills a ring. The ring calls it with no lock held.
+// The producer of a ring, as the ring sees it. It is called with none of the
+// ring's locks held.
 class QueueFeeder {
  public:
   virtual ~QueueFeeder() = default;
-  // A slot came free, or the ring stopped, after RequestWakeup.
+  // Called once after RequestWakeup, when a slot comes free or the ring stops.
   virtual void OnRoom() = 0;
-  // What it is doing, to follow the first line of a stall report.
+  // Says what the producer is doing, to follow the first line of a stall
+  // report.
   virtual std::string DescribeWork() = 0;
 };
 
 // Says what is wrong with a queue's or a source's options, if anything.
 absl::Status CheckQueueOptions(const QueueOptions& options);
 
+// A bounded ring that hands batches from producers to consumers in order. A
+// slot holds a batch, or a mark for the end of an epoch. Its ticket is its
+// place in the whole stream.
+//
 // Producers reserve slots in order, under a lock of their own, and may fill
-// them in any order without one. Consumers share another lock. The two sides
-// meet only in atomics, unless one of them has gone to sleep.
+// them in any order without one. Consumers share `mutex_`. The two sides meet
+// only in atomics, unless one of them has gone to sleep.
 class STOKER_EXPORT BatchRing {
  public:
   using Ticket = int64_t;
@@ -48,33 +54,35 @@ class STOKER_EXPORT BatchRing {
             std::string label);
   ~BatchRing();
 
-  // The consumers' side of `ring`, with no producer of its own.
+  // Returns a queue for the consumers of `ring`. Its Enqueue is refused.
   static std::shared_ptr<BlobsQueue> MakeQueue(
       std::shared_ptr<BatchRing> ring) {
     return std::shared_ptr<BlobsQueue>(new BlobsQueue(std::move(ring)));
   }
 
-  // Once, before the ring is shared.
+  // Call this once, before the ring is shared.
   void SetFeeder(std::weak_ptr<QueueFeeder> feeder) {
     feeder_ = std::move(feeder);
   }
 
-  // Under the producers' lock. The counts cover reserved slots, and are too
-  // high by what consumers took since the last Refresh.
+  // The calls from here to Close need the producers' lock. The counts cover
+  // reserved slots, and are too high by what consumers took since the last
+  // Refresh.
   void Refresh();
   int64_t held_slots() const { return tail_ - seen_head_; }
   int64_t held_bytes() const { return reserved_bytes_ - seen_taken_bytes_; }
   bool has_room() const { return held_slots() < options_.max_batches; }
-  // Needs has_room().
+  // Reserves the next slot for a batch of `bytes`. has_room() must hold.
   Ticket Reserve(int64_t bytes);
-  // A mark takes a slot, but marks in a row share one, or a consumer that gets
-  // no batch in some epochs would hold up the others.
+  // A mark takes a slot, but consecutive marks share one. Otherwise the ring of
+  // a consumer that gets no batch in some epochs would fill with marks, and
+  // hold up the producer for the other consumers.
   bool can_mark_epoch() const { return has_room() || tail_ == after_mark_; }
   void MarkEndOfEpoch();
   // Ends the stream after the reserved slots: with `error`, unless that is OK.
   void Close(const absl::Status& error) { CloseAt(tail_, error); }
 
-  // From any thread.
+  // The remaining calls may come from any thread, without the producers' lock.
   void Fill(Ticket ticket, OwnedBatch batch);
   // Ends the stream in place of that slot, unless it ends earlier.
   void CloseAt(Ticket ticket, const absl::Status& error);
@@ -82,16 +90,18 @@ class STOKER_EXPORT BatchRing {
   // Refresh after it.
   void RequestWakeup() { wakeup_requested_.store(true); }
   void Stop();
-  // After Stop: frees the batches that were never taken.
+  // Frees the batches that were never taken. Call it after Stop.
   void DropQueued();
 
-  // For consumers; see BlobsQueue.
+  // Waits for the next batch, as BlobsQueue::Dequeue does or, without
+  // `cross_epochs`, as DequeueInEpoch does.
   absl::StatusOr<Batch> Take(std::optional<absl::Duration> timeout,
                              bool cross_epochs);
-  // For DevicePrefetch: the same, but as the producer made the batch.
+  // Like Take, but leaves the batch on the host. DevicePrefetch calls this.
   absl::StatusOr<OwnedBatch> TakeOnHost(std::optional<absl::Duration> timeout,
                                         bool cross_epochs);
-  // Null unless a batch, not a mark or the end, comes next and is ready.
+  // Never waits. Returns null if the next slot is not filled, is a mark, or is
+  // beyond the end.
   OwnedBatch TakeIfReady();
 
   int64_t taken_slots() const { return head_.load(); }
@@ -110,7 +120,8 @@ class STOKER_EXPORT BatchRing {
     std::atomic<Ticket> filled{-1};  // The ticket that `batch` belongs to.
     OwnedBatch batch;
     int64_t bytes = 0;
-    int64_t more_marks = 0;  // Without a batch. Guarded by `mutex_`.
+    // Further marks that share this mark's slot. Guarded by `mutex_`.
+    int64_t more_marks = 0;
   };
 
   size_t IndexOf(Ticket ticket) const { return ticket & (slots_.size() - 1); }
@@ -125,6 +136,7 @@ class STOKER_EXPORT BatchRing {
   OwnedBatch Pop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AnnouncePop() ABSL_LOCKS_EXCLUDED(mutex_);
   void WakeFeeder();
+  // Records the number of filled slots on the timeline.
   void DrawFill(Ticket known_end);
   std::string DescribeWait(absl::Duration waited) const;
 
@@ -136,31 +148,32 @@ class STOKER_EXPORT BatchRing {
   std::weak_ptr<QueueFeeder> feeder_;
   std::unique_ptr<DevicePrefetch> prefetch_;  // Null without a feed.
 
-  // Producers' own.
+  // Only producers use these, under their lock.
   alignas(kCacheLine) Ticket tail_ = 0;
-  Ticket after_mark_ = -1;
+  Ticket after_mark_ = -1;  // The ticket after the latest mark.
   int64_t reserved_bytes_ = 0;
   Ticket seen_head_ = 0;
   int64_t seen_taken_bytes_ = 0;
 
-  // Written by consumers, read by producers.
+  // Consumers write these, and producers read them.
   alignas(kCacheLine) std::atomic<Ticket> head_{0};
   std::atomic<int64_t> taken_bytes_{0};
 
-  // Read at each handoff, and written seldom.
+  // Both sides read these at each handoff, and seldom write them.
   alignas(kCacheLine) std::atomic<bool> wakeup_requested_{false};
   std::atomic<bool> consumer_asleep_{false};
   std::atomic<bool> stopped_{false};
   std::atomic<Ticket> end_{std::numeric_limits<Ticket>::max()};
 
-  // Consumers' own.
+  // These are mostly used by consumers.
   alignas(kCacheLine) mutable Mutex mutex_;
   std::condition_variable result_ready_;
   absl::Status end_status_ ABSL_GUARDED_BY(mutex_);
   Spinner spinner_;
   std::atomic<int64_t> taken_samples_{0};
   std::atomic<int64_t> waited_nanos_{0};
-  std::atomic<Ticket> drawn_end_{0};  // Both sides, while the timeline is on.
+  // The end of the filled slots, as DrawFill last saw it on either side.
+  std::atomic<Ticket> drawn_end_{0};
 };
 
 #pragma GCC visibility pop

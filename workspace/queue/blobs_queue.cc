@@ -10,28 +10,29 @@
 
 namespace stoker {
 
-// Fills the ring of a queue that is used by itself.
+// Fills the ring of a queue that a program feeds with Enqueue. A source's queue
+// has no Producer.
 class BlobsQueue::Producer : public internal::QueueFeeder {
  public:
   explicit Producer(std::shared_ptr<internal::BatchRing> ring)
       : ring_(std::move(ring)),
-        shelf_(std::make_shared<internal::BatchShelf>(
+        batch_pool_(std::make_shared<internal::BatchShelf>(
             ring_->options().blobs,
             ring_->context().pool().shared_from_this())) {}
   Producer(const Producer&) = delete;
   Producer& operator=(const Producer&) = delete;
-  ~Producer() override { shelf_->Close(); }
+  ~Producer() override { batch_pool_->Close(); }
 
   absl::Status Enqueue(std::span<const Tensor> tensors,
                        std::optional<absl::Duration> timeout) {
-    if (tensors.size() != shelf_->names().size()) {
-      return internal::InvalidArgument(ring_->label(), " got ", tensors.size(),
-                                       " tensors for the blobs ",
-                                       internal::QuotedList(shelf_->names()));
+    if (tensors.size() != batch_pool_->names().size()) {
+      return internal::InvalidArgument(
+          ring_->label(), " got ", tensors.size(), " tensors for the blobs ",
+          internal::QuotedList(batch_pool_->names()));
     }
     internal::MutexLock lock(mutex_);
     STOKER_RETURN_IF_ERROR(AwaitRoom(lock, timeout));
-    internal::OwnedBatch batch = shelf_->Take();
+    internal::OwnedBatch batch = batch_pool_->Take();
     std::copy(tensors.begin(), tensors.end(), batch->tensors.begin());
     for (Tensor& tensor : batch->tensors) tensor.MakeReadOnly();
     batch->size = tensors[0].rank() > 0 ? tensors[0].dim(0) : 1;
@@ -103,7 +104,7 @@ class BlobsQueue::Producer : public internal::QueueFeeder {
   }
 
   const std::shared_ptr<internal::BatchRing> ring_;
-  const std::shared_ptr<internal::BatchShelf> shelf_;
+  const std::shared_ptr<internal::BatchShelf> batch_pool_;
   internal::Mutex mutex_;  // This is also the ring's producer lock.
   std::condition_variable room_;
   internal::MarkedInfo next_ ABSL_GUARDED_BY(mutex_);
@@ -116,7 +117,7 @@ absl::StatusOr<std::shared_ptr<BlobsQueue>> BlobsQueue::Create(
   STOKER_RETURN_IF_ERROR(
       internal::Annotate(internal::CheckQueueOptions(options), label));
   std::shared_ptr<internal::BatchRing> ring;
-  // The options decide how much memory it takes.
+  // Large options can make this allocation fail.
   const absl::Status created = internal::CallCatching([&] {
     ring = std::make_shared<internal::BatchRing>(
         context ? std::move(context) : Context::Create(), std::move(options),
@@ -190,7 +191,8 @@ void EpochRange::Advance() {
     ended_ = true;
     return;
   }
-  // Letting go first gives the producer the last batch's memory back sooner.
+  // Dropping the last batch before the wait returns its memory to the producer
+  // sooner.
   current_ = Batch();
   current_ = ring_->Take(std::nullopt, /*cross_epochs=*/false);
   failed_ = !current_.ok();

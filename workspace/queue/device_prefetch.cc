@@ -39,7 +39,8 @@ absl::StatusOr<Batch> DevicePrefetch::Take(
 
 void DevicePrefetch::Start(OwnedBatch batch) {
   const QueueOptions& options = ring_.options();
-  // The feed puts its own tensors there, and waits to get them back.
+  // The feed replaces the batch's tensors with its own and waits to get them
+  // back, so they must not stay with the batch when it is recycled.
   batch->keeps_tensors = false;
   const auto cancelled = [this] { return ring_.stopped(); };
   const absl::StatusOr<int64_t> ticket =
@@ -67,7 +68,8 @@ void DevicePrefetch::Drop() {
 void DevicePrefetch::DropStarted() {
   if (started_.empty()) return;
   started_.clear();
-  // The ring may have been read to its end, and would say so.
+  // The ring may have been read to its end, and would then report the end of
+  // data although batches were dropped.
   end_ = StoppedStatus(ring_.label() + " is stopped");
 }
 

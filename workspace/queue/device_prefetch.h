@@ -12,16 +12,17 @@
 
 namespace stoker::internal {
 
-// It has no thread: whoever takes a batch starts the copies of those that are
-// ready behind it. Consumers take turns.
+// Copies batches to the device ahead of their use. It has no thread: the
+// consumer that takes a batch starts the copies of those that are ready behind
+// it. One consumer at a time is inside Take.
 class DevicePrefetch {
  public:
   explicit DevicePrefetch(BatchRing& ring);
 
-  // As BatchRing::Take.
+  // Works as BatchRing::Take does, and returns the batch on the device.
   absl::StatusOr<Batch> Take(std::optional<absl::Duration> timeout,
                              bool cross_epochs);
-  // After the ring has stopped. Never waits.
+  // Drops the started batches, once the ring has stopped. It never waits.
   void Drop();
 
  private:
@@ -37,8 +38,8 @@ class DevicePrefetch {
   DeviceFeed& feed_;
   Mutex mutex_;
   std::vector<Started> started_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
-  absl::Status end_
-      ABSL_GUARDED_BY(mutex_);  // If set, it follows `started_` for good.
+  // If this is an error, every Take returns it once `started_` is empty.
+  absl::Status end_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal

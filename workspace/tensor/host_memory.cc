@@ -9,14 +9,15 @@ namespace stoker::internal {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
-// Below this, aligning would waste too large a share of the addresses.
-constexpr size_t kLeastHugeRun = 2 * kHugePage;
+// For smaller blocks, aligning to a huge page would waste too much address
+// space.
+constexpr size_t kMinHugeBlock = 2 * kHugePage;
 
 }  // namespace
 
 void* AllocateOnHost(size_t bytes) {
   void* data = nullptr;
-  if (posix_memalign(&data, bytes >= kLeastHugeRun ? kHugePage : kAlignment,
+  if (posix_memalign(&data, bytes >= kMinHugeBlock ? kHugePage : kAlignment,
                      std::max<size_t>(bytes, 1)) != 0) {
     return nullptr;
   }
@@ -25,7 +26,7 @@ void* AllocateOnHost(size_t bytes) {
 }
 
 void AdviseHugePages(void* data, size_t bytes) {
-  if (bytes < kLeastHugeRun) return;
+  if (bytes < kMinHugeBlock) return;
   std::align(kHugePage, kHugePage, data, bytes);
   // A refusal only leaves the pages small.
   madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);

@@ -1,4 +1,4 @@
-// Large runs of the host's memory: getting them, and reading them at random.
+// Allocating large blocks of host memory, and prefetching rows from them.
 
 #ifndef STOKER_WORKSPACE_TENSOR_HOST_MEMORY_H_
 #define STOKER_WORKSPACE_TENSOR_HOST_MEMORY_H_
@@ -11,16 +11,17 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
-// Aligned to kAlignment, for std::free; null if there is none. Large runs lie
-// on huge pages where the system allows it.
+// Returns memory that is aligned to kAlignment and freed with std::free, or
+// null if there is none. Large blocks lie on huge pages where the system allows
+// it.
 void* AllocateOnHost(size_t bytes);
 
-// Asks for huge pages within a large run that has not been written yet. They
-// save most page faults, and most misses in the address cache.
+// Asks for huge pages within a large block that has not been written yet. They
+// save most page faults and TLB misses.
 void AdviseHugePages(void* data, size_t bytes);
 
-// For a row that is soon to be read. Past its first lines the processor sees
-// the pattern by itself.
+// Prefetches the first cache lines of a row that is soon to be read. The
+// processor's own prefetcher takes over from there.
 inline void PrefetchRow(const char* row, size_t bytes) {
   constexpr size_t kMostBytes = 1024;
   for (size_t at = 0; at < std::min(bytes, kMostBytes); at += kAlignment) {

@@ -25,7 +25,8 @@ class HeapAllocator : public Allocator {
   void Free(void* data, size_t /*bytes*/) override { std::free(data); }
 };
 
-// Sizes go up by four steps a doubling, so a large buffer wastes under a fifth.
+// There are four size classes for each doubling, so under a fifth of a large
+// buffer is wasted.
 struct SizeClass {
   size_t index;
   size_t bytes;
@@ -94,11 +95,12 @@ absl::StatusOr<Buffer> MemoryPool::Allocate(size_t bytes) {
   const SizeClass size = SizeClassOf(bytes);
   const int core = sched_getcpu();
   std::unique_lock lock(mutex_);
-  // One that this core has filled lately may still be in its cache.
-  constexpr int kMostLooks = 4;
+  // Prefer a block that was last used on this core, since it may still be in
+  // the core's cache.
+  constexpr int kMostCandidates = 4;
   Buffer::Block** best = &free_lists_[size.index];
   Buffer::Block** link = best;
-  for (int i = 0; i < kMostLooks && *link != nullptr;
+  for (int i = 0; i < kMostCandidates && *link != nullptr;
        ++i, link = &(*link)->next_free) {
     if ((*link)->core != core) continue;
     best = link;
@@ -123,7 +125,8 @@ absl::StatusOr<Buffer> MemoryPool::AllocateExact(size_t bytes) {
     return HandOut(std::exchange(*link, (*link)->next_free), bytes,
                    /*exact=*/true, lock);
   }
-  // Freeing may make a device wait, so it is left for when it must allocate.
+  // Freeing may make a device wait, so cached blocks of other sizes are freed
+  // only now that a new one is needed.
   while (free_exact_ != nullptr) {
     Buffer::Block* block = std::exchange(free_exact_, free_exact_->next_free);
     stats_.bytes_cached -= block->capacity;
@@ -217,7 +220,8 @@ void MemoryPool::Trim() {
     take_all(free_exact_);
     stats_.bytes_cached = 0;
   }
-  // Unlocked: a device's Free may wait for a thread that gives a buffer back.
+  // Blocks are freed without the lock, since a device's Free may wait for a
+  // thread that is giving a buffer back.
   while (cached != nullptr) Free(std::exchange(cached, cached->next_free));
 }
 

@@ -53,7 +53,7 @@ absl::StatusOr<std::string> ReadHeaderText(int file, int64_t file_bytes) {
   return text;
 }
 
-// Any other byte is undefined behaviour once it is read as a bool.
+// A byte other than 0 or 1 is undefined behaviour once it is read as a bool.
 absl::Status CheckBools(const Tensor& tensor) {
   const std::span bytes(static_cast<const uint8_t*>(tensor.data()),
                         tensor.num_bytes());
@@ -102,7 +102,8 @@ absl::Status ReadContents(int file, MemoryPool* pool, Safetensors& contents) {
   return absl::OkStatus();
 }
 
-// Wide types come first, so that every tensor is aligned for mapping.
+// Assigns each tensor its place in the file. Wide types come first, so that
+// every tensor is aligned if the file is mapped.
 absl::StatusOr<SafetensorsHeader> LayOut(const Safetensors& contents) {
   SafetensorsHeader header = {.metadata = contents.metadata};
   for (const auto& [name, tensor] : contents.tensors) {

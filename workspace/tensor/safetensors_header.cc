@@ -26,7 +26,8 @@ constexpr std::array<std::string_view, 13> kSafetensorsTypes = {
 static_assert(kSafetensorsTypes.size() ==
               static_cast<size_t>(DataType::kBytes));
 
-// A name for a message. One from a damaged file may be very long.
+// Quotes a name for a message, and shortens it, since one from a damaged file
+// may be very long.
 std::string ShownName(std::string_view name) {
   constexpr size_t kMostShown = 200;
   return Cat(Quoted(name.substr(0, kMostShown)),
@@ -47,7 +48,8 @@ absl::Status ForEachUniqueMember(
   });
 }
 
-// Empty unless `list` is an array of up to kMaxSafetensorsRank counts.
+// Returns nothing unless `list` is an array of up to kMaxSafetensorsRank
+// counts.
 std::optional<Shape> CountsIn(JsonView list) {
   Shape counts;
   const absl::Status status =
@@ -63,7 +65,7 @@ std::optional<Shape> CountsIn(JsonView list) {
   return counts;
 }
 
-// Like the format's own library, it passes over fields that it does not know.
+// Unknown fields are ignored, as the format's own library ignores them.
 absl::StatusOr<SafetensorsEntry> ParseSafetensorsEntry(const std::string& name,
                                                        JsonView json) {
   const std::string owner = Cat("tensor ", ShownName(name));
@@ -123,7 +125,8 @@ absl::Status CheckEntrySize(const SafetensorsEntry& entry) {
     return Cat("tensor ", ShownName(entry.name), ", ", DataTypeName(entry.type),
                " ", ShapeToString(entry.shape), ", ");
   };
-  // A zero does not excuse the other dimensions, whose products are strides.
+  // Even an empty tensor must not overflow, since the products of its other
+  // dimensions are used as strides.
   auto bytes = static_cast<int64_t>(DataTypeSize(entry.type));
   bool empty = false;
   for (const int64_t dim : entry.shape) {
@@ -168,7 +171,7 @@ absl::Status CheckTiling(const std::vector<SafetensorsEntry>& entries,
   return absl::OkStatus();
 }
 
-// The writer would replace such bytes, and the file would hold another name.
+// JsonWriter replaces bytes that are not UTF-8, so they would not read back.
 absl::Status CheckHeaderText(std::string_view text, std::string_view role) {
   if (IsValidUtf8(text)) return absl::OkStatus();
   return InvalidArgument(role, " ", ShownName(text), " is not UTF-8");

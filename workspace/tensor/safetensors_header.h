@@ -25,7 +25,7 @@ struct SafetensorsEntry {
   std::string name;
   DataType type = DataType::kFloat32;
   Shape shape;
-  // Counted from the end of the header.
+  // These byte offsets count from the end of the header.
   int64_t begin = 0;
   int64_t end = 0;
 };
@@ -39,7 +39,8 @@ struct SafetensorsHeader {
 absl::StatusOr<SafetensorsHeader> ParseSafetensorsHeader(std::string_view json,
                                                          int64_t data_bytes);
 
-// Padded to a multiple of 8 bytes. Refuses what could not be parsed again.
+// Pads the header to a multiple of 8 bytes. Refuses one that could not be
+// parsed again.
 absl::StatusOr<std::string> FormatSafetensorsHeader(
     const SafetensorsHeader& header);
 

@@ -16,7 +16,8 @@ using internal::InvalidArgument;
 // Far beyond any memory, yet safe to multiply by the size of a value.
 constexpr int64_t kMostElements = int64_t{1} << 56;
 
-// Negative if a dimension is, or if the others multiply to too much.
+// Returns -1 if a dimension is negative, or if those that are not zero multiply
+// to more than kMostElements.
 int64_t CountElements(const Shape& shape) {
   int64_t product = 1;
   bool empty = false;
@@ -38,8 +39,8 @@ inline bool SameShape(const Shape& a, const Shape& b) {
                             [](int64_t x, int64_t y) { return x == y; });
 }
 
-// Keeps `buffer` only if it is not far too large, so that a small tensor never
-// pins a large buffer.
+// Makes `buffer` hold at least `bytes`. Its memory is reused only if it is not
+// far too large, so that a small tensor never pins a large buffer.
 absl::Status Provide(Buffer& buffer, size_t bytes, MemoryPool* pool) {
   if (pool != nullptr && buffer.IsReusableIn(*pool) &&
       bytes <= buffer.capacity() &&

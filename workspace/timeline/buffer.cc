@@ -60,9 +60,9 @@ void TimelineBuffer::Add(const TimelineEvent& event) {
   }
   Pack(event, lane.filling.get() + lane.size);
   const size_t before = std::exchange(lane.size, lane.size + size);
-  const size_t mark = lane.capacity / 4;
+  const size_t watermark = lane.capacity / 4;
   lock.Unlock();
-  const bool filling_fast = before < mark && before + size >= mark;
+  const bool filling_fast = before < watermark && before + size >= watermark;
   if (before == 0 || filling_fast) WakeWriter(filling_fast);
 }
 
@@ -84,7 +84,8 @@ void TimelineBuffer::Flush() {
 }
 
 bool TimelineBuffer::BeginRound() {
-  // Real time, whatever the context's clock: the file is read in real time.
+  // This is real time whatever the context's clock, since people read the file
+  // while it grows.
   constexpr std::chrono::milliseconds kGatherTime(20);
   MutexLock lock(mutex_);
   work_.wait(lock,

@@ -17,8 +17,11 @@
 
 namespace stoker::internal {
 
-// Threads are spread over lanes, so they seldom meet at a lock. All named rows
-// share one lane, which keeps their events in order whoever records them.
+// Events are packed into lanes, each with a lock of its own. Threads are spread
+// over the lanes, so they seldom contend. All named rows share one lane, which
+// keeps their events in order whichever thread records them. A lane has two
+// halves: threads fill one while the writer drains the other. The writer works
+// in rounds, and visits every lane in each.
 //
 // Safe for any number of threads that add and flush, beside one writer.
 class TimelineBuffer {
@@ -27,8 +30,8 @@ class TimelineBuffer {
   static constexpr int64_t kMinBytes = 2 * kLanes * 1024;
 
   struct Contents {
-    std::string_view events;  // Packed. Valid until the lane's next Take.
-    int64_t dropped = 0;      // These all came after `events`.
+    std::string_view events;  // Packed; valid until the lane's next Take.
+    int64_t dropped = 0;      // Events that were lost, all after `events`.
   };
 
   // Reserves `bytes` and accepts events from now on.
@@ -42,8 +45,9 @@ class TimelineBuffer {
   // Blocks until the writer has done a round that began after this call.
   void Flush();
 
-  // For the writer. Sleeps until there are events, and then a little longer to
-  // let more gather. Returns whether this round is the last.
+  // The writer calls these three. BeginRound sleeps until there are events, and
+  // then a little longer to let more gather. It returns whether this round is
+  // the last.
   bool BeginRound();
   Contents Take(size_t lane_index);
   void EndRound();
@@ -53,8 +57,8 @@ class TimelineBuffer {
     Mutex mutex;
     std::unique_ptr<char[]> filling ABSL_GUARDED_BY(mutex);
     std::unique_ptr<char[]> draining ABSL_GUARDED_BY(mutex);
-    size_t capacity ABSL_GUARDED_BY(mutex) =
-        0;  // Of each half; 0 while closed.
+    // The bytes in each half, or 0 while the buffer is closed.
+    size_t capacity ABSL_GUARDED_BY(mutex) = 0;
     size_t size ABSL_GUARDED_BY(mutex) = 0;
     int64_t dropped ABSL_GUARDED_BY(mutex) = 0;
   };

@@ -1,4 +1,5 @@
-// For events that are recorded some time after they happen, such as a GPU's.
+// A hook for events that are recorded some time after they happen, such as a
+// GPU's.
 
 #ifndef STOKER_WORKSPACE_TIMELINE_COLLECTOR_H_
 #define STOKER_WORKSPACE_TIMELINE_COLLECTOR_H_

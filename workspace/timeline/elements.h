@@ -24,7 +24,8 @@ struct TimelineHeader {
   int64_t dropped_events = 0;
 };
 
-// Its length does not depend on the counts, so it can be rewritten in place.
+// Returns the first element. Its length does not depend on the counts, so it
+// can be rewritten in place.
 std::string FormatTimelineHeader(const TimelineHeader& header);
 // Whether the file that starts with `text` has events, and is from `process`.
 bool HoldsEventsOf(std::string_view text, std::string_view process);

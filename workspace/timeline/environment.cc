@@ -39,7 +39,8 @@ TimelineVariable FirstTimelineVariable(
   return {};
 }
 
-// In clock ticks since boot; empty without /proc.
+// When this process started, in clock ticks since boot. It is empty without
+// /proc.
 std::string ProcessStartTime() {
   const std::string stat = ReadFile("/proc/self/stat").value_or("");
   // The program's name, in parentheses, may itself hold blanks.

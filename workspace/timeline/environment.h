@@ -17,11 +17,12 @@ absl::StatusOr<TimelineOptions> TimelineOptionsFromEnvironment();
 // The rank that a launcher gave this process, or 0.
 absl::StatusOr<int> TimelineRankFromEnvironment();
 
-// "trace.rank3.2.json" for "trace.json", rank 3 and copy 2. Rank 0 and copy 1
-// add nothing.
+// Returns "trace.rank3.2.json" for "trace.json", rank 3 and copy 2. Rank 0 and
+// copy 1 add nothing to the name.
 std::string TimelinePath(const std::string& path, int rank, int copy);
 
-// Host, process id and start time: an id alone repeats, as in containers.
+// Names this process by its host, id and start time. An id alone can repeat, as
+// it does in containers.
 std::string ProcessIdentity();
 
 }  // namespace stoker::internal

@@ -55,7 +55,8 @@ void TimelineLabel::Set(std::string_view name, TimelineArgs args) {
 
 void TimelineLabel::Add(const TimelineArg& arg) {
   const size_t key_size = std::min(arg.key.size(), kMaxTimelineText);
-  // The key's length, the key, the kind, and a number or the start of a text.
+  // An argument is left out unless there is room for its key with its length,
+  // its kind, and a number or the start of a text.
   if (size_ + 1 + key_size + 1 + sizeof(int64_t) > sizeof(bytes_)) return;
   char* out = PackText(arg.key, key_size, bytes_ + size_);
   if (const auto* integer = std::get_if<int64_t>(&arg.value)) {

@@ -15,7 +15,8 @@ namespace stoker::internal {
 // Longer names, keys and values are cut.
 inline constexpr size_t kMaxTimelineText = 255;
 
-// Its text belongs to the caller, or to the buffer that it was unpacked from.
+// An event does not own its texts. They belong to the caller, or to the buffer
+// that it was unpacked from.
 struct TimelineEvent {
   char phase = 0;  // Chrome's letter for the kind of event.
   int32_t rank = kProcessRank;

@@ -78,7 +78,7 @@ absl::Status TimelineFile::Reset(std::string_view first_element,
   absl::Status status =
       WriteAt(0, Cat(kArrayOpening, first_element, kArrayClosing));
   if (!status.ok()) {
-    // What it holds is not JSON.
+    // The file is removed, since what it holds is not valid JSON.
     std::error_code ignored;
     std::filesystem::remove(std::filesystem::canonical(path_, ignored),
                             ignored);
@@ -124,7 +124,8 @@ absl::Status TimelineFile::GrowTo(int64_t size) {
   std::string blanks(size - old_size, ' ');
   blanks.back() = '\n';
   if (absl::Status status = WriteAt(old_size, blanks); !status.ok()) {
-    // Leave the rest of a full disk to the host.
+    // Give back what was written, since the program may need the last of the
+    // disk.
     if (ftruncate(file_.get(), old_size) != 0) return Failure(errno);
     return status;
   }
@@ -134,7 +135,8 @@ absl::Status TimelineFile::GrowTo(int64_t size) {
 absl::Status TimelineFile::MoveBracket(int64_t offset) {
   if (offset == bracket_) return absl::OkStatus();
   if (!SwapBracketAtOnce(file_.get(), bracket_, offset)) {
-    // In between, the array lacks its bracket, which Chrome's format allows.
+    // Between these writes the array lacks its bracket, which Chrome's format
+    // allows.
     STOKER_RETURN_IF_ERROR(WriteAt(bracket_, " "));
     STOKER_RETURN_IF_ERROR(WriteAt(offset, "]"));
   }

@@ -27,7 +27,7 @@ class TimelineFile {
   static absl::StatusOr<TimelineFile> Lock(const std::string& path);
 
   const std::string& path() const { return path_; }
-  // Up to a page of what the file starts with.
+  // Returns the start of the file, up to a page of it.
   std::string ReadFirstPage() const;
 
   // Replaces the contents by an array of one element.
@@ -57,7 +57,7 @@ class TimelineFile {
   std::string path_;
   FileDescriptor file_;
   int64_t max_bytes_ = 0;
-  int64_t end_ = 0;      // Of the elements that are written.
+  int64_t end_ = 0;      // The offset after the last written element.
   int64_t bracket_ = 0;  // The offset of "]".
   std::string queued_;
 };

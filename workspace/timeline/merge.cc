@@ -53,8 +53,8 @@ class TimelineReader {
 
   const TimelineHeader& header() const { return header_; }
 
-  // Valid until the next call, and empty at the end. A last line that is cut
-  // off is left out, and counted.
+  // Returns the next element, which is valid until the next call, or nothing at
+  // the end. A last line that is cut off counts as a dropped event.
   absl::StatusOr<std::optional<JsonView>> Next() {
     while (std::getline(stream_, line_)) {
       ++line_number_;
@@ -133,7 +133,8 @@ absl::Status CheckMergePaths(const std::vector<std::string>& inputs,
 }
 
 // Appends the events of `reader`, on a clock that starts at `start_unix_ns`.
-// Their rows are numbered after `last_tid`, which is moved on.
+// Their rows are numbered after `last_tid`, which is raised to the highest
+// number used.
 absl::Status CopyTimelineEvents(TimelineReader& reader, int64_t start_unix_ns,
                                 int64_t& last_tid, internal::AtomicFile& out) {
   constexpr size_t kPieceBytes = 1 << 18;

@@ -25,7 +25,8 @@ namespace {
 using internal::MutexLock;
 using internal::TimelineFile;
 
-// Without a destructor, so that it serves until its thread's very end.
+// A thread's id and name. It has no destructor, so the destructors of other
+// thread-local objects can still record events.
 struct TimelineThread {
   int32_t id;
   size_t name_size;
@@ -67,10 +68,11 @@ absl::Status CheckTimelineOptions(const TimelineOptions& options) {
   return absl::OkStatus();
 }
 
-// The first copy of the path that is neither being written nor holds events of
-// this process. The files themselves say so: there is no global list.
-absl::StatusOr<TimelineFile> LockFreeTimelineFile(const std::string& path,
-                                                  int rank) {
+// Locks the first numbered copy of `path` that is neither being written nor
+// holds events of this process. That is read from the files, so no global list
+// is needed.
+absl::StatusOr<TimelineFile> LockUnusedTimelineFile(const std::string& path,
+                                                    int rank) {
   constexpr int kMaxCopies = 1000;
   const std::string process = internal::ProcessIdentity();
   for (int copy = 1; copy <= kMaxCopies; ++copy) {
@@ -102,7 +104,7 @@ struct Timeline::State {
   // This is never held during a write, so stats() does not wait for the disk.
   internal::Mutex writer_mutex;
   std::shared_ptr<internal::TimelineWriter> writer
-      ABSL_GUARDED_BY(writer_mutex);  // Null while it is off.
+      ABSL_GUARDED_BY(writer_mutex);  // Null while the timeline is off.
   Stats last_stats ABSL_GUARDED_BY(writer_mutex);
 
   internal::Mutex collectors_mutex;
@@ -113,7 +115,7 @@ struct Timeline::State {
 Timeline::Timeline(const Context& context)
     : context_(context), state_(std::make_unique<State>()) {}
 
-// The writer has logged any error.
+// The writer has already logged any error that Stop returns.
 Timeline::~Timeline() { Stop().IgnoreError(); }
 
 absl::Status Timeline::Start(const TimelineOptions& options) {
@@ -138,20 +140,23 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
     return internal::FailedPrecondition("the timeline is already writing ",
                                         internal::Quoted(stats().path));
   }
-  state_->Collect();  // While it is off, so what is over by now is left out.
-  // Before the file, so that an earlier one stays if there is no memory.
+  // Collecting while the timeline is off discards events from before the start.
+  state_->Collect();
+  // The buffer is opened before the file, so that an earlier file is kept if
+  // there is no memory.
   STOKER_RETURN_IF_ERROR(state_->buffer.Open(options.max_buffered_bytes));
-  // Not absl::Cleanup, at which g++ 12 warns falsely under ThreadSanitizer.
+  // This closes the buffer after an error. With absl::Cleanup, g++ 12 gives a
+  // false warning under ThreadSanitizer.
   const auto close_unless_on = [this](State* state) {
     if (!enabled()) state->buffer.Close();
   };
   const std::unique_ptr<State, decltype(close_unless_on)> closer(
       state_.get(), close_unless_on);
-  STOKER_ASSIGN_OR_RETURN(TimelineFile file,
-                          find_free_file
-                              ? LockFreeTimelineFile(options.path, options.rank)
-                              : TimelineFile::Lock(internal::TimelinePath(
-                                    options.path, options.rank, /*copy=*/1)));
+  STOKER_ASSIGN_OR_RETURN(
+      TimelineFile file,
+      find_free_file ? LockUnusedTimelineFile(options.path, options.rank)
+                     : TimelineFile::Lock(internal::TimelinePath(
+                           options.path, options.rank, /*copy=*/1)));
   auto writer = std::make_shared<internal::TimelineWriter>(context_, options,
                                                            std::move(file));
   STOKER_RETURN_IF_ERROR(writer->Reset());

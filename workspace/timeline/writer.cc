@@ -80,7 +80,7 @@ void TimelineWriter::WriteLane(size_t lane, TimelineBuffer::Contents contents) {
   }
   if (contents.dropped == 0) return;
   header_.dropped_events += contents.dropped;
-  // Their ends may be among the dropped events.
+  // The ends of the lane's open spans may be among the dropped events.
   for (auto& entry : rows_) {
     if (entry.second.lane == lane) EndOpenSpans(entry.second, latest);
   }
@@ -98,7 +98,8 @@ void TimelineWriter::WriteEvent(const TimelineEvent& event, size_t lane) {
     return;
   }
   Row& row = FindRow(event, lane);
-  // Its span began before the recording did, or was cut short by a drop.
+  // An end without an open span is left out. Its span began before the
+  // recording did, or was cut short by a drop.
   if (event.phase == 'E' && row.open_spans == 0) return;
 
   StartEventLine(event.phase, row, event.start);

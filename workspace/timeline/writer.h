@@ -23,6 +23,10 @@
 
 namespace stoker::internal {
 
+// Runs on the timeline's thread. In each round it unpacks the buffer's events,
+// formats each as a line of JSON, appends those to the file, and rewrites the
+// counts in the file's header. It names each row and rank before its first
+// event, and ends the spans that a drop or a stop leaves open.
 class TimelineWriter {
  public:
   // `options.rank` must be a real rank.
@@ -37,7 +41,8 @@ class TimelineWriter {
   // These two may be called from any thread.
   Timeline::Stats stats() const;
   absl::Status status() const;
-  // Once Run has returned. It needs no memory, so a destructor may call it.
+  // Moves the stats out, once Run has returned. It does not allocate, so a
+  // destructor may call it.
   Timeline::Stats TakeStats();
 
  private:
@@ -82,7 +87,7 @@ class TimelineWriter {
   std::set<int> named_ranks_;
   int64_t rows_made_ = 0;
   int64_t queued_events_ = 0;
-  bool full_ = false;  // Or broken: nothing more is appended.
+  bool full_ = false;  // Set at the file's limit, or after a write error.
   bool warned_of_drops_ = false;
 
   mutable Mutex mutex_;

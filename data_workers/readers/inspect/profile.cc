@@ -22,7 +22,7 @@ struct ProfileShare {
   double seconds;
 };
 
-// Waiting comes last.
+// The threads' time in each stage. BusiestStage relies on "wait" being last.
 std::array<ProfileShare, 6> SharesOf(const SourceProfile& profile) {
   return {{{"read", absl::ToDoubleSeconds(profile.read)},
            {"decompress", absl::ToDoubleSeconds(profile.decompress)},
@@ -65,18 +65,19 @@ bool HoldsImages(const Batch& batch) {
 }
 
 void TakeStageTimes(const SourceMetrics& metrics, SourceProfile& profile) {
-  const absl::Duration turns = metrics.stage(Stage::kWait).time;
+  const absl::Duration turn_wait = metrics.stage(Stage::kWait).time;
   profile.bytes_read = metrics.stage(Stage::kRead).bytes;
   profile.read = metrics.stage(Stage::kRead).time;
   profile.decompress = metrics.stage(Stage::kDecompress).time;
   profile.decode = metrics.stage(Stage::kDecode).time;
   profile.transform = metrics.stage(Stage::kTransform).time;
-  profile.batch = std::max(metrics.work_time - WorkTimeOf(profile) - turns,
+  profile.batch = std::max(metrics.work_time - WorkTimeOf(profile) - turn_wait,
                            absl::ZeroDuration());
-  profile.wait = metrics.blocked_time + turns;
+  profile.wait = metrics.blocked_time + turn_wait;
 }
 
-// When more threads would not help.
+// Advice for a source whose cores are all busy, so that more threads would not
+// help.
 ProfileAdvice AdviceOnWork(std::string_view stage, bool has_images) {
   if (stage == "read") {
     return {"",

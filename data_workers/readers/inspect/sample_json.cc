@@ -65,7 +65,8 @@ void AppendValue(const Tensor& tensor, int64_t index, JsonWriter& json) {
   }
 }
 
-// Part `index` of the tensor, counting over all axes before `axis`.
+// Writes the sub-tensor that spans the axes from `axis` on. `index` is its
+// row-major position over the axes before `axis`.
 void AppendPart(const Tensor& tensor, int axis, int64_t index,
                 JsonWriter& json) {
   const bool is_element = axis == tensor.rank();
@@ -86,7 +87,8 @@ void AppendPart(const Tensor& tensor, int axis, int64_t index,
   json.EndArray();
 }
 
-// Values from `next` on, as nested arrays of that shape.
+// Writes the values from `next` on as nested arrays of `shape`, and moves
+// `next` past them.
 void AppendShaped(const Tensor& tensor, std::span<const int64_t> shape,
                   int64_t& next, JsonWriter& json) {
   if (shape.empty()) return AppendValue(tensor, next++, json);
@@ -123,7 +125,7 @@ const Tensor* FindListShapes(const Batch& batch, const std::string& name) {
 }
 
 struct JsonField {
-  std::string key;  // In quotes.
+  std::string key;  // The blob's name, in quotes.
   const Tensor* values;
   const Tensor* shapes;  // Null unless its lists have shapes.
 };

@@ -28,7 +28,7 @@ class CostRnn {
     return net.Tanh(net.Apply("Add", {net.Apply("MatMul", {both, "w"}), "b"}));
   }
 
-  // With two counters, each compared with `limit`.
+  // The loop has two counters, and compares each with `limit`.
   Model Looping(const std::string& limit) {
     const std::string zero = IntegerConstant(net, 0);
     const std::string one = IntegerConstant(net, 1);
@@ -174,7 +174,7 @@ TEST(CostTest, AnIfCostsTheBranchThatRunsOrTheDearerOne) {
   }
 }
 
-// torchvision's, with `blocks` in each stage.
+// A ResNet as torchvision builds it, with `blocks` in each stage.
 Model ResNet(const std::vector<int>& blocks, bool bottleneck,
              const Expr& side) {
   NetBuilder net;
@@ -262,7 +262,8 @@ TEST(CostTest, ATrainingStepAddsTheBackwardProductsAndTheState) {
   EXPECT_EQ(step({.kind = OptimizerKind::kAdamW}).totals.footprint -
                 sgd.totals.footprint,
             2 * 4 * sgd.totals.parameters);
-  EXPECT_EQ(sgd.io_bytes, forward.io_bytes + 4);  // With the learning rate.
+  // The learning rate is one more input.
+  EXPECT_EQ(sgd.io_bytes, forward.io_bytes + 4);
 }
 
 TEST(CostTest, BindsInPartAndRenames) {

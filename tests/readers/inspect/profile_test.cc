@@ -74,7 +74,8 @@ TEST(ProfileTest, AdviceNamesTheSettingThatWouldHelp) {
   struct Case {
     int threads;
     absl::Duration SourceProfile::*stage;
-    double work;  // These are seconds, in a run of one on four cores.
+    // `work` and `cpu` are seconds, in a run of one second on four cores.
+    double work;
     double cpu;
     const char* setting;
     const char* words;

@@ -50,7 +50,8 @@ TEST_F(Checkpoints, AResumedRunEndsWithTheSameBits) {
       TrainingJob undisturbed = job;
       undisturbed.checkpoints = {};
       const TrainingResult expected = Ok(Train(undisturbed, ranks));
-      // Before the first step, inside an epoch, at its end, and back in time.
+      // Runs stop before the first step, inside an epoch, at its end, and at a
+      // step that is already past.
       for (const int steps : {0, 3, 7, 8, 2}) {
         job.max_steps = steps;
         ASSERT_OK(Train(job, ranks));
@@ -238,7 +239,7 @@ TEST_F(Checkpoints, ThoseOfAnotherJobAreLeftAlone) {
   EXPECT_TRUE(Folder() == before);
 }
 
-// As a later release may build the same layers.
+// A later release may build the same layers from other operators.
 TEST_F(Checkpoints, TheSameJobResumesOnOtherOperators) {
   TrainingJob undisturbed = Job();
   undisturbed.checkpoints = {};
@@ -333,7 +334,8 @@ TEST_F(Checkpoints, AFullDiskLeavesTheLastOneWhole) {
 TEST_F(Checkpoints, ARunThatDivergesKeepsTheGoodOne) {
   ASSERT_OK(Train(Job({"max_steps=5"})));
   const auto before = Folder();
-  // At once in the weights, or first in the next step's loss.
+  // The divergence shows at once in the weights, or first in the next step's
+  // loss.
   for (const float value : {NAN, 3e38F}) {
     const TrainerCallbacks spoil = {.on_step = [&](const TrainingProgress& at) {
       for (const char* name : {"fc1.bias", "fc2.weight"}) {

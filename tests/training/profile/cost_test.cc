@@ -1,4 +1,4 @@
-// The cost analysis beside real runs.
+// Compares the cost analysis with real runs.
 
 #include "examples/lstm/recall.h"
 #include "examples/news/made_up_mind.h"

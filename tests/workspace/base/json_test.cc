@@ -14,8 +14,7 @@ namespace {
 
 using internal::JsonView;
 
-// The tree that the view's own calls give.
-// NOLINTNEXTLINE(misc-no-recursion)
+// Builds a tree from `view`, through its own accessors.
 nlohmann::json TreeOf(JsonView view) {
   if (const auto text = view.AsString()) return *text;
   if (const auto count = view.AsCount()) return *count;
@@ -73,7 +72,8 @@ TEST(JsonTest, BoundsNestingAndCounts) {
 }
 
 TEST(JsonTest, WritesAnyBytesAsAStringThatAnotherParserReads) {
-  // Those at which UTF-8's rules change.
+  // These are the bytes at which the rules of UTF-8 or of JSON's escapes
+  // change.
   constexpr std::string_view kBytes =
       "a\"\\/\n\x01\x1f\x7f\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xdf\xe0\xed\xef\xf0"
       "\xf4\xf5\xff";

@@ -71,7 +71,7 @@ TEST(StartedThreads, HaveTheirNameAndLeaveSignalsToTheHost) {
   EXPECT_EQ(BlocksInterrupt(), host_blocks);
 }
 
-// A stack larger than the address space stands for any refusal.
+// A stack larger than the address space makes the system refuse the thread.
 TEST(StartedThreads, SayWhichOneTheSystemRefused) {
   pthread_attr_t usual;
   pthread_attr_t impossible;

@@ -43,7 +43,8 @@ TEST(DataTypes, HaveTheirNamesAndSizes) {
   EXPECT_TRUE(FailsWith(ParseDataType("float"), {"\"float\"", "float32"}));
 }
 
-// Every value against Eigen's, and the floats halfway between neighbours.
+// Compares every value with Eigen's, and the floats halfway between neighbours
+// too.
 template <typename Ours, typename Theirs>
 void ExpectConversionsLike() {
   const auto value_of = [](uint32_t bits) {

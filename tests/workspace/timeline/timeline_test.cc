@@ -156,7 +156,7 @@ TEST_F(TimelineTest, FlushAndStopAskTheCollectorsThatLive) {
         timeline_, [this, name] { timeline_.Instant({"row"}, name); });
   };
   const internal::TimelineCollector lasting = collector_of("lasting");
-  Start();  // It asks too, but records nothing yet.
+  Start();  // Start calls the collectors too, but records nothing yet.
   {
     const internal::TimelineCollector brief = collector_of("brief");
     ASSERT_OK(timeline_.Flush());
@@ -271,7 +271,7 @@ TEST_F(TimelineTest, DropsLeaveNoSpanOpenOrEndedTwice) {
     for (int d = 0; d < depth; ++d) timeline_.Begin({"row"}, "nested");
     for (int d = 0; d < depth; ++d) timeline_.End({"row"});
   }
-  ASSERT_OK(timeline_.Flush());  // Stop would end what is open.
+  ASSERT_OK(timeline_.Flush());  // Stop would end the open spans.
   ExpectBalancedSpans(Trace(path_));
 }
 

@@ -57,7 +57,7 @@ using TimelineArgs = std::initializer_list<TimelineArg>;
 // Where an event is drawn. It copies nothing.
 struct TimelineRow {
   std::string_view name;    // Such as "allreduce.loss". Empty: this thread.
-  int rank = kProcessRank;  // Parts the rows of ranks that share a Context.
+  int rank = kProcessRank;  // Separates ranks that share a Context.
 };
 
 namespace internal {
