@@ -21,8 +21,12 @@ struct StallWatch::Watched {
   internal::StallSchedule schedule;
 };
 
+// The warning time is cut to whole nanoseconds, as clocks count them, so that a
+// report is due exactly when the wait for it ends.
 StallWatch::StallWatch(const Context& context, absl::Duration warning)
-    : context_(context), warning_(std::max(warning, absl::Milliseconds(1))) {}
+    : context_(context),
+      warning_(absl::Trunc(std::max(warning, absl::Milliseconds(1)),
+                           absl::Nanoseconds(1))) {}
 
 StallWatch::~StallWatch() {
   {
