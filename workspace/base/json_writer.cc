@@ -12,6 +12,18 @@ JsonWriter& JsonWriter::Significant(double value, int digits) {
   return Rounded(value, std::chars_format::general, digits);
 }
 
+JsonWriter& JsonWriter::Thousandths(uint64_t count) {
+  constexpr size_t kMaxDigits = 20;
+  char* out = Begin(kMaxDigits + 4);
+  out = std::to_chars(out, out + kMaxDigits, count / 1000).ptr;
+  const uint64_t fraction = count % 1000;
+  out[0] = '.';
+  out[1] = static_cast<char>('0' + fraction / 100);
+  out[2] = static_cast<char>('0' + fraction / 10 % 10);
+  out[3] = static_cast<char>('0' + fraction % 10);
+  return EndValue(out + 4);
+}
+
 std::string JsonWriter::Take() {
   buffer_.resize(size_);
   Clear();

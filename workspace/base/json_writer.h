@@ -8,6 +8,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -87,6 +88,8 @@ class JsonWriter {
   JsonWriter& Fixed(double value, int decimals);
   // Rounds to `digits` significant digits, as printf's %g does.
   JsonWriter& Significant(double value, int digits);
+  // Writes `count` / 1000 exactly, with three decimals.
+  JsonWriter& Thousandths(uint64_t count);
 
   // These copy text that is JSON already, so a loop can format its constant
   // parts once. Raw takes a value or whole members, and RawKey a JsonString.

@@ -1,6 +1,5 @@
 #include "workspace/timeline/elements.h"
 
-#include <charconv>
 #include <cmath>
 #include <variant>
 
@@ -48,18 +47,6 @@ bool HoldsEventsOf(std::string_view text, std::string_view process) {
   const size_t place = text.find(start);
   return place != std::string_view::npos &&
          !text.substr(place + start.size()).starts_with('0');
-}
-
-void WriteMicroseconds(std::chrono::nanoseconds time, JsonWriter& json) {
-  constexpr size_t kMaxDigits = 20;
-  char text[kMaxDigits + 4];
-  char* point = std::to_chars(text, text + kMaxDigits, time.count() / 1000).ptr;
-  const int64_t nanos = time.count() % 1000;
-  point[0] = '.';
-  point[1] = static_cast<char>('0' + nanos / 100);
-  point[2] = static_cast<char>('0' + nanos / 10 % 10);
-  point[3] = static_cast<char>('0' + nanos % 10);
-  json.Raw({text, point + 4});
 }
 
 void WriteTimelineArgs(std::string_view packed, JsonWriter& json) {

@@ -31,7 +31,9 @@ std::string FormatTimelineHeader(const TimelineHeader& header);
 bool HoldsEventsOf(std::string_view text, std::string_view process);
 
 // Writes a time as microseconds with three decimals. It must not be negative.
-void WriteMicroseconds(std::chrono::nanoseconds time, JsonWriter& json);
+inline void WriteMicroseconds(std::chrono::nanoseconds time, JsonWriter& json) {
+  json.Thousandths(time.count());
+}
 
 // Writes the "args" member of an event, unless `packed` holds no arguments.
 void WriteTimelineArgs(std::string_view packed, JsonWriter& json);

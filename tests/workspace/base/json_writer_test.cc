@@ -102,6 +102,8 @@ TEST(JsonWriterTest, NumbersReadBackExactlyOrRoundAsPrintfDoes) {
               expected);
   }
   EXPECT_EQ(JsonWriter().Number(0.1F).Number(int8_t{65}).Take(), "0.1,65");
+  EXPECT_EQ(JsonWriter().Thousandths(7).Thousandths(UINT64_MAX).Take(),
+            "0.007,18446744073709551.615");
 }
 
 TEST(JsonWriterTest, NumbersThatAreNotFiniteBecomeStrings) {
