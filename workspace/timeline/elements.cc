@@ -49,7 +49,9 @@ bool HoldsEventsOf(std::string_view text, std::string_view process) {
          !text.substr(place + start.size()).starts_with('0');
 }
 
-void WriteTimelineArgs(std::string_view packed, JsonWriter& json) {
+// Flattening keeps the calls of JsonWriter inline, which this hot path needs.
+[[gnu::flatten]] void WriteTimelineArgs(std::string_view packed,
+                                        JsonWriter& json) {
   if (packed.empty()) return;
   json.Key("args").BeginObject();
   while (!packed.empty()) {

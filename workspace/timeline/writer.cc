@@ -92,7 +92,9 @@ void TimelineWriter::WriteLane(size_t lane, TimelineBuffer::Contents contents) {
   }
 }
 
-void TimelineWriter::WriteEvent(const TimelineEvent& event, size_t lane) {
+// Flattening keeps the calls of JsonWriter inline, which this hot path needs.
+[[gnu::flatten]] void TimelineWriter::WriteEvent(const TimelineEvent& event,
+                                                 size_t lane) {
   if (full_) {
     ++header_.dropped_events;
     return;
