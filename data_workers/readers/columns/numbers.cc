@@ -39,16 +39,18 @@ bool IsGroupedBy(std::string_view text, char mark) {
   return true;
 }
 
-char OtherMark(char mark) { return mark == '.' ? ',' : '.'; }
+// ImpliedMark's answer for a number such as "1,234" or "1.234".
+constexpr char kAmbiguousMark = '?';
 
-// The decimal mark that the marks in `text` imply: 0 if it has none, and '?' if
-// either would do.
+// Returns the decimal mark that the points and commas in `text` imply, or 0 if
+// it has none. That is the last of them, unless it groups thousands.
 char ImpliedMark(std::string_view text) {
   const size_t last = text.find_last_of(".,");
   if (last == std::string_view::npos) return 0;
   const char mark = text[last];
   if (!IsGroupedBy(text, mark)) return mark;
-  return text.find(mark) == last ? '?' : OtherMark(mark);
+  if (text.find(mark) == last) return kAmbiguousMark;
+  return mark == '.' ? ',' : '.';
 }
 
 }  // namespace
@@ -86,7 +88,7 @@ bool LooksLikeNumber(std::string_view text) {
 
 char EvidentDecimalMark(std::string_view text) {
   const char mark = ImpliedMark(TrimBlanks(text));
-  return mark != 0 && mark != '?' && LooksLikeNumber(text) ? mark : '\0';
+  return (mark == '.' || mark == ',') && LooksLikeNumber(text) ? mark : '\0';
 }
 
 absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
@@ -102,8 +104,9 @@ absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
     scratch.erase(0, 1);
   }
   char decimal = style.stated ? style.decimal : ImpliedMark(scratch);
-  if (decimal == '?') {
-    decimal = scratch[scratch.size() - 4];
+  if (decimal == kAmbiguousMark) {
+    // Such a mark is decimal only if it is the file's decimal mark.
+    decimal = scratch[scratch.find_last_of(".,")];
     if (decimal != style.decimal) {
       return InvalidArgument(
           QuotedStart(text), " is ambiguous: the ",

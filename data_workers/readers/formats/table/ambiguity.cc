@@ -30,7 +30,7 @@ bool LooksLikeData(const std::vector<std::string>& cells) {
 }
 
 bool HasOnlyWords(const HeadRow& row) {
-  return row.Filled() == std::ssize(row.cells) &&
+  return row.FilledCells() == std::ssize(row.cells) &&
          std::ranges::none_of(row.cells, LooksLikeNumber);
 }
 
@@ -50,21 +50,44 @@ bool IsSpacedLikeProse(const HeadRow& row) {
   return row.cells.size() > 1 && row.cells[1].starts_with(' ');
 }
 
+// Whether a blank line, or a space after a comma, sets the first row apart from
+// the second.
+bool FirstRowStandsApart(const Candidate& candidate) {
+  const HeadRow& first = candidate.rows[0];
+  const HeadRow& second = candidate.rows[1];
+  if (first.before_blank && !second.before_blank) return true;
+  return candidate.dialect.delimiter == ',' && IsSpacedLikeProse(first) &&
+         second.text.find(", ") == std::string_view::npos;
+}
+
 // Whether the first row may be a title, though it has the table's width.
-bool MayBeTitle(const Reading& reading) {
-  const std::vector<HeadRow>& rows = reading.rows;
+bool MayBeTitle(const Candidate& candidate) {
+  const std::vector<HeadRow>& rows = candidate.rows;
   if (rows.size() < 3) return false;
-  const HeadRow& first = rows[0];
-  const HeadRow& second = rows[1];
-  const bool only_it_is_prose =
-      reading.dialect.delimiter == ',' && IsSpacedLikeProse(first) &&
-      second.text.find(", ") == std::string_view::npos;
-  const bool stands_apart =
-      only_it_is_prose || (first.before_blank && !second.before_blank);
-  if (first.cells.size() == 1) return stands_apart;
-  return HasOnlyWords(second) &&
-         (stands_apart || ((first.before_blank || IsSpacedLikeProse(first)) &&
-                           NumbersFollowSecondRow(rows)));
+  if (rows[0].cells.size() == 1) return FirstRowStandsApart(candidate);
+  if (!HasOnlyWords(rows[1])) return false;
+  // Words above a column of numbers look so much like a header that a weaker
+  // sign of a title is enough.
+  return FirstRowStandsApart(candidate) ||
+         ((rows[0].before_blank || IsSpacedLikeProse(rows[0])) &&
+          NumbersFollowSecondRow(rows));
+}
+
+// Refuses a header below titles if the file may also be a single column whose
+// values have the delimiter in them, such as "1,5" or "Smith, John".
+absl::Status CheckHeaderBelowTitles(const Candidate& candidate) {
+  const std::vector<HeadRow>& rows = candidate.rows;
+  const HeadRow& header = rows[candidate.title_rows];
+  const HeadRow& title = rows[candidate.title_rows - 1];
+  const bool like_prose = !title.before_blank && title.cells.size() < 2 &&
+                          IsSpacedLikeProse(header);
+  if (!like_prose && !LooksLikeData(header.cells)) return absl::OkStatus();
+  return InvalidArgument(
+      "line ", rows[0].begin.line, " has one field and line ",
+      header.begin.line, " has ", header.cells.size(), ", parted by ",
+      DelimiterName(candidate.dialect.delimiter),
+      ". If the first is a title, set skip_rows=", header.begin.line - 1,
+      "; if it is the header, set delimiter=none");
 }
 
 // A spreadsheet's TSV has quotes like a CSV's, but in others they are text.
@@ -78,31 +101,19 @@ bool HasCsvQuoting(const HeadRow& row) {
 
 }  // namespace
 
-absl::Status CheckGuessedHeader(const Reading& reading,
+absl::Status CheckGuessedHeader(const Candidate& candidate,
                                 const TableSettings& settings) {
-  const std::vector<HeadRow>& rows = reading.rows;
-  const HeadRow& header = rows[reading.first];
-  const bool like_data = LooksLikeData(header.cells);
-  if (reading.first > 0) {
-    const HeadRow& title = rows[reading.first - 1];
-    // As in a list of names: "Smith, John".
-    const bool like_prose = !title.before_blank && title.cells.size() < 2 &&
-                            IsSpacedLikeProse(header);
-    if (!like_data && !like_prose) return absl::OkStatus();
-    return InvalidArgument(
-        "line ", rows[0].begin.line, " has one field and line ",
-        header.begin.line, " has ", header.cells.size(), ", parted by ",
-        DelimiterName(reading.dialect.delimiter),
-        ". If the first is a title, set skip_rows=", header.begin.line - 1,
-        "; if it is the header, set delimiter=none");
-  }
-  if (!settings.skip_rows && MayBeTitle(reading)) {
+  const HeadRow& header = candidate.rows[candidate.title_rows];
+  STOKER_RETURN_IF_ERROR(
+      Annotate(header.status, Cat("line ", header.begin.line)));
+  if (candidate.title_rows > 0) return CheckHeaderBelowTitles(candidate);
+  if (!settings.skip_rows && MayBeTitle(candidate)) {
     return InvalidArgument("line ", header.begin.line,
                            " may be the header or a title; set skip_rows=0 or "
                            "skip_rows=",
                            header.begin.line);
   }
-  if (like_data && !settings.header_stated) {
+  if (!settings.header_stated && LooksLikeData(header.cells)) {
     return InvalidArgument("line ", header.begin.line, ", ",
                            QuotedStart(header.text),
                            ", has numbers, so it may be a header or data; set "
@@ -111,14 +122,15 @@ absl::Status CheckGuessedHeader(const Reading& reading,
   return absl::OkStatus();
 }
 
-std::string WarningAbout(const Reading& reading,
-                         const TableSettings& settings) {
-  const bool quotes_are_text = reading.dialect.quote == 0 &&
-                               reading.dialect.delimiter != 0 &&
+std::string LayoutWarning(const Candidate& candidate,
+                          const TableSettings& settings) {
+  const bool quotes_are_text = candidate.dialect.quote == 0 &&
+                               candidate.dialect.delimiter != 0 &&
                                !settings.quote_stated;
-  const HeadRow& first = reading.rows[reading.first];
-  for (const HeadRow& row : reading.rows) {
-    if (&row < &first && !row.IsTitle() && row.Filled() >= first.Filled()) {
+  const HeadRow& first = candidate.rows[candidate.title_rows];
+  for (const HeadRow& row : candidate.rows) {
+    if (&row < &first && !row.IsTitle() &&
+        row.FilledCells() >= first.FilledCells()) {
       return Cat("line ", row.begin.line,
                  ": this looks like data, but is passed over, as the header is "
                  "below it; skip_rows sets where the table starts");

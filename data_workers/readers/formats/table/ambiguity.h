@@ -13,11 +13,12 @@ namespace stoker::internal {
 
 // For a header that was told without the help of `columns`. An error names the
 // option that decides.
-absl::Status CheckGuessedHeader(const Reading& reading,
+absl::Status CheckGuessedHeader(const Candidate& candidate,
                                 const TableSettings& settings);
 
-// A warning such as "line 3: ...", or nothing. `reading` has rows.
-std::string WarningAbout(const Reading& reading, const TableSettings& settings);
+// A warning such as "line 3: ...", or nothing. `candidate` has rows.
+std::string LayoutWarning(const Candidate& candidate,
+                          const TableSettings& settings);
 
 }  // namespace stoker::internal
 

@@ -50,7 +50,7 @@ class DelimitedFormat : public RecordFormat {
   static std::vector<std::string> FullNames(std::vector<std::string> names) {
     while (!names.empty() && names.back().empty()) names.pop_back();
     for (size_t i = 0; i < names.size(); ++i) {
-      if (names[i].empty()) names[i] = Cat("column_", i + 1);
+      if (names[i].empty()) names[i] = DefaultColumnName(i);
     }
     return names;
   }
@@ -64,7 +64,7 @@ class DelimitedFormat : public RecordFormat {
       STOKER_RETURN_IF_ERROR(Annotate(CheckUtf8(layout.header_row),
                                       Cat("line ", layout.header_line)));
     }
-    if (layout.title_rows > 0) {
+    if (layout.has_titles) {
       files().environment().context->Log(
           LogLevel::kWarning,
           Cat(files().path(file), ": taking line ", layout.header_line,
@@ -74,10 +74,10 @@ class DelimitedFormat : public RecordFormat {
     for (const std::string& name : FullNames(layout.names)) {
       options_.columns.push_back(Column::Named(name));
     }
-    for (size_t i = 0; !options_.table.header && !layout.rows.empty() &&
-                       i < layout.rows[0].size();
-         ++i) {
-      options_.columns.push_back(Column::Named(Cat("column_", i + 1)));
+    if (!options_.table.header && !layout.rows.empty()) {
+      for (size_t i = 0; i < layout.rows[0].size(); ++i) {
+        options_.columns.push_back(Column::Named(DefaultColumnName(i)));
+      }
     }
     for (const std::string& name : layout.names) {
       if (!name.empty()) header_columns_.push_back(Column::Named(name));
@@ -86,18 +86,21 @@ class DelimitedFormat : public RecordFormat {
     return absl::OkStatus();
   }
 
+  // The columns that FindTableLayout is to look for in a file.
+  std::vector<Column> ExpectedColumns(int file) const {
+    // The file that named the columns must get the same layout as it did then.
+    if (file == named_by_) return {};
+    if (!options_.table.header) return options_.columns;
+    return takes_all_ ? header_columns_ : columns();
+  }
+
   absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
       int file) const override {
     STOKER_ASSIGN_OR_RETURN(const TextHead head,
                             ReadTextHead(files(), file, options_.encoding));
-    const std::vector<Column> none;
-    const std::vector<Column>& sought =
-        !takes_all_ ? (options_.table.header ? columns() : options_.columns)
-        : file == named_by_     ? none
-        : options_.table.header ? header_columns_
-                                : options_.columns;
-    STOKER_ASSIGN_OR_RETURN(TableLayout layout,
-                            FindTableLayout(head, options_.table, sought));
+    STOKER_ASSIGN_OR_RETURN(
+        const TableLayout layout,
+        FindTableLayout(head, options_.table, ExpectedColumns(file)));
     if (!layout.warning.empty()) {
       files().environment().context->Log(
           LogLevel::kWarning, Cat(files().path(file), ", ", layout.warning));
@@ -184,7 +187,9 @@ class DelimitedFormat : public RecordFormat {
       }
     }
     if (points && commas) return {0};
-    return {commas || (!points && layout.dialect.delimiter == ';') ? ',' : '.'};
+    if (points || commas) return {points ? '.' : ','};
+    // Spreadsheets write semicolons where the comma marks decimals.
+    return {layout.dialect.delimiter == ';' ? ',' : '.'};
   }
 
   DelimitedOptions options_;

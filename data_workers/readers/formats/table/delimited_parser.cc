@@ -17,6 +17,10 @@ bool IsGap(std::string_view text) {
 
 }  // namespace
 
+std::string DefaultColumnName(size_t field) {
+  return Cat("column_", field + 1);
+}
+
 inline absl::Status DelimitedParser::AddTyped(std::string_view text,
                                               ColumnBuffer& column) const {
   const Column& spec = column.column();
@@ -84,7 +88,7 @@ std::string_view DelimitedParser::Trim(std::string_view bytes) const {
 }
 
 std::string DelimitedParser::FieldName(size_t field) const {
-  return field < names.size() ? names[field] : Cat("column_", field + 1);
+  return field < names.size() ? names[field] : DefaultColumnName(field);
 }
 
 absl::Status DelimitedParser::CheckWidth(

@@ -11,6 +11,9 @@
 
 namespace stoker::internal {
 
+// The name of a field that no header names: "column_1" for field 0.
+std::string DefaultColumnName(size_t field);
+
 class DelimitedParser : public FileParser {
  public:
   // `options` must outlive it.

@@ -10,12 +10,12 @@
 namespace stoker::internal {
 namespace {
 
-Reading ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
-  Reading reading{dialect};
+Candidate ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
+  Candidate candidate{dialect};
   ByteArena arena;
   std::vector<std::string_view> fields;
   std::string_view rest = std::string_view(head.text).substr(at.offset);
-  while (!rest.empty() && reading.rows.size() < kInspectedRows) {
+  while (!rest.empty() && candidate.rows.size() < kInspectedRows) {
     Frame frame;
     absl::Status status = dialect.FindRow(rest, head.is_whole, frame);
     if (frame.size == 0) {
@@ -23,7 +23,7 @@ Reading ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
           "the row does not end within ",
           FormatBytes(static_cast<double>(rest.size())),
           "; is a quote not closed, or max_record_bytes too low?"));
-      reading.stop = Annotate(status, Cat("line ", at.line));
+      candidate.error = Annotate(status, Cat("line ", at.line));
       break;
     }
     HeadRow row{.text = WithoutUtf8Mark(rest.substr(0, frame.length)),
@@ -31,19 +31,19 @@ Reading ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
     at = {at.offset + static_cast<int64_t>(frame.size), at.line + frame.lines};
     rest.remove_prefix(frame.size);
     if (dialect.IsBlank(row.text)) {
-      if (!reading.rows.empty()) reading.rows.back().before_blank = true;
+      if (!candidate.rows.empty()) candidate.rows.back().before_blank = true;
       continue;
     }
     row.end = at;
     row.status = dialect.Split(row.text, arena, fields);
     row.cells.assign(fields.begin(), fields.end());
-    reading.rows.push_back(std::move(row));
+    candidate.rows.push_back(std::move(row));
   }
-  return reading;
+  return candidate;
 }
 
 // Whether the first row quotes every field, as R's and some exports do.
-bool QuotesAll(const Reading& unquoted) {
+bool QuotesAll(const Candidate& unquoted) {
   return !unquoted.rows.empty() &&
          std::ranges::all_of(unquoted.rows[0].cells, [](const auto& cell) {
            return cell.size() > 1 && cell.front() == '"' && cell.back() == '"';
@@ -52,18 +52,20 @@ bool QuotesAll(const Reading& unquoted) {
 
 }  // namespace
 
-int64_t HeadRow::Filled() const {
+int64_t HeadRow::FilledCells() const {
   return std::ranges::count_if(
       cells, [](const std::string& cell) { return !TrimBlanks(cell).empty(); });
 }
 
 bool HeadRow::IsTitle() const {
-  return cells.size() < 2 || (Filled() == 1 && !TrimBlanks(cells[0]).empty());
+  return cells.size() < 2 ||
+         (FilledCells() == 1 && !TrimBlanks(cells[0]).empty());
 }
 
 absl::StatusOr<ShardPosition> SkipPreamble(const TextHead& head,
-                                           int64_t skip_rows,
-                                           std::string& delimiters) {
+                                           TableSettings& settings) {
+  const int64_t skip_rows = settings.skip_rows.value_or(0);
+  std::string& delimiters = settings.delimiters;
   ShardPosition at{0, 1};
   while (at.offset < std::ssize(head.text)) {
     const std::string_view rest = std::string_view(head.text).substr(at.offset);
@@ -86,28 +88,29 @@ absl::StatusOr<ShardPosition> SkipPreamble(const TextHead& head,
   return at;
 }
 
-std::vector<Reading> ReadInEachWay(const TextHead& head, ShardPosition start,
-                                   const TableSettings& settings,
-                                   const std::string& delimiters,
-                                   bool may_be_csv) {
-  std::vector<Reading> readings;
-  for (const char delimiter : delimiters) {
-    Reading& reading = readings.emplace_back(
+std::vector<Candidate> ReadCandidates(const TextHead& head, ShardPosition start,
+                                      const TableSettings& settings) {
+  std::vector<Candidate> candidates;
+  for (const char delimiter : settings.delimiters) {
+    Candidate& candidate = candidates.emplace_back(
         ReadRows(head, start, {delimiter, settings.quote, head.line_end}));
     if (settings.header && !settings.quote_stated && settings.quote == 0 &&
-        QuotesAll(reading)) {
-      reading = ReadRows(head, start, {delimiter, '"', head.line_end});
+        QuotesAll(candidate)) {
+      candidate = ReadRows(head, start, {delimiter, '"', head.line_end});
     }
   }
-  if (!may_be_csv || head.text.find('\t') != std::string::npos) return readings;
+  if (!settings.may_be_csv || absl::StrContains(head.text, '\t')) {
+    return candidates;
+  }
   const char quote = settings.quote_stated ? settings.quote : '"';
   for (const char delimiter : {',', ';'}) {
-    Reading reading = ReadRows(head, start, {delimiter, quote, head.line_end});
-    if (!reading.rows.empty() && reading.rows[0].cells.size() > 1) {
-      readings.push_back(std::move(reading));
+    Candidate candidate =
+        ReadRows(head, start, {delimiter, quote, head.line_end});
+    if (!candidate.rows.empty() && candidate.rows[0].cells.size() > 1) {
+      candidates.push_back(std::move(candidate));
     }
   }
-  return readings;
+  return candidates;
 }
 
 }  // namespace stoker::internal

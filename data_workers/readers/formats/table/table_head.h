@@ -1,4 +1,5 @@
-// A table's first rows, as each dialect that it may have splits them.
+// Splits a table's first rows in each dialect that the table may have, so that
+// table_layout.h can choose among them.
 
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_TABLE_HEAD_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_TABLE_HEAD_H_
@@ -18,50 +19,54 @@ namespace stoker::internal {
 
 inline constexpr size_t kInspectedRows = 200;
 
-// What the options say.
+// What the options say about a table's layout.
 struct TableSettings {
-  std::string delimiters;   // To choose among, the usual one first.
-  bool may_be_csv = false;  // If it has no tab.
+  // The delimiters to try. The format's usual one comes first.
+  std::string delimiters;
+  // Whether commas and semicolons are tried too, in a file without any tab.
+  bool may_be_csv = false;
   char quote = 0;
-  bool quote_stated = false;
+  bool quote_stated = false;  // The user set the option `quote`.
   bool header = true;
-  bool header_stated = false;
+  bool header_stated = false;  // The user set the option `header`.
   std::optional<int64_t> skip_rows;
 };
 
+// One of a table's first rows.
 struct HeadRow {
   std::string_view text;
   std::vector<std::string> cells;
-  absl::Status status;  // Of its splitting.
+  absl::Status status;  // An error if the row could not be split into cells.
   ShardPosition begin;
   ShardPosition end;
-  bool before_blank = false;
+  bool before_blank = false;  // A blank row follows this one.
 
-  // The cells that are not blank.
-  int64_t Filled() const;
-  // One cell, which a spreadsheet pads with empty ones.
+  // Counts the cells that are not blank.
+  int64_t FilledCells() const;
+  // Whether the row has the shape of a title: one cell, which a spreadsheet may
+  // have padded with empty ones.
   bool IsTitle() const;
 };
 
-// The first rows that are not blank, as one delimiter splits them.
-struct Reading {
+// A dialect that the table may have, with the first rows as it splits them.
+struct Candidate {
   Dialect dialect;
-  std::vector<HeadRow> rows;
-  size_t first = 0;   // The header, or without one the first row.
-  absl::Status stop;  // Why there are no more rows, if it is not the end.
+  std::vector<HeadRow> rows;  // Blank rows are left out.
+  // How many of `rows` lie above the table. It is set when the candidate is
+  // chosen, and is then the index of the header, if there is one.
+  size_t title_rows = 0;
+  absl::Status error;  // Why `rows` ends early, if a row's end was not found.
 };
 
-// Passes over `skip_rows` and Excel's "sep=;", which settles `delimiters`.
+// Returns where the table starts, after the `skip_rows` lines and Excel's line
+// "sep=;". That line settles `settings.delimiters` if there are several.
 absl::StatusOr<ShardPosition> SkipPreamble(const TextHead& head,
-                                           int64_t skip_rows,
-                                           std::string& delimiters);
+                                           TableSettings& settings);
 
-// One for each of `delimiters`, and with `may_be_csv` those of a CSV too. They
-// point into `head`.
-std::vector<Reading> ReadInEachWay(const TextHead& head, ShardPosition start,
-                                   const TableSettings& settings,
-                                   const std::string& delimiters,
-                                   bool may_be_csv);
+// Returns a candidate for each delimiter that `settings` allow, the usual one
+// first. The rows' texts point into `head`.
+std::vector<Candidate> ReadCandidates(const TextHead& head, ShardPosition start,
+                                      const TableSettings& settings);
 
 }  // namespace stoker::internal
 

@@ -1,6 +1,8 @@
 #include "data_workers/readers/formats/table/table_layout.h"
 
 #include <algorithm>
+#include <optional>
+#include <span>
 #include <utility>
 
 #include <absl/strings/match.h>
@@ -13,8 +15,39 @@
 namespace stoker::internal {
 namespace {
 
-bool CommasAreDecimal(const Reading& reading) {
-  for (const HeadRow& row : reading.rows) {
+// Counts the leading rows that are titles. Rows of one cell are titles only if
+// a table follows them that has at least two rows, and half as many as they.
+size_t CountTitleRows(const std::vector<HeadRow>& rows) {
+  const size_t titles =
+      std::ranges::find_if_not(rows, &HeadRow::IsTitle) - rows.begin();
+  return rows.size() - titles >= std::max<size_t>(2, titles / 2) ? titles : 0;
+}
+
+// A candidate that gives most rows below the titles the same number of fields.
+struct WidthMatch {
+  Candidate* candidate;
+  size_t title_rows;
+  bool all_rows_agree;
+};
+
+// Tests whether most rows have `width` fields or, if `width` is 0, as many as
+// the first row below the titles. One field says nothing about a delimiter.
+std::optional<WidthMatch> MatchWidth(Candidate& candidate, size_t width,
+                                     bool allow_titles) {
+  const size_t titles = allow_titles ? CountTitleRows(candidate.rows) : 0;
+  const std::span<const HeadRow> rows =
+      std::span(candidate.rows).subspan(titles);
+  if (width == 0 && !rows.empty()) width = rows[0].cells.size();
+  const size_t agreeing = std::ranges::count_if(rows, [&](const HeadRow& row) {
+    return row.status.ok() && row.cells.size() == width;
+  });
+  if (width < 2 || 2 * agreeing <= rows.size()) return std::nullopt;
+  return WidthMatch{&candidate, titles, agreeing == rows.size()};
+}
+
+// Whether every comma in the cells lies within a number.
+bool CommasAreDecimal(const Candidate& candidate) {
+  for (const HeadRow& row : candidate.rows) {
     for (const std::string& cell : row.cells) {
       if (absl::StrContains(cell, ',') && !LooksLikeNumber(cell)) return false;
     }
@@ -22,84 +55,94 @@ bool CommasAreDecimal(const Reading& reading) {
   return true;
 }
 
-// Picks the delimiter that gives most rows the same number of fields: `width`,
-// or if that is 0, as many as the first row that is no title has.
-absl::StatusOr<Reading> ChooseByWidth(std::vector<Reading> readings,
-                                      size_t width, bool allow_titles) {
-  std::vector<Reading*> fitting;
-  std::vector<Reading*> perfect;
-  Reading* fallback = nullptr;
-  for (Reading& reading : readings) {
-    const std::vector<HeadRow>& rows = reading.rows;
-    if (rows.empty()) continue;
-    size_t first = 0;
-    while (allow_titles && first < rows.size() && rows[first].IsTitle())
-      ++first;
-    // Titles are few, and a table follows them.
-    if (first > 0 && rows.size() < first + std::max<size_t>(2, first / 2)) {
-      first = 0;
-    }
-    const size_t wanted = width > 0 ? width : rows[first].cells.size();
-    if (wanted < 2) continue;
-    if (first == 0 && rows[0].cells.size() > 1 && fallback == nullptr) {
-      fallback = &reading;
-    }
-    size_t agreeing = 0;
-    for (size_t i = first; i < rows.size(); ++i) {
-      agreeing += rows[i].status.ok() && rows[i].cells.size() == wanted ? 1 : 0;
-    }
-    if (2 * agreeing <= rows.size() - first) continue;
-    reading.first = first;
-    fitting.push_back(&reading);
-    if (agreeing == rows.size() - first) perfect.push_back(&reading);
+// Picks among several matches, or asks for the option `delimiter`.
+absl::StatusOr<WidthMatch> BreakTie(const std::vector<WidthMatch>& matches) {
+  const char first = matches[0].candidate->dialect.delimiter;
+  const char second = matches[1].candidate->dialect.delimiter;
+  // Decimal commas split rows such as "1;2,5" as evenly as the delimiter does.
+  if (matches.size() == 2 && first == ',' &&
+      matches[1].title_rows <= matches[0].title_rows &&
+      CommasAreDecimal(*matches[1].candidate)) {
+    return matches[1];
   }
-  if (fitting.empty()) {
-    return std::move(fallback != nullptr ? *fallback : readings[0]);
+  // Otherwise just one match must fit every row, and it must not do so by
+  // taking more rows for titles than another match does.
+  const size_t fewest_titles =
+      std::ranges::min(matches, {}, &WidthMatch::title_rows).title_rows;
+  const auto is_best = [&](const WidthMatch& match) {
+    return match.all_rows_agree && match.title_rows == fewest_titles;
+  };
+  if (std::ranges::count_if(matches, is_best) == 1) {
+    return *std::ranges::find_if(matches, is_best);
   }
-  if (fitting.size() == 2 && fitting[0]->dialect.delimiter == ',' &&
-      fitting[1]->first <= fitting[0]->first && CommasAreDecimal(*fitting[1])) {
-    return std::move(*fitting[1]);
-  }
-  std::erase_if(perfect, [&](const Reading* reading) {
-    return std::ranges::any_of(fitting, [&](const Reading* other) {
-      return other->first < reading->first;
-    });
-  });
-  if (fitting.size() == 1) return std::move(*fitting[0]);
-  if (perfect.size() == 1) return std::move(*perfect[0]);
-  return InvalidArgument("its fields may be parted by ",
-                         DelimiterName(fitting[0]->dialect.delimiter),
-                         " or by ",
-                         DelimiterName(fitting[1]->dialect.delimiter),
+  return InvalidArgument("its fields may be parted by ", DelimiterName(first),
+                         " or by ", DelimiterName(second),
                          "; set the option delimiter");
 }
 
-absl::StatusOr<Reading> ChooseByNames(std::vector<Reading> readings,
-                                      const std::vector<Column>& columns,
-                                      bool allow_titles) {
-  Reading* best = nullptr;
-  for (size_t i = 0; i < (allow_titles ? kInspectedRows : 1); ++i) {
-    for (Reading& reading : readings) {
-      if (i >= reading.rows.size() || !reading.rows[i].status.ok() ||
-          HeaderNames(reading.rows[i].cells).FirstAbsent(columns) != nullptr) {
-        continue;
-      }
-      // A title may be the very name of the one column that is wanted.
-      const bool is_title = reading.rows[i].IsTitle();
-      if (best == nullptr || !is_title) {
-        best = &reading;
-        best->first = i;
-      }
-      if (!is_title) return std::move(reading);
+// Picks for a file that no delimiter splits evenly. A delimiter in the first
+// row makes it a table whose uneven rows are bad records. Without one, the file
+// has a single column.
+Candidate* ChooseByFirstRow(std::vector<Candidate>& candidates,
+                            bool allow_titles) {
+  for (Candidate& candidate : candidates) {
+    const std::vector<HeadRow>& rows = candidate.rows;
+    if (!rows.empty() && rows[0].cells.size() > 1 &&
+        !(allow_titles && CountTitleRows(rows) > 0)) {
+      return &candidate;
     }
   }
-  if (best != nullptr) return std::move(*best);
+  return &candidates[0];
+}
 
-  const Reading usual = readings[0];
-  Reading likely =
-      ChooseByWidth(std::move(readings), 0, allow_titles).value_or(usual);
-  if (likely.rows.empty()) return likely;
-  const HeadRow& header = likely.rows[likely.first];
+// Picks the candidate that gives most rows the same number of fields, and sets
+// its `title_rows`. `width` is that number, or 0 if it is not known.
+absl::StatusOr<Candidate*> ChooseByWidth(std::vector<Candidate>& candidates,
+                                         size_t width, bool allow_titles) {
+  if (width == 1) return &candidates[0];
+  std::vector<WidthMatch> matches;
+  for (Candidate& candidate : candidates) {
+    if (const auto match = MatchWidth(candidate, width, allow_titles)) {
+      matches.push_back(*match);
+    }
+  }
+  if (matches.empty()) return ChooseByFirstRow(candidates, allow_titles);
+  WidthMatch best = matches[0];
+  if (matches.size() > 1) {
+    STOKER_ASSIGN_OR_RETURN(best, BreakTie(matches));
+  }
+  best.candidate->title_rows = best.title_rows;
+  return best.candidate;
+}
+
+bool NamesAllColumns(const HeadRow& row, const std::vector<Column>& columns) {
+  return row.status.ok() &&
+         HeaderNames(row.cells).FirstAbsent(columns) == nullptr;
+}
+
+// Finds the topmost row that names all `columns`, and returns its candidate
+// with `title_rows` set, or null. A row of one cell is the last resort, since a
+// title may be the very name of the one column that is wanted.
+Candidate* FindHeader(std::vector<Candidate>& candidates,
+                      const std::vector<Column>& columns, bool allow_titles) {
+  Candidate* last_resort = nullptr;
+  for (size_t i = 0; i < (allow_titles ? kInspectedRows : 1); ++i) {
+    for (Candidate& candidate : candidates) {
+      if (i >= candidate.rows.size()) continue;
+      const HeadRow& row = candidate.rows[i];
+      if (row.IsTitle() && last_resort != nullptr) continue;
+      if (!NamesAllColumns(row, columns)) continue;
+      candidate.title_rows = i;
+      if (!row.IsTitle()) return &candidate;
+      last_resort = &candidate;
+    }
+  }
+  return last_resort;
+}
+
+// Explains why `header` does not name all `columns`.
+absl::Status MissingColumnError(const HeadRow& header,
+                                const std::vector<Column>& columns) {
   const std::string place = Cat("line ", header.begin.line);
   STOKER_RETURN_IF_ERROR(Annotate(header.status, place));
   STOKER_RETURN_IF_ERROR(Annotate(CheckUtf8(header.text), place));
@@ -109,6 +152,21 @@ absl::StatusOr<Reading> ChooseByNames(std::vector<Reading> readings,
                          SuggestionOrStop(name, header.cells), " It has ",
                          QuotedList(header.cells),
                          ". If the file has no header, set header=false");
+}
+
+// Picks the candidate that has a header with all `columns`, and sets its
+// `title_rows`. Only a file without rows needs no such header.
+absl::StatusOr<Candidate*> ChooseByNames(std::vector<Candidate>& candidates,
+                                         const std::vector<Column>& columns,
+                                         bool allow_titles) {
+  if (Candidate* found = FindHeader(candidates, columns, allow_titles)) {
+    return found;
+  }
+  // The error quotes the row that would be the header without `columns`.
+  Candidate* likely =
+      ChooseByWidth(candidates, 0, allow_titles).value_or(&candidates[0]);
+  if (likely->rows.empty()) return likely;
+  return MissingColumnError(likely->rows[likely->title_rows], columns);
 }
 
 // Whether a header shows that spaces follow or precede every delimiter.
@@ -122,53 +180,60 @@ bool IsPadded(const std::vector<std::string>& cells) {
   return after || before;
 }
 
-}  // namespace
-
-absl::StatusOr<TableLayout> FindTableLayout(
-    const TextHead& head, const TableSettings& settings,
-    const std::vector<Column>& columns) {
-  std::string delimiters = settings.delimiters;
-  STOKER_ASSIGN_OR_RETURN(
-      const ShardPosition start,
-      SkipPreamble(head, settings.skip_rows.value_or(0), delimiters));
-  // Lines without a header may be one column of prose.
-  std::vector<Reading> readings = ReadInEachWay(
-      head, start, settings, delimiters,
-      settings.may_be_csv && (settings.header || columns.size() > 1));
-  const bool allow_titles = settings.header && !settings.skip_rows;
-  const bool by_names = settings.header && !columns.empty();
-  STOKER_ASSIGN_OR_RETURN(
-      Reading reading,
-      by_names
-          ? ChooseByNames(std::move(readings), columns, allow_titles)
-          : ChooseByWidth(std::move(readings), columns.size(), allow_titles));
-
-  TableLayout layout{reading.dialect, start};
-  if (reading.rows.empty()) {
-    if (settings.header || columns.empty())
-      STOKER_RETURN_IF_ERROR(reading.stop);
-    return layout;
-  }
-  layout.warning = WarningAbout(reading, settings);
+// Takes the layout from the chosen candidate, and moves its cells there.
+TableLayout LayoutOf(Candidate& chosen, ShardPosition start,
+                     const TableSettings& settings) {
+  TableLayout layout{.dialect = chosen.dialect,
+                     .start = start,
+                     .warning = LayoutWarning(chosen, settings)};
+  size_t next_row = chosen.title_rows;
   if (settings.header) {
-    const HeadRow& header = reading.rows[reading.first];
-    STOKER_RETURN_IF_ERROR(
-        Annotate(header.status, Cat("line ", header.begin.line)));
-    if (!by_names)
-      STOKER_RETURN_IF_ERROR(CheckGuessedHeader(reading, settings));
+    const HeadRow& header = chosen.rows[next_row++];
     layout.dialect.padded = IsPadded(header.cells);
     layout.start = header.end;
     layout.header_row = header.text;
     layout.header_line = header.begin.line;
-    layout.title_rows = static_cast<int64_t>(reading.first++);
+    layout.has_titles = chosen.title_rows > 0;
     for (const std::string& cell : header.cells) {
       layout.names.emplace_back(TrimBlanks(cell));
     }
   }
-  for (size_t i = reading.first; i < reading.rows.size(); ++i) {
-    layout.rows.push_back(std::move(reading.rows[i].cells));
+  for (; next_row < chosen.rows.size(); ++next_row) {
+    layout.rows.push_back(std::move(chosen.rows[next_row].cells));
   }
   return layout;
+}
+
+}  // namespace
+
+absl::StatusOr<TableLayout> FindTableLayout(
+    const TextHead& head, TableSettings settings,
+    const std::vector<Column>& columns) {
+  STOKER_ASSIGN_OR_RETURN(const ShardPosition start,
+                          SkipPreamble(head, settings));
+  // Without a header or several columns, commas may just be those of prose.
+  if (!settings.header && columns.size() < 2) settings.may_be_csv = false;
+  std::vector<Candidate> candidates = ReadCandidates(head, start, settings);
+
+  const bool allow_titles = settings.header && !settings.skip_rows;
+  const bool by_names = settings.header && !columns.empty();
+  STOKER_ASSIGN_OR_RETURN(
+      Candidate * chosen,
+      by_names ? ChooseByNames(candidates, columns, allow_titles)
+               : ChooseByWidth(candidates, columns.size(), allow_titles));
+
+  if (chosen->rows.empty()) {
+    // Where the first row is not needed to name the columns, its error is left
+    // for the parser.
+    if (settings.header || columns.empty()) {
+      STOKER_RETURN_IF_ERROR(chosen->error);
+    }
+    return TableLayout{chosen->dialect, start};
+  }
+  if (settings.header && !by_names) {
+    STOKER_RETURN_IF_ERROR(CheckGuessedHeader(*chosen, settings));
+  }
+  return LayoutOf(*chosen, start, settings);
 }
 
 }  // namespace stoker::internal

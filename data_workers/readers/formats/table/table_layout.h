@@ -1,4 +1,9 @@
-// Tells from a table's first rows how it is written, and where its header is.
+// Finds a table's delimiter and header from its first rows.
+//
+// Those rows are split once for each possible delimiter (table_head.h). If the
+// columns' names are known, the candidate whose header has them wins. Otherwise
+// the one that splits the rows most evenly wins, and ambiguity.h checks that
+// its first row is plainly a header.
 
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_TABLE_LAYOUT_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_TABLE_LAYOUT_H_
@@ -15,22 +20,25 @@ namespace stoker::internal {
 
 struct TableLayout {
   Dialect dialect;
-  ShardPosition start;  // After the header.
-  // The header as written, and its cells without blanks. Empty without one.
+  ShardPosition start;  // Where the data starts, after any header.
+  // The header as it is written, and its trimmed cells. Both are empty if the
+  // table has no header.
   std::string header_row;
   std::vector<std::string> names;
   int64_t header_line = 0;
-  int64_t title_rows = 0;  // Not counting blank ones and `skip_rows`.
-  // A warning, if the user may have meant it otherwise: "line 3: ...".
+  // Whether titles were passed over, besides the lines of `skip_rows`.
+  bool has_titles = false;
+  // A warning such as "line 3: ...", if the file may be meant in another way.
   std::string warning;
   // The fields of the first rows after the header.
   std::vector<std::vector<std::string>> rows;
 };
 
-// With a header, it is the first row that names all of `columns`. Without one,
-// `columns` are all fields. They may be empty.
+// In a table with a header, `columns` are names that the header must have. In
+// one without, they stand for all the fields of a row. They are empty if the
+// table itself is to tell them.
 absl::StatusOr<TableLayout> FindTableLayout(const TextHead& head,
-                                            const TableSettings& settings,
+                                            TableSettings settings,
                                             const std::vector<Column>& columns);
 
 }  // namespace stoker::internal
