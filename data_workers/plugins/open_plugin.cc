@@ -52,15 +52,18 @@ absl::StatusOr<StokerPlugin> ReadPluginTable(void* library) {
   return table;
 }
 
-// So that a run resumes from any working folder. A path need not be a file's.
+// Makes a path canonical for the fingerprint, so that a run resumes from any
+// working folder. A plugin's path need not name a file, and is then left as it
+// is.
 std::string CanonicalIfFile(const std::string& path) {
   std::error_code error;
   const std::filesystem::path whole = std::filesystem::canonical(path, error);
   return error ? path : whole.string();
 }
 
-// An open plugin, which keeps its library loaded. It is a Dataset only if the
-// plugin has `read`.
+// An open plugin, which keeps its library loaded. Its Dataset methods may be
+// used only if the plugin has `read`. Otherwise OpenPlugin wraps it in a
+// Fetcher.
 class PluginInstance final : public Dataset {
  public:
   PluginInstance() = default;

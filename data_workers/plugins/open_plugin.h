@@ -1,4 +1,5 @@
-// LoadPlugin for a caller who shares the options among several takers.
+// Opens a plugin whose options are mixed with those of other code, as in
+// OpenReader.
 
 #ifndef STOKER_DATA_WORKERS_PLUGINS_OPEN_PLUGIN_H_
 #define STOKER_DATA_WORKERS_PLUGINS_OPEN_PLUGIN_H_
@@ -12,6 +13,8 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
+// Works like LoadPlugin, but the plugin gets its options through `lookup`, and
+// the caller must report those that nothing asked for.
 absl::StatusOr<DataSource> OpenPlugin(const std::string& library,
                                       std::span<const std::string> paths,
                                       const OptionLookup& lookup);

@@ -46,10 +46,12 @@ bool EachCommaHasASpace(std::string_view text) {
 }
 
 // Takes the brackets off a list of numbers, as Python and JSON write it, and
-// settles what its commas mean. The option `list_delimiter` is for all lists of
-// a table, so one in brackets may not use it.
-absl::Status OpenNumberList(std::string_view& text, DataType type,
-                            NumberStyle style, char& delimiter) {
+// decides what its commas mean. It sets `delimiter` to a comma if they separate
+// values, leaves it if they lie within numbers, and fails if both are possible.
+// The option `list_delimiter` applies to all lists of a table, so a list in
+// brackets need not use it.
+absl::Status UnwrapNumberList(std::string_view& text, DataType type,
+                              NumberStyle style, char& delimiter) {
   text = TrimBlanks(text);
   const bool in_brackets = text.starts_with('[') && text.ends_with(']');
   if (in_brackets) text = TrimBlanks(text.substr(1, text.size() - 2));
@@ -245,8 +247,8 @@ absl::Status ColumnBuffer::AddText(std::string_view text, NumberStyle style) {
   std::string scratch;
   STOKER_ASSIGN_OR_RETURN(std::string_view plain,
                           PlainNumber(text, style, scratch));
-  // Data frames write "3.0" for 3. An exponent stays an error, since that is
-  // how spreadsheets cut long ids short.
+  // Data frames write "3.0" for 3. An exponent stays an error, since
+  // spreadsheets use one when they round a long id.
   if (const size_t last = plain.find_last_not_of('0');
       !IsFloating(type) && last != std::string_view::npos &&
       plain[last] == '.') {
@@ -276,7 +278,7 @@ absl::Status ColumnBuffer::AddListFromText(std::string_view text,
   const bool has_numbers = column_->type != DataType::kBytes;
   if (has_numbers) {
     STOKER_RETURN_IF_ERROR(
-        OpenNumberList(text, column_->type, style, list_delimiter));
+        UnwrapNumberList(text, column_->type, style, list_delimiter));
   }
   if (list_delimiter == 0 || list_delimiter == ' ') {
     while (!text.empty()) {

@@ -1,4 +1,5 @@
-// Where parsers put a call's fields until the sizes of its blobs are known.
+// Buffers that collect the fields of one call's records, until the sizes of the
+// blobs are known and their tensors can be allocated.
 
 #ifndef STOKER_DATA_WORKERS_READERS_COLUMNS_COLUMN_BUFFER_H_
 #define STOKER_DATA_WORKERS_READERS_COLUMNS_COLUMN_BUFFER_H_
@@ -18,7 +19,8 @@
 
 namespace stoker::internal {
 
-// Bytes that stay in place until Clear, which keeps the memory.
+// Allocates bytes that stay in place until Clear, which keeps the largest block
+// for reuse.
 class ByteArena {
  public:
   std::span<char> Allocate(size_t size);
@@ -27,11 +29,13 @@ class ByteArena {
 
  private:
   std::vector<std::vector<char>> blocks_;
-  size_t used_ = 0;  // Of the last block.
+  size_t used_ = 0;  // The bytes in use in the last block.
 };
 
-// One blob. Strings are views, so each is copied once: into the batch. A number
-// that the column's type cannot hold is an error.
+// Collects the values of one blob. A parser adds each sample's values and ends
+// the sample, and Emit then copies all samples into a chunk. Strings are kept
+// as views, so they are copied only once. A number that the column's type
+// cannot hold is an error.
 class ColumnBuffer {
  public:
   void Reset(const Column& column);
@@ -40,33 +44,35 @@ class ColumnBuffer {
   bool takes_one_value() const { return one_value_; }
   bool takes_one_string() const { return one_string_; }
 
-  // For kBytes. The bytes must last until Emit.
+  // Adds a value to a column of strings. The bytes must last until Emit.
   void AddString(std::string_view bytes) { strings_.push_back(bytes); }
-  // For the other types.
+  // Each adds a value to a column of numbers or booleans.
   absl::Status AddInteger(int64_t value);
   absl::Status AddUnsigned(uint64_t value);
   absl::Status AddReal(double value);
-  // Room for that many bytes of numbers, which the caller fills.
+  // Returns room for that many bytes of numbers, which the caller fills.
   char* AddRaw(size_t bytes);
-  // For any type.
+  // Parses `text` as one value of the column's type, and adds that.
   absl::Status AddText(std::string_view text, NumberStyle style);
 
   // Ends a sample, whose count of values must fit the column's shape.
   absl::Status EndSample();
 
-  // Each adds and ends a sample. A list's values are parted by
-  // `list_delimiter`. Without one, spaces do it, or commas between numbers in
-  // brackets.
+  // Adds and ends a sample. A list's values are separated by `list_delimiter`
+  // or, if that is 0, by spaces. Numbers in brackets may also be separated by
+  // commas.
   absl::Status AddSampleFromText(std::string_view text, NumberStyle style,
                                  char list_delimiter = 0) {
     return one_value_ ? AddText(text, style)
                       : AddListFromText(text, style, list_delimiter);
   }
-  // A field that is absent: `filler` for numbers, and else nothing.
+  // Adds and ends a sample for an absent field. Numbers get `filler`, and
+  // strings and lists are empty. Without a filler it is an error.
   absl::Status AddMissingSample(const std::optional<std::string>& filler);
-  // Forgets what follows the first `samples`, ended or not.
+  // Drops all but the first `samples` samples, and any unfinished one.
   void Truncate(int64_t samples);
 
+  // Adds the blob to `out`. `samples` is how many were collected.
   absl::Status Emit(int64_t samples, Chunk& out) const;
 
  private:
@@ -76,23 +82,27 @@ class ColumnBuffer {
   absl::Status AddWhole(Integer value);
   absl::Status AddListFromText(std::string_view text, NumberStyle style,
                                char list_delimiter);
-  // False, with nothing added, unless `text` is a number in its plainest form.
+  // Adds `text` if it is a number that needs no cleaning and fits the type.
+  // Otherwise it adds nothing, and returns false.
   bool AddPlainNumber(std::string_view text);
 
   const Column* column_ = nullptr;
-  bool one_value_ = true;  // In each sample.
+  bool one_value_ = true;  // Each sample has exactly one value.
   bool one_string_ = false;
   std::vector<char> numbers_;
-  size_t number_bytes_ = 0;  // In use.
+  size_t number_bytes_ = 0;  // How much of `numbers_` is in use.
   std::vector<std::string_view> strings_;
-  std::vector<int64_t> list_offsets_;  // Unless `one_value_`.
+  // Where each sample's values start, and the end. It is unused if
+  // `one_value_`.
+  std::vector<int64_t> list_offsets_;
 };
 
-// What a parser fills. Each thread reuses one.
+// The buffers that a parser fills. Each thread reuses one set.
 struct RecordBuffers {
   std::vector<ColumnBuffer> columns;
   ByteArena arena;
-  // For the parser's own use within a record.
+  // Scratch space for one record: a table row's fields, and FieldPicker's flag
+  // for each column that the record has had.
   std::vector<std::string_view> fields;
   std::vector<char> seen;
 };

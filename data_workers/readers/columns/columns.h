@@ -27,32 +27,34 @@ inline constexpr Option kMissingOption = {
     .effect = OptionEffect::kResumable};
 
 struct Column {
-  std::string name;  // The blob's.
-  // The field, or several of which a record has any.
+  std::string name;  // The name of the blob.
+  // The field to read, or several alternatives of which a record has one.
   std::vector<std::string> fields;
   bool typed = false;  // Whether the user gave a type.
   DataType type = DataType::kBytes;
   bool is_list = false;
-  Shape shape;  // A sample's; empty for one value and for a list.
+  // The shape of a sample. It is empty for one value and for a list.
+  Shape shape;
 
   static Column Named(const std::string& name) { return {name, {name}}; }
   bool has_one_value() const { return !is_list && shape.empty(); }
-  // Values in a sample that is no list.
+  // The number of values in a sample, unless the column is a list.
   int64_t count() const;
-  // As the option spells it: "int64[]".
+  // The type as the option spells it, such as "int64[]".
   std::string TypeName() const;
 };
 
-// In a list of all fields, the name of one that is left out.
+// Where `columns` lists all fields in order, this name leaves one out.
 inline constexpr std::string_view kUnwantedColumn = "_";
 
 // Reads `columns=[blob=]field[|field...][:type],...`. An item with a range in
-// braces, such as `p{0..9}`, stands for several. Empty if it is not set.
+// braces, such as `p{0..9}`, stands for several. The result is empty if the
+// option is not set, or is bad, which shows in `options.status()`.
 std::vector<Column> ParseColumns(KeyValueOptions& options);
 
 std::vector<std::string> BlobNames(const std::vector<Column>& columns);
 
-// "field "price": ...".
+// Puts the field's name in front of an error, as in `field "price": ...`.
 absl::Status InField(const absl::Status& status, std::string_view field);
 
 // The start of `value` in quotes, for a message.

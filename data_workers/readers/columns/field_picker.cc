@@ -10,7 +10,8 @@
 namespace stoker::internal {
 namespace {
 
-// Widens `kept` if that makes it hold `other` too.
+// Widens the type of `kept` so that it holds the values of `other` too. Returns
+// false if no type holds both.
 bool MergeTypes(Column& kept, const Column& other) {
   if (kept.is_list != other.is_list || kept.shape != other.shape) return false;
   const auto width = [](DataType type) {
@@ -28,11 +29,13 @@ bool MergeTypes(Column& kept, const Column& other) {
 
 void FieldSurvey::Add(const Column& column) {
   const auto [place, is_new] = by_name_.emplace(column.name, fields_.size());
-  if (is_new) fields_.push_back({.vague = Column::Named(column.name)});
+  if (is_new) fields_.push_back({.fallback = Column::Named(column.name)});
   Field& field = fields_[place->second];
   ++field.count;
   if (!column.typed) {
-    if (column.is_list || column.type != DataType::kBytes) field.vague = column;
+    if (column.is_list || column.type != DataType::kBytes) {
+      field.fallback = column;
+    }
     return;
   }
   for (auto& [kept, count] : field.votes) {
@@ -43,11 +46,11 @@ void FieldSurvey::Add(const Column& column) {
   field.votes.emplace_back(column, 1);
 }
 
-Column FieldSurvey::Field::Verdict() const {
+Column FieldSurvey::Field::MajorityType() const {
   const auto most = std::max_element(
       votes.begin(), votes.end(),
       [](const auto& a, const auto& b) { return a.second < b.second; });
-  Column column = most == votes.end() ? vague : most->first;
+  Column column = most == votes.end() ? fallback : most->first;
   column.typed = false;
   return column;
 }
@@ -55,7 +58,9 @@ Column FieldSurvey::Field::Verdict() const {
 std::vector<Column> FieldSurvey::Columns(bool all) const {
   std::vector<Column> columns;
   for (const Field& field : fields_) {
-    if (all || 2 * field.count >= records_) columns.push_back(field.Verdict());
+    if (all || 2 * field.count >= records_) {
+      columns.push_back(field.MajorityType());
+    }
   }
   return columns.empty() && !all ? Columns(true) : columns;
 }
@@ -64,10 +69,10 @@ void FieldSurvey::Complete(Column& column) const {
   for (const std::string& name : column.fields) {
     const auto found = by_name_.find(name);
     if (column.typed || found == by_name_.end()) continue;
-    const Column verdict = fields_[found->second].Verdict();
-    column.type = verdict.type;
-    column.is_list = verdict.is_list;
-    column.shape = verdict.shape;
+    const Column majority = fields_[found->second].MajorityType();
+    column.type = majority.type;
+    column.is_list = majority.is_list;
+    column.shape = majority.shape;
     return;
   }
 }

@@ -17,27 +17,31 @@
 
 namespace stoker::internal {
 
-// The fields of the first records, and the type that most of them have.
+// Infers a schema from the first records. A format adds each record's fields,
+// and each field gets the type that most of its values have.
 class FieldSurvey {
  public:
-  // `column` has the field's name, and is `typed` if the value shows its type.
-  // An empty list shows only `is_list`.
+  // Counts one value of the field that `column` names. `column.typed` says
+  // whether the value shows its type. A null does not, and an empty list shows
+  // only `is_list`.
   void Add(const Column& column);
   void EndRecord() { ++records_; }
 
-  // Without `all`, only the fields that at least half the records have, so that
-  // one odd record is the bad one.
+  // Returns a column for each field. Without `all`, it leaves out the fields
+  // that fewer than half the records have, so that a record with a stray field
+  // is the bad one, and not all the others.
   std::vector<Column> Columns(bool all) const;
-  // Gives `column` a type if it has none.
+  // Gives `column` the inferred type, unless the user gave it one.
   void Complete(Column& column) const;
 
  private:
   struct Field {
     int64_t count = 0;
-    Column vague;  // What values without a type show.
+    Column fallback;  // The type to use if no value shows one.
+    // Each type that was seen, and how many values had it.
     std::vector<std::pair<Column, int64_t>> votes;
 
-    Column Verdict() const;
+    Column MajorityType() const;
   };
 
   std::vector<Field> fields_;  // In the order in which they first appear.
@@ -45,12 +49,15 @@ class FieldSurvey {
   int64_t records_ = 0;
 };
 
-// Leads a record's fields to their columns. Safe for several threads.
+// Routes a record's fields to their columns. For each record, a parser calls
+// Begin, then Take for each field, and then End. It is safe for several
+// threads.
 class FieldPicker {
  public:
   FieldPicker() = default;
-  // With `takes_all`, a field that has no column is an error, as it would be
-  // lost unasked. `missing` is the option of that name.
+  // `takes_all` says that the user chose no columns. A field without a column
+  // is then an error, since it would be dropped in silence. `missing` is the
+  // option of that name.
   FieldPicker(const std::vector<Column>& columns, bool takes_all,
               std::optional<std::string> missing);
 
@@ -59,10 +66,10 @@ class FieldPicker {
                             KeyValueOptions& options);
 
   void Begin(RecordBuffers& out) const { out.seen.assign(count_, 0); }
-  // Where the field goes, or null if it is not wanted.
+  // Returns the buffer for the field, or null if the field is not wanted.
   absl::StatusOr<ColumnBuffer*> Take(std::string_view field,
                                      RecordBuffers& out) const;
-  // Fills in the fields that did not come, or fails.
+  // Fills in the fields that the record lacked, or fails if it cannot.
   absl::Status End(RecordBuffers& out, bool absent_lists_are_empty) const;
 
   const std::optional<std::string>& missing() const { return missing_; }
@@ -74,7 +81,8 @@ class FieldPicker {
   std::optional<std::string> missing_;
 };
 
-// "it is a string, but the column is int64", and how to change the column.
+// Makes an error such as "it is a string, but the column is int64". For an
+// inferred type, it also says how to set another.
 absl::Status WrongKind(std::string_view found, const Column& column);
 
 }  // namespace stoker::internal

@@ -19,7 +19,8 @@ template <typename Real>
 bool ParseAllOf(std::string_view text, Real& value) {
   const char* end = text.data() + text.size();
   const auto result = fast_float::from_chars(text.data(), end, value);
-  // Later versions call a number that rounds to zero or infinity out of range.
+  // Later versions of fast_float report a number that rounds to zero or
+  // infinity as out of range, so that error code is ignored here.
   if (result.ec == std::errc::invalid_argument || result.ptr != end)
     return false;
   return !std::isinf(value) ||
@@ -95,7 +96,8 @@ absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
                                              NumberStyle style,
                                              std::string& scratch) {
   text = TrimBlanks(text);
-  // The minus sign, and the spaces and apostrophes that part thousands.
+  // Unicode's minus sign, and the spaces and apostrophe that group thousands,
+  // become their ASCII forms.
   scratch = absl::StrReplaceAll(ToAbsl(text), {{"\xe2\x88\x92", "-"},
                                                {"\xc2\xa0", " "},
                                                {"\xe2\x80\xaf", " "},

@@ -1,4 +1,4 @@
-// Numbers as people and spreadsheets write them.
+// Parses numbers as people and spreadsheets write them.
 
 #ifndef STOKER_DATA_WORKERS_READERS_COLUMNS_NUMBERS_H_
 #define STOKER_DATA_WORKERS_READERS_COLUMNS_NUMBERS_H_
@@ -11,27 +11,31 @@
 
 namespace stoker::internal {
 
-// How to take "1.234" and "1,234", which alone can be read in two ways.
+// Says how to read "1.234" and "1,234", where the mark may be a decimal mark or
+// group thousands. Other numbers show which it is.
 struct NumberStyle {
-  char decimal = '.';  // 0: not known, so both are errors.
-  // The user named the mark. So the other one, in "1,234", parts thousands.
+  char decimal = '.';  // The decimal mark. If it is 0, both numbers are errors.
+  // Whether the user set the mark. If so, the other mark groups thousands. If
+  // not, the other mark is an error in such a number.
   bool stated = false;
 };
 
-// Without spaces, tabs and no-break spaces at its ends.
+// Removes spaces, tabs and no-break spaces from both ends.
 std::string_view TrimBlanks(std::string_view text);
 
-// '.' or ',' if `text` is a number whose decimal mark can only be that, else 0.
+// Returns '.' or ',' if `text` is a number that can only have that decimal
+// mark, and otherwise 0.
 char EvidentDecimalMark(std::string_view text);
+// Whether `text` has digits, and is a number with either decimal mark.
 bool LooksLikeNumber(std::string_view text);
 
-// `text` without grouping, blanks and plus sign, and with a decimal point. The
-// result may point into `scratch`, and need not be a number.
+// Rewrites `text` without grouping, blanks and plus sign, and with a decimal
+// point. The result points into `scratch`, and need not be a number.
 absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
                                              NumberStyle style,
                                              std::string& scratch);
 
-// Each takes all of `text` or fails. "1e999" fails; "inf" and "nan" do not.
+// Each parses all of `text` or fails. "1e999" fails; "inf" and "nan" do not.
 bool ParseReal(std::string_view text, float& value);
 bool ParseReal(std::string_view text, double& value);
 

@@ -27,28 +27,30 @@ enum class Likeness {
 
 struct Format {
   std::string_view name;
-  std::string_view blobs;  // Which blobs it gives, for the help, in Markdown.
-  // In lower case, without the dot. That of a compression, or a shard's number,
-  // may follow in a file's name.
+  // Describes the format's blobs for the help, in Markdown.
+  std::string_view blobs;
+  // The extensions are in lower case, without the dot. In a file's name, a
+  // compression's extension or a shard's number may follow them.
   std::vector<std::string_view> extensions;
-  // Globs for names in lower case, where files have no extension.
+  // Globs that match lower-case file names, for a format whose files have no
+  // extension.
   std::vector<const char*> name_patterns;
 
   // Tests up to 512 bytes from the start of the decompressed content. A match
   // counts for more than the file's name. It may be null.
   Likeness (*probe)(std::string_view head) = nullptr;
   // Tests the first lines that are not blank, if neither a probe nor the name
-  // has told the format. There are none in an empty file. It may be null.
+  // has told the format. An empty file has no lines. It may be null.
   Likeness (*probe_text)(std::span<const std::string> lines) = nullptr;
   // A file starts with a length, which can look like a compression's magic
   // number. So it is not decompressed if `probe` accepts it as it is.
   bool starts_with_length = false;
   // `open` gets the folders that the user named, in place of the files in them.
   bool walks_folders = false;
-  // Ends the error for zipped files of unequal length.
+  // Advice that is appended to the error for zipped files of unequal length.
   std::string_view zip_advice;
 
-  OptionList options;  // All that `open` and its result read.
+  OptionList options;  // Every option that `open` and its result read.
   // Reads the options and the first records. Errors name the file.
   absl::StatusOr<OpenedFilesPtr> (*open)(FormatInput input,
                                          KeyValueOptions& options) = nullptr;

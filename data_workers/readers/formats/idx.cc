@@ -1,5 +1,5 @@
 // The format idx. Its header is two zero bytes, the type, the rank, and a
-// 32-bit size for each axis. All is big-endian.
+// 32-bit size for each axis. Sizes and values are big-endian.
 
 #include <optional>
 #include <utility>

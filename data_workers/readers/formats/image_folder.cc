@@ -1,4 +1,4 @@
-// The `images` format: a folder a class.
+// The format images, in which each class has a folder of image files.
 
 #include <algorithm>
 #include <array>
@@ -36,9 +36,11 @@ struct LabelledFile {
   std::string path;
   int64_t size = 0;
   int64_t label = 0;
-  uint64_t identity = 0;  // Of the path from the class's folder on.
+  uint64_t identity = 0;  // A hash of the path from the class's folder on.
 };
 
+// A data set with a record for each file. It gives the encoded bytes, which a
+// transform decodes later.
 class ImageFolders final : public Dataset {
  public:
   ImageFolders(ReaderEnvironment environment, std::vector<LabelledFile> files)
@@ -65,7 +67,7 @@ class ImageFolders final : public Dataset {
     const StageTimer timer(Stage::kRead);
     const int64_t count = std::ssize(records);
     int64_t total = 0;
-    for (const int64_t record : records) total += Room(files_[record]);
+    for (const int64_t record : records) total += BytesToRead(files_[record]);
     STOKER_ASSIGN_OR_RETURN(
         Tensor * images,
         out.TryAllocate("image", TensorLayout{.type = DataType::kBytes,
@@ -82,7 +84,7 @@ class ImageFolders final : public Dataset {
       const LabelledFile& file = files_[records[i]];
       ctx.SetNote(file.path);
       const absl::Status status =
-          Load(file, bytes.subspan(offsets[kept], Room(file)));
+          Load(file, bytes.subspan(offsets[kept], BytesToRead(file)));
       ctx.SetNote("");
       if (!status.ok()) {
         if (!IsFaultOfRecord(status)) return Annotate(status, file.path);
@@ -102,7 +104,8 @@ class ImageFolders final : public Dataset {
   }
 
  private:
-  int64_t Room(const LabelledFile& file) const {
+  // A file that is too large gets no room, since Load will refuse it.
+  int64_t BytesToRead(const LabelledFile& file) const {
     return file.size <= environment_.max_record_bytes ? file.size : 0;
   }
 
@@ -135,7 +138,9 @@ Likeness ProbeImage(std::string_view head) {
   return IsJpeg(head) ? Likeness::kWeak : Likeness::kNone;
 }
 
-// Finds the images of each class.
+// Finds the images of each class. AddRoot takes each path that the user named:
+// a folder of class folders, one class's folder, or a file. Finish then gives
+// out the labels.
 class ClassLister {
  public:
   explicit ClassLister(const FileSystem& files) : files_(files) {}
@@ -170,10 +175,12 @@ class ClassLister {
     return absl::OkStatus();
   }
 
-  // `classes` gives the labels; if it is empty, it gets the folders' names.
+  // A file's label is the index of its class in `classes`. If `classes` is
+  // empty, it is first filled with the folders' names.
   absl::StatusOr<std::vector<LabelledFile>> Finish(
       std::vector<std::string>& classes) {
-    // These files were named directly, or lie directly in a folder that was.
+    // These files were named directly, or lie directly in a named folder. Their
+    // class is the folder that holds them.
     for (const FoundFile& file : loose_) {
       std::string_view folder = file.path;
       folder.remove_suffix(BaseName(folder).size());
@@ -216,7 +223,7 @@ class ClassLister {
     const absl::StatusOr<std::vector<std::string>> names = files_.List(root);
     STOKER_RETURN_IF_ERROR(Annotate(names.status(), root));
     for (const std::string& name : *names) {
-      if (by_class_.contains(name) || IsSystemLitter(name)) continue;
+      if (by_class_.contains(name) || IsHiddenOrJunk(name)) continue;
       if (files_.Stat(Cat(root, "/", name)).value_or(FileInfo()).is_folder) {
         by_class_.try_emplace(name);
       }
@@ -247,7 +254,9 @@ class ClassLister {
 
   const FileSystem& files_;
   std::map<std::string, std::vector<LabelledFile>> by_class_;
+  // Files that are not below a class folder of a root.
   std::vector<FoundFile> loose_;
+  // The number of files in `by_class_`.
   size_t members_ = 0;
   int64_t passed_over_ = 0;
 };

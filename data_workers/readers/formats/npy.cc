@@ -19,7 +19,8 @@ namespace {
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
-// What follows `key` in a dictionary that has no spaces and only ' quotes.
+// Returns the text after `key` in a dictionary that has no spaces and only
+// single quotes, or nothing if the key is absent.
 std::string_view NpyValue(std::string_view header, std::string_view key) {
   const std::string label = Cat("'", key, "':");
   const size_t at = header.find(label);

@@ -19,8 +19,8 @@ absl::StatusOr<int64_t> CountRemainingBytes(ByteStream& stream) {
   }
 }
 
-// The header's length is below 4 GiB, and the header is a JSON object. A gzip
-// header without a time has the same zeros.
+// A file starts with a 64-bit length below 4 GiB, and then a JSON object. A
+// gzip header without a timestamp has the same four zeros, so it is ruled out.
 Likeness ProbeSafetensors(std::string_view head) {
   using std::string_view_literals::operator""sv;
   const bool fits = head.size() > 8 && head.substr(4, 5) == "\0\0\0\0{"sv &&
@@ -54,7 +54,8 @@ absl::StatusOr<ArrayHeader> ReadSafetensorsHeader(const FileSet& files,
                              data_bytes));
   ArrayHeader header{.content_size = start + data_bytes};
   for (const SafetensorsEntry& entry : stored.entries) {
-    // An empty tensor can still have rows too large to count.
+    // This checks the size of a row, which can overflow even in an empty
+    // tensor.
     STOKER_ASSIGN_OR_RETURN(
         const ArrayHeader one,
         HeaderOfOneArray(

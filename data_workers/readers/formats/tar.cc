@@ -27,8 +27,8 @@ bool IsAllZeros(std::string_view bytes) {
   return bytes.find_first_not_of('\0') == std::string_view::npos;
 }
 
-// Walks over the members in some bytes of an archive, from a header on. Their
-// data stays where it is.
+// Iterates over the members in a part of an archive, which must start with a
+// header. libarchive parses the headers, and the members' data is not copied.
 class TarWalker {
  public:
   enum class Step { kMember, kEndMark, kNeedsMore };
@@ -52,7 +52,7 @@ class TarWalker {
     if (archive_ == nullptr) STOKER_RETURN_IF_ERROR(Open());
     archive_entry* entry = nullptr;
     const int result = archive_read_next_header(archive_, &entry);
-    if (starved_) return Step::kNeedsMore;
+    if (needs_more_) return Step::kNeedsMore;
     if (result == ARCHIVE_EOF) {
       // An extended header was the last one.
       begin_ = archive_filter_bytes(archive_, 0);
@@ -80,10 +80,11 @@ class TarWalker {
     return Step::kMember;
   }
 
-  // Of the current member, or of the end mark.
+  // The offsets of the current member. At the end mark, begin() is the mark's.
   size_t begin() const { return begin_; }
   size_t end() const { return end_; }
-  // Empty for folders, hidden files, metadata and names without an extension.
+  // The member's path up to the first dot of its file name. It is empty for
+  // folders, hidden files, metadata and names without an extension.
   std::string_view key() const { return key_; }
   const std::string& field() const { return field_; }
   std::string_view data() const { return data_; }
@@ -94,9 +95,9 @@ class TarWalker {
     archive_ = archive_read_new();
     const auto give = [](archive*, void* self, const void** out) -> la_ssize_t {
       auto& walker = *static_cast<TarWalker*>(self);
-      walker.starved_ = std::exchange(walker.given_, true);
+      walker.needs_more_ = std::exchange(walker.gave_bytes_, true);
       *out = walker.bytes_.data();
-      return walker.starved_ ? 0 : std::ssize(walker.bytes_);
+      return walker.needs_more_ ? 0 : std::ssize(walker.bytes_);
     };
     if (archive_ == nullptr ||
         archive_read_set_format(archive_, ARCHIVE_FORMAT_TAR) != ARCHIVE_OK ||
@@ -113,7 +114,7 @@ class TarWalker {
     const std::string_view top = path.substr(0, path.find('/'));
     const bool is_metadata = top == "__MACOSX" ||
                              (top.starts_with("__") && top.ends_with("__")) ||
-                             IsSystemLitter(path.substr(base));
+                             IsHiddenOrJunk(path.substr(base));
     key_ = {};
     if (dot == std::string_view::npos || is_metadata) return;
     key_ = path.substr(0, dot);
@@ -124,8 +125,10 @@ class TarWalker {
   const std::string_view bytes_;
   locale_t host_locale_;
   archive* archive_ = nullptr;
-  bool given_ = false;
-  bool starved_ = false;
+  // libarchive gets all of `bytes_` in its first read. If it reads again, the
+  // member's header is incomplete.
+  bool gave_bytes_ = false;
+  bool needs_more_ = false;
 
   size_t begin_ = 0;
   size_t end_ = 0;
@@ -135,7 +138,7 @@ class TarWalker {
   bool is_link_ = false;
 };
 
-// Visits the members of a whole record that are fields.
+// Calls `visit` for each member of a complete record that is a field.
 absl::Status VisitTarFields(
     std::string_view record,
     absl::FunctionRef<absl::Status(const TarWalker&)> visit) {
@@ -156,7 +159,8 @@ absl::Status AddTarMember(const TarWalker& member, RecordBuffers& out,
   }
   std::string_view data = member.data();
   if (!column.takes_one_string()) {
-    // Values are parted, and usually followed, by any white space.
+    // Any white space may separate the values, and a line break usually ends
+    // them.
     const std::span<char> text = out.arena.Allocate(data.size());
     std::replace_copy_if(data.begin(), data.end(), text.begin(),
                          absl::ascii_isspace, ' ');
@@ -175,7 +179,7 @@ class TarParser : public FileParser {
                          Frame& frame) const override {
     const size_t zeros = std::min(bytes.find_first_not_of('\0'), bytes.size());
     if (zeros >= kTarBlock || (zeros == bytes.size() && at_end)) {
-      // Another archive may follow.
+      // Skips the end mark and its padding, since another archive may follow.
       frame.size = zeros >= kTarBlock ? zeros - zeros % kTarBlock : zeros;
       return absl::OkStatus();
     }
@@ -190,7 +194,7 @@ class TarParser : public FileParser {
       const bool is_field =
           step == TarWalker::Step::kMember && !walker.key().empty();
       if (is_field && walker.begin() == 0) key = walker.key();
-      // What comes before a record is passed over a member at a time.
+      // Members that precede a record and are no fields are skipped one by one.
       if (step == TarWalker::Step::kEndMark ||
           (key.empty() ? walker.begin() > 0
                        : is_field && walker.key() != key)) {

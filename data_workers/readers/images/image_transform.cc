@@ -1,4 +1,4 @@
-// The step of a source that decodes blobs of bytes, straight into the batch.
+// The transform that decodes blobs of encoded images straight into the batch.
 
 #include <algorithm>
 #include <bit>
@@ -28,7 +28,8 @@ int64_t ValuesInImage(const Shape& shape) {
   return shape[0] * shape[1] * shape[2];
 }
 
-// One blob's images in one call.
+// Decodes one blob's images in one call. Allocate makes the output tensor,
+// Decode writes each image to a row, and Finish accounts for skipped images.
 class ImageColumn {
  public:
   ImageColumn(const ImageDecoder& decoder, std::string_view blob,
@@ -37,8 +38,8 @@ class ImageColumn {
 
   std::string_view blob() const { return blob_; }
 
-  // Without a size, it reads every header. An image with a bad one gets no
-  // room, and Decode then meets the same error.
+  // If the options fix no size, this reads every image's header for its shape.
+  // An image with a bad header gets no room, and Decode then reports the error.
   absl::Status Allocate(Chunk& out) {
     const int64_t count = in_.size();
     encoded_ = &in_[blob_];
@@ -65,7 +66,8 @@ class ImageColumn {
     return absl::OkStatus();
   }
 
-  // Rows come in order, and one may be written again.
+  // Decodes input `sample` into output `row`. Rows must come in order. After a
+  // sample is skipped, its row is written again.
   absl::Status Decode(int64_t sample, int64_t row) {
     STOKER_ASSIGN_OR_RETURN(const std::string_view bytes, Bytes(sample));
     int64_t first = row * row_values_;
@@ -86,7 +88,8 @@ class ImageColumn {
                            images_->MutableSpan<float>().subspan(first, count));
   }
 
-  // The spare rows take the room that skipped images left.
+  // In a ragged tensor, this gives the room of skipped images to the unused
+  // rows at the end, so that the offsets stay valid.
   void Finish(int64_t rows) {
     if (!ragged_ || rows == in_.size()) return;
     std::ranges::fill(images_->mutable_list_offsets().subspan(rows + 1),
@@ -101,7 +104,8 @@ class ImageColumn {
     return InvalidArgument("it has ", end - begin, " values, not one image");
   }
 
-  // No image is at fault for a difference, so none is skipped for it.
+  // Returns the shape that all readable images share. A difference is no one
+  // image's fault, so it fails the call and no record is skipped.
   absl::StatusOr<Shape> CommonShape() const {
     std::optional<int64_t> first;
     for (int64_t i = 0; i < in_.size(); ++i) {
@@ -137,7 +141,8 @@ class ImageColumn {
   const Samples& in_;
   const bool ragged_;
   const Tensor* encoded_ = nullptr;
-  std::vector<Shape> shapes_;  // Of each sample, if they keep their own.
+  // Each sample's shape, if the options fix no size.
+  std::vector<Shape> shapes_;
   Tensor* images_ = nullptr;
   int64_t row_values_ = 0;
   std::span<int64_t> dims_;
@@ -174,9 +179,9 @@ absl::Status DecodeColumns(std::span<ImageColumn> columns, FetchContext& ctx,
   return absl::OkStatus();
 }
 
-// Saved states hold it, so it must not change: a new option adds to the text
-// only where it is set. It leaves out `max_pixels`, which an error may ask for
-// before a run is resumed.
+// Saved states hold this fingerprint, so it must not change: a new option adds
+// to the text only where it is set. It leaves out `max_pixels`, since an error
+// may ask the user to raise it and resume.
 uint64_t ImageFingerprint(const std::vector<std::string>& blobs,
                           const ImageOptions& options) {
   std::string text = Cat(absl::StrJoin(blobs, ","), " size=", options.height,

@@ -1,4 +1,4 @@
-// The rows of array files, with random access.
+// Reads the rows of array files as a data set, with random access.
 
 #include <algorithm>
 #include <cstring>
@@ -88,7 +88,9 @@ class ArrayDataset : public Dataset {
 
  private:
   struct Content {
-    const char* data = nullptr;  // Null: rows are read from the file.
+    // The content in `mapped` or `held`. If it is null, rows are read from the
+    // file.
+    const char* data = nullptr;
     Buffer mapped;
     std::string held;
   };
@@ -122,7 +124,7 @@ class ArrayDataset : public Dataset {
     while (!records.empty()) {
       const int file = numbering_.FileOf(records[0]);
       const std::span<const int64_t> own =
-          numbering_.TakeThoseOf(file, records);
+          numbering_.TakeLeadingInFile(file, records);
       const StoredArray& array = arrays_.headers[file].arrays[blob];
       const std::string& path = arrays_.files->path(file);
       ctx.SetNote(path);
@@ -140,7 +142,8 @@ class ArrayDataset : public Dataset {
     return absl::OkStatus();
   }
 
-  // For rows that lie whole in memory. Neighbours take one copy.
+  // Gathers rows that lie contiguously in memory. Consecutive rows take one
+  // copy.
   void GatherInPlace(int file, const StoredArray& array,
                      std::span<const int64_t> records, char* out) const {
     constexpr size_t kRowsAhead = 4;
@@ -151,21 +154,22 @@ class ArrayDataset : public Dataset {
       return rows + (records[i] - first) * row_bytes;
     };
     for (size_t i = 0, end = 0; i < records.size(); i = end) {
-      end = EndOfNeighbours(records, i);
-      array.Deliver(
+      end = EndOfConsecutive(records, i);
+      array.CopyToBlob(
           {row(i), (end - i) * row_bytes}, out + i * out_bytes,
           i + kRowsAhead < records.size() ? row(i + kRowsAhead) : nullptr);
     }
   }
 
-  // For rows that are scattered, or must be read. Neighbours take one read.
+  // Gathers rows that are in column-major order, or must be read from the file.
+  // Consecutive rows take one read.
   absl::Status GatherByCopies(int file, const StoredArray& array,
                               std::span<const int64_t> records,
                               char* out) const {
     thread_local std::vector<char> staging;
     const int64_t row_bytes = array.row_bytes();
     for (size_t i = 0, end = 0; i < records.size(); i = end) {
-      end = array.column_major ? i + 1 : EndOfNeighbours(records, i);
+      end = array.column_major ? i + 1 : EndOfConsecutive(records, i);
       char* const place = out + i * array.blob_row_bytes();
       std::span stored(place, (end - i) * row_bytes);
       if (array.normalization) {
@@ -179,7 +183,7 @@ class ArrayDataset : public Dataset {
         STOKER_RETURN_IF_ERROR(
             arrays_.files->Read(file, array.offset + row * row_bytes, stored));
       }
-      array.Deliver(stored, place);
+      array.CopyToBlob(stored, place);
     }
     return absl::OkStatus();
   }

@@ -1,4 +1,4 @@
-// The rows of array files as a stream.
+// Reads the rows of array files as a stream.
 
 #include <memory>
 #include <string>
@@ -24,8 +24,8 @@ class ArrayRowParser : public FileParser {
 
   absl::Status Parse(std::string_view record,
                      RecordBuffers& out) const override {
-    array_.Deliver(record.substr(0, size_),
-                   out.columns[0].AddRaw(array_.blob_row_bytes()));
+    array_.CopyToBlob(record.substr(0, size_),
+                      out.columns[0].AddRaw(array_.blob_row_bytes()));
     return out.columns[0].EndSample();
   }
 

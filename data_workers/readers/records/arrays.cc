@@ -34,13 +34,13 @@ std::string StoredArray::Describe() const {
   return TensorLayout{type, shape}.Describe();
 }
 
-void StoredArray::Deliver(std::span<const char> values, char* out,
-                          const char* later) const {
+void StoredArray::CopyToBlob(std::span<const char> values, char* out,
+                             const char* prefetch) const {
   if (normalization) {
     return NormalizeBytes(*normalization, values, out,
-                          later != nullptr ? later : values.data());
+                          prefetch != nullptr ? prefetch : values.data());
   }
-  if (later != nullptr) PrefetchRow(later, values.size());
+  if (prefetch != nullptr) PrefetchRow(prefetch, values.size());
   if (values.data() != out) std::memcpy(out, values.data(), values.size());
   const size_t width = DataTypeSize(type);
   for (size_t i = 0; big_endian && width > 1 && i < values.size(); i += width) {

@@ -1,5 +1,5 @@
-// Formats whose files are arrays after a header. A record is
-// a row of the first axis.
+// The code shared by formats whose files are a header and arrays, such as npy.
+// A record is a row of the first axis.
 
 #ifndef STOKER_DATA_WORKERS_READERS_RECORDS_ARRAYS_H_
 #define STOKER_DATA_WORKERS_READERS_RECORDS_ARRAYS_H_
@@ -22,14 +22,15 @@
 
 namespace stoker::internal {
 
+// Describes an array as a file stores it.
 struct StoredArray {
   std::string name = "data";
   DataType type = DataType::kUint8;
   Shape shape;
-  int64_t offset = 0;  // In the file's content.
+  int64_t offset = 0;  // Where the values start in the decompressed file.
   bool big_endian = false;
   bool column_major = false;
-  // If set, the blob is float32.
+  // If it is set, the array's bytes are scaled into a float32 blob.
   std::optional<ByteScaling> normalization;
 
   int64_t row_bytes() const;
@@ -38,11 +39,11 @@ struct StoredArray {
   }
   int64_t blob_row_bytes() const;
   std::string Describe() const;
-  // Writes values as they were stored to `out`, as the blob has them. Without
-  // `normalization`, they may be there already. `later`, if set, is where
-  // values start that are soon to come.
-  void Deliver(std::span<const char> values, char* out,
-               const char* later = nullptr) const;
+  // Converts stored values to the blob's type and byte order, and writes them
+  // to `out`. Without `normalization`, it may work in place. `prefetch`, if
+  // set, points to stored values that will be needed soon.
+  void CopyToBlob(std::span<const char> values, char* out,
+                  const char* prefetch = nullptr) const;
 };
 
 std::vector<std::string> ArrayNames(const std::vector<StoredArray>& arrays);
@@ -52,9 +53,10 @@ struct ArrayHeader {
   int64_t content_size = 0;  // The size of the decompressed file.
 };
 
-// For a file that is its header and `array`. Refuses a size that no file has.
+// Makes the header of a file that ends with `array`, its only one. It refuses a
+// shape too large for any file.
 absl::StatusOr<ArrayHeader> HeaderOfOneArray(StoredArray array);
-// An error unless the file's content has the size that its header says.
+// Fails unless `size` is the size of content that the header promises.
 absl::Status CheckContentSize(const ArrayHeader& header, int64_t size);
 // Reads all of the content, and checks its size.
 absl::StatusOr<std::string> LoadContent(const FileSet& files, int file,
@@ -63,22 +65,23 @@ absl::StatusOr<std::string> LoadContent(const FileSet& files, int file,
 // Files whose arrays differ only in their number of rows.
 struct ArrayFiles {
   FileSetPtr files;
-  // By file, with the wanted arrays alone, in the blobs' order and under their
-  // names.
+  // Each file's header. It has only the wanted arrays, in the blobs' order and
+  // under the blobs' names.
   std::vector<ArrayHeader> headers;
-  std::vector<StoredArray> blobs;  // Those of the first file.
+  // The first file's arrays, which describe the blobs.
+  std::vector<StoredArray> blobs;
 
-  // Differs when the options make other values of the same bytes. Saved states
-  // depend on it, so its spelling must not change.
+  // A key that changes when the options turn the same bytes into other values.
+  // Saved states depend on it, so its spelling must not change.
   std::string ValuesKey() const;
 };
 
-// Errors leave it to the caller to name the file.
+// Reads one file's header. The caller adds the file's name to an error.
 using ArrayHeaderReader = absl::StatusOr<ArrayHeader> (*)(const FileSet& files,
                                                           int file);
 
-// A format of arrays needs only to read its header. These two are its
-// Format::options and Format::open.
+// A format of arrays needs only an ArrayHeaderReader. It uses ArrayOptions for
+// Format::options, and OpenArrays for Format::open.
 OptionList ArrayOptions();
 absl::StatusOr<OpenedFilesPtr> OpenArraysWith(ArrayHeaderReader read_header,
                                               FormatInput input,
@@ -93,7 +96,7 @@ absl::StatusOr<OpenedFilesPtr> OpenArrays(FormatInput input,
 // always held in memory.
 enum class ArrayAccess { kMap, kRead, kHold };
 absl::StatusOr<DatasetPtr> IndexArrays(ArrayFiles arrays, ArrayAccess access);
-// Null unless each row's bytes lie together in its file.
+// Returns null unless each file is a header and then one row-major array.
 absl::StatusOr<StreamPtr> StreamArrays(ArrayFiles arrays);
 
 }  // namespace stoker::internal

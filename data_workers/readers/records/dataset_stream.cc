@@ -6,7 +6,7 @@
 namespace stoker::internal {
 namespace {
 
-// A record's offset is its number.
+// Gives records without bytes, whose offset is their number in the data set.
 class RecordNumbers : public ShardReader {
  public:
   RecordNumbers(int64_t next, int64_t end) : next_(next), end_(end) {}

@@ -1,4 +1,5 @@
-// A data set read in sequence, for files whose records do not lie end to end.
+// Reads a data set in sequence as a stream, for files whose records do not lie
+// end to end.
 
 #ifndef STOKER_DATA_WORKERS_READERS_RECORDS_DATASET_STREAM_H_
 #define STOKER_DATA_WORKERS_READERS_RECORDS_DATASET_STREAM_H_
@@ -10,7 +11,7 @@
 
 namespace stoker::internal {
 
-// It has one shard, called `name`.
+// The stream has one shard, called `name`.
 StreamPtr StreamDataset(DatasetPtr dataset, std::string name);
 
 }  // namespace stoker::internal

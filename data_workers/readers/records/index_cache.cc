@@ -1,4 +1,4 @@
-// An index as a file; docs/file-formats.md has the format.
+// Saves and loads record indexes. docs/file-formats.md has the format.
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -29,8 +29,8 @@ constexpr absl::Duration kLongestIndexWait = absl::Hours(6);
 
 using IndexHeader = std::array<int64_t, 4>;
 
-// Differs when the records may. No folder's name counts, so files that are
-// moved or mounted elsewhere keep their index.
+// A digest of all that decides where the records lie. It leaves out the paths,
+// so files that are moved or mounted elsewhere keep their index.
 absl::StatusOr<uint64_t> IndexStamp(const RecordFormat& format) {
   const FileSet& files = format.files();
   STOKER_ASSIGN_OR_RETURN(const uint64_t content, files.Fingerprint());
@@ -45,14 +45,16 @@ absl::StatusOr<uint64_t> IndexStamp(const RecordFormat& format) {
   return stamp;
 }
 
-// With the stamp, so that copies with other times can share a folder.
+// The name includes the stamp, so that copies of the data with other
+// modification times can share a cache folder.
 std::string IndexName(const FileSet& files, uint64_t stamp) {
   constexpr size_t kLongestStem = 64;
   return Cat(BaseName(files.path(0)).substr(0, kLongestStem), "-",
              absl::Hex(stamp, absl::kZeroPad16), ".stoker-index");
 }
 
-// A checksum that fits does not show that Stoker wrote it.
+// Whether the offsets rise and all values are in range. A correct checksum does
+// not prove that, since another program may have written the file.
 bool IsInOrder(const FileIndex& index) {
   const auto is_in_range = [](int64_t word) {
     return word >= 0 && word < int64_t{1} << 62;
@@ -63,7 +65,7 @@ bool IsInOrder(const FileIndex& index) {
              index.offsets.end();
 }
 
-// Nothing if the file is absent, damaged or of another version.
+// Returns nothing if the file is absent, damaged or of another version.
 std::optional<RecordIndex> LoadIndex(const std::string& path,
                                      const IndexHeader& wanted) {
   const absl::StatusOr<FileDescriptor> file =
@@ -104,7 +106,7 @@ absl::Status SaveIndex(const std::string& path, const IndexHeader& header,
                        const RecordIndex& index) {
   STOKER_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
   uint64_t checksum = 0;
-  // After an error, Commit fails too.
+  // Append's errors can be ignored, since Commit then fails too.
   const auto write = [&](std::span<const int64_t> words) {
     checksum = HashBytes(BytesOfWords(words), checksum);
     file.Append(BytesOfWords(words)).IgnoreError();
@@ -133,7 +135,7 @@ absl::StatusOr<FileDescriptor> LockIndex(const std::string& path,
       Cat("waiting for the rank that holds ", path, " to build the index"),
       kLongestIndexWait);
   while (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-    // Storage without locks only makes each rank build its own.
+    // On storage without locks, each rank builds the index for itself.
     if (errno != EWOULDBLOCK && errno != EINTR) break;
     STOKER_RETURN_IF_ERROR(guard.status());
     STOKER_RETURN_IF_ERROR(environment.opening->status());

@@ -47,7 +47,8 @@ constexpr Option kArrayStdOption = {
     .per_blob = true,
     .gives_meaning = true};
 
-// Leaves the arrays that `columns` name, in their order.
+// Keeps only the arrays that `columns` name, in that order, and checks that
+// they can be read as rows.
 absl::Status PickArrays(const std::vector<Column>& columns,
                         int64_t max_record_bytes, ArrayHeader& header) {
   const std::vector<std::string> names = ArrayNames(header.arrays);
@@ -78,7 +79,8 @@ absl::Status PickArrays(const std::vector<Column>& columns,
                              "; pick arrays of one length with the option "
                              "columns");
     }
-    // The file's size could not confirm the other sizes of such an array.
+    // Such an array takes no bytes, so the file's size cannot confirm its row
+    // count.
     if (array.row_bytes() == 0) {
       return InvalidArgument(what, " holds ", array.Describe(),
                              ", whose rows have no values", advice);
@@ -160,7 +162,8 @@ absl::Status ReadNormalizations(KeyValueOptions& options, ArrayFiles& arrays) {
                                               {kArrayStdOption, names[i]}},
                                              i, options, arrays));
   }
-  // Labels and masks are bytes too, so a plain key is never for one of several.
+  // A key without a blob's name applies only to a single array. Among several,
+  // it would also scale labels and masks, which are often uint8 too.
   if (names.size() == 1 && !arrays.blobs[0].normalization) {
     STOKER_RETURN_IF_ERROR(ReadNormalization({}, 0, options, arrays));
   }

@@ -1,5 +1,5 @@
-// What a format gives back when it has opened a source's files. record_format.h
-// and arrays.h make it for the two common kinds of format.
+// What a format returns when it has opened a source's files. record_format.h
+// and arrays.h implement it for the two common kinds of format.
 
 #ifndef STOKER_DATA_WORKERS_READERS_RECORDS_OPENED_FILES_H_
 #define STOKER_DATA_WORKERS_READERS_RECORDS_OPENED_FILES_H_
@@ -44,7 +44,7 @@ inline constexpr Option kIndexCacheOption = {
 
 struct FormatInput {
   ReaderEnvironment environment;
-  std::vector<FoundFile> files;  // At least one.
+  std::vector<FoundFile> files;  // There is at least one.
   bool is_zipped = false;  // Its records are paired with those of other files.
 };
 
@@ -55,12 +55,13 @@ class OpenedFiles {
   virtual ~OpenedFiles() = default;
 
   virtual absl::StatusOr<DatasetPtr> Index(KeyValueOptions& options) const = 0;
-  // Null makes OpenReader read the result of Index in sequence.
+  // If this returns null, OpenReader reads the result of Index in sequence.
   virtual absl::StatusOr<StreamPtr> Stream(KeyValueOptions& /*options*/) const {
     return StreamPtr();
   }
 
-  // How many files Index must read whole. It is empty if random access is free.
+  // How many files Index must read from start to end. It is empty if the format
+  // has random access without a scan.
   virtual std::optional<int> files_to_scan() const { return std::nullopt; }
   // The path of a compressed file that keeps Index from working, or else empty.
   virtual absl::StatusOr<std::string> FindUnindexable(
@@ -69,13 +70,14 @@ class OpenedFiles {
   }
 
   std::vector<std::string> classes;  // For DataSource::classes.
-  bool holds_images = false;  // They are decoded without being asked for.
+  bool holds_images = false;  // If so, images are decoded without any option.
   int64_t passed_over = 0;    // Files that turned out not to be data.
 };
 
 using OpenedFilesPtr = std::unique_ptr<OpenedFiles>;
 
-// The input's files, of which at most `max_open_files` are open at a time.
+// Makes a FileSet of the input's files, which keeps at most `max_open_files`
+// open.
 inline FileSetPtr MakeFileSet(FormatInput input, KeyValueOptions& options) {
   const auto stated = static_cast<int>(options.Integer(kMaxOpenFilesOption));
   return std::make_shared<const FileSet>(

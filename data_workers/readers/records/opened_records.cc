@@ -1,4 +1,4 @@
-// Files of records that lie end to end, as OpenReader indexes or streams them.
+// Lets OpenReader index or stream the files of a RecordFormat.
 
 #include <memory>
 #include <utility>

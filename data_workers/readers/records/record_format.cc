@@ -43,7 +43,8 @@ absl::Status RecordFormat::Parse(FetchContext& ctx,
   thread_local RecordBuffers reused;
   RecordBuffers& buffers = reused;
   buffers.arena.Clear();
-  // It never shrinks, so that zipped formats do not take turns to allocate.
+  // The vector never shrinks. Zipped formats share it, and would otherwise free
+  // each other's buffers on every call.
   if (buffers.columns.size() < columns_.size()) {
     buffers.columns.resize(columns_.size());
   }
@@ -90,7 +91,8 @@ absl::Status RecordFormat::VisitFirstRecords(
           return absl::OkStatus();
         }
       }
-      // After some records, the error comes again at its place in the stream.
+      // Once some records were seen, damage is left for the reading itself to
+      // report, at its place in the stream.
       if (!status.ok()) {
         return count > 0 && (absl::IsDataLoss(status) ||
                              absl::IsInvalidArgument(status))

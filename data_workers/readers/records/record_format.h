@@ -1,5 +1,6 @@
-// Formats whose files are records end to end. Each says where a record ends and
-// what its fields are; streams and indexes are built on those two.
+// The interfaces for formats whose files hold records end to end, such as csv
+// and tar. A format says where a record ends (framing) and what its fields are
+// (parsing). Streams and indexes are built on those two steps.
 
 #ifndef STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_FORMAT_H_
 #define STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_FORMAT_H_
@@ -24,40 +25,47 @@
 
 namespace stoker::internal {
 
-// What some bytes start with: a record, or something to pass over.
+// Describes what a run of bytes starts with: a record, or something to skip,
+// such as a blank line.
 struct Frame {
-  size_t size = 0;  // 0: more bytes are needed to tell.
+  size_t size = 0;  // The bytes to consume, or 0 if more are needed to tell.
   bool is_record = false;
-  size_t length = 0;  // The record's part of `size`.
+  // How many of those are the record, without its line break.
+  size_t length = 0;
+  // How many lines the frame spans.
   int64_t lines = 0;
-  // Without a size: how many bytes it takes at least, if that is known.
+  // If `size` is 0, the least number of bytes that the frame needs, if known.
   uint64_t needs = 0;
 };
 
-// How to read one file. Called from several threads at once. Errors leave it to
-// the caller to name the place.
+// Frames and parses the records of one file. Several threads call it at once.
+// The caller adds the file and the position to an error.
 class FileParser {
  public:
   virtual ~FileParser() = default;
 
-  // `bytes` are not empty, and are all that is left if `at_end`. Needing more
-  // then means that the file is cut short. An error ends the source.
+  // Finds the frame at the start of `bytes`, which are not empty. `at_end` says
+  // that they reach the end of the file, so needing more then means that the
+  // file is cut short. An error ends the source.
   virtual absl::Status FindFrame(std::string_view bytes, bool at_end,
                                  Frame& frame) const = 0;
   // Adds a sample to every column. An error makes it a bad record.
   virtual absl::Status Parse(std::string_view record,
                              RecordBuffers& out) const = 0;
-  // What Parse needs of a record and all that lies before the next one.
+  // An index knows only where records start. Given the bytes from one record's
+  // start to the next one's, this returns the part that Parse needs.
   virtual std::string_view Trim(std::string_view bytes) const;
 
-  ShardPosition start;   // After the header.
-  std::string encoding;  // As for OpenBytes.
+  ShardPosition start;   // Where the records start, after any header.
+  std::string encoding;  // The encoding to pass to OpenBytes.
   char line_end = '\n';
   // The bytes that the file must have, if its header says so.
   std::optional<int64_t> promised_size;
 };
 
-// Safe for several threads, once it is set up.
+// A source's files in one format. It holds the columns, which all files share,
+// and makes each file's parser on first use. Once it is set up, it is safe for
+// several threads.
 class RecordFormat {
  public:
   explicit RecordFormat(FileSetPtr files);
@@ -65,16 +73,20 @@ class RecordFormat {
 
   const FileSet& files() const { return *files_; }
   const std::vector<Column>& columns() const { return columns_; }
-  // Differs when the options make other records of the same bytes. Saved states
-  // and cached indexes depend on it, so its spelling must not change.
+  // A key that changes when the options split the same bytes into other
+  // records. Saved states and cached indexes depend on it, so its spelling must
+  // not change.
   virtual std::string FramingKey() const = 0;
 
-  // Reads the file's header on the first call. Errors name the file.
+  // Returns the file's parser. The first call reads the header. Errors name the
+  // file.
   absl::StatusOr<const FileParser*> Parser(int file) const;
-  // "a.csv, line 7", or the offset in a format without lines.
+  // Describes a position: "a.csv, line 7", or the offset in a format without
+  // lines.
   std::string Place(int file, ShardPosition position) const;
 
-  // Makes the chunk. `place` is asked about bad records, by their index.
+  // Parses `records` into `out`. `place` describes a bad record, given its
+  // index in `records`.
   absl::Status Parse(FetchContext& ctx, std::span<const RawRecord> records,
                      absl::FunctionRef<std::string(int64_t)> place,
                      Chunk& out) const;
@@ -83,10 +95,12 @@ class RecordFormat {
   virtual absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
       int file) const = 0;
 
-  // Shows the first records, from which a format can tell its columns.
+  // Calls `visit` for the first records, from which a format can infer its
+  // columns.
   absl::Status VisitFirstRecords(
       absl::FunctionRef<void(std::string_view)> visit) const;
-  // Files without records get one column, since a source needs a blob.
+  // If `columns` is empty, as for files without records, it adds one, since a
+  // source needs a blob.
   void SetColumns(std::vector<Column> columns);
 
  private:
@@ -97,15 +111,17 @@ class RecordFormat {
 
 using RecordFormatPtr = std::shared_ptr<const RecordFormat>;
 
-// Reads from the file's first record, or from the one at `from`. The format
-// must outlive it. Errors name the place.
+// Reads a file in blocks and frames its records, from the first record or from
+// the one at `from`. The format must outlive the scanner. Errors name the file
+// and the position.
 class RecordScanner {
  public:
   RecordScanner(const RecordFormat& format, int file,
                 std::optional<ShardPosition> from = std::nullopt)
       : format_(format), file_(file), from_(from) {}
 
-  // As ShardReader::Next. `cancelled` is polled while no record comes.
+  // Works like ShardReader::Next. It polls `cancelled` while it finds no
+  // record.
   absl::Status Next(
       MemoryPool& pool, RecordBlock& block,
       absl::FunctionRef<bool()> cancelled = [] { return false; });
@@ -123,19 +139,20 @@ class RecordScanner {
   const FileParser* parser_ = nullptr;
   ByteStreamPtr stream_;
   Buffer memory_;
-  std::string_view rest_;   // In `memory_`, and not yet framed.
-  ShardPosition position_;  // Of `rest_`.
+  std::string_view rest_;   // The bytes in `memory_` that are not yet framed.
+  ShardPosition position_;  // Where `rest_` starts in the file.
+  // Frame::needs of the incomplete frame in `rest_`.
   uint64_t needs_ = 0;
   bool at_end_ = false;
 };
 
-// `own` and the options that all formats of this kind take.
+// Returns `own` and the options that every RecordFormat takes.
 OptionList WithRecordOptions(OptionList own);
 
-// For Format::open.
+// Wraps a format that is set up as the result of Format::open.
 OpenedFilesPtr OpenedRecords(RecordFormatPtr format);
 
-// Each file is a shard.
+// Makes a stream in which each file is a shard.
 absl::StatusOr<StreamPtr> StreamRecords(RecordFormatPtr format);
 
 }  // namespace stoker::internal

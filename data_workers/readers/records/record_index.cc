@@ -83,18 +83,20 @@ class IndexedRecords : public Dataset {
     STOKER_RETURN_IF_ERROR(numbering_.Check(records));
     for (std::span<const int64_t> rest = records; !rest.empty();) {
       const int file = numbering_.FileOf(rest[0]);
-      const std::span<const int64_t> own = numbering_.TakeThoseOf(file, rest);
+      const std::span<const int64_t> own =
+          numbering_.TakeLeadingInFile(file, rest);
       const std::string& path = format_->files().path(file);
       ctx.SetNote(path);
       for (size_t i = 0, end = 0; i < own.size(); i = end) {
         if (ctx.cancelled()) return ReadingStopped();
-        end = EndOfNeighbours(own, i);
+        end = EndOfConsecutive(own, i);
         const absl::Status status =
             ReadRun(file, own[i] - numbering_.first(file), end - i, bytes, raw);
         STOKER_RETURN_IF_ERROR(Annotate(status, path));
       }
     }
-    // A bad record names its own file, which need not be the last one.
+    // The note names the last file that was read. It is cleared if there were
+    // several, since a bad record may come from another one.
     if (!raw.empty() && !std::ranges::all_of(raw, [&](const RawRecord& record) {
           return record.shard == raw[0].shard;
         })) {
@@ -120,7 +122,7 @@ class IndexedRecords : public Dataset {
     return absl::OkStatus();
   }
 
-  // Consecutive records take one read.
+  // Appends `count` consecutive records to `out`, with one read.
   absl::Status ReadRun(int file, size_t first, size_t count, ByteArena& arena,
                        std::vector<RawRecord>& out) const {
     const FileSet& files = format_->files();
@@ -129,7 +131,8 @@ class IndexedRecords : public Dataset {
     const auto end_of = [&](size_t row) {
       const int64_t next =
           row + 1 < offsets.size() ? offsets[row + 1] : ContentSize(file);
-      // Blank rows may follow, without end; two bytes are for a line break.
+      // Any number of blank rows may follow a record, so the read stops at the
+      // size limit, plus two bytes for a line break.
       return std::min(next, offsets[row] + limit + 2);
     };
     const int64_t begin = offsets[first];
@@ -151,7 +154,8 @@ class IndexedRecords : public Dataset {
     return absl::OkStatus();
   }
 
-  // 0 if the format has no lines, or the file can no longer tell.
+  // Returns the line on which a record starts, or 0 if the format has no lines
+  // or the file cannot be read.
   int64_t LineOf(int file, int64_t row) const {
     const FileIndex& index = index_[file];
     const int64_t marked = row - row % kRecordsPerLineMark;
@@ -193,7 +197,8 @@ absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format) {
       try {
         results[file] = IndexFile(format, file, index[file]);
       } catch (...) {
-        index[file] = {};  // It may be what took the memory.
+        // Free the partial index, which may have used up the memory.
+        index[file] = {};
         results[file] =
             Annotate(CurrentExceptionStatus(), format.files().path(file));
       }

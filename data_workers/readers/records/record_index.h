@@ -1,4 +1,5 @@
-// Where each record of some files starts, which makes them a data set.
+// An index holds the offset of each record in some files, so that they can be
+// read as a data set.
 
 #ifndef STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_INDEX_H_
 #define STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_INDEX_H_
@@ -18,7 +19,8 @@ inline constexpr int64_t kRecordsPerLineMark = 256;
 
 struct FileIndex {
   std::vector<int64_t> offsets;
-  // The line of every 256th record. A message finds the others from these.
+  // The line of every 256th record. An error counts lines on from the nearest
+  // one.
   std::vector<int64_t> lines;
 };
 
@@ -28,18 +30,18 @@ inline std::string_view BytesOfWords(std::span<const int64_t> words) {
   return {reinterpret_cast<const char*>(words.data()), words.size_bytes()};
 }
 
-// Reads all files, several at once.
+// Builds the index by reading all files, several at once.
 absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format);
 
-// Loads the index from a file in the local `folder`, and writes that if it is
-// absent or damaged. Of the ranks that ask at once, one builds it and the rest
-// wait. A fault of the folder is blamed on the option `key`.
+// Loads the index from a file in the local `folder`, or builds and saves it if
+// that file is absent or damaged. Of the ranks that ask at once, one builds it
+// and the rest wait. A fault of the folder is blamed on the option `key`.
 absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
                                         const std::string& folder,
                                         const std::string& key);
 
-// With `in_memory` it holds every file's content, which compressed files need.
-// Text that needs converting is held anyway.
+// Makes the data set. With `in_memory` it holds every file's content, which
+// compressed files need. Text that is converted to UTF-8 is always held.
 absl::StatusOr<DatasetPtr> IndexedDataset(RecordFormatPtr format,
                                           RecordIndex index, bool in_memory);
 

@@ -1,4 +1,5 @@
-// The numbers of a data set's records, which run on from file to file.
+// Maps a data set's record numbers, which run on from file to file, to their
+// files.
 
 #ifndef STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_NUMBERING_H_
 #define STOKER_DATA_WORKERS_READERS_RECORDS_RECORD_NUMBERING_H_
@@ -35,7 +36,7 @@ class RecordNumbering {
   }
 
   // Removes the leading `records` that lie in `file`, and returns them.
-  std::span<const int64_t> TakeThoseOf(
+  std::span<const int64_t> TakeLeadingInFile(
       int file, std::span<const int64_t>& records) const {
     const auto is_elsewhere = [&](int64_t record) {
       return record < firsts_[file] || record >= firsts_[file + 1];
@@ -51,7 +52,7 @@ class RecordNumbering {
 };
 
 // Where the run of consecutive numbers that starts at `records[begin]` ends.
-inline size_t EndOfNeighbours(std::span<const int64_t> records, size_t begin) {
+inline size_t EndOfConsecutive(std::span<const int64_t> records, size_t begin) {
   size_t end = begin + 1;
   while (end < records.size() && records[end] == records[end - 1] + 1) ++end;
   return end;

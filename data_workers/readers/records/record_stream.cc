@@ -10,8 +10,9 @@
 namespace stoker::internal {
 namespace {
 
-// Small blocks fit a core's cache, even when several shards are read ahead. But
-// other storage may take long for each read, and binary records are large.
+// Local text is read in small blocks, which fit a core's cache even when
+// several shards are read ahead. Other blocks are larger, since remote storage
+// is slow for each read, and binary records are large.
 uint64_t ScanBlockBytes(const ReaderEnvironment& environment, bool has_lines) {
   return environment.is_local && has_lines ? 64 << 10 : 256 << 10;
 }
@@ -121,17 +122,19 @@ absl::Status RecordScanner::TooLarge() const {
 }
 
 absl::Status RecordScanner::Refill(MemoryPool& pool) {
-  // A frame may have to see a little of what follows it.
+  // A parser may need to see a little past a record in order to find its end.
   constexpr uint64_t kLookAhead = 64 << 10;
   const uint64_t most =
       format_.files().environment().max_record_bytes + kLookAhead;
   if (needs_ > most || rest_.size() >= most) return TooLarge();
-  // A declared size is believed no faster than its bytes arrive.
+  // A record's declared size may be damaged, so the buffer only doubles as
+  // bytes arrive. For a plain file it grows at once, as the file's size bounds
+  // it.
   uint64_t size = std::max(
       ScanBlockBytes(format_.files().environment(), position_.line > 0),
       std::min(2 * rest_.size(), most));
   if (stream_->is_plain()) {
-    // The spare byte shows the end.
+    // Asking for one byte more than is left detects the end in the same pass.
     const uint64_t left = format_.files().info(file_).size - position_.offset;
     size = std::min(std::max(size, needs_ + kLookAhead), left + 1);
   }
@@ -142,7 +145,8 @@ absl::Status RecordScanner::Refill(MemoryPool& pool) {
   while (filled < size && !at_end_) {
     const absl::StatusOr<size_t> count = stream_->Read(room.subspan(filled));
     if (!count.ok() && filled == carried) return count.status();
-    // The stream gives its error again, after the records before it.
+    // The records before the error come first. The stream repeats the error on
+    // the next read.
     if (!count.ok()) break;
     filled += *count;
     at_end_ = *count == 0;

@@ -59,7 +59,8 @@ absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
     head.line_end = LineEndOf(head.text);
     const int64_t lines =
         std::count(head.text.begin(), head.text.end(), head.line_end);
-    // After some lines, damage is reported at its place in the stream.
+    // With enough lines, damage is left for the reading itself to report, at
+    // its place in the stream.
     if (!status.ok() && (lines < kEnoughLines || !absl::IsDataLoss(status))) {
       return status;
     }

@@ -1,4 +1,4 @@
-// What the formats whose records are lines of text share.
+// The code shared by formats whose records are lines of text.
 
 #ifndef STOKER_DATA_WORKERS_READERS_RECORDS_TEXT_FILE_H_
 #define STOKER_DATA_WORKERS_READERS_RECORDS_TEXT_FILE_H_
@@ -26,17 +26,18 @@ inline constexpr std::string_view kBinaryEncoding = "binary";
 
 // The start of a file, enough for a header and some rows.
 struct TextHead {
-  std::string encoding;  // As for OpenBytes.
-  std::string text;      // As OpenBytes gives it.
-  bool is_whole = false;
+  std::string encoding;   // The encoding to pass to OpenBytes.
+  std::string text;       // The first bytes, decompressed and in UTF-8.
+  bool is_whole = false;  // `text` is the whole file.
   char line_end = '\n';
 };
 
-// `encoding` is the option's value, or empty. A byte-order mark overrides it.
+// Reads the start of a file, and finds its encoding and line ends. `encoding`
+// is the option's value, or empty. A byte-order mark overrides it.
 absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
                                       const std::string& encoding);
 
-// An error that names the option `encoding` unless `text` is UTF-8.
+// Fails with an error that names the option `encoding` unless `text` is UTF-8.
 absl::Status CheckUtf8(std::string_view text);
 
 // Ends `frame` at the line break at `end`, or at the end of `bytes`.
@@ -53,12 +54,13 @@ inline void EndFrameAt(std::string_view bytes, size_t end, Frame& frame) {
   ++frame.lines;
 }
 
-// Where the line that `from` is in ends, or npos if more bytes are needed.
+// Finds the end of the line that holds `from`, or npos if more bytes are
+// needed.
 inline size_t FindLineEnd(std::string_view bytes, size_t from, char line_end,
                           bool at_end) {
   const size_t end = bytes.find(line_end, from);
   if (at_end) return std::min(end, bytes.size());
-  // A line feed may follow.
+  // A final carriage return may be the first half of a CRLF.
   return line_end == '\r' && end + 1 == bytes.size() ? std::string_view::npos
                                                      : end;
 }

@@ -1,4 +1,5 @@
-// The step of a source that splits, cuts, looks up and pads one blob.
+// The transform that splits, truncates, looks up and pads the sequences in one
+// blob.
 
 #include <algorithm>
 #include <bit>
@@ -37,7 +38,8 @@ void AppendWords(std::string_view text, std::vector<std::string_view>& words) {
   }
 }
 
-// One call of the transform.
+// Transforms the samples of one call. It collects each sample's values in the
+// scratch, then allocates the result and writes them there with any padding.
 class SequenceCall {
  public:
   SequenceCall(const std::string& blob, const SequenceOptions& options,
@@ -151,7 +153,8 @@ class SequenceCall {
     std::byte* to = scratch_.numbers.data() + before;
     for (const std::string_view word : scratch_.words) {
       std::optional<int64_t> id = vocabulary.Find(word);
-      // Or each sentence would quietly become one unknown token.
+      // Unless `split` is set, text with spaces does not get the unknown token,
+      // or else each sentence would silently become that one token.
       const bool may_be_sentence = !id.has_value() && is_single_ &&
                                    !options_.split.has_value() &&
                                    std::ranges::any_of(word, IsWordBreak);
@@ -231,13 +234,16 @@ class SequenceCall {
   SequenceScratch& scratch_;
   const bool is_text_;
   const bool is_single_;  // A sample has one value, and no list.
+  // The options cut or count values, which makes sense only for lists.
   const bool needs_lists_;
+  // Each sample's text is split into words.
   const bool splits_;
-  const DataType type_;  // The result's.
+  const DataType type_;  // The type of the result.
 };
 
-// Saved states hold it, so it must not change. It leaves out `split` and
-// `unknown_id`, which an error may ask for before a run is resumed.
+// Saved states hold this fingerprint, so it must not change. It leaves out
+// `split` and `unknown_id`, since an error may ask the user to set them and
+// resume.
 uint64_t SequenceFingerprint(const std::string& blob,
                              const SequenceOptions& options) {
   std::string text = Cat(HashBytes(blob), " max_length=", options.max_length);

@@ -80,10 +80,9 @@ absl::Status InputWindow::Want(size_t wanted) {
 
 absl::StatusOr<ByteStreamPtr> OpenBytes(const FileSet& files, int file,
                                         const std::string& encoding) {
-  constexpr size_t kTellingBytes = 1024;
+  constexpr size_t kProbeBytes = 1024;
   std::string head;
-  STOKER_RETURN_IF_ERROR(
-      StoredBytes(files, file).ReadUpTo(kTellingBytes, head));
+  STOKER_RETURN_IF_ERROR(StoredBytes(files, file).ReadUpTo(kProbeBytes, head));
   ByteStreamPtr bytes = std::make_unique<StoredBytes>(files, file);
   const auto is_uncompressed = files.environment().is_uncompressed;
   if (is_uncompressed == nullptr || !is_uncompressed(head)) {

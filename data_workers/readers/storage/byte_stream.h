@@ -1,4 +1,5 @@
-// A file's content from start to end: decompressed, and converted to UTF-8.
+// Reads a file's content from start to end, decompressed and converted to
+// UTF-8.
 
 #ifndef STOKER_DATA_WORKERS_READERS_STORAGE_BYTE_STREAM_H_
 #define STOKER_DATA_WORKERS_READERS_STORAGE_BYTE_STREAM_H_
@@ -18,8 +19,9 @@ namespace stoker::internal {
 // How much a stream reads or converts at a time.
 inline constexpr size_t kStreamStepBytes = 128 << 10;
 
-// The FileSet must outlive a stream. Errors leave it to the caller to name the
-// file.
+// A sequential reader of bytes. Streams are stacked: the stored bytes, then a
+// decompressor, then a converter. The FileSet must outlive a stream. The caller
+// adds the file's name to an error.
 class ByteStream {
  public:
   virtual ~ByteStream() = default;
@@ -28,17 +30,17 @@ class ByteStream {
   // an error. That error comes from the next call. Compressed data that is cut
   // short or damaged is an error.
   absl::StatusOr<size_t> Read(std::span<char> out);
-  // Appends until `bytes` has `size` of them or the stream ends. It grows with
-  // what arrives, so `size` may come from a header that lies.
+  // Appends to `bytes` until it has `size` bytes or the stream ends. The string
+  // grows only as data arrives, so `size` may come from a damaged header.
   absl::Status ReadUpTo(size_t size, std::string& bytes);
-  // Passes over bytes that the stream must have.
+  // Skips `count` bytes. It is an error if the stream ends sooner.
   virtual absl::Status Skip(int64_t count);
 
   // Whether the bytes are those in the file, at the same offsets.
   virtual bool is_plain() const { return false; }
 
  protected:
-  // Some bytes, or 0 at the end.
+  // Reads at least one byte and returns the count, or returns 0 at the end.
   virtual absl::StatusOr<size_t> ReadSome(std::span<char> out) = 0;
 
  private:
@@ -47,25 +49,29 @@ class ByteStream {
 
 using ByteStreamPtr = std::unique_ptr<ByteStream>;
 
-// Tells gzip, zlib and zstd by content. `encoding` is iconv's name for the
-// text's encoding, or empty to leave the bytes alone.
+// Opens a file's content. It recognises gzip, zlib and zstd by the first bytes.
+// `encoding` is iconv's name for the text's encoding, or empty to leave the
+// bytes alone.
 absl::StatusOr<ByteStreamPtr> OpenBytes(const FileSet& files, int file,
                                         const std::string& encoding = "");
 
-// Gives `stored` itself unless `head`, its start, shows a compression.
+// Wraps `stored` in a decompressor if `head`, its first bytes, shows a
+// compression, and otherwise returns it. A known kind of archive that Stoker
+// cannot read is an error.
 absl::StatusOr<ByteStreamPtr> Decompressed(ByteStreamPtr stored,
                                            std::string_view head);
 
-// The unread input of a stream that decompresses or converts another.
+// Buffers the input of a stream that decompresses or converts another.
 class InputWindow {
  public:
   explicit InputWindow(ByteStreamPtr source) : source_(std::move(source)) {}
 
-  // Reads on if fewer than `wanted` bytes are at hand, and there are more.
+  // Reads more if fewer than `wanted` bytes are buffered. At the end of the
+  // source, fewer may remain.
   absl::Status Want(size_t wanted);
   std::span<char> bytes() { return std::span(buffer_).subspan(used_); }
   void Consume(size_t count) { used_ += count; }
-  // Takes back up to 8 bytes.
+  // Puts back up to 8 bytes that were consumed.
   void Unconsume(size_t count) { used_ -= count; }
 
  private:

@@ -1,4 +1,4 @@
-// gzip and zlib through ISA-L, and zstd.
+// Decompresses gzip and zlib with ISA-L, and zstd with libzstd.
 
 #include <isa-l/igzip_lib.h>
 #include <zstd.h>
@@ -21,7 +21,7 @@ using std::string_view_literals::operator""sv;
 
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
 
-// Gives ISA-L's result, and the bytes that it took and made.
+// ISA-L's result code, and how many bytes it consumed and produced.
 struct InflateStep {
   int result;
   size_t used;
@@ -39,7 +39,7 @@ InflateStep Inflate(inflate_state& state, std::span<const char> in,
   return {result, in.size() - state.avail_in, out.size() - state.avail_out};
 }
 
-// One or more gzip members or zlib streams, end to end.
+// Inflates one or more gzip members or zlib streams that lie end to end.
 class InflatedBytes : public ByteStream {
  public:
   InflatedBytes(ByteStreamPtr source, bool gzip)
@@ -66,7 +66,7 @@ class InflatedBytes : public ByteStream {
     }
   }
 
-  // False at the end of the file.
+  // Prepares to inflate the next member. Returns false at the end of the file.
   absl::StatusOr<bool> StartMember() {
     // ISA-L needs a gzip header in one piece, and its extra field can be 64
     // KiB.
@@ -143,7 +143,8 @@ class ZstdBytes : public ByteStream {
   bool in_frame_ = false;
 };
 
-// zlib's two header bytes also start text ("x^") and lengths, so this tries.
+// zlib's two header bytes can also start text ("x^") or a record's length, so
+// this also tries to inflate `head`.
 bool StartsLikeZlib(std::string_view head) {
   if (head.size() < 2) return false;
   const unsigned word =
@@ -164,7 +165,8 @@ bool StartsLikeZstd(std::string_view head) {
   return skippable_frame || head.starts_with("\x28\xb5\x2f\xfd");
 }
 
-// Null unless it is a kind of archive that no reader takes.
+// Describes the file if it is a kind of archive that no reader takes, and
+// otherwise returns null.
 const char* ForeignArchive(std::string_view head) {
   if (head.starts_with("PK\3\4")) return "a zip archive (or .xlsx, or .npz)";
   if (head.starts_with("\xd0\xcf\x11\xe0")) return "an Excel workbook";

@@ -37,8 +37,9 @@ class ConvertedBytes : public ByteStream {
     return count;
   }
 
-  // At the end it flushes, since some encodings hold a letter back until they
-  // see whether an accent follows.
+  // Converts the next part of the input into `text_`. At the end it flushes
+  // iconv, since some encodings hold a letter back until they see whether an
+  // accent follows.
   absl::Status Convert() {
     text_.resize(kStreamStepBytes);
     char* from = input_.bytes().data();
@@ -99,12 +100,12 @@ absl::StatusOr<std::string> EncodingOf(std::string_view start,
   }
   const std::string name =
       absl::StrReplaceAll(absl::AsciiStrToLower(stated), {{"-", ""}});
-  // iconv would take this host's byte order, and make other letters of the
-  // rest.
+  // Without a mark, iconv would assume this host's byte order, and silently
+  // garble text in the other one.
   if ((name == "utf16" || name == "utf32") && !start.empty()) {
     return InvalidArgument(
-        "it has no byte-order mark, so its encoding must be ", "stated as ",
-        stated, "le or ", stated, "be");
+        "it has no byte-order mark, so its encoding must be stated as ", stated,
+        "le or ", stated, "be");
   }
   return name == "utf8" ? "" : stated;
 }
@@ -125,8 +126,7 @@ absl::Status CheckIsText(std::string_view text, std::string_view advice) {
   if (text.find('\0') == std::string_view::npos) return absl::OkStatus();
   return InvalidArgument(
       "it is not text, or its encoding is UTF-16 or UTF-32 without a "
-      "byte-order "
-      "mark: it has a zero byte at line 1; ",
+      "byte-order mark: it has a zero byte at line 1; ",
       advice);
 }
 

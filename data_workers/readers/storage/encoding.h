@@ -16,12 +16,14 @@ namespace stoker::internal {
 
 inline constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
-// iconv's name for the encoding of text whose first four bytes are `start`, or
-// empty for UTF-8. `stated` is the user's, or empty.
+// Returns iconv's name for the encoding of text whose first four bytes are
+// `start`, or an empty name for UTF-8. `stated` is the encoding that the user
+// named, or empty.
 absl::StatusOr<std::string> EncodingOf(std::string_view start,
                                        const std::string& stated);
 
-// Converts as it is read. A byte-order mark becomes UTF-8's.
+// Returns a stream that converts `text` as it is read. A byte-order mark
+// becomes UTF-8's mark.
 absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
                                               const std::string& encoding);
 
@@ -30,14 +32,16 @@ absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
 // ends the message.
 absl::Status CheckIsText(std::string_view text, std::string_view advice);
 
-// Files that were joined have marks in the middle too.
+// Removes byte-order marks from the start of a line. Any line may have one,
+// since files may have been joined.
 inline std::string_view WithoutUtf8Mark(std::string_view line) {
   while (line.starts_with(kUtf8Mark)) line.remove_prefix(kUtf8Mark.size());
   return line;
 }
 
 #pragma GCC visibility push(default)  // Other parts call this.
-// All of those steps, for a whole file.
+// Decodes a whole file: finds its encoding, converts it, removes the byte-order
+// mark and calls CheckIsText.
 absl::StatusOr<std::string> DecodeText(std::string bytes,
                                        const std::string& stated,
                                        std::string_view advice);

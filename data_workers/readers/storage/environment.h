@@ -1,4 +1,4 @@
-// What all the code that reads one source shares.
+// The settings and services that all the code reading one source shares.
 
 #ifndef STOKER_DATA_WORKERS_READERS_STORAGE_ENVIRONMENT_H_
 #define STOKER_DATA_WORKERS_READERS_STORAGE_ENVIRONMENT_H_
@@ -17,17 +17,18 @@ namespace stoker::internal {
 
 class OpeningWatch;
 
-// Code that needs it after OpenReader has returned keeps a copy.
+// Code that needs the environment after OpenReader has returned keeps a copy.
 struct ReaderEnvironment {
   std::shared_ptr<const FileSystem> file_system;
   std::shared_ptr<Context> context;  // For the log.
   int64_t max_record_bytes = 0;
   bool is_local = false;  // The files are on this host, so reads are cheap.
-  // Reports the long waits of OpenReader, and ends them. `file_system` goes
-  // through it, and any other long wait must poll it.
+  // Reports OpenReader's long waits, and ends them on a timeout or
+  // cancellation. Calls on `file_system` go through it, and any other long wait
+  // must poll it.
   std::shared_ptr<OpeningWatch> opening;
-  // Recognises the start of a file that is not compressed, although it may look
-  // so. It may be null.
+  // Recognises an uncompressed file whose first bytes may look like a
+  // compression's magic number. It may be null.
   bool (*is_uncompressed)(std::string_view head) = nullptr;
 };
 
@@ -36,9 +37,9 @@ struct FoundFile {
   FileInfo info;
 };
 
-// False for a fault of the host, such as a lack of memory, or storage that does
-// not answer. To skip a record for that would give another stream on another
-// day.
+// Whether the record is at fault, so that it may be skipped. It is false for a
+// fault of the host, such as a lack of memory or storage that does not answer.
+// Skipping a record for that would make the samples differ from run to run.
 inline bool IsFaultOfRecord(const absl::Status& error) {
   return absl::IsInvalidArgument(error) || absl::IsDataLoss(error) ||
          absl::IsOutOfRange(error) || absl::IsFailedPrecondition(error) ||

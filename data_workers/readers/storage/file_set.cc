@@ -46,7 +46,7 @@ absl::StatusOr<std::shared_ptr<const File>> FileSet::Open(int file) const {
   const FileSystem& storage = *environment_.file_system;
   absl::StatusOr<std::unique_ptr<File>> attempt = storage.Open(path(file));
   if (absl::IsResourceExhausted(attempt.status())) {
-    HoldFewer();
+    LowerOpenLimit();
     attempt = storage.Open(path(file));
   }
   STOKER_ASSIGN_OR_RETURN(const std::shared_ptr<const File> opened,
@@ -69,7 +69,7 @@ absl::StatusOr<std::shared_ptr<const File>> FileSet::Open(int file) const {
   return handles_[file];
 }
 
-void FileSet::HoldFewer() const {
+void FileSet::LowerOpenLimit() const {
   std::vector<std::shared_ptr<const File>> closing;
   const MutexLock lock(mutex_);
   for (const int file : ring_) {

@@ -16,15 +16,17 @@
 
 namespace stoker::internal {
 
-// 64, or fewer under a low limit on descriptors, which the process also needs
-// for other sources and files.
+// Returns 64, or fewer under a low limit on descriptors, since the process also
+// needs them for other sources and files.
 int DefaultMaxOpenFiles();
 
 // Fills `out` from `offset` on, and counts the bytes and the time. A file that
 // ends sooner has shrunk, which is an error. The caller names the file.
 absl::Status ReadExactly(const File& file, int64_t offset, std::span<char> out);
 
-// Safe for several threads. Errors leave it to the caller to name the file.
+// Opens files on demand and caches their handles, closing the oldest when
+// `max_open` are open. It is safe for several threads. The caller adds the
+// file's name to an error.
 class FileSet {
  public:
   FileSet(ReaderEnvironment environment, std::vector<FoundFile> files,
@@ -45,18 +47,19 @@ class FileSet {
   absl::StatusOr<uint64_t> Fingerprint() const;
 
  private:
-  // Answers a lack of descriptors. It closes all files, and from then on holds
-  // half as many as were open, but a few in any case.
-  void HoldFewer() const;
+  // Called when descriptors run out. It closes all files, and lowers the limit
+  // to half as many as were open, but not below four.
+  void LowerOpenLimit() const;
 
   const ReaderEnvironment environment_;
   const std::vector<FoundFile> files_;
 
   mutable Mutex mutex_;
-  // By file. It is null for one that is closed.
+  // Each file's handle, or null if the file is closed.
   mutable std::vector<std::shared_ptr<const File>> handles_
       ABSL_GUARDED_BY(mutex_);
-  // The open files, or -1. They are closed in the order of their opening.
+  // A ring of the open files' indices, with -1 in free slots. The slot at
+  // `oldest_` is the next to be reused.
   mutable std::vector<int> ring_ ABSL_GUARDED_BY(mutex_);
   mutable size_t oldest_ ABSL_GUARDED_BY(mutex_) = 0;
 };

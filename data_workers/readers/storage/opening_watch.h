@@ -1,4 +1,4 @@
-// Makes OpenReader say which path it waits for, and lets it be ended.
+// Lets OpenReader report which path it waits for, and be cancelled or time out.
 
 #ifndef STOKER_DATA_WORKERS_READERS_STORAGE_OPENING_WATCH_H_
 #define STOKER_DATA_WORKERS_READERS_STORAGE_OPENING_WATCH_H_
@@ -27,8 +27,8 @@ class OpeningWatch {
   // Once the opening is cancelled or has timed out, this stays an error.
   absl::Status status();
 
-  // Makes one call on the storage, unless status() forbids it. `verb` is like
-  // "listing".
+  // Makes one call on the storage, unless status() is an error. `verb`
+  // describes the call in a report, as in "listing".
   template <typename Function>
   auto Run(std::string_view verb, std::string_view path,
            const Function& function) -> decltype(function()) {
@@ -38,8 +38,9 @@ class OpeningWatch {
     return function();
   }
 
-  // From now on calls go straight through. Returns the error that status()
-  // gave, if any, since a caller may have taken it for an absent file.
+  // Stops watching, so that later calls go straight to the storage. Returns the
+  // error that status() gave, if any, since a caller may have mistaken it for
+  // an absent file.
   absl::Status End();
   bool has_ended() const { return has_ended_; }
 
@@ -67,10 +68,12 @@ class OpeningWatch {
   std::string last_path_ ABSL_GUARDED_BY(mutex_);
   absl::Status stop_ ABSL_GUARDED_BY(mutex_);
 
-  std::optional<TimeoutGuard> guard_;  // Last, as it calls Describe.
+  // This field is last, since it calls Describe, which reads the others.
+  std::optional<TimeoutGuard> guard_;
 };
 
-// `storage`, with its calls and those of its files made through `watch`.
+// Wraps `storage` so that its calls, and those on its files, go through
+// `watch`.
 std::shared_ptr<const FileSystem> WatchedStorage(
     std::shared_ptr<const FileSystem> storage,
     std::shared_ptr<OpeningWatch> watch);

@@ -16,7 +16,7 @@ namespace stoker::internal {
 namespace {
 
 constexpr size_t kMostExpandedNames = 1'000'000;
-// The system's own limit on links in a path is near this.
+// This stops loops of links. Linux's own limit is 40 links in a path.
 constexpr int kDeepestFolder = 32;
 
 // Removes the leading digits, and returns them without leading zeros.
@@ -37,7 +37,7 @@ absl::Status TooManyNames() {
                          " names");
 }
 
-// What "{inside}" stands for; nothing if it is neither a range nor a list.
+// Expands "{inside}". The result is empty if it is neither a range nor a list.
 absl::StatusOr<std::vector<std::string>> BraceChoices(
     const std::string& inside) {
   std::vector<std::string> choices;
@@ -147,7 +147,7 @@ absl::Status WalkBelow(const FileSystem& file_system, const std::string& folder,
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                           ListInOrder(file_system, folder));
   for (const std::string& name : names) {
-    if (IsSystemLitter(name)) {
+    if (IsHiddenOrJunk(name)) {
       ++passed_over;
       continue;
     }
@@ -184,7 +184,7 @@ bool NaturalLess(std::string_view left, std::string_view right) {
   return a.size() == b.size() ? left < right : a.empty();
 }
 
-bool IsSystemLitter(std::string_view name) {
+bool IsHiddenOrJunk(std::string_view name) {
   return name.starts_with('.') || name.starts_with("~$") ||
          name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini";
 }

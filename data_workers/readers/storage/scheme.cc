@@ -76,7 +76,8 @@ class SchemeRouter : public FileSystem {
 
   std::shared_ptr<const FileSystem> without_scheme_;
   mutable Mutex mutex_;
-  // The user's own, and the built-in ones that have been used. None is removed.
+  // The file systems by scheme: the user's own, and the built-in ones that have
+  // been used. None is ever removed, so pointers to them stay valid.
   mutable std::map<std::string, std::shared_ptr<const FileSystem>> file_systems_
       ABSL_GUARDED_BY(mutex_);
 };

@@ -22,7 +22,8 @@ struct Scheme {
   bool is_local = false;  // Its files are on this host.
 };
 
-// The "s3" of "S3://bucket/name", or empty if the path has no scheme.
+// Returns the scheme in lower case, such as "s3" for "S3://bucket/name", or an
+// empty string if the path has none.
 std::string SchemeOf(std::string_view path);
 
 // Whether the built-in storage finds `path` on this host.

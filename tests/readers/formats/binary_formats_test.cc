@@ -1,4 +1,4 @@
-// Files that the formats' usual writers made; see data/make_kinds.py.
+// Tests files that the formats' usual writers made; see data/make_kinds.py.
 
 #include <algorithm>
 #include <string>
@@ -18,7 +18,8 @@ namespace {
 
 using internal::JsonView;
 
-// In one spelling, with sorted keys and fractions as floats.
+// Rewrites JSON so that equal values compare equal as text: keys are sorted,
+// and fractions are rounded to float.
 std::string CanonicalJson(JsonView value) {
   if (const auto text = value.AsString()) return internal::JsonString(*text);
   if (!value.is_array() && !value.is_object()) {
@@ -107,7 +108,7 @@ TEST(Npy, RefusesWhatIsNoTensor) {
   }
   const TempDir folder;
   const std::string whole = FileContents(KindPath("half.npy"));
-  // A row is 12 bytes, so the last two end between rows.
+  // A row is 12 bytes, so the last two files end exactly between rows.
   for (const std::string& bytes :
        {whole.substr(0, 5), whole.substr(0, 60),
         whole.substr(0, whole.size() - 1), whole.substr(0, whole.size() - 12),

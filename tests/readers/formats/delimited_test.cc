@@ -1,4 +1,4 @@
-// csv, tsv and text, as people save them.
+// Tests csv, tsv and text files in the forms in which people save them.
 
 #include <algorithm>
 #include <string>
@@ -154,7 +154,8 @@ TEST(Delimited, ReadsNumbersAsTheyAreWritten) {
       one("Film Noir| War", "string[]", "['Film Noir','War']",
           {{"list_delimiter", "|"}}),
       one("", "string[]", "[]", {{"list_delimiter", "|"}}),
-      // These options may be meant for other columns.
+      // The options apply to the whole table, so a list in brackets need not
+      // follow them.
       one("[101,202,303]", "int64[]", "[101,202,303]",
           {{"list_delimiter", "|"}}),
       one("[1,2]", "float32[]", "[1,2]",
@@ -217,7 +218,8 @@ TEST(Delimited, ReadsNumbersAsTheyAreWritten) {
        "x,y\n\"1,234\",a\n",
        {{"columns", "x:int64[]"}, {"decimal", "."}},
        {"line 2", "ambiguous"}},
-      // The list's comma says nothing of the other column's.
+      // The comma in the list says nothing about the other column's decimal
+      // mark.
       {"a.tsv",
        "x\ty\n1,2\t1,234\n",
        {{"columns", "x:int8[],y:float32"}, {"list_delimiter", ","}},
@@ -247,7 +249,7 @@ TEST(Delimited, ReadsNumbersAsTheyAreWritten) {
   });
 }
 
-TEST(Delimited, FaultsAndDoubtsNameTheCauseAndTheOption) {
+TEST(Delimited, FaultsAndAmbiguitiesNameTheCauseAndTheOption) {
   ExpectErrors({
       {"a.csv", "a,b\n\"x\ny\",1\n2\n", {}, {"line 4", "\"b\" is missing"}},
       {"a.csv", "a,b\n1,2,3\n4,5,6\n", {}, {"line 2", "3 fields"}},
@@ -313,7 +315,7 @@ TEST(Delimited, ShardsAreMatchedByName) {
       FailsWith(ReadBothWays(folder.path()), {"3.csv", "no column \"b\""}));
 }
 
-TEST(Delimited, AReadingThatMayBeUnwantedGetsAWarning) {
+TEST(Delimited, ALayoutThatMayBeUnwantedGetsAWarning) {
   const TempDir folder;
   const std::string quoted = "a\tb\n\"27\"\" tv\"\tx\n";
   for (const TextCase& one : std::vector<TextCase>{

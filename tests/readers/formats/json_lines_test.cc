@@ -1,4 +1,4 @@
-// jsonl, as people save it.
+// Tests jsonl files in the forms in which people save them.
 
 #include <algorithm>
 #include <string>

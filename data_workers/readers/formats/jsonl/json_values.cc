@@ -25,7 +25,8 @@ std::optional<double> NonFiniteValue(std::string_view word) {
   return std::nullopt;
 }
 
-// Puts the bare ones in quotes.
+// Copies `line` to `out`, with quotes around each bare NaN and Infinity, which
+// simdjson would refuse.
 void QuoteNonFinite(std::string_view line, std::string& out) {
   out.clear();
   for (size_t at = 0, end = 0; at < line.size(); at = end) {
@@ -64,8 +65,8 @@ const char* JsonKindName(JsonElement value) {
   }
 }
 
-// Gathers the shape of `value` and the kinds of its leaves. False if it is no
-// regular array of them.
+// Collects the shape of `value` and the kinds of its leaves. Returns false
+// unless it is a scalar or a rectangular array of scalars.
 bool FindLeaves(JsonElement value, size_t axis, Shape& shape, int& leaf_axis,
                 std::set<JsonKind>& kinds, bool& non_finite) {
   simdjson::dom::array array;

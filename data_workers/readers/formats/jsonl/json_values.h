@@ -1,4 +1,4 @@
-// From a line of JSON to values, and from those to columns.
+// Parses a line of JSON, and adds its values to columns.
 
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_JSONL_JSON_VALUES_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_JSONL_JSON_VALUES_H_
@@ -17,10 +17,12 @@ namespace stoker::internal {
 
 using JsonElement = simdjson::dom::element;
 
-// The object lasts until this thread's next call.
+// Parses a line that must hold one object. The result is valid until this
+// thread's next call.
 absl::StatusOr<simdjson::dom::object> ParseJsonLine(std::string_view line);
 
-// As FieldSurvey::Add takes it. What fits no tensor becomes its JSON text.
+// Infers a column from one value, for FieldSurvey::Add. A value that fits no
+// tensor gives a column of strings, which will hold its JSON text.
 Column ColumnForJson(const std::string& name, JsonElement value);
 
 // Adds and ends a sample. `missing` is the option of that name.

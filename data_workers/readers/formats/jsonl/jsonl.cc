@@ -1,4 +1,4 @@
-// The format jsonl: a JSON object a line.
+// The format jsonl, which has one JSON object on each line.
 
 #include <set>
 #include <utility>
@@ -98,6 +98,7 @@ class JsonLinesFormat : public RecordFormat {
   }
 
   std::string encoding_;
+  // The objects that columns reach into, such as "user" for "user.id".
   std::set<std::string, std::less<>> parents_;
   FieldPicker picker_;
 };
@@ -114,7 +115,8 @@ class JsonLinesParser : public FileParser {
     const std::string_view line = bytes.substr(0, frame.length);
     frame.is_record = WithoutUtf8Mark(line).find_first_not_of(" \t") !=
                       std::string_view::npos;
-    // No budget for bad records may hide that a file ends within one.
+    // A file that ends within a record is a framing error, so that
+    // on_error=skip cannot hide it.
     if (frame.is_record && end == bytes.size()) {
       if (absl::Status status = ParseJsonLine(line).status(); !status.ok()) {
         if (absl::IsResourceExhausted(status)) return status;

@@ -9,7 +9,8 @@
 namespace stoker::internal {
 namespace {
 
-// Names may be numbers that count up, such as years or a data frame's 0, 1, 2.
+// Whether a row has numbers that are unlikely to be names. Numbers pass for
+// names if they count up and are years, or a data frame's 0, 1, 2.
 bool LooksLikeData(const std::vector<std::string>& cells) {
   int64_t numbers = 0;
   int64_t previous = 0;
@@ -45,7 +46,7 @@ bool NumbersFollowSecondRow(const std::vector<HeadRow>& rows) {
   return false;
 }
 
-// As in "Sales, March".
+// Whether a space follows the first delimiter, as in "Sales, March".
 bool IsSpacedLikeProse(const HeadRow& row) {
   return row.cells.size() > 1 && row.cells[1].starts_with(' ');
 }
@@ -90,7 +91,8 @@ absl::Status CheckHeaderBelowTitles(const Candidate& candidate) {
       "; if it is the header, set delimiter=none");
 }
 
-// A spreadsheet's TSV has quotes like a CSV's, but in others they are text.
+// Whether a cell is in quotes and has doubled quotes within. Spreadsheets quote
+// a TSV's cells in that way, but in other TSV files quotes are text.
 bool HasCsvQuoting(const HeadRow& row) {
   return std::ranges::any_of(row.cells, [](std::string_view cell) {
     return cell.size() > 3 && cell.front() == '"' && cell.back() == '"' &&

@@ -11,12 +11,14 @@
 
 namespace stoker::internal {
 
-// For a header that was told without the help of `columns`. An error names the
-// option that decides.
+// Checks a header that was chosen without the help of `columns`. If it may also
+// be a title or data, the error names the option that decides.
 absl::Status CheckGuessedHeader(const Candidate& candidate,
                                 const TableSettings& settings);
 
-// A warning such as "line 3: ...", or nothing. `candidate` has rows.
+// Returns a warning such as "line 3: ..." if data seems to lie above the
+// header, or if quoted fields are being read as text. Otherwise the result is
+// empty. `candidate` must have rows.
 std::string LayoutWarning(const Candidate& candidate,
                           const TableSettings& settings);
 

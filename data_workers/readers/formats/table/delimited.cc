@@ -12,6 +12,8 @@
 namespace stoker::internal {
 namespace {
 
+// Settles the columns of all files once, in SetUp. Each file then gets a parser
+// for its own layout, so shards may differ in delimiter and column order.
 class DelimitedFormat : public RecordFormat {
  public:
   DelimitedFormat(FileSetPtr files, DelimitedOptions options)
@@ -46,7 +48,8 @@ class DelimitedFormat : public RecordFormat {
   }
 
  private:
-  // Unnamed columns at the end are a spreadsheet's padding; others get a name.
+  // Drops the unnamed columns at the end, which are a spreadsheet's padding,
+  // and gives the other unnamed ones a default name.
   static std::vector<std::string> FullNames(std::vector<std::string> names) {
     while (!names.empty() && names.back().empty()) names.pop_back();
     for (size_t i = 0; i < names.size(); ++i) {
@@ -55,6 +58,7 @@ class DelimitedFormat : public RecordFormat {
     return names;
   }
 
+  // Takes the columns from the file's header or first row, if it has one.
   absl::Status NameColumns(int file) {
     STOKER_ASSIGN_OR_RETURN(const TextHead head,
                             ReadTextHead(files(), file, options_.encoding));
@@ -111,22 +115,23 @@ class DelimitedFormat : public RecordFormat {
     parser->dialect = layout.dialect;
     parser->line_end = head.line_end;
     STOKER_RETURN_IF_ERROR(options_.table.header
-                               ? PlaceByHeader(layout, *parser)
-                               : PlaceInOrder(layout, *parser));
-    parser->takes_padding = parser->width > 1 || layout.names.size() > 1;
+                               ? MapColumnsByHeader(layout, *parser)
+                               : MapColumnsInOrder(layout, *parser));
+    parser->allows_empty_tail = parser->width > 1 || layout.names.size() > 1;
     parser->style = StyleOf(layout, *parser);
     return parser;
   }
 
-  absl::Status PlaceByHeader(const TableLayout& layout,
-                             DelimitedParser& parser) const {
+  // Tells `parser` which field each column reads, going by the header's names.
+  absl::Status MapColumnsByHeader(const TableLayout& layout,
+                                  DelimitedParser& parser) const {
     parser.names = FullNames(layout.names);
     parser.width = parser.names.size();
-    parser.most_filled = takes_all_ ? parser.width : layout.names.size();
+    parser.max_filled = takes_all_ ? parser.width : layout.names.size();
     if (parser.width > 1) parser.repeated_header = layout.header_row;
     if (parser.names.empty()) {
-      // A file of blank rows, as far as its head shows.
-      parser.places.resize(columns().size());
+      // The file's head has only blank rows.
+      parser.field_of_column.resize(columns().size());
       return absl::OkStatus();
     }
     const std::string place = Cat("line ", layout.header_line, ": the header ");
@@ -141,7 +146,7 @@ class DelimitedFormat : public RecordFormat {
             "columns, header=false and skip_rows=",
             layout.header_line);
       }
-      parser.places.push_back(found[0]);
+      parser.field_of_column.push_back(found[0]);
     }
     if (takes_all_ && parser.width != columns().size()) {
       return InvalidArgument(place, "has ", QuotedList(parser.names),
@@ -152,12 +157,16 @@ class DelimitedFormat : public RecordFormat {
     return absl::OkStatus();
   }
 
-  absl::Status PlaceInOrder(const TableLayout& layout,
-                            DelimitedParser& parser) const {
+  // Does the same for a table without a header, where `columns` lists all
+  // fields.
+  absl::Status MapColumnsInOrder(const TableLayout& layout,
+                                 DelimitedParser& parser) const {
     parser.names = BlobNames(options_.columns);
-    parser.most_filled = parser.width = parser.names.size();
+    parser.max_filled = parser.width = parser.names.size();
     for (int i = 0; i < std::ssize(parser.names); ++i) {
-      if (parser.names[i] != kUnwantedColumn) parser.places.push_back(i);
+      if (parser.names[i] != kUnwantedColumn) {
+        parser.field_of_column.push_back(i);
+      }
     }
     if (!layout.rows.empty() && parser.width > 1 &&
         HeaderNames(layout.rows[0]).FirstAbsent(columns()) == nullptr) {
@@ -168,21 +177,22 @@ class DelimitedFormat : public RecordFormat {
     return absl::OkStatus();
   }
 
-  // A file's first rows tell how to take a number such as "1,234" in it.
+  // Infers the decimal mark from the numbers in a file's first rows. It decides
+  // how a number such as "1,234" is read.
   NumberStyle StyleOf(const TableLayout& layout,
                       const DelimitedParser& parser) const {
     if (options_.decimal != 0) return {options_.decimal, true};
     bool points = false;
     bool commas = false;
-    for (size_t i = 0; i < parser.places.size(); ++i) {
-      const auto place = static_cast<size_t>(parser.places[i]);
+    for (size_t i = 0; i < parser.field_of_column.size(); ++i) {
+      const auto field = static_cast<size_t>(parser.field_of_column[i]);
       const Column& column = columns()[i];
       if (column.type == DataType::kBytes) continue;
       for (const std::vector<std::string>& row : layout.rows) {
-        if (place >= row.size()) continue;
-        const char mark = EvidentDecimalMark(row[place]);
+        if (field >= row.size()) continue;
+        const char mark = EvidentDecimalMark(row[field]);
         points = points || mark == '.';
-        // In a list, a comma may part values.
+        // In a list, a comma may separate values.
         commas = commas || (mark == ',' && column.has_one_value());
       }
     }
@@ -193,9 +203,12 @@ class DelimitedFormat : public RecordFormat {
   }
 
   DelimitedOptions options_;
+  // The user chose no columns.
   const bool takes_all_;
+  // With `takes_all_`, the file that named the columns.
   int named_by_ = -1;
-  std::vector<Column> header_columns_;  // Those that have a name in that file.
+  // The columns that have a name in that file's header.
+  std::vector<Column> header_columns_;
 };
 
 template <TableKind kKind>

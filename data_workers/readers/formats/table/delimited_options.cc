@@ -143,7 +143,8 @@ DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,
                                                      {"none", 0}});
   chosen.list_delimiter = ReadListDelimiterOption(options, chosen);
 
-  // A spreadsheet's "text" is a table, and naming several columns says so.
+  // `text` is read as plain lines, unless a delimiter or several columns show
+  // that it is a table, such as a spreadsheet's "text" export.
   const bool lines = kind == TableKind::kText && chosen.columns.size() < 2 &&
                      delimiter.value_or(0) == 0;
   TableSettings& table = chosen.table;
@@ -170,7 +171,7 @@ DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,
   options.Inapplicable(kBlankLinesOption,
                        "is for plain lines, not for a table");
   if (lines) {
-    // Zipped lines belong together by their numbers, so blank ones count.
+    // Zipped files are paired by line number, so their blank lines count.
     chosen.keep_blank = options.Has(kBlankLinesOption)
                             ? options.Choice(kBlankLinesOption) == "keep"
                             : is_zipped;

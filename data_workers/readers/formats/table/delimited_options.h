@@ -13,8 +13,10 @@ namespace stoker::internal {
 
 struct DelimitedOptions {
   TableSettings table;
-  std::vector<Column> columns;  // As given, with unwanted ones.
+  // The option `columns`, including the fields that "_" leaves out.
+  std::vector<Column> columns;
   std::string encoding;
+  // These two are 0 if their option is not set.
   char decimal = 0;
   char list_delimiter = 0;
   std::optional<std::string> missing;

@@ -7,7 +7,8 @@
 namespace stoker::internal {
 namespace {
 
-// What spreadsheets, R and databases write in an empty cell of numbers.
+// Whether `text` is what spreadsheets, R or databases write for a missing
+// number.
 bool IsGap(std::string_view text) {
   text = TrimBlanks(text);
   return text.empty() || text == "NA" || text == "N/A" || text == "n/a" ||
@@ -58,14 +59,14 @@ absl::Status DelimitedParser::Parse(std::string_view record,
   if (!is_ascii && checks_utf8_) STOKER_RETURN_IF_ERROR(CheckUtf8(row));
   if (fields.size() != width) STOKER_RETURN_IF_ERROR(CheckWidth(fields));
   ColumnBuffer* next = out.columns.data();
-  for (const int place : places) {
+  for (const int field : field_of_column) {
     ColumnBuffer& column = *next++;
-    const std::string_view text = fields[place];
+    const std::string_view text = fields[field];
     if (column.takes_one_string()) {
       column.AddString(text);
     } else if (const absl::Status status = AddTyped(text, column);
                !status.ok()) {
-      return InField(status, FieldName(place));
+      return InField(status, FieldName(field));
     }
   }
   return absl::OkStatus();
@@ -94,11 +95,11 @@ std::string DelimitedParser::FieldName(size_t field) const {
 absl::Status DelimitedParser::CheckWidth(
     const std::vector<std::string_view>& fields) const {
   size_t filled = fields.size();
-  while (takes_padding && filled > 0 &&
+  while (allows_empty_tail && filled > 0 &&
          TrimBlanks(fields[filled - 1]).empty()) {
     --filled;
   }
-  if (fields.size() >= width && filled <= most_filled) return absl::OkStatus();
+  if (fields.size() >= width && filled <= max_filled) return absl::OkStatus();
   const std::string counts = Cat(
       "the row has ", fields.size(), fields.size() == 1 ? " field" : " fields",
       ", parted by ", DelimiterName(dialect.delimiter), ", but ",
@@ -113,7 +114,8 @@ absl::Status DelimitedParser::CheckWidth(
       "delimiter, quote and skip_rows");
 }
 
-// No budget for bad records may hide that a file ends within a row.
+// Checks a last row that has no line break. If it lacks fields, that is a
+// framing error, so that on_error=skip cannot hide a truncated file.
 absl::Status DelimitedParser::CheckLastRow(std::string_view row) const {
   ByteArena arena;
   std::vector<std::string_view> fields;

@@ -14,9 +14,10 @@ namespace stoker::internal {
 // The name of a field that no header names: "column_1" for field 0.
 std::string DefaultColumnName(size_t field);
 
+// DelimitedFormat fills in the public fields from one file's layout.
 class DelimitedParser : public FileParser {
  public:
-  // `options` must outlive it.
+  // `options` must outlive the parser.
   explicit DelimitedParser(const DelimitedOptions& options)
       : options_(options), checks_utf8_(options.encoding != kBinaryEncoding) {}
 
@@ -28,13 +29,19 @@ class DelimitedParser : public FileParser {
 
   Dialect dialect;
   NumberStyle style;
-  size_t width = 0;  // The fields that a row needs. Empty ones may follow.
-  size_t most_filled = 0;  // Those that may have values.
-  // With one column, a delimiter at the end may be part of the value.
-  bool takes_padding = true;
-  std::vector<int> places;  // Each column's field.
+  // The number of fields that a row needs. Empty ones may follow.
+  size_t width = 0;
+  // How many of a row's fields may have values. It exceeds `width` where the
+  // header ends in unnamed columns that the user's `columns` leave out.
+  size_t max_filled = 0;
+  // Whether extra empty fields may end a row. With one column they may not,
+  // since a delimiter at the end could be part of the value.
+  bool allows_empty_tail = true;
+  std::vector<int> field_of_column;  // For each column, the index of its field.
+  // The fields' names, for errors.
   std::vector<std::string> names;
-  std::string repeated_header;  // As in files that were joined.
+  // The header's text. Rows that repeat it, as in joined files, are skipped.
+  std::string repeated_header;
 
  private:
   std::string FieldName(size_t field) const;

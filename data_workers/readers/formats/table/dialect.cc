@@ -17,7 +17,8 @@ size_t SkipSpaces(const Dialect& dialect, std::string_view text, size_t from) {
   return from;
 }
 
-// The quote that closes the one at `open`; doubled ones do not.
+// Finds the quote that closes the one at `open`. Doubled quotes do not close
+// it.
 size_t ClosingQuote(std::string_view text, size_t open) {
   size_t at = text.find(text[open], open + 1);
   while (at != kNowhere && at + 1 < text.size() && text[at + 1] == text[open]) {
@@ -26,7 +27,8 @@ size_t ClosingQuote(std::string_view text, size_t open) {
   return at;
 }
 
-// Spaces before a quote do not count, as in `a, "b, c"`.
+// Whether the quote at `at` starts a field. Spaces before it do not count, as
+// in `a, "b, c"`.
 bool StartsField(const Dialect& dialect, std::string_view row, size_t at) {
   while (dialect.delimiter != ' ' && at > 0 && row[at - 1] == ' ') --at;
   return WithoutUtf8Mark(row.substr(0, at)).empty() ||
@@ -66,7 +68,8 @@ absl::Status Dialect::FindRow(std::string_view bytes, bool at_end,
     if (close < end) continue;
     const size_t next = SkipSpaces(*this, bytes, from);
     if (next == bytes.size() && !at_end) return absl::OkStatus();
-    // A stray quote spoils its own line, and not all up to the next quote.
+    // Text follows the closing quote, so the opening one was a stray. The row
+    // ends with its own line, and does not swallow those up to the next quote.
     if (next < bytes.size() && bytes[next] != delimiter &&
         bytes[next] != '\n' && bytes[next] != '\r') {
       break;
@@ -99,7 +102,8 @@ absl::Status Dialect::FieldsFromPieces(
     if (close == kNowhere ||
         SkipSpaces(*this, row, close + 1) != end_of(piece)) {
       fields.resize(made);
-      // An index cannot tell where such a row ends, so more lines may follow.
+      // An indexed read may pass further lines along with such a row, so the
+      // message quotes only up to the line's end.
       const size_t end = row.find_first_of("\r\n\x1a", open);
       return InvalidArgument(
           close == kNowhere ? "a quote is not closed"

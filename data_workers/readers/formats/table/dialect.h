@@ -1,4 +1,4 @@
-// The rows and fields of delimited text.
+// Splits delimited text into rows and fields.
 
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DIALECT_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DIALECT_H_
@@ -15,16 +15,17 @@
 namespace stoker::internal {
 
 struct Dialect {
-  char delimiter = 0;  // 0: a line is one field.
-  char quote = 0;      // 0: quotes are text.
+  char delimiter = 0;  // If it is 0, a line is one field.
+  char quote = 0;      // If it is 0, quotes are text.
   char line_end = '\n';
   bool padded = false;  // Spaces around fields are no part of them.
 
-  // A quote counts only at a field's start. As FileParser::FindFrame.
+  // Finds the end of the first row, by the rules of FileParser::FindFrame. A
+  // quoted field may span lines, and a quote opens one only at a field's start.
   absl::Status FindRow(std::string_view bytes, bool at_end, Frame& frame) const;
-  // Fields point into `row` or, where quotes were doubled, into `arena`. After
-  // an error, `fields` has those before the bad one. It also sets
-  // `is_ascii`, which the same pass shows.
+  // Splits a row. The fields point into `row` or, where quotes were doubled,
+  // into `arena`. After an error, `fields` has those before the bad one. It
+  // also sets `is_ascii`, which costs no second pass.
   absl::Status Split(std::string_view row, ByteArena& arena,
                      std::vector<std::string_view>& fields,
                      bool* is_ascii = nullptr) const {
@@ -42,7 +43,7 @@ struct Dialect {
                                 std::vector<std::string_view>& fields) const;
 };
 
-// "commas", "tabs" and so on.
+// Names a delimiter for a message: "commas", "tabs" and so on.
 std::string DelimiterName(char delimiter);
 
 }  // namespace stoker::internal

@@ -15,10 +15,11 @@ class HeaderNames {
  public:
   explicit HeaderNames(const std::vector<std::string>& names);
 
-  // The places of the column's first field that is there: those that match
-  // exactly, or else those that differ only in case, spaces, "_" and "-".
+  // Returns the indices of the names that match the column. It takes the first
+  // of the column's alternative fields that has a match. Exact matches win over
+  // those that differ in case, spaces, "_" and "-".
   std::vector<int> Find(const Column& column) const;
-  // The first of `columns` that is not there, or null.
+  // Returns the first of `columns` that the header lacks, or null.
   const Column* FirstAbsent(const std::vector<Column>& columns) const;
 
  private:

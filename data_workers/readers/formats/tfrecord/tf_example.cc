@@ -9,14 +9,15 @@
 namespace stoker::internal {
 namespace {
 
-// The fields of a protocol buffer, one at a time.
+// Iterates over the fields of a protocol buffer.
 class ProtoFields {
  public:
   enum Type { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
 
   explicit ProtoFields(std::string_view message) : rest_(message) {}
 
-  // False at the end, and if the message is damaged.
+  // Reads the next field. Returns false at the end, and if the message is
+  // damaged.
   bool Next() {
     uint64_t key = 0;
     if (rest_.empty() || !ReadVarint(key)) return false;
@@ -46,6 +47,8 @@ class ProtoFields {
         "the record is no tf.train.Example; raw=true gives its bytes");
   }
 
+  // The current field. A varint's value is in `number`, and any other in
+  // `bytes`.
   uint64_t field = 0;
   int type = 0;
   uint64_t number = 0;
@@ -56,7 +59,7 @@ class ProtoFields {
   bool damaged_ = false;
 };
 
-// The numbers are those of the fields in a Feature.
+// The values are the field numbers in the message Feature.
 enum class FeatureKind { kNone = 0, kBytes = 1, kFloats = 2, kIntegers = 3 };
 
 struct ExampleFeature {
@@ -109,7 +112,7 @@ absl::Status ReadFeatures(std::string_view data,
   return example.status();
 }
 
-// One field of a list, which holds a value or many packed ones.
+// Adds one field of a list message, which holds one value or many packed ones.
 absl::Status AddListItem(FeatureKind kind, const ProtoFields& item,
                          ColumnBuffer& column) {
   const Column& spec = column.column();
@@ -192,8 +195,9 @@ absl::Status ParseExample(std::string_view data, const FieldPicker& picker,
   thread_local std::vector<ExampleFeature> features;
   STOKER_RETURN_IF_ERROR(ReadFeatures(data, features));
   picker.Begin(out);
-  // Of a map's entries with one key the last counts, as when Examples are
-  // merged by joining their bytes.
+  // If several features have one name, the last counts, as when Examples are
+  // merged by joining their bytes. So the loop runs backwards, and ignores
+  // Take's error for a name that it has met already.
   for (auto feature = features.rbegin(); feature != features.rend();
        ++feature) {
     const absl::StatusOr<ColumnBuffer*> column =

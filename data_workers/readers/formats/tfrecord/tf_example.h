@@ -1,5 +1,5 @@
-// A tf.train.Example. Its few messages are read in place, so that no string is
-// copied twice and protobuf is not needed.
+// Parses a tf.train.Example. Its few messages are read in place, so that no
+// string is copied twice and protobuf is not needed.
 
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TFRECORD_TF_EXAMPLE_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_TFRECORD_TF_EXAMPLE_H_
@@ -20,7 +20,7 @@ T LoadLittleEndian(const char* bytes) {
   return value;
 }
 
-// Shows the features to `survey`, each as a list.
+// Adds the features to `survey`, each as a list. It ignores a damaged record.
 void SurveyExample(std::string_view data, FieldSurvey& survey);
 
 // Adds a sample to every column.

@@ -130,7 +130,8 @@ class TfRecordFormat : public RecordFormat {
     return std::make_unique<TfRecordParser>(raw_ ? nullptr : &picker_);
   }
 
-  // An absent list is empty, so a misspelt name would pass unnoticed.
+  // Checks that the first records have the column's feature. An absent feature
+  // reads as an empty list, so a misspelt name would otherwise pass unnoticed.
   absl::Status CheckSeen(const Column& column,
                          const std::vector<Column>& found) const {
     const std::vector<std::string> names = BlobNames(found);

@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::internal::HWY_NAMESPACE {
 
 void NormalizeKernel(ByteScaling numbers, const uint8_t* bytes, size_t count,
-                     float* out, const char* later) {
+                     float* out, const char* prefetch) {
   namespace hn = hwy::HWY_NAMESPACE;
   using Floats = hn::ScalableTag<float>;
   const Floats floats;
@@ -22,8 +22,9 @@ void NormalizeKernel(ByteScaling numbers, const uint8_t* bytes, size_t count,
   const auto scale = hn::Set(floats, numbers.scale);
   size_t i = 0;
   for (; i + lanes <= count; i += lanes) {
-    // Spread out so, the wait for memory overlaps the stores.
-    if (i % 64 == 0) __builtin_prefetch(later + i);
+    // One prefetch for each cache line lets the wait for memory overlap the
+    // stores.
+    if (i % 64 == 0) __builtin_prefetch(prefetch + i);
     const auto values = hn::ConvertTo(
         floats,
         hn::PromoteTo(hn::Rebind<int32_t, Floats>(),
@@ -41,10 +42,10 @@ namespace stoker::internal {
 
 HWY_EXPORT(NormalizeKernel);
 void NormalizeBytes(const ByteScaling& numbers, std::span<const char> bytes,
-                    char* floats, const char* later) {
+                    char* floats, const char* prefetch) {
   const auto kernel = HWY_DYNAMIC_DISPATCH(NormalizeKernel);
   kernel(numbers, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
-         reinterpret_cast<float*>(floats), later);
+         reinterpret_cast<float*>(floats), prefetch);
 }
 
 }  // namespace stoker::internal

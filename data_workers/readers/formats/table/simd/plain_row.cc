@@ -46,7 +46,8 @@ RowTraits SplitPlainRowKernel(std::string_view row, char delimiter, char quote,
     const auto low = hn::LoadU(kTag, bytes + from);
     const auto high = hn::LoadU(kTag, bytes + from + kLanes);
     all_bits = hn::Or(all_bits, hn::Or(low, high));
-    // These are zero where they find something.
+    // A lane of these vectors is zero where either half has a quote, or a
+    // delimiter.
     const auto quoted = hn::Min(hn::Xor(low, quotes), hn::Xor(high, quotes));
     const auto parted =
         hn::Min(hn::Xor(low, delimiters), hn::Xor(high, delimiters));

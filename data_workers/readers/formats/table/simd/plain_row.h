@@ -1,4 +1,5 @@
-// The ordinary row of a table, split and checked in one pass.
+// Splits a row at its delimiters with vector code. The same pass finds out
+// whether the row needs unquoting or a check of its UTF-8.
 
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_SIMD_PLAIN_ROW_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_SIMD_PLAIN_ROW_H_
@@ -13,8 +14,8 @@ struct RowTraits {
   bool has_quote = false;
 };
 
-// Replaces `fields` by the parts of `row` between its delimiters, quoted or
-// not.
+// Replaces `fields` by the parts of `row` between its delimiters. It also
+// splits at delimiters within quotes, which the caller must undo.
 RowTraits SplitPlainRow(std::string_view row, char delimiter, char quote,
                         std::vector<std::string_view>& fields);
 
