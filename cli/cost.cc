@@ -17,6 +17,7 @@
 #include "stoker/onnx.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/files.h"
+#include "workspace/base/json_writer.h"
 
 namespace stoker::cli {
 namespace {
@@ -46,6 +47,14 @@ absl::StatusOr<Expr::Bindings> ParseBindings(
     }
   }
   return bindings;
+}
+
+// Adds the profile to the report's JSON object, as the member "measured".
+std::string WithMeasured(std::string_view report, const JobProfile& profile) {
+  const std::string_view members = report.substr(1, report.size() - 2);
+  internal::JsonWriter json;
+  json.BeginObject().Raw(members).Key("measured").Raw(profile.ToJson());
+  return json.EndObject().Take();
 }
 
 class CostCommand : public Command {
@@ -101,7 +110,7 @@ class CostCommand : public Command {
       STOKER_ASSIGN_OR_RETURN(const JobProfile profile,
                               ProfileJob(*job, options));
       if (json_) {
-        text.insert(text.size() - 1, R"(,"measured":)" + profile.ToJson());
+        text = WithMeasured(text, profile);
       } else {
         text += "\n" + profile.ToText();
       }

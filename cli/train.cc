@@ -21,6 +21,7 @@
 #include "stoker/checkpoint.h"
 #include "stoker/trainer.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/json_writer.h"
 #include "workspace/base/text.h"
 
 namespace stoker::cli {
@@ -33,22 +34,27 @@ constexpr char kStoppedBeforeTraining[] = "stopped before training began";
 
 std::string ResultAsJson(const TrainingResult& result, int ranks) {
   const std::optional<Evaluation>& evaluation = result.evaluation;
-  const auto number = [](std::optional<double> value) {
-    return value ? absl::StrFormat("%.9g", *value) : "null";
+  internal::JsonWriter json(internal::JsonWriter::Style::kSpaced);
+  const auto number_or_null = [&json](std::optional<double> value) {
+    value ? json.Significant(*value, 9) : json.Null();
   };
-  return absl::StrFormat(
-      R"({"steps": %d, "samples": %d, "samples_per_s": %.1f, )"
-      R"("eval_loss": %s, "eval_accuracy": %s, "eval_samples": %d, )"
-      R"("weights_digest": "%s", "training_s": %.6f, "ranks": %d, )"
-      R"("stopped": %s, "skipped": %d, "dropped": %d, "eval_skipped": %d})"
-      "\n",
-      result.steps, result.samples, result.samples_per_s,
-      evaluation ? number(evaluation->loss) : "null",
-      evaluation ? number(evaluation->accuracy) : "null",
-      evaluation ? evaluation->samples : 0, result.weights_digest,
-      absl::ToDoubleSeconds(result.training_time), ranks,
-      result.stopped ? "true" : "false", result.skipped, result.dropped,
-      evaluation ? evaluation->skipped : 0);
+  json.BeginObject();
+  json.Key("steps").Number(result.steps);
+  json.Key("samples").Number(result.samples);
+  json.Key("samples_per_s").Fixed(result.samples_per_s, 1);
+  json.Key("eval_loss");
+  number_or_null(evaluation ? std::optional(evaluation->loss) : std::nullopt);
+  json.Key("eval_accuracy");
+  number_or_null(evaluation ? evaluation->accuracy : std::nullopt);
+  json.Key("eval_samples").Number(evaluation ? evaluation->samples : 0);
+  json.Key("weights_digest").String(result.weights_digest);
+  json.Key("training_s").Fixed(absl::ToDoubleSeconds(result.training_time), 6);
+  json.Key("ranks").Number(ranks);
+  json.Key("stopped").Bool(result.stopped);
+  json.Key("skipped").Number(result.skipped);
+  json.Key("dropped").Number(result.dropped);
+  json.Key("eval_skipped").Number(evaluation ? evaluation->skipped : 0);
+  return json.EndObject().EndLine().Take();
 }
 
 std::string ResultAsText(const TrainingResult& result) {

@@ -13,6 +13,7 @@
 
 #include "bench/gpu/measurements.h"
 #include "stoker/cuda.h"
+#include "workspace/base/json_writer.h"
 
 namespace stoker::bench {
 namespace {
@@ -109,16 +110,17 @@ Numbers Measure(const std::vector<std::string>& words) {
 }  // namespace stoker::bench
 
 int main(int argc, char** argv) {
-  const auto member = [](std::string* out, const auto& number) {
-    absl::StrAppendFormat(out, R"("%s": %.9g)", number.first, number.second);
-  };
   if (argc == 2 && std::string_view(argv[1]) == "--help") {
     std::fputs(stoker::bench::kUsage, stdout);
     return 0;
   }
   try {
     const auto numbers = stoker::bench::Measure({argv + 1, argv + argc});
-    absl::PrintF("{%s}\n", absl::StrJoin(numbers, ", ", member));
+    stoker::internal::JsonWriter json;
+    json.BeginObject();
+    for (const auto& [name, value] : numbers)
+      json.Key(name).Significant(value, 9);
+    std::fputs(json.EndObject().EndLine().Take().c_str(), stdout);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

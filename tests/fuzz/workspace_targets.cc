@@ -6,6 +6,7 @@
 #include "tests/fuzz/targets.h"
 #include "workspace/base/files.h"
 #include "workspace/base/json.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker::fuzz {
 namespace {

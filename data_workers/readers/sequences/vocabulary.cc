@@ -13,6 +13,7 @@
 #include "stoker/sequences.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker {
 

@@ -12,7 +12,7 @@
 #include "data_workers/readers/storage/byte_stream.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/json.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker::internal {
 namespace {
