@@ -156,8 +156,9 @@ absl::StatusOr<int> Communicator::Join() { return engine_->Join(); }
 
 void Communicator::Abort(const absl::Status& reason) {
   engine_->End(internal::Annotate(
-      reason.ok() ? absl::AbortedError("no reason given") : reason,
-      internal::Cat("rank ", rank(), " aborted")));
+                   reason.ok() ? absl::AbortedError("no reason given") : reason,
+                   internal::Cat("rank ", rank(), " aborted")),
+               internal::EndCause::FailureOf(rank()));
 }
 
 absl::Status Communicator::status() const { return engine_->status(); }

@@ -70,8 +70,10 @@ absl::Status ConnectMesh(GlooMesh& mesh, StoreChannel& channel,
       if (other == place.rank) continue;
       const absl::Status status = mesh.Connect(other, addresses[other]);
       if (status.ok()) continue;
-      failure = channel.End(Annotate(
-          status, Cat("rank ", place.rank, " cannot connect to rank ", other)));
+      failure = channel.End(
+          Annotate(status,
+                   Cat("rank ", place.rank, " cannot connect to rank ", other)),
+          EndCause::FailureOf(place.rank));
       return;
     }
     channel.Send("connected");
@@ -103,14 +105,15 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Connect(
   // Gloo's ports take any caller, so they open only now that all are here.
   auto mesh = internal::ListenForMesh(place, settings, *channel);
   if (!mesh.ok()) {
-    return channel->End(internal::Annotate(
-        mesh.status(),
-        internal::Cat("rank ", place.rank, " cannot start Gloo")));
+    return channel->End(
+        internal::Annotate(mesh.status(), internal::Cat("rank ", place.rank,
+                                                        " cannot start Gloo")),
+        internal::EndCause::FailureOf(place.rank));
   }
   if (const absl::Status status =
           internal::ConnectMesh(**mesh, *channel, watch);
       !status.ok()) {
-    return channel->End(status);
+    return channel->End(status, internal::EndCause::Unattributed());
   }
 
   internal::RankPlace found = channel->place();

@@ -233,9 +233,8 @@ void CollectiveEngine::Finish(CollectiveOperation* operation,
 
 void CollectiveEngine::NoteFailure() {
   if (ended_.ok() || std::exchange(failure_noted_, true)) return;
-  // The reasons for an abort and for leaving start with the rank.
   if (settings_.on_second_hand_failure &&
-      !absl::StartsWith(ended_.message(), Cat("rank ", place_.rank, " "))) {
+      EndCauseOf(ended_).value_or(EndCause()).rank != place_.rank) {
     settings_.on_second_hand_failure();
   }
 }
@@ -247,9 +246,9 @@ void CollectiveEngine::FailPending() {
   WakeWaiters();
 }
 
-void CollectiveEngine::End(const absl::Status& reason) {
+void CollectiveEngine::End(const absl::Status& reason, EndCause cause) {
   // The others hear first: whoever is woken here may end the process.
-  OnEnd(channel_->End(WithoutMarks(reason)));
+  OnEnd(channel_->End(WithoutMarks(reason), cause));
 }
 
 void CollectiveEngine::OnEnd(const absl::Status& reason) {
@@ -258,7 +257,8 @@ void CollectiveEngine::OnEnd(const absl::Status& reason) {
     if (!ended_.ok()) return;
     ended_ = reason;
     // A busy rank might not make its next call for a long time.
-    report_end_ = IsLossOfRank(reason) && callers_in_wait_ == 0;
+    report_end_ =
+        IsEndBy(EndCause::Kind::kLoss, reason) && callers_in_wait_ == 0;
     // During a transfer the tensors are in use, and the driver does this.
     if (!executing_) FailPending();
     thread_wakeup_.notify_one();
@@ -274,7 +274,7 @@ void CollectiveEngine::Leave() {
   thread_wakeup_.notify_one();
   AwaitLeave(lock);
   lock.unlock();
-  End(LeftStatus(place_.rank));
+  EndForLeaveOf(place_.rank);
   if (thread_.joinable()) thread_.join();
   channel_->Listen(nullptr);
   channel_->Close();

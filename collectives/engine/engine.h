@@ -62,7 +62,7 @@ class STOKER_EXPORT CollectiveEngine final
   void Release(CollectiveOperation* operation);
   absl::StatusOr<int> Join();
   // Ends the group on all ranks, unless it has ended.
-  void End(const absl::Status& reason);
+  void End(const absl::Status& reason, EndCause cause);
   // Ends the group once the others have finished what this rank has, and stops
   // the threads. Must be called before the engine goes.
   void Leave();
@@ -110,8 +110,9 @@ class STOKER_EXPORT CollectiveEngine final
   void Step(Lock& lock);
   void Send(Lock& lock);
   void Execute(Lock& lock);
-  static absl::Status LeftStatus(int rank);
-  void EndUnlocked(Lock& lock, const absl::Status& reason);
+  void EndForLeaveOf(int rank);
+  void NoteProtocolError(int sender, const absl::Status& error);
+  void EndUnlocked(Lock& lock, const absl::Status& reason, EndCause cause);
   // In a catch block, with or without the lock. Returns with it.
   void EndForException(Lock& lock);
 
@@ -146,6 +147,7 @@ class STOKER_EXPORT CollectiveEngine final
   bool report_end_ = false;  // No caller is waiting to hear the news.
   bool failure_noted_ = false;
   absl::Status protocol_error_;  // For the driver to end the group with.
+  int protocol_error_sender_ = 0;
   Communicator::Stats stats_;
 
   std::vector<std::unique_ptr<CollectiveOperation>> all_operations_;

@@ -15,8 +15,17 @@ constexpr absl::Duration kIdleAnswerDelay = absl::Milliseconds(50);
 
 }  // namespace
 
-absl::Status CollectiveEngine::LeftStatus(int rank) {
-  return absl::AbortedError(Cat("rank ", rank, kHasLeft));
+void CollectiveEngine::EndForLeaveOf(int rank) {
+  End(absl::AbortedError(
+          Cat("rank ", rank, " has left: it closed its communicator")),
+      EndCause::LeaveOf(rank));
+}
+
+void CollectiveEngine::NoteProtocolError(int sender,
+                                         const absl::Status& error) {
+  if (error.ok() || !protocol_error_.ok()) return;
+  protocol_error_ = error;
+  protocol_error_sender_ = sender;
 }
 
 void CollectiveEngine::OnMessage(int sender, std::string_view message) {
@@ -29,8 +38,9 @@ void CollectiveEngine::OnMessage(int sender, std::string_view message) {
     early.present = true;
     early.bytes = message;
   } else {
-    protocol_error_.Update(absl::DataLossError(
-        Cat("rank ", sender, " is out of step with rank ", place_.rank)));
+    NoteProtocolError(sender, absl::DataLossError(Cat(
+                                  "rank ", sender, " is out of step with rank ",
+                                  place_.rank)));
   }
   WakeDriver();
 }
@@ -40,7 +50,7 @@ void CollectiveEngine::Hear(int sender, std::string_view message) {
     answer_time_ = After(clock_.Now(), kIdleAnswerDelay);
     WakeThreadBy(answer_time_);
   }
-  protocol_error_.Update(negotiator_.Hear(sender, message));
+  NoteProtocolError(sender, negotiator_.Hear(sender, message));
 }
 
 bool CollectiveEngine::ShouldSend() const {
@@ -60,7 +70,8 @@ void CollectiveEngine::Step(Lock& lock) {
   driving_ = true;
   try {
     if (!protocol_error_.ok()) {
-      EndUnlocked(lock, absl::Status(protocol_error_));
+      EndUnlocked(lock, absl::Status(protocol_error_),
+                  EndCause::FailureOf(protocol_error_sender_));
     } else if (negotiator_.has_heard_all()) {
       Execute(lock);
     } else {
@@ -90,7 +101,10 @@ void CollectiveEngine::Execute(Lock& lock) {
   ++stats_.cycles;
   if (conclusion.leaver) {
     // All have sent a message in this cycle, so all are done with the last.
-    EndUnlocked(lock, LeftStatus(*conclusion.leaver));
+    const int leaver = *conclusion.leaver;
+    lock.unlock();
+    EndForLeaveOf(leaver);
+    lock.lock();
     return;
   }
   tasks_.clear();
@@ -109,7 +123,7 @@ void CollectiveEngine::Execute(Lock& lock) {
     lock.unlock();
     const absl::Status status =
         executor_.Run(batch, conclusion.fusion_threshold, device_transport());
-    if (!status.ok()) End(status);
+    if (!status.ok()) End(status, EndCause::Unattributed());
     for (const CollectiveTask& task : batch) {
       // Before the caller is told, who may want to be a tensor's only owner.
       if (task.operation != nullptr && !task.operation->on_device) {
@@ -146,16 +160,19 @@ void CollectiveEngine::Execute(Lock& lock) {
   }
 }
 
-void CollectiveEngine::EndUnlocked(Lock& lock, const absl::Status& reason) {
+void CollectiveEngine::EndUnlocked(Lock& lock, const absl::Status& reason,
+                                   EndCause cause) {
   lock.unlock();
-  End(reason);
+  End(reason, cause);
   lock.lock();
 }
 
 void CollectiveEngine::EndForException(Lock& lock) {
   if (!lock.owns_lock()) lock.lock();
-  EndUnlocked(lock, Annotate(CurrentExceptionStatus(),
-                             Cat("rank ", place_.rank, " aborted")));
+  EndUnlocked(
+      lock,
+      Annotate(CurrentExceptionStatus(), Cat("rank ", place_.rank, " aborted")),
+      EndCause::FailureOf(place_.rank));
 }
 
 }  // namespace stoker::internal

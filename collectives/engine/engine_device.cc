@@ -26,7 +26,8 @@ void CollectiveEngine::MarkInputs(CollectiveOperation& operation) {
     operation.order = device_transport()->CreateOrder();
   }
   if (const absl::Status status = operation.order->MarkInputs(); !status.ok()) {
-    End(Annotate(status, Cat("rank ", place_.rank)));
+    End(Annotate(status, Cat("rank ", place_.rank)),
+        EndCause::FailureOf(place_.rank));
   }
 }
 

@@ -56,7 +56,8 @@ void CollectiveEngine::CheckStalls(Lock& lock) {
   if (now < deadline) {
     context()->Log(LogLevel::kWarning, report);
   } else {
-    End(absl::DeadlineExceededError("timed out: " + report));
+    End(absl::DeadlineExceededError("timed out: " + report),
+        EndCause::Unattributed());
   }
   lock.lock();
 }

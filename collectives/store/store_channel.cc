@@ -75,7 +75,8 @@ absl::Status StoreChannel::Start() {
     } catch (const std::bad_alloc&) {
       const std::lock_guard lock(mutex_);
       EndLocked(Annotate(CurrentExceptionStatus(),
-                         Cat("rank ", place_.rank, " aborted")));
+                         Cat("rank ", place_.rank, " aborted")),
+                EndCause::FailureOf(place_.rank));
       for (Member& member : members_) member.socket = {};
       changed_.notify_all();
     }
@@ -93,7 +94,7 @@ absl::Status StoreChannel::Await(StartWatch& watch,
     const std::string text = awaited();
     lock.unlock();
     const absl::Status status = watch.Check(text);
-    if (!status.ok()) return End(status);
+    if (!status.ok()) return End(status, EndCause::Unattributed());
     lock.lock();
   }
   // What ended the group after this wait was over is for the next to tell.
@@ -145,16 +146,18 @@ void StoreChannel::Send(std::string_view message) {
   WakeIfBacklogged();
 }
 
-absl::Status StoreChannel::End(const absl::Status& reason) {
+absl::Status StoreChannel::End(const absl::Status& reason, EndCause cause) {
   const std::lock_guard lock(mutex_);
-  EndLocked(reason);
+  EndLocked(reason, cause);
   WakeThread();
   return end_reason_;
 }
 
 void StoreChannel::Close() {
   if (!thread_.joinable()) return;
-  End(absl::AbortedError(Cat("rank ", place_.rank, " gave up"))).IgnoreError();
+  End(absl::AbortedError(Cat("rank ", place_.rank, " gave up")),
+      EndCause::FailureOf(place_.rank))
+      .IgnoreError();
   {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, kDrainPatience, [&] { return IsDrained(); });
@@ -195,27 +198,46 @@ void StoreChannel::Deliver(int sender, std::string_view message) {
     unheard_[sender].emplace_back(message);
     changed_.notify_all();
   } else {
-    EndLocked(absl::DataLossError(
-        Cat("rank ", sender, " is out of step with rank ", place_.rank)));
+    EndLocked(absl::DataLossError(Cat(
+                  "rank ", sender, " is out of step with rank ", place_.rank)),
+              EndCause::FailureOf(sender));
   }
 }
 
-void StoreChannel::EndLocked(const absl::Status& reason) {
+void StoreChannel::EndLocked(const absl::Status& reason, EndCause cause) {
   if (!end_reason_.ok()) return;
-  end_reason_ = reason;
+  end_reason_ = WithEndCause(reason, cause);
   // Without memory for the reason, the members still see the connection end.
   CallCatching([&] {
     StartFrame(StoreFrame::kEnd, frame_)
         .Number(static_cast<uint64_t>(reason.code()))
-        .Text(FromAbsl(reason.message()).substr(0, kLongestEndMessage));
+        .Text(FromAbsl(reason.message()).substr(0, kLongestEndMessage))
+        .Number(static_cast<uint64_t>(cause.kind))
+        .Number(cause.rank + 1);
     SendToMembers(frame_);
     return absl::OkStatus();
   }).IgnoreError();
   // Reading goes on until the far end closes: to close with bytes unread would
   // reset the connection, and could cost it this last frame.
   for (Member& member : members_) member.socket.FinishSending();
-  if (listener_ != nullptr) listener_->OnEnd(reason);
+  if (listener_ != nullptr) listener_->OnEnd(end_reason_);
   changed_.notify_all();
+}
+
+bool StoreChannel::OnEndFrame(WireReader& fields) {
+  const auto code = fields.Choice(absl::StatusCode::kUnauthenticated);
+  const std::string_view message = fields.Text();
+  const EndCause cause = {fields.Choice(EndCause::Kind::kLoss),
+                          fields.Int(place_.size) - 1};
+  if (code == absl::StatusCode::kOk || !fields.finished()) return false;
+  EndLocked({code, ToAbsl(message)}, cause);
+  return true;
+}
+
+void StoreChannel::EndForLossOf(int rank, std::string_view how) {
+  EndLocked(
+      absl::UnavailableError(Cat("lost ", members_[rank].label, ": ", how)),
+      EndCause::LossOf(rank));
 }
 
 void StoreChannel::ReadFrom(int rank) {
@@ -224,8 +246,7 @@ void StoreChannel::ReadFrom(int rank) {
     const auto frame = member.socket.Receive();
     if (!frame.ok()) {
       member.socket = {};
-      EndLocked(
-          LossOfRank(member.label, std::string(frame.status().message())));
+      EndForLossOf(rank, FromAbsl(frame.status().message()));
       changed_.notify_all();
       return;
     }
@@ -238,15 +259,13 @@ void StoreChannel::ReadFrom(int rank) {
 
     WireReader fields(**frame);
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
-    if (type == StoreFrame::kEnd) {
-      const auto code = fields.Choice(absl::StatusCode::kUnauthenticated);
-      const std::string_view message = fields.Text();
-      if (code != absl::StatusCode::kOk) EndLocked({code, ToAbsl(message)});
-    } else if (OnFrame(rank, type, fields)) {
-      continue;
-    }
+    const bool understood = type == StoreFrame::kEnd
+                                ? OnEndFrame(fields)
+                                : OnFrame(rank, type, fields);
+    if (understood) continue;
     EndLocked(absl::DataLossError(Cat("rank ", place_.rank, " cannot make ",
-                                      "sense of a frame from ", member.label)));
+                                      "sense of a frame from ", member.label)),
+              EndCause::FailureOf(rank));
   }
 }
 
@@ -295,12 +314,12 @@ void StoreChannel::Run() {
 }
 
 void StoreChannel::CheckSilence() {
-  for (Member& member : members_) {
+  for (int rank = 0; rank < std::ssize(members_); ++rank) {
+    Member& member = members_[rank];
     if (!member.socket.is_open() || !end_reason_.ok()) continue;
     if (member.silence >= settings_.silence_timeout) {
-      EndLocked(LossOfRank(
-          member.label, Cat("no heartbeat for ", FormatSeconds(member.silence),
-                            ", so it is frozen or cut off")));
+      EndForLossOf(rank, Cat("no heartbeat for ", FormatSeconds(member.silence),
+                             ", so it is frozen or cut off"));
       member.socket = {};  // It would not close its end.
     } else if (member.silence >=
                std::max({settings_.stall_warning, 2 * member.reported_silence,

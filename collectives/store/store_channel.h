@@ -47,7 +47,7 @@ class StoreChannel : public Channel {
 
   void Listen(Listener* listener) final;
   void Send(std::string_view message) final;
-  absl::Status End(const absl::Status& reason) final;
+  absl::Status End(const absl::Status& reason, EndCause cause) final;
   void Close() final;
   std::string DescribeSilence() const final;
 
@@ -84,7 +84,7 @@ class StoreChannel : public Channel {
   void ReadFrom(int rank);
   void SendToMembers(std::string_view frame);
   void Deliver(int sender, std::string_view message);
-  void EndLocked(const absl::Status& reason);
+  void EndLocked(const absl::Status& reason, EndCause cause);
   std::string DescribeSilentMembers() const;
 
   const CollectiveSettings settings_;
@@ -105,6 +105,9 @@ class StoreChannel : public Channel {
   absl::Status Await(StartWatch& watch,
                      absl::FunctionRef<std::string()> awaited);
   void Run();
+  // Returns false if the frame makes no sense.
+  bool OnEndFrame(WireReader& fields);
+  void EndForLossOf(int rank, std::string_view how);
   void CheckSilence();
   bool IsDrained() const;
   void WakeIfBacklogged();

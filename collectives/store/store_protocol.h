@@ -17,7 +17,7 @@ namespace stoker::internal {
 inline constexpr std::string_view kStoreMagic = "stoker store";
 // It covers all that ranks send each other: these frames, the negotiator's
 // messages, and the calls by which gloo_transport.cc moves values.
-inline constexpr uint64_t kStoreVersion = 1;
+inline constexpr uint64_t kStoreVersion = 2;
 
 inline constexpr size_t kLongestJobToken = 1024;
 // Before a connection has been admitted, and after.
@@ -40,7 +40,8 @@ enum class StoreFrame : uint8_t {
   // To the store: 0 for all, or the receiver plus 1. From the store: the
   // sender. Then the message.
   kMessage,
-  kEnd,  // A status's code and message.
+  // A status's code and message, and its EndCause's kind and rank plus 1.
+  kEnd,
 };
 
 inline WireWriter StartFrame(StoreFrame type, std::string& frame) {

@@ -123,7 +123,8 @@ class StoreServer final : public StoreChannel {
     if (!socket.is_open()) {
       if (errno != EMFILE && errno != ENFILE) return;
       if (!strangers_.empty()) return strangers_.pop_front();
-      return EndLocked(SystemError(errno, "rank 0 cannot take a connection"));
+      return EndLocked(SystemError(errno, "rank 0 cannot take a connection"),
+                       EndCause::FailureOf(0));
     }
     if (strangers_.size() >= kMostStrangers + place_.size) {
       strangers_.pop_front();

@@ -35,11 +35,12 @@ class ThreadChannel final : public Channel {
     TellOthers([&](Listener& other) { other.OnMessage(rank_, message); });
   }
 
-  absl::Status End(const absl::Status& reason) override {
+  absl::Status End(const absl::Status& reason, EndCause cause) override {
     const std::lock_guard lock(board_->end_mutex);
     if (board_->end_reason.ok()) {
-      board_->end_reason = reason;
-      TellOthers([&](Listener& other) { other.OnEnd(reason); });
+      const absl::Status marked = WithEndCause(reason, cause);
+      board_->end_reason = marked;
+      TellOthers([&](Listener& other) { other.OnEnd(marked); });
     }
     return board_->end_reason;
   }

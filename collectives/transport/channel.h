@@ -7,27 +7,13 @@
 #include <string_view>
 
 #include <absl/status/status.h>
-#include <absl/strings/match.h>
+
+#include "collectives/transport/end_cause.h"
 
 namespace stoker::internal {
 
 // The most ranks in a group.
 inline constexpr int kMaxRanks = 4096;
-
-// Why a group ends when a rank has died, frozen or been cut off.
-inline absl::Status LossOfRank(const std::string& who, const std::string& how) {
-  return absl::UnavailableError("lost " + who + ": " + how);
-}
-inline bool IsLossOfRank(const absl::Status& reason) {
-  return absl::IsUnavailable(reason) &&
-         absl::StartsWith(reason.message(), "lost ");
-}
-
-// Why it ends when a rank closes its communicator, with nothing gone wrong.
-inline constexpr char kHasLeft[] = " has left: it closed its communicator";
-inline bool IsLeaveOfRank(const absl::Status& reason) {
-  return absl::IsAborted(reason) && absl::EndsWith(reason.message(), kHasLeft);
-}
 
 struct RankPlace {
   int rank = 0;
@@ -44,7 +30,8 @@ class Channel {
    public:
     // Each sender's messages come in the order in which it sent them.
     virtual void OnMessage(int sender, std::string_view message) = 0;
-    // The group has ended. May be called more than once.
+    // The group has ended, and `reason` carries the EndCause. May be called
+    // more than once.
     virtual void OnEnd(const absl::Status& reason) = 0;
 
    protected:
@@ -59,8 +46,8 @@ class Channel {
   // To all other ranks, without waiting for them.
   virtual void Send(std::string_view message) = 0;
   // Ends the group for all ranks, without waiting for them. Returns the reason
-  // in force, which may be an earlier one.
-  virtual absl::Status End(const absl::Status& reason) = 0;
+  // in force, with its cause. That is an earlier one if the group had ended.
+  virtual absl::Status End(const absl::Status& reason, EndCause cause) = 0;
   // After End: delivers what is unsent, and lets go of threads and sockets.
   virtual void Close() {}
   // A line, led by a newline, for ranks that have stopped giving signs of life.

@@ -89,7 +89,8 @@ absl::Status ConnectNccl(Communicator& world, UserStream user) {
   STOKER_ASSIGN_OR_RETURN(const ncclUniqueId id, ShareUniqueId(world));
   const auto end_group =
       [weak = engine.weak_from_this()](const absl::Status& reason) {
-        if (const auto alive = weak.lock()) alive->End(reason);
+        if (const auto alive = weak.lock())
+          alive->End(reason, EndCause::Unattributed());
       };
   const auto nccl = std::make_shared<NcclRank>(
       stream,

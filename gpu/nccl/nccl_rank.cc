@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "collectives/transport/channel.h"
+#include "collectives/transport/end_cause.h"
 #include "gpu/runtime/runtime.h"
 #include "gpu/runtime/wait.h"
 #include "workspace/base/threads.h"
@@ -186,7 +186,7 @@ void NcclRank::Watch() {
     }
     failure = CheckRunning(lock);
   }
-  const bool is_clean = failure.ok() && IsLeaveOfRank(ended_);
+  const bool is_clean = failure.ok() && IsEndBy(EndCause::Kind::kLeave, ended_);
   lock.unlock();
   if (!failure.ok()) {
     // Before the abort frees the GPU, so whoever gets results then can tell

@@ -2,10 +2,15 @@
 
 #include <future>
 
+#include "collectives/transport/end_cause.h"
 #include "tests/collectives/ranks.h"
 
 namespace stoker::test {
 namespace {
+
+using internal::EndCause;
+using internal::EndCauseOf;
+using internal::WithEndCause;
 
 class CollectiveErrorsTest : public ::testing::TestWithParam<GroupKind> {};
 
@@ -121,6 +126,7 @@ TEST_P(CollectiveErrorsTest, TheTimeoutEndsAllRanksWithTheReport) {
     const absl::Status status = own.Wait();
     EXPECT_TRUE(absl::IsDeadlineExceeded(status)) << status;
     EXPECT_FALSE(IsTimeout(status));
+    EXPECT_EQ(EndCauseOf(status), EndCause::Unattributed());
     EXPECT_TRUE(FailsWith(status, {"\"grad\" is ready on ranks 0, 2",
                                    "\"metric\" is ready on rank 1"}));
     EXPECT_EQ(world.Barrier(), status);
@@ -131,7 +137,8 @@ TEST_P(CollectiveErrorsTest, TheTimeoutEndsAllRanksWithTheReport) {
 TEST_P(CollectiveErrorsTest, AbortTellsEveryRankWhy) {
   RunRanks(GetParam(), [](Communicator& world) {
     const absl::Status expected =
-        absl::DataLossError("rank 1 aborted: shard 7 is damaged");
+        WithEndCause(absl::DataLossError("rank 1 aborted: shard 7 is damaged"),
+                     EndCause::FailureOf(1));
     if (world.rank() == 1) {
       world.Abort(absl::DataLossError("shard 7 is damaged"));
     } else if (world.rank() == 0) {
@@ -161,7 +168,9 @@ TEST_P(CollectiveErrorsTest, AnotherThreadCancelsTransfersUnderWay) {
     absl::Status status = step();
     running.set_value();
     while (status.ok()) status = step();
-    EXPECT_EQ(status, absl::CancelledError("rank 2 aborted: Ctrl-C"));
+    EXPECT_EQ(status,
+              WithEndCause(absl::CancelledError("rank 2 aborted: Ctrl-C"),
+                           EndCause::FailureOf(2)));
   });
 }
 
@@ -170,6 +179,21 @@ TEST_P(CollectiveErrorsTest, ARankThatLeavesIsNamed) {
     ExpectAllreduceWorks(world);
     if (world.rank() == 1) return;
     EXPECT_TRUE(FailsWith(world.Barrier(), {"rank 1 has left"}));
+    EXPECT_EQ(EndCauseOf(world.status()), EndCause::LeaveOf(1));
+  });
+}
+
+// The reason has the code, the text and the payload of a real leave.
+TEST_P(CollectiveErrorsTest, AnAbortWithAnotherGroupsReasonIsStillAnAbort) {
+  RunRanks(GetParam(), [](Communicator& world) {
+    if (world.rank() == 1) {
+      auto other_group = Ok(Communicator::ForThreads(2));
+      other_group[0].reset();
+      world.Abort(other_group[1]->status());
+    }
+    const absl::Status status = world.Barrier();
+    EXPECT_TRUE(FailsWith(status, {"rank 1 aborted: rank 0 has left"}));
+    EXPECT_EQ(EndCauseOf(status), EndCause::FailureOf(1));
   });
 }
 

@@ -1,13 +1,14 @@
 #include "stoker/trainer.h"
 
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
-#include <absl/strings/match.h>
 
+#include "collectives/transport/end_cause.h"
 #include "training/run/rank_run.h"
 #include "training/run/stop.h"
 #include "workspace/base/errors.h"
@@ -18,6 +19,13 @@ namespace stoker {
 namespace {
 
 using internal::Cat;
+
+// Whether `error` only passes on that `world` has ended. Such an error already
+// names the rank that is responsible.
+bool StemsFromEndOf(const Communicator& world, const absl::Status& error) {
+  const std::optional<internal::EndCause> cause = internal::EndCauseOf(error);
+  return cause && cause == internal::EndCauseOf(world.status());
+}
 
 // `note_failure` hears of an error before any other rank does.
 absl::StatusOr<TrainingResult> RunRank(
@@ -34,11 +42,7 @@ absl::StatusOr<TrainingResult> RunRank(
   });
   if (status.ok()) return result;
 
-  // An error that came through the communicator already names its rank.
-  const absl::Status ended = world.status();
-  const bool is_own =
-      world.size() > 1 &&
-      (ended.ok() || !absl::StrContains(status.message(), ended.message()));
+  const bool is_own = world.size() > 1 && !StemsFromEndOf(world, status);
   absl::Status error =
       is_own ? internal::Annotate(status, Cat("rank ", world.rank())) : status;
   note_failure(error);

@@ -248,6 +248,21 @@ TEST(RendezvousTest, AnAdmittedRankThatTalksNonsenseIsNamed) {
   }
 }
 
+TEST(RendezvousTest, AnEndThatBlamesARankBeyondTheGroupMakesNoSense) {
+  const LoopbackSocket port = LoopbackSocket::Reserve();
+  Arrival first(0, 2, port.rendezvous());
+  first.AwaitReport("for rank 1 to arrive");
+  const LoopbackSocket mock;
+  ASSERT_TRUE(mock.Connect(port.port()));
+  mock.SendFrame(Hello(1, 2));
+  first.AwaitReport("for rank 1 to give an address");
+  std::string frame;
+  StartFrame(StoreFrame::kEnd, frame).Number(1).Text("why").Number(0).Number(3);
+  mock.SendFrame(frame);
+  mock.FinishSending();
+  EXPECT_TRUE(FailsWith(first.Get(), {"rank 1 (", "make sense"}));
+}
+
 TEST(RendezvousTest, ALocalRankBeyondTheLocalSizeMakesNoSense) {
   const LoopbackSocket store = LoopbackSocket::Reserve();
   ASSERT_TRUE(store.Listen());

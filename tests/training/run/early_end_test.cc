@@ -42,6 +42,25 @@ TEST(EarlyEnd, ARankThatFailsGivesTheOthersItsReason) {
             "rank 1: on_step: threw: out of coal");
 }
 
+TEST(EarlyEnd, AnErrorThatQuotesTheGroupsReasonIsStillTheRanksOwn) {
+  for (const bool passes_it_on : {false, true}) {
+    const auto world = Ok(Communicator::ForThreads(2));
+    const Trainer trainer(
+        PointsJob(), {.on_step = [&](const TrainingProgress& at) {
+          if (at.rank == 1) return absl::OkStatus();
+          world[1]->Abort(absl::DataLossError("torn page"));
+          const absl::Status ended = world[0]->status();
+          return passes_it_on ? ended
+                              : absl::Status(ended.code(), ended.message());
+        }});
+    const std::jthread other(
+        [&] { EXPECT_FALSE(trainer.Run(*world[1]).ok()); });
+    EXPECT_EQ(trainer.Run(*world[0]).status().message(),
+              internal::Cat(passes_it_on ? "" : "rank 0: ",
+                            "on_step: rank 1 aborted: torn page"));
+  }
+}
+
 TEST(EarlyEnd, AFailingDatasetIsNamed) {
   const auto torn = std::make_shared<Points>(50, [](FetchContext&, int64_t id) {
     return id == 20 ? absl::DataLossError("torn page") : absl::OkStatus();
