@@ -1,13 +1,12 @@
 #include "gpu/nccl/attach.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string>
 #include <utility>
 
-#include "collectives/engine/engine.h"
+#include "collectives/device_hooks.h"
 #include "gpu/nccl/nccl_transport.h"
 #include "gpu/runtime/runtime.h"
 #include "stoker/random.h"
@@ -73,8 +72,7 @@ absl::Status AbortUnlessOk(Communicator& world, const absl::Status& status) {
 }
 
 absl::Status ConnectNccl(Communicator& world, UserStream user) {
-  CollectiveEngine& engine = CollectiveEngine::Of(world);
-  const CollectiveSettings& settings = engine.settings();
+  const DeviceHooks hooks = DeviceHooksOf(world);
   const int device = user.device().index;
   const DeviceGuard guard(device);
   STOKER_RETURN_IF_ERROR(guard.status());
@@ -84,36 +82,30 @@ absl::Status ConnectNccl(Communicator& world, UserStream user) {
       Stream::Create(world.context(), {.device = device,
                                        .name = "nccl",
                                        .high_priority = true,
-                                       .timeout = settings.timeout}));
+                                       .timeout = hooks.timeout}));
   WarnIfNcclBlocks(*world.context());
   STOKER_ASSIGN_OR_RETURN(const ncclUniqueId id, ShareUniqueId(world));
-  const auto end_group =
-      [weak = engine.weak_from_this()](const absl::Status& reason) {
-        if (const auto alive = weak.lock())
-          alive->End(reason, EndCause::Unattributed());
-      };
   const auto nccl = std::make_shared<NcclRank>(
       stream,
-      NcclRank::Options{world.rank(), world.size(), id, settings.stall_warning,
-                        settings.timeout, end_group});
+      NcclRank::Options{world.rank(), world.size(), id, hooks.stall_warning,
+                        hooks.timeout, hooks.end_group});
   absl::Status connected = AbortUnlessOk(
-      world, nccl->Connect(std::min(settings.start_timeout, settings.timeout),
-                           [&] { return world.status(); }));
+      world,
+      nccl->Connect(hooks.start_timeout, [&] { return world.status(); }));
   if (!connected.ok()) {
     nccl->Close();
     return connected;
   }
-  engine.Attach(std::make_unique<NcclTransport>(
-      nccl, stream, world.rank(), world.size(), engine.host_transport(),
-      std::move(user)));
+  AttachDeviceTransport(world, std::make_unique<NcclTransport>(
+                                   nccl, stream, world.rank(), world.size(),
+                                   hooks.host_transport, std::move(user)));
   return world.Barrier("nccl.attached");
 }
 
 }  // namespace
 
 absl::Status AttachNccl(Communicator& world, UserStream user) {
-  if (DeviceTransport* attached =
-          CollectiveEngine::Of(world).device_transport()) {
+  if (DeviceTransport* attached = DeviceHooksOf(world).attached_transport) {
     if (!attached->Reaches(user.device())) {
       return FailedPrecondition("rank ", world.rank(), " cannot attach ",
                                 user.device().ToString(),
