@@ -41,7 +41,7 @@ PendingCollective& PendingCollective::operator=(
 }
 
 PendingCollective::~PendingCollective() {
-  if (operation_ != nullptr) engine_->Release(operation_);
+  if (operation_ != nullptr) engine_->Release(*operation_);
 }
 
 bool PendingCollective::done() const {
@@ -96,7 +96,7 @@ int Communicator::local_rank() const { return engine_->place().local_rank; }
 int Communicator::local_size() const { return engine_->place().local_size; }
 
 const std::shared_ptr<Context>& Communicator::context() const {
-  return engine_->context();
+  return engine_->settings().context;
 }
 
 absl::Status Communicator::Allreduce(std::string_view name,

@@ -1,17 +1,22 @@
 #include "collectives/engine/engine.h"
 
 #include <algorithm>
+#include <chrono>
 #include <new>
+#include <optional>
+#include <string>
 #include <utility>
 
-#include "collectives/engine/spin.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/stall_schedule.h"
 #include "workspace/base/threads.h"
 
 namespace stoker::internal {
 namespace {
 
-constexpr size_t kLongestCollectiveName = 4096;
+// A rank that leaves waits for the others in periods of this length, and checks
+// after each whether to go on waiting.
+constexpr std::chrono::seconds kLeaveWaitPeriod(5);
 
 }  // namespace
 
@@ -42,169 +47,94 @@ CollectiveEngine::CollectiveEngine(RankPlace place, CollectiveSettings settings,
       channel_(std::move(channel)),
       transport_(std::move(transport)),
       callers_drive_(transport_->RunsOnCallers()),
-      negotiator_(place.rank, place.size, settings_.fusion_threshold,
-                  settings_.context->timeline()),
-      early_(place.size),
+      operations_(place.rank),
+      wakeups_(clock_),
+      cycle_(place, settings_, operations_, wakeups_),
+      stalls_(place.rank, settings_, operations_, cycle_, wakeups_),
       executor_(place.rank, *settings_.context, *transport_) {
   spinner_.set_enabled(callers_drive_ && place.local_size <= AvailableCores());
 }
 
-std::string CollectiveEngine::Refusal(const CollectiveCall& call) const {
-  if (call.root < 0 || call.root >= place_.size) {
-    return Cat("the root is ", call.root, ", but the ranks are 0 to ",
-               place_.size - 1);
-  }
-  if (call.op > ReduceOp::kMax) return "the reduction is not one of ReduceOp";
-  const bool reduces = call.kind == CollectiveKind::kAllreduce;
-  const bool writes = reduces || (call.kind == CollectiveKind::kBroadcast &&
-                                  call.root != place_.rank);
-  for (size_t i = 0; i < call.tensors.size(); ++i) {
-    const Tensor& tensor = call.tensors[i];
-    std::string fault;
-    if (tensor.is_ragged() || tensor.type() == DataType::kBytes ||
-        (reduces && tensor.type() == DataType::kBool)) {
-      fault = "does not hold dense numbers";
-    } else if (writes && tensor.is_read_only()) {
-      fault = "is read-only, and the result is written in place";
-    } else if (!Reaches(tensor.device())) {
-      fault = Cat("is on ", tensor.device().ToString(),
-                  ", which this communicator does not reach");
-    } else if (tensor.device() != call.tensors[0].device()) {
-      fault = "is not on the same device as the first";
-    } else {
-      continue;
-    }
-    return Cat(call.tensors.size() > 1 ? Cat("tensor ", i) : "the tensor", " (",
-               tensor.Describe(), ") ", fault);
-  }
-  return {};
-}
-
-// What fails here never reaches the others: it has no name of its own by which
-// they could match it.
-absl::Status CollectiveEngine::Admit(const CollectiveCall& call) const {
-  if (!ended_.ok()) return ended_;
-  const std::string_view kind = WordsFor(call.kind).plain;
-  if (join_ != nullptr) {
-    return FailedPrecondition("rank ", place_.rank, " cannot start a new ",
-                              kind, " while it waits in a join");
-  }
-  if (call.kind == CollectiveKind::kJoin) return absl::OkStatus();
-  if (call.name.empty() || call.name.size() > kLongestCollectiveName) {
-    return InvalidArgument(kind, " on rank ", place_.rank,
-                           " needs a name of 1 to ", kLongestCollectiveName,
-                           " bytes, not ", call.name.size());
-  }
-  if (pending_.contains(ToAbsl(call.name))) {
-    return FailedPrecondition(kind, " ", Quoted(call.name), " on rank ",
-                              place_.rank,
-                              ": an operation of that name is still under way");
-  }
-  return absl::OkStatus();
-}
-
 PendingCollective CollectiveEngine::Enqueue(const CollectiveCall& call,
                                             bool wake_driver) {
-  const std::string refusal = Refusal(call);
+  const std::string refusal = FindRefusal(call, place_, [&](Device device) {
+    return transport_->Reaches(device) || device_.Reaches(device);
+  });
   PendingCollective handle;
   handle.engine_ = shared_from_this();
 
-  Lock lock = LockSoon(mutex_);
-  if (free_operations_.empty()) {
-    all_operations_.push_back(std::make_unique<CollectiveOperation>());
-    free_operations_.push_back(all_operations_.back().get());
-  }
-  CollectiveOperation& operation = *free_operations_.back();
-  free_operations_.pop_back();
+  const SpinningLock lock(mutex_);
+  CollectiveOperation& operation = operations_.Acquire();
   handle.operation_ = &operation;
-  operation.abandoned = false;
   operation.on_device = refusal.empty() && !call.tensors.empty() &&
                         !call.tensors[0].device().is_cpu();
   if (operation.on_device) {
-    lock.unlock();
-    MarkInputs(operation);
-    LockSoon(lock);
+    const SpinningUnlock unlock(mutex_);
+    if (const absl::Status marked = device_.MarkInputs(operation);
+        !marked.ok()) {
+      End(Annotate(marked, Cat("rank ", place_.rank)),
+          EndCause::FailureOf(place_.rank));
+    }
   }
-  operation.status = Admit(call);
+  operation.status = ended_.ok() ? operations_.CheckCanAdd(call) : ended_;
   operation.done.store(!operation.status.ok(), std::memory_order_relaxed);
   if (!operation.status.ok()) {
     NoteFailure();
     return handle;
   }
-
-  operation.kind = call.kind;
-  operation.name = call.name;
-  operation.rows = RowsOf(call);
-  operation.tensors.assign(call.tensors.begin(), call.tensors.end());
-  EncodeRequest(call, refusal, operation.request);
-  if (call.kind == CollectiveKind::kJoin) {
-    join_ = &operation;
-  } else {
-    pending_.emplace(operation.name, &operation);
-  }
-  unsent_.push_back(&operation);
-  StartWatching(operation);
-  if (wake_driver) WakeDriver();
+  operations_.Add(operation, call, refusal);
+  stalls_.Watch(operation);
+  if (wake_driver) WakeDriverIfNeeded();
   return handle;
 }
 
 absl::Status CollectiveEngine::Wait(CollectiveOperation& operation,
-                                    absl::Duration patience) {
+                                    absl::Duration timeout) {
   if (operation.done.load(std::memory_order_acquire)) {
-    return Conclude(operation);
+    return DeviceOperations::AwaitResults(operation);
   }
-  const TimePoint deadline = After(clock_.Now(), patience);
-  // A transfer cannot be left half done, so the impatient do not start one.
+  const TimePoint deadline = After(clock_.Now(), timeout);
+  // A transfer cannot be left half done, so a caller with a deadline must not
+  // start one.
   const bool drives = callers_drive_ && deadline == TimePoint::max();
-  Lock lock = LockSoon(mutex_);
-  waiters_ += drives ? 1 : 0;
-  ++callers_in_wait_;
-  while (!operation.done.load(std::memory_order_relaxed)) {
-    if (drives && CanStep()) {
-      Step(lock);
-      continue;
+  {
+    SpinningLock lock(mutex_);
+    wakeups_.AddCaller(drives);
+    while (!operation.done.load(std::memory_order_relaxed)) {
+      if (drives && CanStep()) {
+        Step();
+        continue;
+      }
+      const TimePoint now = clock_.Now();
+      if (now >= deadline) {
+        wakeups_.RemoveCaller(drives);
+        return TimeoutStatus("timed out: " + stalls_.Describe(operation, now));
+      }
+      if (now >= stalls_.next_check()) {
+        CheckStalls();
+        continue;
+      }
+      wakeups_.SleepAsCaller(lock, std::min(deadline, stalls_.next_check()),
+                             spinner_.is_worthwhile());
     }
-    const TimePoint now = clock_.Now();
-    if (now >= deadline) {
-      --callers_in_wait_;
-      return TimeoutStatus("timed out: " + DescribeStall(operation, now));
-    }
-    if (now >= next_stall_check_) {
-      CheckStalls(lock);
-      continue;
-    }
-    if (spinner_.is_worthwhile()) {
-      const uint64_t seen = waiters_news_.load(std::memory_order_relaxed);
-      const auto has_news = [&] {
-        return waiters_news_.load(std::memory_order_relaxed) != seen;
-      };
-      lock.unlock();
-      PeerSpinner::Until(has_news);
-      LockSoon(lock);
-      if (has_news()) continue;
-    }
-    clock_.WaitUntil(waiters_wakeup_, lock,
-                     std::min(deadline, next_stall_check_));
+    wakeups_.RemoveCaller(drives);
+    WakeDriverIfNeeded();
   }
-  waiters_ -= drives ? 1 : 0;
-  --callers_in_wait_;
-  WakeDriver();
-  lock.unlock();
-  return Conclude(operation);
+  return DeviceOperations::AwaitResults(operation);
 }
 
-void CollectiveEngine::Release(CollectiveOperation* operation) {
-  if (!operation->done.load(std::memory_order_acquire)) {
-    const Lock lock(mutex_);
-    operation->abandoned = !operation->done.load(std::memory_order_relaxed);
-    if (operation->abandoned) return;
+void CollectiveEngine::Release(CollectiveOperation& operation) {
+  if (!operation.done.load(std::memory_order_acquire)) {
+    const MutexLock lock(mutex_);
+    operation.abandoned = !operation.done.load(std::memory_order_relaxed);
+    if (operation.abandoned) return;
   }
-  Conclude(*operation).IgnoreError();
-  // Letting go of a tensor may run the user's code, so not under the lock.
-  operation->tensors.clear();
-  operation->gathered = Tensor();
-  const Lock lock = LockSoon(mutex_);
-  free_operations_.push_back(operation);
+  DeviceOperations::AwaitResults(operation).IgnoreError();
+  // Releasing a tensor may run the user's code, so the mutex must not be held.
+  operation.tensors.clear();
+  operation.gathered = Tensor();
+  const SpinningLock lock(mutex_);
+  operations_.Recycle(operation);
 }
 
 absl::StatusOr<int> CollectiveEngine::Join() {
@@ -213,130 +143,255 @@ absl::StatusOr<int> CollectiveEngine::Join() {
   return join.operation_->last_to_join;
 }
 
-void CollectiveEngine::Finish(CollectiveOperation* operation,
-                              const absl::Status& status) {
-  if (operation == join_) {
-    join_ = nullptr;
+void CollectiveEngine::OnMessage(int sender, std::string_view message) {
+  spinner_.NoteAwaitedThread();
+  const SpinningLock lock(mutex_);
+  if (!ended_.ok()) return;
+  cycle_.Receive(sender, message);
+  WakeDriverIfNeeded();
+}
+
+void CollectiveEngine::RunThread() {
+  MutexLock lock(mutex_);
+  while (ended_.ok()) {
+    const TimePoint now = clock_.Now();
+    cycle_.CheckAnswerTime(now);
+    if (now >= stalls_.next_check()) {
+      try {
+        CheckStalls();
+      } catch (const std::bad_alloc&) {
+        EndForException();
+      }
+    } else if (CanStep()) {
+      Step();
+    } else {
+      wakeups_.SleepAsThread(
+          lock, std::min(cycle_.answer_time(), stalls_.next_check()));
+    }
+  }
+  if (!log_end_) return;
+  const absl::Status news = Annotate(ended_, Cat("rank ", place_.rank));
+  lock.Unlock();
+  settings_.context->Log(LogLevel::kError, FromAbsl(news.message()));
+}
+
+bool CollectiveEngine::CanStep() const {
+  return !has_driver_ && ended_.ok() &&
+         cycle_.NextStep() != NegotiationCycle::Step::kNone;
+}
+
+void CollectiveEngine::WakeDriverIfNeeded() {
+  if (CanStep()) wakeups_.WakeDriver();
+}
+
+void CollectiveEngine::Step() {
+  has_driver_ = true;
+  try {
+    const NegotiationCycle::Step step = cycle_.NextStep();
+    if (step == NegotiationCycle::Step::kSend) {
+      const std::string_view message = cycle_.ComposeMessage();
+      const SpinningUnlock unlock(mutex_);
+      channel_->Send(message);
+    } else if (step == NegotiationCycle::Step::kExecute) {
+      Execute();
+    } else {
+      const NegotiationCycle::ProtocolError error = cycle_.protocol_error();
+      const MutexUnlock unlock(mutex_);
+      End(error.status, EndCause::FailureOf(error.sender));
+    }
+  } catch (const std::bad_alloc&) {
+    EndForException();
+    cycle_.EndTransfers();
+  }
+  has_driver_ = false;
+  if (!ended_.ok()) FailPending();
+}
+
+void CollectiveEngine::Execute() {
+  const Negotiator::Conclusion& conclusion = cycle_.Conclude();
+  ++stats_.cycles;
+  if (const std::optional<int> leaver = conclusion.leaver) {
+    // Every rank has sent a message in this cycle, so every rank has finished
+    // the transfers of the cycle before.
+    const MutexUnlock unlock(mutex_);
+    EndForLeaveOf(*leaver);
+    return;
+  }
+
+  std::span<const CollectiveTask> tasks = cycle_.BeginTransfers(conclusion);
+  while (!tasks.empty() && ended_.ok()) {
+    const std::span<const CollectiveTask> batch =
+        CollectiveExecutor::FirstBatch(tasks, conclusion.fusion_threshold);
+    tasks = tasks.subspan(batch.size());
+    RunBatch(batch, conclusion.fusion_threshold);
+  }
+  cycle_.EndTransfers();
+  if (!ended_.ok()) return;
+
+  CollectiveOperation* join = operations_.join();
+  if (conclusion.last_to_join) {
+    join->last_to_join = *conclusion.last_to_join;
+    operations_.Finish(*join, absl::OkStatus());
+    wakeups_.WakeCallers();
+  } else if (join != nullptr && !conclusion.ready.empty()) {
+    stalls_.Watch(*join);  // While the other ranks work, a join is no stall.
+  }
+  cycle_.Advance();
+}
+
+void CollectiveEngine::RunBatch(std::span<const CollectiveTask> batch,
+                                size_t fusion_threshold) {
+  absl::Status status;
+  {
+    const SpinningUnlock unlock(mutex_);
+    status = executor_.Run(batch, fusion_threshold, device_.transport());
+    if (!status.ok()) End(status, EndCause::Unattributed());
+    // The tensors are released before their callers are woken, since a caller
+    // may count on being a tensor's only owner again.
+    for (const CollectiveTask& task : batch) {
+      if (task.operation != nullptr && !task.operation->on_device) {
+        task.operation->tensors.clear();
+      }
+    }
+  }
+  stats_.transfers = executor_.transfers();
+  for (const CollectiveTask& task : batch) {
+    ++stats_.operations;
+    stats_.cache_hits += task.negotiation->cache_hit ? 1 : 0;
+    if (task.operation == nullptr) continue;
+    const absl::Status& outcome =
+        status.ok() ? task.negotiation->verdict : ended_;
+    if (!outcome.ok()) NoteFailure();
+    operations_.Finish(*task.operation, outcome);
+  }
+  wakeups_.WakeCallers();
+  while (CollectiveOperation* abandoned = operations_.TakeAbandonedOnDevice()) {
+    const MutexUnlock unlock(mutex_);
+    Release(*abandoned);
+  }
+}
+
+void CollectiveEngine::CheckStalls() {
+  const std::optional<StallMonitor::Stall> stall = stalls_.Check();
+  if (!stall || !ended_.ok()) return;
+  const MutexUnlock unlock(mutex_);
+  const std::string report = stall->report + channel_->DescribeSilence();
+  if (stall->timed_out) {
+    End(absl::DeadlineExceededError("timed out: " + report),
+        EndCause::Unattributed());
   } else {
-    pending_.erase(operation->name);
+    settings_.context->Log(LogLevel::kWarning, report);
   }
-  operation->status = status;
-  if (!status.ok()) NoteFailure();
-  if (operation->abandoned && operation->on_device) {
-    abandoned_on_device_.push_back(operation);
-  } else if (operation->abandoned && operation->tensors.empty()) {
-    operation->gathered = Tensor();
-    free_operations_.push_back(operation);
-  }
-  operation->done.store(true, std::memory_order_release);
-}
-
-void CollectiveEngine::NoteFailure() {
-  if (ended_.ok() || std::exchange(failure_noted_, true)) return;
-  if (settings_.on_second_hand_failure &&
-      EndCauseOf(ended_).value_or(EndCause()).rank != place_.rank) {
-    settings_.on_second_hand_failure();
-  }
-}
-
-void CollectiveEngine::FailPending() {
-  while (!pending_.empty()) Finish(pending_.begin()->second, ended_);
-  if (join_ != nullptr) Finish(join_, ended_);
-  unsent_.clear();
-  WakeWaiters();
 }
 
 void CollectiveEngine::End(const absl::Status& reason, EndCause cause) {
-  // The others hear first: whoever is woken here may end the process.
+  // The other ranks are told first, since a caller that OnEnd wakes may end the
+  // process.
   OnEnd(channel_->End(WithoutMarks(reason), cause));
 }
 
 void CollectiveEngine::OnEnd(const absl::Status& reason) {
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!ended_.ok()) return;
     ended_ = reason;
     // A busy rank might not make its next call for a long time.
-    report_end_ =
-        IsEndBy(EndCause::Kind::kLoss, reason) && callers_in_wait_ == 0;
-    // During a transfer the tensors are in use, and the driver does this.
-    if (!executing_) FailPending();
-    thread_wakeup_.notify_one();
+    log_end_ =
+        IsEndBy(EndCause::Kind::kLoss, reason) && !wakeups_.has_callers();
+    // During a transfer the tensors are in use, so the driver fails the pending
+    // operations at the end of its step.
+    if (!cycle_.is_transferring()) FailPending();
+    wakeups_.WakeThread();
   }
   transport_->Interrupt(reason);
-  if (device_transport() != nullptr) device_transport()->Interrupt(reason);
+  device_.Interrupt(reason);
+}
+
+void CollectiveEngine::EndForLeaveOf(int rank) {
+  End(absl::AbortedError(
+          Cat("rank ", rank, " has left: it closed its communicator")),
+      EndCause::LeaveOf(rank));
+}
+
+void CollectiveEngine::EndForException() {
+  const MutexUnlock unlock(mutex_);
+  End(Annotate(CurrentExceptionStatus(), Cat("rank ", place_.rank, " aborted")),
+      EndCause::FailureOf(place_.rank));
+}
+
+void CollectiveEngine::FailPending() {
+  if (operations_.has_pending()) NoteFailure();
+  operations_.FinishAll(ended_);
+  wakeups_.WakeCallers();
+}
+
+void CollectiveEngine::NoteFailure() {
+  if (ended_.ok() || std::exchange(failure_noted_, true)) return;
+  if (settings_.on_second_hand_failure &&
+      EndCauseOf(ended_).value_or(EndCause::Unattributed()).rank !=
+          place_.rank) {
+    settings_.on_second_hand_failure();
+  }
 }
 
 void CollectiveEngine::Leave() {
-  if (device_transport() != nullptr) device_transport()->Drain();
-  Lock lock(mutex_);
-  leaving_ = true;
-  thread_wakeup_.notify_one();
-  AwaitLeave(lock);
-  lock.unlock();
+  device_.Drain();
+  AnnounceLeaveAndWait();
   EndForLeaveOf(place_.rank);
   if (thread_.joinable()) thread_.join();
   channel_->Listen(nullptr);
   channel_->Close();
-  lock.lock();
-  waiters_wakeup_.wait(lock, [&] { return !driving_; });
-  lock.unlock();
-  if (device_transport() != nullptr) device_transport()->Close();
-}
-
-void CollectiveEngine::WakeWaiters() {
-  waiters_news_.fetch_add(1, std::memory_order_relaxed);
-  waiters_wakeup_.notify_all();
-}
-
-void CollectiveEngine::WakeDriver() {
-  if (!CanStep()) return;
-  if (waiters_ > 0) {
-    WakeWaiters();
-  } else {
-    thread_wakeup_.notify_one();
+  {
+    // A caller on another thread may still be in the middle of a step.
+    MutexLock lock(mutex_);
+    wakeups_.AwaitAsCaller(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+      return !has_driver_;
+    });
   }
+  device_.Close();
 }
 
-void CollectiveEngine::WakeThreadBy(TimePoint time) {
-  if (time < thread_alarm_) thread_wakeup_.notify_one();
-}
-
-void CollectiveEngine::RunThread() {
-  Lock lock(mutex_);
-  while (ended_.ok()) {
-    const TimePoint now = clock_.Now();
-    if (now >= answer_time_) {
-      answer_due_ = true;
-      answer_time_ = TimePoint::max();
-    }
-    if (now >= next_stall_check_) {
-      try {
-        CheckStalls(lock);
-      } catch (const std::bad_alloc&) {
-        EndForException(lock);
-      }
-    } else if (CanStep()) {
-      Step(lock);
-    } else {
-      thread_alarm_ = std::min(answer_time_, next_stall_check_);
-      clock_.WaitUntil(thread_wakeup_, lock, thread_alarm_);
-      thread_alarm_ = TimePoint::min();
+// Over a network, a transfer can end on this rank long before it does on
+// another, and leaving would cut it short there. So the wait goes on for as
+// long as all ranks send heartbeats, up to the timeout.
+void CollectiveEngine::AnnounceLeaveAndWait() {
+  MutexLock lock(mutex_);
+  cycle_.AnnounceLeave();
+  wakeups_.WakeThread();
+  const auto has_ended = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !ended_.ok();
+  };
+  StallSchedule reports(settings_.stall_warning);
+  absl::Duration waited;
+  while (!wakeups_.AwaitAsCaller(lock, kLeaveWaitPeriod, has_ended)) {
+    waited += absl::FromChrono(kLeaveWaitPeriod);
+    if (callers_drive_ || waited >= settings_.timeout) return;
+    const std::string progress = cycle_.DescribeProgress();
+    const MutexUnlock unlock(mutex_);
+    if (!channel_->DescribeSilence().empty()) return;
+    if (reports.TakeReport(waited)) {
+      settings_.context->Log(LogLevel::kWarning,
+                             Cat("rank ", place_.rank, " has waited ",
+                                 FormatSeconds(waited), " to leave", progress));
     }
   }
-  if (!report_end_) return;
-  const absl::Status news = Annotate(ended_, Cat("rank ", place_.rank));
-  lock.unlock();
-  context()->Log(LogLevel::kError, FromAbsl(news.message()));
+}
+
+void CollectiveEngine::Attach(std::unique_ptr<DeviceTransport> transport) {
+  device_.Attach(std::move(transport));
+  // If the group ends after this look, OnEnd finds the transport.
+  if (const absl::Status ended = status(); !ended.ok()) {
+    device_.Interrupt(ended);
+  }
 }
 
 absl::Status CollectiveEngine::status() const {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return ended_;
 }
 
 Communicator::Stats CollectiveEngine::stats() const {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return stats_;
 }
 

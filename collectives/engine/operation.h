@@ -15,25 +15,27 @@
 #include "collectives/transport/device_transport.h"
 #include "stoker/clock.h"
 #include "stoker/tensor.h"
+#include "workspace/base/stall_schedule.h"
 
 namespace stoker::internal {
 
-// The engine owns and reuses these, so that a steady step allocates nothing.
+// The OperationTable owns and reuses these.
 struct CollectiveOperation {
   CollectiveKind kind = CollectiveKind::kBarrier;
   std::string name;
   std::string request;  // From EncodeRequest.
   int64_t rows = 0;     // From RowsOf.
   std::vector<Tensor> tensors;
-  // Until the caller's stream has been told to wait for the results.
+  // Set for tensors on a GPU, until the caller's stream has been made to wait
+  // for the results.
   bool on_device = false;
   std::unique_ptr<DeviceTransport::Order> order;
 
   TimePoint waiting_since;
-  TimePoint next_report;
+  StallSchedule reports;
   bool abandoned = false;  // Its handle is gone.
 
-  // Once `done` is set, the rest is the handle's to read.
+  // Once `done` is set, the handle may read the fields below with no lock.
   std::atomic<bool> done{false};
   absl::Status status;
   Tensor gathered;

@@ -34,6 +34,38 @@ const CollectiveWords& WordsFor(CollectiveKind kind) {
   return kWords[static_cast<size_t>(kind)];
 }
 
+std::string FindRefusal(const CollectiveCall& call, const RankPlace& place,
+                        absl::FunctionRef<bool(Device)> reaches) {
+  if (call.root < 0 || call.root >= place.size) {
+    return Cat("the root is ", call.root, ", but the ranks are 0 to ",
+               place.size - 1);
+  }
+  if (call.op > ReduceOp::kMax) return "the reduction is not one of ReduceOp";
+  const bool reduces = call.kind == CollectiveKind::kAllreduce;
+  const bool writes = reduces || (call.kind == CollectiveKind::kBroadcast &&
+                                  call.root != place.rank);
+  for (size_t i = 0; i < call.tensors.size(); ++i) {
+    const Tensor& tensor = call.tensors[i];
+    std::string fault;
+    if (tensor.is_ragged() || tensor.type() == DataType::kBytes ||
+        (reduces && tensor.type() == DataType::kBool)) {
+      fault = "does not hold dense numbers";
+    } else if (writes && tensor.is_read_only()) {
+      fault = "is read-only, and the result is written in place";
+    } else if (!reaches(tensor.device())) {
+      fault = Cat("is on ", tensor.device().ToString(),
+                  ", which this communicator does not reach");
+    } else if (tensor.device() != call.tensors[0].device()) {
+      fault = "is not on the same device as the first";
+    } else {
+      continue;
+    }
+    return Cat(call.tensors.size() > 1 ? Cat("tensor ", i) : "the tensor", " (",
+               tensor.Describe(), ") ", fault);
+  }
+  return {};
+}
+
 void EncodeRequest(const CollectiveCall& call, std::string_view refusal,
                    std::string& out) {
   out.clear();

@@ -11,6 +11,9 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
+#include "collectives/transport/channel.h"
 #include "stoker/communicator.h"
 #include "stoker/tensor.h"
 
@@ -41,8 +44,13 @@ struct CollectiveCall {
   int root = 0;
 };
 
-// All of a call that must be alike on all ranks, as it is sent. `refusal` says
-// what is wrong with the arguments, if anything: the others must hear it too.
+// Says what is wrong with the arguments of `call`, or returns an empty text.
+// `reaches` tells whether the rank has a transport for a device.
+std::string FindRefusal(const CollectiveCall& call, const RankPlace& place,
+                        absl::FunctionRef<bool(Device)> reaches);
+
+// Encodes, for sending, all of a call that must be alike on all ranks. It
+// includes `refusal`, so that a bad argument on one rank fails the call on all.
 void EncodeRequest(const CollectiveCall& call, std::string_view refusal,
                    std::string& out);
 

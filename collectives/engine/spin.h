@@ -10,19 +10,21 @@
 #include <chrono>
 #include <mutex>
 
+#include "workspace/base/mutex.h"
 #include "workspace/base/spinner.h"
 #include "workspace/base/threads.h"
 
 namespace stoker::internal {
 
-// Safe for several threads.
+// Decides whether to spin while waiting for another rank's thread. Safe for
+// several threads.
 class PeerSpinner {
  public:
-  // Before any other call.
+  // Call it before any other method.
   void set_enabled(bool enabled) { enabled_ = enabled; }
 
-  // Called on a thread that is waited for. While that one shares the waiter's
-  // core, spinning would only hold it up.
+  // Notes the core of the calling thread, which is the one that is waited for.
+  // If the waiter is on the same core, its spinning only holds that thread up.
   void NoteAwaitedThread() {
     awaited_core_.store(sched_getcpu(), std::memory_order_relaxed);
   }
@@ -42,20 +44,42 @@ class PeerSpinner {
   std::atomic<int> awaited_core_{-1};
 };
 
-// Takes a lock that is only ever held briefly.
-inline void LockSoon(std::unique_lock<std::mutex>& lock) {
+// Takes a lock that is only ever held briefly, and so spins before it sleeps.
+template <typename Lockable>
+void SpinThenLock(Lockable& lockable) {
   for (int i = 0; i < 64; ++i) {
-    if (lock.try_lock()) return;
+    if (lockable.try_lock()) return;
     CpuRelax();
   }
-  lock.lock();
+  lockable.lock();
 }
 
-inline std::unique_lock<std::mutex> LockSoon(std::mutex& mutex) {
-  std::unique_lock lock(mutex, std::defer_lock);
-  LockSoon(lock);
-  return lock;
-}
+// Like MutexLock, but the constructor takes the mutex by SpinThenLock.
+class ABSL_SCOPED_LOCKABLE SpinningLock : public std::unique_lock<std::mutex> {
+ public:
+  explicit SpinningLock(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex)
+      : unique_lock(mutex, std::defer_lock) {
+    SpinThenLock(*this);
+  }
+  ~SpinningLock() ABSL_UNLOCK_FUNCTION() = default;
+
+  void Lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { lock(); }
+  void Unlock() ABSL_UNLOCK_FUNCTION() { unlock(); }
+};
+
+// Like MutexUnlock, but takes the mutex back by SpinThenLock.
+class ABSL_SCOPED_LOCKABLE SpinningUnlock {
+ public:
+  explicit SpinningUnlock(Mutex& mutex) STOKER_RELEASES(mutex) : mutex_(mutex) {
+    mutex_.unlock();
+  }
+  SpinningUnlock(const SpinningUnlock&) = delete;
+  SpinningUnlock& operator=(const SpinningUnlock&) = delete;
+  ~SpinningUnlock() ABSL_UNLOCK_FUNCTION() { SpinThenLock(mutex_); }
+
+ private:
+  std::mutex& mutex_;
+};
 
 }  // namespace stoker::internal
 

@@ -1,34 +1,35 @@
-#include <mutex>
 #include <utility>
 
 #include "collectives/engine/spin.h"
 #include "collectives/threads/thread_group.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 namespace {
 
-struct Switchboard {
-  struct Line {
-    std::mutex mutex;
-    Channel::Listener* listener = nullptr;
+// What the channels of all ranks share.
+struct SharedChannelState {
+  struct Receiver {
+    Mutex mutex;  // Also held during each call to the listener.
+    Channel::Listener* listener ABSL_GUARDED_BY(mutex) = nullptr;
   };
 
-  explicit Switchboard(int size) : lines(size) {}
+  explicit SharedChannelState(int size) : receivers(size) {}
 
-  std::vector<Line> lines;  // By rank.
-  std::mutex end_mutex;
-  absl::Status end_reason;
+  std::vector<Receiver> receivers;  // By rank.
+  Mutex end_mutex;
+  absl::Status end_reason ABSL_GUARDED_BY(end_mutex);
 };
 
 class ThreadChannel final : public Channel {
  public:
-  ThreadChannel(std::shared_ptr<Switchboard> board, int rank)
-      : board_(std::move(board)), rank_(rank) {}
+  ThreadChannel(std::shared_ptr<SharedChannelState> shared, int rank)
+      : shared_(std::move(shared)), rank_(rank) {}
 
   void Listen(Listener* listener) override {
-    Switchboard::Line& line = board_->lines[rank_];
-    const std::lock_guard lock(line.mutex);
-    line.listener = listener;
+    SharedChannelState::Receiver& receiver = shared_->receivers[rank_];
+    const MutexLock lock(receiver.mutex);
+    receiver.listener = listener;
   }
 
   void Send(std::string_view message) override {
@@ -36,37 +37,38 @@ class ThreadChannel final : public Channel {
   }
 
   absl::Status End(const absl::Status& reason, EndCause cause) override {
-    const std::lock_guard lock(board_->end_mutex);
-    if (board_->end_reason.ok()) {
+    const MutexLock lock(shared_->end_mutex);
+    if (shared_->end_reason.ok()) {
       const absl::Status marked = WithEndCause(reason, cause);
-      board_->end_reason = marked;
+      shared_->end_reason = marked;
       TellOthers([&](Listener& other) { other.OnEnd(marked); });
     }
-    return board_->end_reason;
+    return shared_->end_reason;
   }
 
  private:
   template <typename Tell>
   void TellOthers(const Tell& tell) {
-    const size_t size = board_->lines.size();
+    const size_t size = shared_->receivers.size();
     for (size_t step = 1; step < size; ++step) {
-      Switchboard::Line& line = board_->lines[(rank_ + step) % size];
-      const auto lock = LockSoon(line.mutex);
-      if (line.listener != nullptr) tell(*line.listener);
+      SharedChannelState::Receiver& receiver =
+          shared_->receivers[(rank_ + step) % size];
+      const SpinningLock lock(receiver.mutex);
+      if (receiver.listener != nullptr) tell(*receiver.listener);
     }
   }
 
-  const std::shared_ptr<Switchboard> board_;
+  const std::shared_ptr<SharedChannelState> shared_;
   const int rank_;
 };
 
 }  // namespace
 
 std::vector<std::unique_ptr<Channel>> MakeThreadChannels(int size) {
-  const auto board = std::make_shared<Switchboard>(size);
+  const auto shared = std::make_shared<SharedChannelState>(size);
   std::vector<std::unique_ptr<Channel>> channels(size);
   for (int rank = 0; rank < size; ++rank) {
-    channels[rank] = std::make_unique<ThreadChannel>(board, rank);
+    channels[rank] = std::make_unique<ThreadChannel>(shared, rank);
   }
   return channels;
 }
