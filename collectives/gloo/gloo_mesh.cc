@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
-#include <mutex>
 #include <stdexcept>
 #include <utility>
 
@@ -16,6 +15,7 @@
 
 #include "collectives/gloo/gloo_context.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 
@@ -27,16 +27,16 @@ using GlooBuffer = gloo::transport::UnboundBuffer;
 class GlooBufferList {
  public:
   void Add(GlooBuffer* buffer) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (interrupted_) throw std::runtime_error("interrupted");
     buffers_.push_back(buffer);
   }
   void Remove(GlooBuffer* buffer) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::erase(buffers_, buffer);
   }
   void Interrupt() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     interrupted_ = true;
     for (GlooBuffer* buffer : buffers_) {
       buffer->abortWaitRecv();
@@ -45,9 +45,9 @@ class GlooBufferList {
   }
 
  private:
-  std::mutex mutex_;
-  std::vector<GlooBuffer*> buffers_;
-  bool interrupted_ = false;
+  Mutex mutex_;
+  std::vector<GlooBuffer*> buffers_ ABSL_GUARDED_BY(mutex_);
+  bool interrupted_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 namespace {

@@ -11,13 +11,13 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstring>
-#include <mutex>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "collectives/transport/reduce.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 namespace {
@@ -85,7 +85,7 @@ class GlooTransport final : public Transport {
 
   void Interrupt(const absl::Status& reason) override {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       interruption_.Update(reason);
       interrupted_.notify_all();
     }
@@ -212,9 +212,11 @@ class GlooTransport final : public Transport {
 
   absl::Status Explained(const absl::Status& status) {
     if (status.ok()) return status;
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (interrupted_.wait_for(lock, kExplanationPatience,
-                              [&] { return !interruption_.ok(); })) {
+                              [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                                return !interruption_.ok();
+                              })) {
       return interruption_;
     }
     return Annotate(status, Cat("Gloo failed on rank ", rank_));
@@ -233,9 +235,9 @@ class GlooTransport final : public Transport {
   std::vector<int64_t> received_;
   std::vector<const void*> sources_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable interrupted_;
-  absl::Status interruption_;
+  absl::Status interruption_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

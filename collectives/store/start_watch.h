@@ -3,7 +3,6 @@
 #ifndef STOKER_COLLECTIVES_STORE_START_WATCH_H_
 #define STOKER_COLLECTIVES_STORE_START_WATCH_H_
 
-#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <string>
@@ -14,6 +13,7 @@
 #include "collectives/engine/settings.h"
 #include "stoker/clock.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/stall_schedule.h"
 
 namespace stoker::internal {
 
@@ -30,7 +30,7 @@ class StartWatch {
       : rank_(rank),
         settings_(settings),
         cancelled_(std::move(cancelled)),
-        next_report_(settings.stall_warning) {}
+        reports_(settings.stall_warning) {}
 
   // An error if the wait for `awaited`, such as "rank 2 to arrive", must end.
   absl::Status Check(const std::string& awaited) {
@@ -45,8 +45,7 @@ class StartWatch {
     if (waited >= settings_.start_timeout) {
       return absl::DeadlineExceededError("timed out: " + report);
     }
-    if (waited >= next_report_) {
-      next_report_ = 2 * waited;
+    if (reports_.TakeReport(waited)) {
       settings_.context->Log(LogLevel::kWarning, report);
     }
     return absl::OkStatus();
@@ -57,7 +56,7 @@ class StartWatch {
   const CollectiveSettings& settings_;
   const std::function<bool()> cancelled_;
   const TimePoint start_ = RealNow();
-  absl::Duration next_report_;
+  StallSchedule reports_;
 };
 
 }  // namespace stoker::internal

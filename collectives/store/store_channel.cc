@@ -17,12 +17,13 @@
 namespace stoker::internal {
 namespace {
 
-// How long the others get to take the news of the end.
+// How long Close waits for the other ranks to read the end frame and hang up.
 constexpr std::chrono::seconds kDrainPatience(1);
-// No rank gets further ahead than this while another has no listener.
+// A correct rank sends no more messages than this to one with no listener yet.
 constexpr size_t kMostUnheardMessages = 4;
 constexpr size_t kLongestEndMessage = 65536;
-constexpr int kMissedHeartbeats = 3;  // Fewer are not worth a mention.
+// A silence of fewer heartbeats than this is never reported.
+constexpr int kMissedHeartbeats = 3;
 
 }  // namespace
 
@@ -39,9 +40,10 @@ absl::StatusOr<std::unique_ptr<StoreChannel>> StoreChannel::Open(
       std::unique_ptr<StoreChannel> channel,
       place.rank == 0 ? OpenStoreServer(place, settings, rendezvous)
                       : OpenStoreClient(place, settings, rendezvous, watch));
-  STOKER_RETURN_IF_ERROR(channel->Await(watch, [&] {
-    return channel->started_ ? "" : channel->DescribeAbsent();
-  }));
+  STOKER_RETURN_IF_ERROR(channel->Await(
+      watch, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(channel->mutex_) {
+        return channel->started_ ? "" : channel->DescribeAbsent();
+      }));
   return channel;
 }
 
@@ -73,7 +75,7 @@ absl::Status StoreChannel::Start() {
     try {
       Run();
     } catch (const std::bad_alloc&) {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       EndLocked(Annotate(CurrentExceptionStatus(),
                          Cat("rank ", place_.rank, " aborted")),
                 EndCause::FailureOf(place_.rank));
@@ -87,31 +89,34 @@ absl::Status StoreChannel::Start() {
 
 absl::Status StoreChannel::Await(StartWatch& watch,
                                  absl::FunctionRef<std::string()> awaited) {
-  std::unique_lock lock(mutex_);
-  const auto is_over = [&] { return awaited().empty() || !end_reason_.ok(); };
+  MutexLock lock(mutex_);
+  const auto is_over = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return awaited().empty() || !end_reason_.ok();
+  };
   while (!changed_.wait_for(
       lock, absl::ToChronoNanoseconds(StartWatch::kPeriod), is_over)) {
     const std::string text = awaited();
-    lock.unlock();
+    lock.Unlock();
     const absl::Status status = watch.Check(text);
     if (!status.ok()) return End(status, EndCause::Unattributed());
-    lock.lock();
+    lock.Lock();
   }
-  // What ended the group after this wait was over is for the next to tell.
+  // If the group ended only after this wait was over, the next wait reports it.
   return awaited().empty() ? absl::OkStatus() : end_reason_;
 }
 
 absl::StatusOr<std::vector<std::string>> StoreChannel::Collect(
     StartWatch& watch, std::string_view purpose) {
-  STOKER_RETURN_IF_ERROR(Await(watch, [&] {
-    std::vector<int> missing;
-    for (int rank = 0; rank < place_.size; ++rank) {
-      if (rank != place_.rank && unheard_[rank].empty())
-        missing.push_back(rank);
-    }
-    return missing.empty() ? "" : Cat(DescribeRanks(missing), " ", purpose);
-  }));
-  const std::lock_guard lock(mutex_);
+  STOKER_RETURN_IF_ERROR(
+      Await(watch, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        std::vector<int> missing;
+        for (int rank = 0; rank < place_.size; ++rank) {
+          if (rank != place_.rank && unheard_[rank].empty())
+            missing.push_back(rank);
+        }
+        return missing.empty() ? "" : Cat(DescribeRanks(missing), " ", purpose);
+      }));
+  const MutexLock lock(mutex_);
   std::vector<std::string> messages(place_.size);
   for (int rank = 0; rank < place_.size; ++rank) {
     if (rank == place_.rank) continue;
@@ -122,7 +127,7 @@ absl::StatusOr<std::vector<std::string>> StoreChannel::Collect(
 }
 
 void StoreChannel::Listen(Listener* listener) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   listener_ = listener;
   if (listener == nullptr) return;
   for (int rank = 0; rank < place_.size; ++rank) {
@@ -135,19 +140,19 @@ void StoreChannel::Listen(Listener* listener) {
 }
 
 void StoreChannel::SendTo(int rank, std::string_view message) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Post(rank, message);
   WakeIfBacklogged();
 }
 
 void StoreChannel::Send(std::string_view message) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Post(std::nullopt, message);
   WakeIfBacklogged();
 }
 
 absl::Status StoreChannel::End(const absl::Status& reason, EndCause cause) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   EndLocked(reason, cause);
   WakeThread();
   return end_reason_;
@@ -159,18 +164,20 @@ void StoreChannel::Close() {
       EndCause::FailureOf(place_.rank))
       .IgnoreError();
   {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, kDrainPatience, [&] { return IsDrained(); });
+    MutexLock lock(mutex_);
+    changed_.wait_for(
+        lock, kDrainPatience,
+        [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return IsDrained(); });
     stopping_ = true;
     WakeThread();
   }
   thread_.join();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Member& member : members_) member.socket = {};
 }
 
 std::string StoreChannel::DescribeSilence() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const std::string seen_here = DescribeSilentMembers();
   return seen_here.empty() ? silence_elsewhere_ : seen_here;
 }
@@ -179,9 +186,9 @@ std::string StoreChannel::DescribeSilentMembers() const {
   std::string text;
   for (const Member& member : members_) {
     if (member.socket.is_open() &&
-        member.silence > kMissedHeartbeats * heartbeat_period_) {
+        member.silence.length > kMissedHeartbeats * heartbeat_period_) {
       text += Cat("\n  no heartbeat from ", member.label, " for ",
-                  FormatSeconds(member.silence));
+                  FormatSeconds(member.silence.length));
     }
   }
   return text;
@@ -209,6 +216,7 @@ void StoreChannel::EndLocked(const absl::Status& reason, EndCause cause) {
   end_reason_ = WithEndCause(reason, cause);
   // Without memory for the reason, the members still see the connection end.
   CallCatching([&] {
+    mutex_.AssertHeld();
     StartFrame(StoreFrame::kEnd, frame_)
         .Number(static_cast<uint64_t>(reason.code()))
         .Text(FromAbsl(reason.message()).substr(0, kLongestEndMessage))
@@ -252,10 +260,11 @@ void StoreChannel::ReadFrom(int rank) {
     }
     if (!frame->has_value()) return;
     if (!end_reason_.ok()) continue;
-    if (member.reported_silence > absl::ZeroDuration()) {
-      Warn(Cat(member.label, " is back after ", FormatSeconds(member.silence)));
+    if (member.silence.reported) {
+      Warn(Cat(member.label, " is back after ",
+               FormatSeconds(member.silence.length)));
     }
-    member.silence = member.reported_silence = absl::ZeroDuration();
+    member.silence = {};
 
     WireReader fields(**frame);
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
@@ -271,7 +280,7 @@ void StoreChannel::ReadFrom(int rank) {
 
 void StoreChannel::Run() {
   std::vector<pollfd> entries;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (size_t rank = 0; rank < members_.size(); ++rank) ReadFrom(rank);
   TimePoint last = RealNow();
   while (!stopping_) {
@@ -281,30 +290,32 @@ void StoreChannel::Run() {
     for (const Member& member : members_) {
       entries.push_back(member.socket.poll_entry());
     }
+    const size_t wakeup_entry = entries.size();
     entries.push_back({wakeup_.get(), POLLIN, 0});
     AddPollEntries(entries);
     const std::vector<std::string> warnings = std::exchange(warnings_, {});
     const absl::Duration period = heartbeat_period_;
-    const absl::Duration timeout = UntilNextChore();
+    const absl::Duration timeout = PollTimeout();
 
-    lock.unlock();
+    lock.Unlock();
     for (const std::string& warning : warnings) {
       settings_.context->Log(LogLevel::kWarning,
                              Cat("rank ", place_.rank, ": ", warning));
     }
     PollFor(entries, timeout);
-    if (eventfd_t count = 0; entries[members_.size()].revents != 0) {
+    if (eventfd_t count = 0; entries[wakeup_entry].revents != 0) {
       eventfd_read(wakeup_.get(), &count);
     }
-    lock.lock();
+    lock.Lock();
 
-    // Time in which this process stood still is nobody else's silence.
+    // If this process was itself suspended, that time must not count as the
+    // members' silence.
     const TimePoint now = RealNow();
     const absl::Duration passed =
         std::min(absl::FromChrono(now - std::exchange(last, now)), 2 * period);
     for (size_t rank = 0; rank < members_.size(); ++rank) {
       Member& member = members_[rank];
-      if (member.socket.is_open()) member.silence += passed;
+      if (member.socket.is_open()) member.silence.length += passed;
       if (entries[rank].revents == 0) continue;
       member.socket.Flush();
       ReadFrom(rank);
@@ -317,16 +328,18 @@ void StoreChannel::CheckSilence() {
   for (int rank = 0; rank < std::ssize(members_); ++rank) {
     Member& member = members_[rank];
     if (!member.socket.is_open() || !end_reason_.ok()) continue;
-    if (member.silence >= settings_.silence_timeout) {
-      EndForLossOf(rank, Cat("no heartbeat for ", FormatSeconds(member.silence),
-                             ", so it is frozen or cut off"));
-      member.socket = {};  // It would not close its end.
-    } else if (member.silence >=
-               std::max({settings_.stall_warning, 2 * member.reported_silence,
-                         kMissedHeartbeats * heartbeat_period_})) {
-      member.reported_silence = member.silence;
+    if (member.silence.length >= settings_.silence_timeout) {
+      EndForLossOf(
+          rank, Cat("no heartbeat for ", FormatSeconds(member.silence.length),
+                    ", so it is frozen or cut off"));
+      member.socket = {};  // A frozen rank would never close its end.
+    } else if (member.silence.length >=
+                   std::max(settings_.stall_warning,
+                            kMissedHeartbeats * heartbeat_period_) &&
+               member.silence.reports.TakeReport(member.silence.length)) {
+      member.silence.reported = true;
       Warn(Cat("no heartbeat from ", member.label, " for ",
-               FormatSeconds(member.silence),
+               FormatSeconds(member.silence.length),
                ": it is frozen or cut off, and counts as lost at ",
                FormatSeconds(settings_.silence_timeout)));
     }

@@ -8,7 +8,6 @@
 #include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,9 +23,13 @@
 #include "collectives/store/start_watch.h"
 #include "collectives/store/store_protocol.h"
 #include "collectives/transport/channel.h"
+#include "workspace/base/mutex.h"
+#include "workspace/base/stall_schedule.h"
 
 namespace stoker::internal {
 
+// A thread of the channel's own polls the sockets, hands the messages to the
+// listener and keeps track of each member's silence. Any thread may send.
 class StoreChannel : public Channel {
  public:
   // Blocks until all ranks have arrived.
@@ -34,13 +37,13 @@ class StoreChannel : public Channel {
       const ProcessRank& place, const CollectiveSettings& settings,
       StartWatch& watch);
 
-  // With the local rank and size that the hosts' names give.
+  // The local rank and size in it come from comparing the hosts' names.
   const RankPlace& place() const { return place_; }
-  // This host's address on the way to the other ranks.
+  // The address at which the other ranks reach this host.
   const std::string& own_address() const { return own_address_; }
 
-  // For a transport's set-up, before there is a listener. Collect gives one
-  // message from each other rank, and its error ends the group.
+  // These serve a transport's set-up, before there is a listener. Collect waits
+  // for one message from each other rank. If it fails, the group has ended.
   void SendTo(int rank, std::string_view message);
   absl::StatusOr<std::vector<std::string>> Collect(StartWatch& watch,
                                                    std::string_view purpose);
@@ -52,12 +55,19 @@ class StoreChannel : public Channel {
   std::string DescribeSilence() const final;
 
  protected:
+  // The time since a rank's last frame.
+  struct Silence {
+    absl::Duration length;
+    bool reported = false;
+    // CheckSilence decides when the first report is due, and this the others.
+    StallSchedule reports{absl::ZeroDuration()};
+  };
+
   // The rank at the far end of a connection.
   struct Member {
     FrameSocket socket;
     std::string label;  // `rank 2 (process 4711 on "node7")`.
-    absl::Duration silence;
-    absl::Duration reported_silence;
+    Silence silence;
   };
 
   StoreChannel(const ProcessRank& place, CollectiveSettings settings);
@@ -67,61 +77,84 @@ class StoreChannel : public Channel {
   // Starts the thread, which the subclass's destructor stops with Close.
   absl::Status Start();
 
-  // All that follows needs `mutex_`, which the thread holds except in poll(2).
+  // Sends `message` to `rank`, or without one to all other ranks.
+  virtual void Post(std::optional<int> rank, std::string_view message)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
+  // Handles a frame from a member. Returns false if it makes no sense.
+  virtual bool OnFrame(int rank, StoreFrame type, WireReader& fields)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
+  virtual void Warn(std::string text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    warnings_.push_back(std::move(text));
+  }
+  // A subclass adds sockets of its own to each poll, and is called before each
+  // poll. No poll lasts longer than PollTimeout.
+  virtual void AddPollEntries(std::vector<pollfd>& /*entries*/) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {}
+  virtual void OnWakeup() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {}
+  virtual absl::Duration PollTimeout() const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return heartbeat_period_;
+  }
+  // Names the ranks that have not arrived, in words that follow "has waited
+  // for".
+  virtual std::string DescribeAbsent() const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
 
-  // To one rank, or to all others.
-  virtual void Post(std::optional<int> rank, std::string_view message) = 0;
-  // False if the frame makes no sense.
-  virtual bool OnFrame(int rank, StoreFrame type, WireReader& fields) = 0;
-  virtual void Warn(std::string text) { warnings_.push_back(std::move(text)); }
-  // For sockets other than the members', and other chores.
-  virtual void AddPollEntries(std::vector<pollfd>& /*entries*/) const {}
-  virtual void OnWakeup() {}
-  virtual absl::Duration UntilNextChore() const { return heartbeat_period_; }
-  // Follows "has waited for".
-  virtual std::string DescribeAbsent() const = 0;
-
-  void ReadFrom(int rank);
-  void SendToMembers(std::string_view frame);
-  void Deliver(int sender, std::string_view message);
-  void EndLocked(const absl::Status& reason, EndCause cause);
-  std::string DescribeSilentMembers() const;
+  void ReadFrom(int rank) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SendToMembers(std::string_view frame)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Deliver(int sender, std::string_view message)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndLocked(const absl::Status& reason, EndCause cause)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::string DescribeSilentMembers() const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const CollectiveSettings settings_;
+  // The local rank, the local size and the address are written under the mutex
+  // until `started_` is set. From then on they are constant, and need no lock.
   RankPlace place_;
   std::string own_address_;
-  absl::Duration heartbeat_period_;
 
-  mutable std::mutex mutex_;
+  // The channel's thread holds it except while it polls or logs.
+  mutable Mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Member> members_;  // By rank. Off rank 0, only rank 0.
-  bool started_ = false;
-  absl::Status end_reason_;
-  std::string silence_elsewhere_;  // As the store last told it.
-  std::string frame_;              // For building frames in.
+  absl::Duration heartbeat_period_ ABSL_GUARDED_BY(mutex_);
+  // By rank. A rank other than 0 has one member, rank 0.
+  std::vector<Member> members_ ABSL_GUARDED_BY(mutex_);
+  bool started_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status end_reason_ ABSL_GUARDED_BY(mutex_);
+  // The silent ranks, as the store's last heartbeat described them.
+  std::string silence_elsewhere_ ABSL_GUARDED_BY(mutex_);
+  std::string frame_ ABSL_GUARDED_BY(mutex_);  // A buffer for building frames.
 
  private:
-  // Waits until `awaited` gives no text.
+  // Waits until `awaited`, which is called under the mutex and describes what
+  // is missing, returns an empty text.
   absl::Status Await(StartWatch& watch,
                      absl::FunctionRef<std::string()> awaited);
   void Run();
   // Returns false if the frame makes no sense.
-  bool OnEndFrame(WireReader& fields);
-  void EndForLossOf(int rank, std::string_view how);
-  void CheckSilence();
-  bool IsDrained() const;
-  void WakeIfBacklogged();
+  bool OnEndFrame(WireReader& fields) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndForLossOf(int rank, std::string_view how)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CheckSilence() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsDrained() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WakeIfBacklogged() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WakeThread() const;
 
-  Listener* listener_ = nullptr;
-  std::vector<std::deque<std::string>> unheard_;  // By sender.
-  std::vector<std::string> warnings_;             // To log without the lock.
-  bool stopping_ = false;
+  Listener* listener_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  // By sender, the messages that came while there was no listener.
+  std::vector<std::deque<std::string>> unheard_ ABSL_GUARDED_BY(mutex_);
+  // The thread logs these once it has released the mutex.
+  std::vector<std::string> warnings_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   FileDescriptor wakeup_;
   std::thread thread_;
 };
 
-// The two ends, with their threads running. The client has been admitted.
+// These return the two ends with their threads running. The client waits until
+// rank 0 has admitted it.
 absl::StatusOr<std::unique_ptr<StoreChannel>> OpenStoreServer(
     const ProcessRank& place, const CollectiveSettings& settings,
     const Rendezvous& rendezvous);

@@ -13,9 +13,11 @@
 namespace stoker::internal {
 namespace {
 
-// After this, what holds the port is taken for something other than a store.
+// A program that sends no greeting within this time is not taken for a store.
 constexpr absl::Duration kGreetingPatience = absl::Seconds(3);
 
+// Finds the store and asks to be admitted. From then on it sends all messages
+// through the store, and answers its heartbeats.
 class StoreClient final : public StoreChannel {
  public:
   StoreClient(const ProcessRank& place, const CollectiveSettings& settings,
@@ -25,18 +27,18 @@ class StoreClient final : public StoreChannel {
         token_(place.job_token) {}
   ~StoreClient() override { Close(); }
 
-  // Tries until rank 0 admits this rank. Whatever else is found meanwhile may
-  // be left from an earlier run.
+  // Tries until rank 0 admits this rank. A wrong note or a wrong program at
+  // the port is no error, since it may be left from an earlier run.
   absl::Status Open(StartWatch& watch) {
     absl::Duration pause = absl::Milliseconds(2);
     for (;;) {
       const auto location = rendezvous_.Locate();
       if (!location.ok()) {
-        obstacle_ = FromAbsl(location.status().message());
+        last_failure_ = FromAbsl(location.status().message());
       } else {
         for (const Endpoint& endpoint : location->endpoints) {
-          STOKER_RETURN_IF_ERROR(Knock(endpoint, location->nonce, watch));
-          if (members_[0].socket.is_open()) return Start();
+          STOKER_RETURN_IF_ERROR(TryEndpoint(endpoint, location->nonce, watch));
+          if (IsAdmitted()) return Start();
         }
       }
       STOKER_RETURN_IF_ERROR(CheckWatch(watch));
@@ -46,25 +48,32 @@ class StoreClient final : public StoreChannel {
   }
 
  private:
+  bool IsAdmitted() const {
+    const MutexLock lock(mutex_);
+    return members_[0].socket.is_open();
+  }
+
   absl::Status CheckWatch(StartWatch& watch) const {
-    return watch.Check(Cat("rank 0 to arrive at ", rendezvous_.description(),
-                           obstacle_.empty() ? "" : Cat(" (", obstacle_, ")")));
+    return watch.Check(
+        Cat("rank 0 to arrive at ", rendezvous_.description(),
+            last_failure_.empty() ? "" : Cat(" (", last_failure_, ")")));
   }
 
   // Notes why this attempt failed. Returns OK, since another may follow.
   absl::Status TryAgain(const Endpoint& endpoint, std::string_view why) {
-    obstacle_ = Cat(endpoint.ToString(), ": ", why);
+    last_failure_ = Cat(endpoint.ToString(), ": ", why);
     return absl::OkStatus();
   }
 
-  // An error ends all attempts. If admitted, the member's socket is open.
-  absl::Status Knock(const Endpoint& endpoint, uint64_t nonce,
-                     StartWatch& watch) {
+  // Makes one attempt, after which IsAdmitted may hold. An error means that no
+  // further attempt can succeed.
+  absl::Status TryEndpoint(const Endpoint& endpoint, uint64_t nonce,
+                           StartWatch& watch) {
     absl::StatusOr<FileDescriptor> dialled = endpoint.Dial();
     if (!dialled.ok()) {
       return TryAgain(endpoint, FromAbsl(dialled.status().message()));
     }
-    FrameSocket socket(*std::move(dialled), kLongestStrangerFrame);
+    FrameSocket socket(*std::move(dialled), kLongestApplicantFrame);
     const TimePoint greeting_deadline = After(RealNow(), kGreetingPatience);
     for (bool greeted = false;;) {
       const auto frame = socket.Receive();
@@ -105,6 +114,7 @@ class StoreClient final : public StoreChannel {
   }
 
   void SayHello(FrameSocket& socket) {
+    const MutexLock lock(mutex_);
     StartFrame(StoreFrame::kHello, frame_)
         .Text(token_)
         .Number(place_.rank)
@@ -129,6 +139,7 @@ class StoreClient final : public StoreChannel {
     if (type != StoreFrame::kWelcome || !fields.finished()) {
       return TryAgain(endpoint, "its answer makes no sense");
     }
+    const MutexLock lock(mutex_);
     const Endpoint own = Endpoint::LocalEndOf(socket.descriptor());
     // Other hosts reach a rank on rank 0's host as they reach rank 0.
     if (!own.is_loopback()) own_address_ = own.host();
@@ -137,14 +148,16 @@ class StoreClient final : public StoreChannel {
     return absl::OkStatus();
   }
 
-  void Post(std::optional<int> rank, std::string_view message) override {
+  void Post(std::optional<int> rank, std::string_view message) override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     StartFrame(StoreFrame::kMessage, frame_)
         .Number(rank ? *rank + 1 : 0)
         .Text(message);
     SendToMembers(frame_);
   }
 
-  bool OnFrame(int /*rank*/, StoreFrame type, WireReader& fields) override {
+  bool OnFrame(int /*rank*/, StoreFrame type, WireReader& fields) override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     switch (type) {
       case StoreFrame::kAbsent:
         absent_ = fields.Text();
@@ -184,18 +197,20 @@ class StoreClient final : public StoreChannel {
   }
 
   // Longer than the store's period, so that its heartbeat is the only wakeup.
-  absl::Duration UntilNextChore() const override {
+  absl::Duration PollTimeout() const override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return heartbeat_period_ * 1.5;
   }
 
-  std::string DescribeAbsent() const override {
+  std::string DescribeAbsent() const override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return Cat(absent_, " to arrive at ", rendezvous_.description());
   }
 
   const Rendezvous rendezvous_;
   const std::string token_;
-  std::string obstacle_;  // Why the last attempt failed.
-  std::string absent_ = "the others";
+  std::string last_failure_;  // Why the last attempt failed.
+  std::string absent_ ABSL_GUARDED_BY(mutex_) = "the others";
 };
 
 }  // namespace

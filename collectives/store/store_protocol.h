@@ -15,13 +15,13 @@
 namespace stoker::internal {
 
 inline constexpr std::string_view kStoreMagic = "stoker store";
-// It covers all that ranks send each other: these frames, the negotiator's
-// messages, and the calls by which gloo_transport.cc moves values.
+// The version covers all that ranks send each other: these frames, the
+// negotiator's messages, and the calls by which gloo_transport.cc moves values.
 inline constexpr uint64_t kStoreVersion = 2;
 
 inline constexpr size_t kLongestJobToken = 1024;
-// Before a connection has been admitted, and after.
-inline constexpr size_t kLongestStrangerFrame = 2048;
+// The longest frames before a connection has been admitted, and after.
+inline constexpr size_t kLongestApplicantFrame = 2048;
 inline constexpr size_t kLongestMemberFrame = size_t{64} << 20;
 
 enum class StoreFrame : uint8_t {
@@ -34,7 +34,7 @@ enum class StoreFrame : uint8_t {
   kWelcome,   // Rank 0's host and process id.
   kAbsent,    // The ranks yet to arrive, in words.
   kStart,     // Local rank, local size, and rank 0's address.
-  // From the store: the silent ranks, in words. A rank answers with no words.
+  // From the store: the silent ranks, in words. A rank's answer has no fields.
   kHeartbeat,
   kWarning,  // A text to log.
   // To the store: 0 for all, or the receiver plus 1. From the store: the
@@ -52,7 +52,7 @@ inline WireWriter StartFrame(StoreFrame type, std::string& frame) {
 }
 
 struct StoreGreeting {
-  // Empty if the frame is no greeting.
+  // Returns nothing if the frame is not a greeting.
   static std::optional<StoreGreeting> From(std::string_view frame) {
     WireReader fields(frame);
     if (fields.Choice(StoreFrame::kEnd) != StoreFrame::kGreeting ||

@@ -7,22 +7,23 @@ namespace stoker::internal::gpu {
 
 std::shared_ptr<LaunchLedger> LaunchLedger::Join(const std::string& id,
                                                  int rank) {
-  // Ranks that are threads may have met through sockets, and share no object.
-  static std::mutex mutex;
+  // Ranks that are threads may have met through sockets and share no object, so
+  // the ledgers are found in a table of the process.
+  static Mutex mutex;  // Guards `ledgers`.
   static std::map<std::string, std::weak_ptr<LaunchLedger>> ledgers;
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   std::erase_if(ledgers,
                 [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<LaunchLedger> ledger = ledgers[id].lock();
   if (ledger == nullptr)
     ledgers[id] = ledger = std::make_shared<LaunchLedger>();
-  const std::lock_guard ledger_lock(ledger->mutex_);
+  const MutexLock ledger_lock(ledger->mutex_);
   ledger->ranks_[rank] = {};
   return ledger;
 }
 
 void LaunchLedger::Begin(int rank, GrowthFence fence) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto own = ranks_.find(rank);
   if (own == ranks_.end()) return;
   ++own->second.begun;
@@ -30,19 +31,19 @@ void LaunchLedger::Begin(int rank, GrowthFence fence) {
 }
 
 void LaunchLedger::End(int rank) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto own = ranks_.find(rank);
   if (own != ranks_.end()) ++own->second.ended;
-  DropFenceIfLevel();
+  DropFenceIfAllLaunched();
 }
 
 void LaunchLedger::Leave(int rank) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ranks_.erase(rank);
-  DropFenceIfLevel();
+  DropFenceIfAllLaunched();
 }
 
-void LaunchLedger::DropFenceIfLevel() {
+void LaunchLedger::DropFenceIfAllLaunched() {
   int64_t most = 0;
   for (const auto& entry : ranks_) most = std::max(most, entry.second.begun);
   if (std::ranges::all_of(ranks_, [&](const auto& entry) {

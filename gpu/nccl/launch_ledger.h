@@ -7,24 +7,25 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "gpu/runtime/growth.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 
-// Safe for several threads.
+// Counts the launches that each rank has begun and ended, and holds the fence
+// while the counts differ. Safe for several threads.
 class LaunchLedger {
  public:
-  // The ledger of this process's ranks in the communicator that has `id`. They
-  // all join before any launches.
+  // Returns the ledger that this process's ranks of the NCCL communicator `id`
+  // share. All of them must join before any of them launches.
   static std::shared_ptr<LaunchLedger> Join(const std::string& id, int rank);
 
-  // Around each launch.
+  // Call these before and after each launch.
   void Begin(int rank, GrowthFence fence);
   void End(int rank);
-  // The rank will launch no more.
+  // Says that the rank will launch no more.
   void Leave(int rank);
 
  private:
@@ -33,11 +34,11 @@ class LaunchLedger {
     int64_t ended = 0;
   };
 
-  void DropFenceIfLevel();
+  void DropFenceIfAllLaunched() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  std::map<int, Launches> ranks_;
-  GrowthFence fence_;
+  Mutex mutex_;
+  std::map<int, Launches> ranks_ ABSL_GUARDED_BY(mutex_);
+  GrowthFence fence_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal::gpu

@@ -13,7 +13,8 @@ namespace stoker::internal::gpu {
 namespace {
 
 constexpr std::chrono::milliseconds kNcclPollInterval(10);
-// For each stage of an orderly end, and for an abort, which can hang too.
+// The time allowed for each stage of an orderly end, and for an abort, which
+// can hang too.
 constexpr std::chrono::seconds kNcclEndPatience(10);
 
 }  // namespace
@@ -48,7 +49,7 @@ absl::Status NcclRank::Connect(absl::Duration timeout,
   const DeviceGuard guard(stream_->device().index);
   STOKER_RETURN_IF_ERROR(guard.status());
   {
-    const std::lock_guard lock(nccl_mutex_);
+    const MutexLock lock(nccl_mutex_);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     STOKER_RETURN_IF_ERROR(
@@ -69,11 +70,8 @@ absl::Status NcclRank::Launch(
       STOKER_RETURN_IF_ERROR(Enqueue(calls));
     }
     STOKER_ASSIGN_OR_RETURN(Event done, stream_->Record());
-    const Lock lock(mutex_);
-    if (running_.empty()) {
-      oldest_since_ = context().clock().Now();
-      next_report_ = options_.stall_warning;
-    }
+    const MutexLock lock(mutex_);
+    if (running_.empty()) RestartWait(context().clock().Now());
     running_.push_back({std::move(done), std::string(name)});
     if (watcher_is_idle_) changed_.notify_all();
     return absl::OkStatus();
@@ -97,14 +95,15 @@ absl::Status NcclRank::Enqueue(
                           GrowthFence::Raise(context(), stream_->timeout()));
   ledger_->Begin(options_.rank, std::move(fence));
   {
-    const std::lock_guard lock(nccl_mutex_);
+    const MutexLock lock(nccl_mutex_);
     if (communicator_ == nullptr) return status();
     STOKER_RETURN_IF_ERROR(NcclStatus(ncclGroupStart(), "ncclGroupStart"));
     absl::Status called = calls(communicator_);
     called.Update(NcclStatus(ncclGroupEnd(), "ncclGroupEnd"));
     STOKER_RETURN_IF_ERROR(called);
   }
-  // Only then is the work in the stream, so that an event may follow it.
+  // The work is in the stream, where an event can follow it, only once NCCL is
+  // ready again.
   STOKER_RETURN_IF_ERROR(AwaitReady(stream_->timeout(),
                                     "to launch a collective",
                                     [this] { return status(); }));
@@ -113,7 +112,7 @@ absl::Status NcclRank::Enqueue(
 }
 
 absl::StatusOr<bool> NcclRank::IsReady() {
-  const std::lock_guard lock(nccl_mutex_);
+  const MutexLock lock(nccl_mutex_);
   if (communicator_ == nullptr) return absl::AbortedError("NCCL has ended");
   ncclResult_t state = ncclSuccess;
   STOKER_RETURN_IF_ERROR(NcclStatus(
@@ -137,26 +136,27 @@ absl::Status NcclRank::AwaitReady(
 }
 
 void NcclRank::Interrupt(const absl::Status& reason) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   ended_.Update(reason);
   changed_.notify_all();
 }
 
 absl::Status NcclRank::status() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return ended_;
 }
 
-// The watcher keeps the deadline of this wait.
+// This wait needs no deadline, since the watcher ends the group at the timeout.
 void NcclRank::Drain() {
-  Lock lock(mutex_);
-  changed_.wait(lock, [&] { return running_.empty() || !ended_.ok(); });
+  MutexLock lock(mutex_);
+  while (!running_.empty() && ended_.ok()) changed_.wait(lock);
 }
 
 bool NcclRank::AwaitShutdown() {
-  Lock lock(mutex_);
-  return changed_.wait_for(lock, 3 * kNcclEndPatience,
-                           [&] { return shut_down_; });
+  MutexLock lock(mutex_);
+  return changed_.wait_for(
+      lock, 3 * kNcclEndPatience,
+      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return shut_down_; });
 }
 
 void NcclRank::Close() {
@@ -174,43 +174,49 @@ void NcclRank::Close() {
 
 void NcclRank::Watch() {
   const DeviceGuard guard(stream_->device().index);
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
   absl::Status failure;
   while (ended_.ok() && failure.ok()) {
     watcher_is_idle_ = true;
-    changed_.wait(lock, [&] { return !running_.empty() || !ended_.ok(); });
+    while (running_.empty() && ended_.ok()) changed_.wait(lock);
     watcher_is_idle_ = false;
     if (changed_.wait_for(lock, kNcclPollInterval,
-                          [&] { return !ended_.ok(); })) {
+                          [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                            return !ended_.ok();
+                          })) {
       break;
     }
-    failure = CheckRunning(lock);
+    failure = CheckRunning();
   }
   const bool is_clean = failure.ok() && IsEndBy(EndCause::Kind::kLeave, ended_);
-  lock.unlock();
+  lock.Unlock();
   if (!failure.ok()) {
-    // Before the abort frees the GPU, so whoever gets results then can tell
-    // that they are void.
+    // The group ends before the abort frees the GPU, so that whoever reads
+    // results afterwards can tell that they are void.
     options_.end_group(failure);
     Interrupt(failure);
   }
   ShutDown(is_clean);
   spans_.Collect();
-  lock.lock();
+  lock.Lock();
   running_.clear();
   shut_down_ = true;
   changed_.notify_all();
 }
 
-absl::Status NcclRank::CheckRunning(Lock& lock) {
+void NcclRank::RestartWait(TimePoint now) {
+  oldest_since_ = now;
+  reports_ = StallSchedule(options_.stall_warning, options_.timeout);
+}
+
+absl::Status NcclRank::CheckRunning() {
   const TimePoint now = context().clock().Now();
   absl::StatusOr<bool> done = true;
   auto oldest = running_.begin();
   while (oldest != running_.end() &&
          (done = oldest->done.Done()).value_or(false)) {
     ++oldest;
-    oldest_since_ = now;
-    next_report_ = options_.stall_warning;
+    RestartWait(now);
   }
   // An error may also end an operation early, so ask NCCL even if all are done.
   const std::string name =
@@ -218,27 +224,28 @@ absl::Status NcclRank::CheckRunning(Lock& lock) {
           .name;
   const auto finished = oldest - running_.begin();
   const absl::Duration waited = absl::FromChrono(now - oldest_since_);
-  const bool report = waited >= std::min(next_report_, options_.timeout);
-  if (report) next_report_ = 2 * waited;
+  const bool report = reports_.TakeReport(waited);
 
-  lock.unlock();
-  spans_.Collect();
   absl::Status failure = done.status();
-  failure.Update(IsReady().status());
-  if (!failure.ok()) {
-    failure = Annotate(failure, Cat(Quoted(name), " on rank ", options_.rank));
-  } else if (report) {
-    const std::string text =
-        Cat("rank ", options_.rank, " has waited ", FormatSeconds(waited),
-            " for NCCL to finish ", Quoted(name), " on ",
-            stream_->device().ToString());
-    if (waited >= options_.timeout) {
-      failure = absl::DeadlineExceededError("timed out: " + text);
-    } else {
-      context().Log(LogLevel::kWarning, text);
+  {
+    const MutexUnlock unlock(mutex_);
+    spans_.Collect();
+    failure.Update(IsReady().status());
+    if (!failure.ok()) {
+      failure =
+          Annotate(failure, Cat(Quoted(name), " on rank ", options_.rank));
+    } else if (report) {
+      const std::string text =
+          Cat("rank ", options_.rank, " has waited ", FormatSeconds(waited),
+              " for NCCL to finish ", Quoted(name), " on ",
+              stream_->device().ToString());
+      if (waited >= options_.timeout) {
+        failure = absl::DeadlineExceededError("timed out: " + text);
+      } else {
+        context().Log(LogLevel::kWarning, text);
+      }
     }
   }
-  lock.lock();
   if (!failure.ok()) return failure;
   running_.erase(running_.begin(), running_.begin() + finished);
   if (running_.empty()) changed_.notify_all();
@@ -248,7 +255,7 @@ absl::Status NcclRank::CheckRunning(Lock& lock) {
 // The rank that left has finished all that was launched, so the work here is
 // about to finish too. The watchers of all ranks finalise at the same time.
 absl::Status NcclRank::Finalize() {
-  // In real time, like the wait for this thread.
+  // The deadline is in real time, like that of AwaitShutdown.
   auto deadline = std::chrono::steady_clock::now() + kNcclEndPatience;
   const auto in_time = [&] {
     return std::chrono::steady_clock::now() < deadline
@@ -264,7 +271,7 @@ absl::Status NcclRank::Finalize() {
       context(), absl::InfiniteDuration(), is_idle,
       [&] { return Cat("rank ", options_.rank, " has waited for NCCL"); }));
   {
-    const std::lock_guard lock(nccl_mutex_);
+    const MutexLock lock(nccl_mutex_);
     STOKER_RETURN_IF_ERROR(
         NcclStatus(ncclCommFinalize(communicator_), "ncclCommFinalize"));
   }
@@ -283,9 +290,9 @@ void NcclRank::ShutDown(bool is_clean) {
                         " aborts NCCL at the end: ", finalized.message()));
     }
   }
-  Lock lock(nccl_mutex_);
+  MutexLock lock(nccl_mutex_);
   ncclComm_t communicator = std::exchange(communicator_, nullptr);
-  lock.unlock();
+  lock.Unlock();
   if (communicator == nullptr) return;
   const absl::Status ended =
       is_clean ? NcclStatus(ncclCommDestroy(communicator), "ncclCommDestroy")

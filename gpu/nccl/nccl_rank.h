@@ -8,7 +8,6 @@
 #include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -19,15 +18,19 @@
 #include "gpu/nccl/launch_ledger.h"
 #include "gpu/runtime/device_spans.h"
 #include "gpu/runtime/stream.h"
+#include "workspace/base/mutex.h"
+#include "workspace/base/stall_schedule.h"
 
 namespace stoker::internal::gpu {
 
-// "ncclAllReduce failed: remote process exited or there was a network error".
+// Turns the result of `call` into a status, such as "ncclAllReduce failed:
+// remote process exited or there was a network error".
 absl::Status NcclStatus(ncclResult_t result, std::string_view call);
 
 // The communicator is non-blocking, so no thread stays inside NCCL, and it can
-// always be aborted. The watcher polls it while work is on the GPU, keeps the
-// deadline, and in the end finalises or aborts it.
+// always be aborted. A watcher thread polls it while work is on the GPU, and
+// enforces the timeout. When the group ends, the watcher finalises the
+// communicator if a rank has simply left, and otherwise aborts it.
 class NcclRank : public std::enable_shared_from_this<NcclRank> {
  public:
   struct Options {
@@ -55,7 +58,7 @@ class NcclRank : public std::enable_shared_from_this<NcclRank> {
                       int64_t bytes,
                       absl::FunctionRef<absl::Status(ncclComm_t)> calls);
 
-  // As those of DeviceTransport.
+  // These do what DeviceTransport's methods of the same names promise.
   void Interrupt(const absl::Status& reason);
   void Drain();
   void Close();
@@ -64,23 +67,26 @@ class NcclRank : public std::enable_shared_from_this<NcclRank> {
   absl::Status status();
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
-
+  // A launch that the GPU may not have finished.
   struct Running {
     Event done;
     std::string name;
   };
 
   absl::Status Enqueue(absl::FunctionRef<absl::Status(ncclComm_t)> calls);
-  // False while a call is in progress.
+  // Returns false while a non-blocking NCCL call is still in progress.
   absl::StatusOr<bool> IsReady();
   absl::Status AwaitReady(absl::Duration timeout, std::string_view doing,
                           absl::FunctionRef<absl::Status()> group_status);
+  // Returns false if the watcher has not shut NCCL down within a bounded time.
   bool AwaitShutdown();
+  // Starts timing the oldest running operation from `now`.
+  void RestartWait(TimePoint now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // On the watcher's thread.
+  // These run on the watcher's thread. CheckRunning releases the mutex for a
+  // while.
   void Watch();
-  absl::Status CheckRunning(Lock& lock);
+  absl::Status CheckRunning() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Finalize();
   void ShutDown(bool is_clean);
 
@@ -92,17 +98,18 @@ class NcclRank : public std::enable_shared_from_this<NcclRank> {
   DeviceSpans spans_;
 
   // Held during each NCCL call, so that none overlaps another, or the abort.
-  std::mutex nccl_mutex_;
-  ncclComm_t communicator_ = nullptr;
+  Mutex nccl_mutex_;
+  ncclComm_t communicator_ ABSL_GUARDED_BY(nccl_mutex_) = nullptr;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  absl::Status ended_;
-  std::vector<Running> running_;  // Oldest first.
-  TimePoint oldest_since_;        // When it became the oldest.
-  absl::Duration next_report_;
-  bool watcher_is_idle_ = false;
-  bool shut_down_ = false;
+  absl::Status ended_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Running> running_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
+  // When the oldest of `running_` became the oldest, and its reports.
+  TimePoint oldest_since_ ABSL_GUARDED_BY(mutex_);
+  StallSchedule reports_ ABSL_GUARDED_BY(mutex_);
+  bool watcher_is_idle_ ABSL_GUARDED_BY(mutex_) = false;
+  bool shut_down_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread watcher_;
 };
 

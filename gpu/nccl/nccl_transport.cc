@@ -12,8 +12,8 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// The time that the host spends on an operation. That of the GPU is drawn on
-// the stream's row.
+// The timeline's name for the time that the host spends on an operation. The
+// GPU's time is drawn on the stream's row.
 constexpr char kNcclHostStep[] = "NCCL_ENQUEUE";
 
 std::optional<ncclDataType_t> NcclTypeOf(DataType type) {
@@ -79,12 +79,12 @@ NcclTransport::NcclTransport(std::shared_ptr<NcclRank> nccl,
 }
 
 void NcclTransport::SetUser(UserStream user) {
-  const std::lock_guard lock(user_mutex_);
+  const MutexLock lock(user_mutex_);
   user_ = std::move(user);
 }
 
 UserStream NcclTransport::user() {
-  const std::lock_guard lock(user_mutex_);
+  const MutexLock lock(user_mutex_);
   return user_;
 }
 
@@ -151,11 +151,13 @@ absl::Status NcclTransport::Allgather(const AllgatherTransfer& transfer,
                                       TransferSteps& steps) {
   const std::span<const size_t> bytes = transfer.bytes;
   const size_t total = std::accumulate(bytes.begin(), bytes.end(), size_t{0});
-  // The output is new, and its memory's last use may be later than the inputs.
+  // The output was allocated just now, so the user's stream may have used its
+  // memory after the inputs were marked.
   STOKER_ASSIGN_OR_RETURN(const Event last_use, user().Record());
   STOKER_RETURN_IF_ERROR(stream_->WaitFor(last_use));
   if (!all_take_part_) return AllgatherOnHost(transfer, total, steps);
-  // A rank that is still allocating its output would wait for the first launch.
+  // No rank may launch while another is still allocating its output, since that
+  // allocation could wait for the launched kernel.
   STOKER_RETURN_IF_ERROR(MeetOnHost(steps));
   steps.Begin(kNcclHostStep);
   return nccl_->Launch(

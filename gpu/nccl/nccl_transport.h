@@ -4,19 +4,22 @@
 #define STOKER_GPU_NCCL_NCCL_TRANSPORT_H_
 
 #include <memory>
-#include <mutex>
 #include <string_view>
 #include <vector>
 
 #include "collectives/transport/device_transport.h"
 #include "gpu/nccl/nccl_rank.h"
 #include "gpu/runtime/user_stream.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 
+// Enqueues each transfer as NCCL calls on a stream of its own, which events
+// order against the user's stream.
+//
 // What NCCL cannot do goes through the host's transport, and waits for the GPU:
-// reductions of 16-bit integers, averages of any integers, and operations
-// without a rank that has joined.
+// reductions of 16-bit integers, averages of any integers, and operations that
+// run while some rank waits in a join.
 class NcclTransport final : public DeviceTransport {
  public:
   // `nccl` is connected, and launches into `stream`.
@@ -24,7 +27,8 @@ class NcclTransport final : public DeviceTransport {
                 int rank, int size, Transport& host, UserStream user);
   ~NcclTransport() override { Close(); }
 
-  // For the operations that are submitted from now on. From any thread.
+  // Sets the stream that later operations are ordered against. Any thread may
+  // call it.
   void SetUser(UserStream user);
 
   bool Reaches(Device device) const override {
@@ -60,7 +64,8 @@ class NcclTransport final : public DeviceTransport {
                                TransferSteps& steps);
   absl::Status AllgatherOnHost(AllgatherTransfer transfer, size_t total,
                                TransferSteps& steps);
-  // Each waits for the GPU. Null on the device gives an empty buffer, and back.
+  // Each waits for the GPU. For a null device address, ToHost returns an empty
+  // buffer and FromHost does nothing.
   absl::StatusOr<Buffer> ToHost(const void* from, size_t bytes);
   absl::Status FromHost(void* to, const Buffer& from, size_t bytes);
   absl::Status CopyAndWait(void* to, const void* from, size_t bytes,
@@ -70,13 +75,13 @@ class NcclTransport final : public DeviceTransport {
   const std::shared_ptr<Stream> stream_;
   const int rank_;
   Transport& host_;
-  const std::shared_ptr<MemoryPool> pool_;  // For what allgathers gather.
+  const std::shared_ptr<MemoryPool> pool_;  // For allgathers' results.
   std::vector<int> all_ranks_;
 
-  std::mutex user_mutex_;
-  UserStream user_;
+  Mutex user_mutex_;
+  UserStream user_ ABSL_GUARDED_BY(user_mutex_);
 
-  // Of the operation between Begin and End.
+  // These describe the operation between Begin and End.
   std::string_view name_;
   bool all_take_part_ = true;
 };

@@ -14,12 +14,11 @@ StepAgreement::StepAgreement(Communicator& world, const std::string& source,
 absl::Status StepAgreement::Sum(int64_t epoch, std::span<int64_t> values) {
   STOKER_ASSIGN_OR_RETURN(const Tensor sums,
                           Tensor::Wrap(values, {std::ssize(values)}));
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock,
-                [&] { return world_ == nullptr || epoch <= allowed_epoch_; });
+  MutexLock lock(mutex_);
+  while (world_ != nullptr && epoch > allowed_epoch_) changed_.wait(lock);
   if (world_ == nullptr) return absl::CancelledError("the run has ended");
   PendingCollective round = world_->AllreduceAsync(name_, sums);
-  lock.unlock();
+  lock.Unlock();
 
   awaits_others_ = true;
   absl::Status status = round.Wait();
@@ -28,13 +27,13 @@ absl::Status StepAgreement::Sum(int64_t epoch, std::span<int64_t> values) {
 }
 
 void StepAgreement::AllowUpTo(int64_t epoch) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   allowed_epoch_ = epoch;
   changed_.notify_all();
 }
 
 void StepAgreement::Close() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   world_ = nullptr;
   changed_.notify_all();
 }

@@ -6,13 +6,13 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
-#include <mutex>
 #include <span>
 #include <string>
 
 #include <absl/status/status.h>
 
 #include "stoker/communicator.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 
@@ -38,10 +38,10 @@ class StepAgreement {
   const std::string name_;
   std::atomic<bool> awaits_others_{false};
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  Communicator* world_;
-  int64_t allowed_epoch_;
+  Communicator* world_ ABSL_GUARDED_BY(mutex_);
+  int64_t allowed_epoch_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal

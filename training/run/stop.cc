@@ -21,7 +21,7 @@ constexpr int kStepsOfPatience = 3;
 }  // namespace
 
 void StopRequest::Set() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   is_set_ = true;
   changed_.notify_all();
 }
@@ -61,7 +61,7 @@ RankWatch::RankWatch(StopRequest& request, Communicator& world,
 
 RankWatch::~RankWatch() {
   {
-    const std::lock_guard lock(request_.mutex_);
+    const MutexLock lock(request_.mutex_);
     closing_ = true;
     request_.changed_.notify_all();
   }
@@ -75,13 +75,13 @@ absl::Status RankWatch::Start() {
 }
 
 void RankWatch::SetQueue(std::shared_ptr<BlobsQueue> queue) {
-  const std::lock_guard lock(request_.mutex_);
+  const MutexLock lock(request_.mutex_);
   queue_ = std::move(queue);
   if (interrupted()) queue_->Stop();
 }
 
 void RankWatch::NoteProgress(std::optional<absl::Duration> step_time) {
-  const std::lock_guard lock(request_.mutex_);
+  const MutexLock lock(request_.mutex_);
   last_progress_ = clock_.Now();
   if (!step_time) return;
   step_time_ = std::max(*step_time, latest_step_time_);
@@ -89,22 +89,22 @@ void RankWatch::NoteProgress(std::optional<absl::Duration> step_time) {
 }
 
 void RankWatch::SetSaving(bool saving) {
-  const std::lock_guard lock(request_.mutex_);
+  const MutexLock lock(request_.mutex_);
   saving_ = saving;
   last_progress_ = clock_.Now();
 }
 
 void RankWatch::Watch() {
-  std::unique_lock lock(request_.mutex_);
+  MutexLock lock(request_.mutex_);
   if (!AwaitReasonToInterrupt(lock)) return;
   interrupted_ = true;
   if (queue_ != nullptr) queue_->Stop();
 }
 
-bool RankWatch::AwaitReasonToInterrupt(std::unique_lock<std::mutex>& lock) {
+bool RankWatch::AwaitReasonToInterrupt(MutexLock& lock) {
   // A lone rank waits for data only before a step has changed anything.
   if (world_.size() == 1) {
-    request_.changed_.wait(lock, [&] { return closing_ || request_.is_set(); });
+    while (!closing_ && !request_.is_set()) request_.changed_.wait(lock);
     return !closing_;
   }
   TimePoint requested_at = TimePoint::max();
@@ -115,11 +115,10 @@ bool RankWatch::AwaitReasonToInterrupt(std::unique_lock<std::mutex>& lock) {
     const absl::Duration limit = patience_ + kStepsOfPatience * step_time_;
     if (request_.is_set() && !saving_ &&
         now >= After(std::max(requested_at, last_progress_), limit)) {
-      lock.unlock();
+      const MutexUnlock unlock(request_.mutex_);
       world_.Abort(absl::CancelledError(
           Cat("stopped without a new checkpoint, after waiting ",
               FormatSeconds(limit), " for data or for another rank")));
-      lock.lock();
       return true;
     }
     clock_.WaitUntil(request_.changed_, lock, After(now, kWatchInterval));

@@ -8,7 +8,6 @@
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <thread>
 
@@ -20,6 +19,7 @@
 #include "stoker/clock.h"
 #include "stoker/communicator.h"
 #include "stoker/tensor.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 
@@ -33,7 +33,9 @@ class StopRequest {
   friend class RankWatch;
 
   std::atomic<bool> is_set_{false};
-  std::mutex mutex_;
+  // The RankWatches guard their state with this mutex and sleep on `changed_`,
+  // so that Set wakes all of them.
+  Mutex mutex_;
   std::condition_variable changed_;
 };
 
@@ -82,7 +84,8 @@ class RankWatch {
  private:
   void Watch();
   // Returns false if the watch is closed first.
-  bool AwaitReasonToInterrupt(std::unique_lock<std::mutex>& lock);
+  bool AwaitReasonToInterrupt(MutexLock& lock)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(request_.mutex_);
 
   StopRequest& request_;
   Communicator& world_;
@@ -90,14 +93,13 @@ class RankWatch {
   const absl::Duration patience_;
   std::atomic<bool> interrupted_{false};
 
-  // Guarded by the request's mutex.
-  std::shared_ptr<BlobsQueue> queue_;
-  TimePoint last_progress_;
+  std::shared_ptr<BlobsQueue> queue_ ABSL_GUARDED_BY(request_.mutex_);
+  TimePoint last_progress_ ABSL_GUARDED_BY(request_.mutex_);
   // The longer of the latest two steps, since an epoch's last may be short.
-  absl::Duration step_time_;
-  absl::Duration latest_step_time_;
-  bool saving_ = false;
-  bool closing_ = false;
+  absl::Duration step_time_ ABSL_GUARDED_BY(request_.mutex_);
+  absl::Duration latest_step_time_ ABSL_GUARDED_BY(request_.mutex_);
+  bool saving_ ABSL_GUARDED_BY(request_.mutex_) = false;
+  bool closing_ ABSL_GUARDED_BY(request_.mutex_) = false;
 
   std::thread thread_;
 };

@@ -1,6 +1,5 @@
 #include "stoker/trainer.h"
 
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "training/run/rank_run.h"
 #include "training/run/stop.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/mutex.h"
 #include "workspace/base/text.h"
 #include "workspace/base/threads.h"
 
@@ -83,10 +83,10 @@ absl::StatusOr<TrainingResult> Trainer::RunOnThreads(
   STOKER_ASSIGN_OR_RETURN(
       const std::vector<std::unique_ptr<Communicator>> world,
       Communicator::ForThreads(ranks, options));
-  std::mutex mutex;
+  internal::Mutex mutex;  // Guards `first_failure`.
   absl::Status first_failure;
   const auto note_failure = [&](const absl::Status& error) {
-    const std::lock_guard lock(mutex);
+    const internal::MutexLock lock(mutex);
     first_failure.Update(error);
   };
   const auto run = [&](int rank) {
