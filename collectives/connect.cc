@@ -20,7 +20,7 @@ namespace stoker {
 namespace internal {
 namespace {
 
-// Gloo's own timeout is a last resort: the engine's report says more.
+// Gloo's timeout is this much longer than the engine's, whose report says more.
 constexpr absl::Duration kGlooTimeoutMargin = absl::Seconds(5);
 
 absl::Status CheckPlace(const ProcessRank& place) {
@@ -102,7 +102,8 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Connect(
   STOKER_ASSIGN_OR_RETURN(auto channel,
                           internal::StoreChannel::Open(place, settings, watch));
 
-  // Gloo's ports take any caller, so they open only now that all are here.
+  // Gloo's ports accept any caller, so they open only once all ranks have
+  // arrived.
   auto mesh = internal::ListenForMesh(place, settings, *channel);
   if (!mesh.ok()) {
     return channel->End(

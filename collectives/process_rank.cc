@@ -23,13 +23,13 @@ bool LacksSlurmStep(const LauncherVariables& launcher,
 }
 
 // Slurm gives the number of tasks only if it was asked for. By default there is
-// one on each node.
+// one task on each node.
 std::string SlurmTasksVariable(const VariableLookup& lookup) {
   return !lookup("SLURM_NTASKS") && lookup("SLURM_NNODES") ? "SLURM_NNODES"
                                                            : "SLURM_NTASKS";
 }
 
-// -1 if the variable is not set.
+// Returns -1 if the variable is not set.
 absl::StatusOr<int> NumberFrom(const VariableLookup& lookup,
                                const std::string& name, int least, int most) {
   const std::optional<std::string> text = lookup(name);
@@ -54,7 +54,7 @@ absl::StatusOr<bool> IsInUse(const LauncherVariables& launcher,
     if (lookup(launcher.size)) return true;
     return HalfSet(launcher.rank, launcher.size);
   }
-  // An allocation's shell has a number of tasks, but is none of them.
+  // The shell of a Slurm allocation sees a number of tasks, but is not a task.
   if (LacksSlurmStep(launcher, lookup) && !lookup(launcher.local_rank)) {
     return false;
   }

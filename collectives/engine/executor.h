@@ -24,17 +24,21 @@ struct CollectiveTask {
   CollectiveOperation* operation;  // Null if this rank has joined.
 };
 
-// For one thread at a time.
+// Runs the ready operations of a cycle, one batch at a time. A batch is a
+// single operation, or several allreduces that are fused. For one thread at a
+// time.
 class CollectiveExecutor final : private TransferSteps {
  public:
   CollectiveExecutor(int rank, Context& context, Transport& transport)
       : rank_(rank), context_(context), host_transport_(transport) {}
 
-  // The first of `tasks`, and those after it that can travel with it.
+  // Returns the first of `tasks`, and the following ones that can be fused with
+  // it.
   static std::span<const CollectiveTask> FirstBatch(
       std::span<const CollectiveTask> tasks, size_t fusion_threshold);
 
-  // An error ends the group. A task with a bad verdict is skipped.
+  // The caller must end the group if this fails. A task whose verdict is an
+  // error is skipped.
   absl::Status Run(std::span<const CollectiveTask> batch,
                    size_t fusion_threshold, DeviceTransport* device_transport);
 
@@ -61,7 +65,7 @@ class CollectiveExecutor final : private TransferSteps {
   int64_t transfers_ = 0;
 
   std::span<const CollectiveTask> batch_;
-  Transport* transport_ = nullptr;  // That of `batch_`.
+  Transport* transport_ = nullptr;  // The transport that moves `batch_`.
   bool drawing_ = false;
   bool in_step_ = false;
   std::vector<TransferSegment> segments_;

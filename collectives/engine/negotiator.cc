@@ -27,25 +27,27 @@ bool RunsEarlier(const Negotiation* left, const Negotiation* right) {
   return key(left) < key(right);
 }
 
-// Says what each set of like-minded ranks has asked for.
+// Groups the ranks by their requests, and says what each group has asked for.
+// `different` is a request that differs from the first rank's.
 absl::Status Disagreement(const Negotiation& negotiation,
-                          const CollectiveRequest& dissent) {
+                          const CollectiveRequest& different) {
   const CollectiveRequest& first = negotiation.request();
   std::string text = Cat("the ranks disagree on ", Quoted(first.name), ": ");
-  std::vector<std::pair<std::string, std::vector<int>>> camps;
+  std::vector<std::pair<std::string, std::vector<int>>> groups;
   for (const int rank : negotiation.contributors) {
     const Negotiation::Offer& offer = negotiation.offers[rank];
-    const std::string view = offer.request->Describe(
-        offer.rows, offer.request->encoded == first.encoded ? dissent : first);
-    auto camp =
-        std::find_if(camps.begin(), camps.end(),
-                     [&](const auto& other) { return other.first == view; });
-    if (camp == camps.end()) camp = camps.insert(camp, {view, {}});
-    camp->second.push_back(rank);
+    const std::string description = offer.request->Describe(
+        offer.rows,
+        offer.request->encoded == first.encoded ? different : first);
+    auto group = std::find_if(
+        groups.begin(), groups.end(),
+        [&](const auto& other) { return other.first == description; });
+    if (group == groups.end()) group = groups.insert(group, {description, {}});
+    group->second.push_back(rank);
   }
-  for (size_t i = 0; i < camps.size(); ++i) {
-    text += Cat(i == 0 ? "" : ", but ", camps[i].first, " on ",
-                DescribeRanks(camps[i].second));
+  for (size_t i = 0; i < groups.size(); ++i) {
+    text += Cat(i == 0 ? "" : ", but ", groups[i].first, " on ",
+                DescribeRanks(groups[i].second));
   }
   return InvalidArgument(text);
 }
@@ -264,8 +266,9 @@ std::string Negotiator::DescribeWaits() const {
     return ranks;
   };
 
-  // Each set of ready ranks comes once before any comes again, so that a
-  // hundred gradients cannot hide the one metric that another rank waits for.
+  // The list shows one operation for each set of ready ranks before it shows a
+  // second for any set, so that a hundred gradients cannot hide the one metric
+  // that another rank waits for.
   std::vector<std::pair<size_t, std::string>> lines;
   std::unordered_map<std::string, size_t> times_seen;
   std::vector<const Negotiation*> waits(open_.begin(), open_.end());

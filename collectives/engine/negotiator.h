@@ -26,12 +26,12 @@
 
 namespace stoker::internal {
 
-// What is known about one name.
+// What the ranks have submitted under one name. An offer is one rank's request.
 struct Negotiation {
   struct Offer {
-    std::shared_ptr<const CollectiveRequest> request;  // Null: none so far.
+    std::shared_ptr<const CollectiveRequest> request;  // Null until offered.
     int64_t rows = 0;
-    int64_t sequence = 0;  // Among all the offers of its rank.
+    int64_t sequence = 0;  // Its place among all the offers of its rank.
   };
 
   std::string name;
@@ -39,11 +39,13 @@ struct Negotiation {
   std::vector<int> contributors;  // The ranks with offers, ascending.
   const CollectiveRequest* opener = nullptr;  // The first offer to be heard.
 
-  // The last request that all agreed on. Messages give its number instead.
+  // The last request that all ranks agreed on. While it is cached, messages
+  // carry `cache_number` in place of the request.
   std::shared_ptr<const CollectiveRequest> cached;
   size_t cache_number = 0;
 
-  // Once it is ready.
+  // These are valid once the operation is ready. The verdict is an error if the
+  // ranks disagree, or one has a bad argument.
   absl::Status verdict;
   bool cache_hit = false;
   const CollectiveRequest& request() const {
@@ -51,22 +53,24 @@ struct Negotiation {
   }
 };
 
-// No threads, locks or time.
+// A state machine with no threads, locks or clock. In each cycle it hears one
+// message from every rank, concludes, and goes on to the next cycle.
 class Negotiator {
  public:
-  // The same on all ranks.
+  // The outcome of a cycle, which is the same on all ranks.
   struct Conclusion {
     std::vector<Negotiation*> ready;  // In the order in which to run them.
     size_t fusion_threshold = 0;      // The least that any rank asks for.
     std::optional<int> last_to_join;  // Set once all have joined.
-    std::optional<int> leaver;        // If set, nothing is ready.
+    std::optional<int> leaver;        // A rank that leaves; nothing is ready.
   };
 
   static constexpr size_t kCacheCapacity = 8192;
 
   Negotiator(int rank, int size, size_t fusion_threshold, Timeline& timeline);
 
-  // This rank's message for the cycle, which it must then hear like any other.
+  // Writes this rank's message for the cycle. The caller must pass it to Hear
+  // like any other rank's.
   void Compose(std::span<CollectiveOperation* const> operations, bool leaving,
                std::string& message) const;
   // Takes in the message of a rank that has not been heard in this cycle.
@@ -77,11 +81,12 @@ class Negotiator {
   bool has_heard_all() const { return heard_ == size_; }
   bool has_heard_leaver() const { return conclusion_.leaver.has_value(); }
 
-  // Once all are heard. The result holds, unchanged, until NextCycle.
+  // Call it once all ranks are heard. The result stays valid until NextCycle.
   const Conclusion& Conclude();
   void NextCycle();
 
-  // A line, led by a newline, for each operation that waits for some rank.
+  // Returns a line, led by a newline, for each operation that waits for some
+  // rank.
   std::string DescribeWaits() const;
 
  private:
@@ -109,9 +114,9 @@ class Negotiator {
   int64_t cycle_ = 0;
   Conclusion conclusion_;
 
-  // Keys point into the values.
+  // The keys point into the values.
   std::unordered_map<std::string_view, std::unique_ptr<Negotiation>> by_name_;
-  std::vector<Negotiation*> open_;  // Those with offers, and not yet ready.
+  std::vector<Negotiation*> open_;  // Offered by some rank, but not ready.
   std::vector<Negotiation*> cache_;
   size_t next_eviction_ = 0;
 };

@@ -8,7 +8,8 @@
 namespace stoker::internal {
 namespace {
 
-// No memory is as large, and the sizes of fused operations cannot wrap.
+// No memory is this large. The limit keeps the sum of fused sizes from
+// overflowing.
 constexpr size_t kMostRequestBytes = size_t{1} << 48;
 
 std::string DescribePart(const CollectiveRequest& request, size_t index,

@@ -27,7 +27,8 @@ enum class CollectiveKind : uint8_t {
   kJoin,
 };
 
-// "allreduce", "ALLREDUCE" and "NEGOTIATE_ALLREDUCE".
+// The names of a kind in messages and on the timeline, such as "allreduce",
+// "ALLREDUCE" and "NEGOTIATE_ALLREDUCE".
 struct CollectiveWords {
   std::string_view plain;
   std::string_view span;
@@ -54,24 +55,26 @@ std::string FindRefusal(const CollectiveCall& call, const RankPlace& place,
 void EncodeRequest(const CollectiveCall& call, std::string_view refusal,
                    std::string& out);
 
-// An allgather's first dimension, which is no part of its request.
+// Returns an allgather's first dimension, or else 0. It may differ between
+// ranks, so it is not part of the request.
 int64_t RowsOf(const CollectiveCall& call);
 
+// A decoded request. Each of its parts describes one tensor.
 struct CollectiveRequest {
   struct Part {
     DataType type;
-    Shape shape;   // For an allgather, that of one row.
+    Shape shape;   // For an allgather, the shape of one row.
     size_t count;  // The values in `shape`.
   };
 
-  // Null unless `encoded` is from EncodeRequest.
+  // Returns null unless `encoded` is from EncodeRequest.
   static std::shared_ptr<const CollectiveRequest> Decode(
       std::string_view encoded);
 
-  // `allreduce "loss"`.
+  // For example, `allreduce "loss"`.
   std::string Title() const;
-  // "allreduce (sum) of float32 [2, 3]". Of a group, it gives the tensor at
-  // which this request parts from `other`.
+  // For example, "allreduce (sum) of float32 [2, 3]". For several tensors, it
+  // gives the first in which this request differs from `other`.
   std::string Describe(int64_t rows, const CollectiveRequest& other) const;
 
   std::string encoded;
@@ -86,7 +89,7 @@ struct CollectiveRequest {
   size_t bytes = 0;  // In all parts.
 };
 
-// "rank 2" or "ranks 0, 3-7", from ascending numbers.
+// Returns "rank 2" or "ranks 0, 3-7", from ascending numbers.
 std::string DescribeRanks(std::span<const int> ranks);
 
 }  // namespace stoker::internal

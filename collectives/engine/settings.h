@@ -21,7 +21,7 @@ namespace stoker::internal {
 using VariableLookup =
     std::function<std::optional<std::string>(const std::string& name)>;
 
-// From this process's environment. An empty value counts as none.
+// Looks in this process's environment. An empty value counts as none.
 std::optional<std::string> LookUpVariable(const std::string& name);
 
 struct CollectiveSettings {
@@ -35,11 +35,12 @@ struct CollectiveSettings {
   absl::Duration timeout;
   absl::Duration start_timeout;
   absl::Duration silence_timeout;
-  // If set, called once when an operation fails because of another rank.
+  // If set, it is called once, when an operation fails because the group has
+  // ended and the EndCause does not blame this rank.
   std::function<void()> on_second_hand_failure;
 };
 
-// ProcessRank::FromEnvironment, on any environment.
+// Like ProcessRank::FromEnvironment, but reads the variables through `lookup`.
 absl::StatusOr<ProcessRank> ProcessRankFrom(const VariableLookup& lookup);
 
 }  // namespace stoker::internal

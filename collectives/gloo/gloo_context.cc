@@ -30,8 +30,8 @@ using GlooDevice = gloo::transport::tcp::Device;
 
 // NOLINTBEGIN(readability-identifier-naming): Gloo's names.
 
-// Nothing on Gloo's event loop catches, so a caller that resets its connection
-// at once, or sends nonsense, would abort the process.
+// Gloo's event loop catches no exceptions, so a peer that resets its connection
+// at once, or sends nonsense, would abort the process. This pair catches them.
 class GuardedPair final : public gloo::transport::tcp::Pair {
  public:
   GuardedPair(gloo::transport::tcp::Context* context, GlooDevice* device,
@@ -40,15 +40,16 @@ class GuardedPair final : public gloo::transport::tcp::Pair {
     const std::lock_guard lock(m_);
     CloseOnExec();
   }
-  // The loop must let go of it while it is whole. Unlike close(), this resets
-  // no connection.
+  // The event loop must drop the pair before this subclass is destroyed. Unlike
+  // close(), this resets no connection.
   ~GuardedPair() override {
     const std::lock_guard lock(m_);
     if (state_ != CLOSED) Pair::changeState(CLOSED);
   }
 
   void handleEvents(int events) override {
-    // Whoever has the lock may be waiting for the loop, which will come again.
+    // The lock's holder may be waiting for the event loop, so the loop must not
+    // block here. It will deliver the events again.
     const std::unique_lock lock(m_, std::try_to_lock);
     if (!lock) return;
     try {
@@ -60,7 +61,8 @@ class GuardedPair final : public gloo::transport::tcp::Pair {
         handleConnecting();
       }
     } catch (const std::exception& exception) {
-      // What was accepted is not in the loop yet, so cannot be taken out of it.
+      // An accepted socket is not registered with the loop yet, so it must be
+      // closed before Gloo tries to unregister it.
       if (state_ == LISTENING && fd_ >= 0) ::close(std::exchange(fd_, -1));
       if (state_ != CLOSED) signalException(exception.what());
     }

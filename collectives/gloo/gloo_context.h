@@ -1,4 +1,4 @@
-// Gloo's TCP connections, made fit to live in another's process.
+// Gloo's TCP connections, made safe for use inside the user's program.
 
 #ifndef STOKER_COLLECTIVES_GLOO_GLOO_CONTEXT_H_
 #define STOKER_COLLECTIVES_GLOO_GLOO_CONTEXT_H_
@@ -14,8 +14,9 @@ class Context;
 
 namespace stoker::internal {
 
-// Its pairs will listen at `host`. A fault on Gloo's own thread closes the pair
-// that had it, and programs that the host starts inherit no connection.
+// The context's pairs, which are Gloo's connections to single ranks, will
+// listen at `host`. A fault on Gloo's own thread closes the pair that had it,
+// and programs that this process starts inherit no connection.
 absl::StatusOr<std::shared_ptr<gloo::transport::Context>> CreateGlooContext(
     int rank, int size, const std::string& host);
 

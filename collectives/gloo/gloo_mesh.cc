@@ -61,7 +61,8 @@ void ClosePairs(gloo::transport::Context& tcp, int first = 0) {
   }
 }
 
-// The algorithms ignore that a wait was aborted, so here it throws.
+// A buffer that is in a GlooBufferList while it lives. Gloo's algorithms ignore
+// that a wait was aborted, so an aborted wait on this buffer throws.
 class ListedBuffer final : public GlooBuffer {
  public:
   ListedBuffer(gloo::transport::Context& tcp, GlooBufferList& list, void* data,
@@ -182,7 +183,8 @@ absl::Status GlooMesh::Connect(int rank, std::string_view address) {
 }
 
 // Closing a pair resets its connection, which the far end would report ahead of
-// the real cause. So those that are made are left to the destructor.
+// the real cause. So the pairs that are already connected are left to the
+// destructor.
 void GlooMesh::Close() { ClosePairs(*pairs_, first_unconnected_); }
 
 void GlooMesh::Interrupt() { pairs_->buffers().Interrupt(); }

@@ -19,9 +19,9 @@
 
 namespace stoker::internal {
 
-// Gloo writes to sockets without MSG_NOSIGNAL, so Connect and the collectives
-// must run on a thread from StartThread, one at a time. After an error the mesh
-// is closed.
+// One rank's connections to all the other ranks. Gloo writes to sockets without
+// MSG_NOSIGNAL, so Connect and the collectives must run on a thread from
+// StartThread, one at a time. After an error the mesh is closed.
 class GlooMesh {
  public:
   // Combines `count` values of `own` and `other` into `result`, which is `own`.
@@ -33,13 +33,13 @@ class GlooMesh {
       int rank, int size, const std::string& host, absl::Duration timeout);
   ~GlooMesh();
 
-  // What `rank` must pass to its Connect for this rank.
+  // Returns the address that `rank` must pass to its Connect for this rank.
   std::string AddressFor(int rank) const;
   // All ranks connect in ascending order of the other's rank.
   absl::Status Connect(int rank, std::string_view address);
-  // From any thread: makes Connect return.
+  // Makes Connect return. Any thread may call it.
   void Close();
-  // From any thread: makes the collectives fail, now and later.
+  // Makes the collectives fail, now and later. Any thread may call it.
   void Interrupt();
 
   absl::Status RingAllreduce(void* data, size_t count, size_t value_size,

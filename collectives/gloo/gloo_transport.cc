@@ -24,7 +24,8 @@ namespace {
 
 // From this size on, copying a tensor costs more than sending it by itself.
 constexpr size_t kUnfusedBytes = size_t{1} << 20;
-// Up to this much from all ranks together, each rank gathers and adds it all.
+// If all ranks' values together are at most this large, each rank gathers and
+// reduces all of them.
 constexpr size_t kGatherAllBytes = size_t{128} << 10;
 // The most that a rank adds up at once, from each of the others.
 constexpr size_t kLargestSliceBytes = size_t{1} << 20;
@@ -57,7 +58,7 @@ class GlooTransport final : public Transport {
       }
       steps.Begin("GLOO_ALLREDUCE");
       STOKER_ASSIGN_OR_RETURN(
-          char* data, OrStandIn(segment.data, segment.count * value_size));
+          char* data, DataOrScratch(segment.data, segment.count * value_size));
       STOKER_RETURN_IF_ERROR(Reduce(transfer, data, segment.count));
     }
     return fused_.empty() ? absl::OkStatus() : ReduceFused(transfer, steps);
@@ -67,7 +68,7 @@ class GlooTransport final : public Transport {
                          TransferSteps& steps) override {
     steps.Begin("GLOO_BCAST");
     STOKER_ASSIGN_OR_RETURN(char* data,
-                            OrStandIn(transfer.data, transfer.bytes));
+                            DataOrScratch(transfer.data, transfer.bytes));
     return Explained(mesh_->Broadcast(data, transfer.bytes, transfer.root));
   }
 
@@ -78,7 +79,8 @@ class GlooTransport final : public Transport {
     const size_t before =
         std::accumulate(transfer.bytes.begin(), own, size_t{0});
     const size_t total = std::accumulate(own, transfer.bytes.end(), before);
-    STOKER_ASSIGN_OR_RETURN(char* output, OrStandIn(transfer.output, total));
+    STOKER_ASSIGN_OR_RETURN(char* output,
+                            DataOrScratch(transfer.output, total));
     if (*own > 0) std::memcpy(output + before, transfer.input, *own);
     return Explained(mesh_->Allgather(output, transfer.bytes));
   }
@@ -202,14 +204,17 @@ class GlooTransport final : public Transport {
     return static_cast<char*>(buffer.data());
   }
 
-  // A rank that has joined has no tensor, but still passes bytes on.
-  absl::StatusOr<char*> OrStandIn(void* data, size_t bytes) {
+  // Returns `data`, or zeroed scratch memory if that is null. A rank that has
+  // joined has no tensor, but still passes bytes on.
+  absl::StatusOr<char*> DataOrScratch(void* data, size_t bytes) {
     if (data != nullptr) return static_cast<char*>(data);
-    STOKER_ASSIGN_OR_RETURN(char* stand_in, Reserve(fusion_buffer_, bytes));
-    std::memset(stand_in, 0, bytes);
-    return stand_in;
+    STOKER_ASSIGN_OR_RETURN(char* scratch, Reserve(fusion_buffer_, bytes));
+    std::memset(scratch, 0, bytes);
+    return scratch;
   }
 
+  // Replaces an error of Gloo's with the group's reason to end, if one comes
+  // soon enough.
   absl::Status Explained(const absl::Status& status) {
     if (status.ok()) return status;
     MutexLock lock(mutex_);
@@ -230,7 +235,7 @@ class GlooTransport final : public Transport {
   Buffer fusion_buffer_;
   Buffer parts_;
   std::vector<TransferSegment> fused_;
-  std::vector<size_t> slices_;  // These three are bytes, by rank.
+  std::vector<size_t> slices_;  // These three hold byte counts, by rank.
   std::vector<int64_t> sent_;
   std::vector<int64_t> received_;
   std::vector<const void*> sources_;

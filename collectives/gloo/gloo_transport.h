@@ -11,7 +11,7 @@
 
 namespace stoker::internal {
 
-// `mesh` is connected.
+// `mesh` must be connected.
 std::unique_ptr<Transport> MakeGlooTransport(std::unique_ptr<GlooMesh> mesh,
                                              int rank, int size,
                                              std::shared_ptr<Context> context);

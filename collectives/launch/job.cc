@@ -40,19 +40,22 @@ namespace internal {
 namespace {
 
 // A killed rank's connections close before its death is reported, so survivors
-// can be seen to fail first. This is how much sooner.
+// can be seen to fail first. This bounds how much later the death is reported.
 constexpr absl::Duration kKillReportLag = absl::Seconds(1);
 // A signal that repeats within this time is one signal that came by two ways,
 // as `timeout` sends it to both its child and its group.
 constexpr absl::Duration kSignalEchoTime = absl::Milliseconds(500);
-// For helpers of the ranks, such as a `tee`, to finish by themselves.
+// The time that processes left by the ranks, such as a `tee`, have to finish by
+// themselves.
 constexpr absl::Duration kLeftoverTime = absl::Seconds(1);
-// A job that has lost a rank has no checkpoint to write.
+// This grace time is short, since a job that has lost a rank has no checkpoint
+// to write.
 constexpr absl::Duration kGraceAfterFailure = absl::Seconds(5);
 constexpr absl::Duration kTimeToDie = absl::Seconds(30);
 constexpr absl::Duration kTimeForLastOutput = absl::Seconds(1);
 
-// Survivors of another's failure exit, abort, or die of a broken pipe.
+// Whether something outside the job seems to have killed the rank. A rank that
+// reacts to another's failure exits, aborts, or dies of a broken pipe.
 bool LooksKilled(const RankExit& exit) {
   // A shell around the real program passes its signal on as a status.
   const int number = exit.signal != 0 ? exit.signal : exit.exit_status - 128;
@@ -66,6 +69,10 @@ int PollTimeout(TimePoint now, TimePoint deadline) {
   return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT32_MAX));
 }
 
+// The launcher's poll loop. It relays output and signals, and collects the
+// ranks' exits. Once a rank fails or all have ended, it sends what is left
+// SIGTERM and then SIGKILL, each at a deadline, and decides which rank to
+// blame.
 class JobWatch {
  public:
   JobWatch(const LaunchOptions& options, Keeper& keeper, OutputRelay& output,
@@ -110,7 +117,7 @@ class JobWatch {
 
  private:
   static TimePoint Now() { return std::chrono::steady_clock::now(); }
-  static void Hasten(TimePoint& deadline, absl::Duration from_now) {
+  static void BringForward(TimePoint& deadline, absl::Duration from_now) {
     deadline = std::min(deadline, After(Now(), from_now));
   }
   bool AllRanksEnded() const {
@@ -133,7 +140,7 @@ class JobWatch {
         // Only output is left. Its reader may take as long as it likes, unless
         // the launcher has been asked to end.
         terminate_at_ = kill_at_ = give_up_at_ = TimePoint::max();
-        if (result_.signal != 0) Hasten(give_up_at_, kTimeForLastOutput);
+        if (result_.signal != 0) BringForward(give_up_at_, kTimeForLastOutput);
         return;
       }
     }
@@ -146,19 +153,20 @@ class JobWatch {
         .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
         .ended_by_launcher = ending_};
     result_.exits.push_back(exit);
-    if (AllRanksEnded()) Hasten(terminate_at_, kLeftoverTime);
+    if (AllRanksEnded()) BringForward(terminate_at_, kLeftoverTime);
     if (exit.ok()) return;
     if (!result_.first_failure) {
       result_.first_failure = exit;
       blame_open_until_ = After(Now(), kKillReportLag);
-      if (!ending_) Hasten(terminate_at_, options_.report_time);
+      if (!ending_) BringForward(terminate_at_, options_.report_time);
     } else if (!ending_ && Now() < blame_open_until_ && LooksKilled(exit) &&
                !LooksKilled(*result_.first_failure)) {
       result_.first_failure = exit;
     }
   }
 
-  // Moves the blame from these ranks to the first other that failed by itself.
+  // If one of `ranks` is blamed, moves the blame to the first other rank that
+  // failed by itself.
   void PassOver(const std::set<int>& ranks) {
     std::optional<RankExit>& blamed = result_.first_failure;
     for (const RankExit& exit : result_.exits) {
@@ -184,7 +192,7 @@ class JobWatch {
   }
 
   void AskToEnd(int number) {
-    if (keeper_ended_) Hasten(give_up_at_, kTimeForLastOutput);
+    if (keeper_ended_) BringForward(give_up_at_, kTimeForLastOutput);
     if (result_.signal == 0) {
       result_.signal = number;
       echo_until_ = After(Now(), kSignalEchoTime);
@@ -208,13 +216,13 @@ class JobWatch {
     ending_ = true;
     keeper_.Signal(number);
     keeper_.Signal(SIGCONT);  // A frozen rank could not act on it.
-    Hasten(kill_at_, grace);
+    BringForward(kill_at_, grace);
   }
 
   void Kill() {
     kill_at_ = TimePoint::max();
     keeper_.Signal(SIGKILL);
-    Hasten(give_up_at_, kTimeToDie);
+    BringForward(give_up_at_, kTimeToDie);
   }
 
   std::string DescribeRunningRanks() const {

@@ -23,7 +23,7 @@ absl::StatusOr<Keeper> Keeper::Start(KeeperPlan plan) {
   const FileDescriptor theirs(ends[1]);
   KeeperProcess process(plan, theirs.get());
 
-  // The host's handlers must never run in the copy.
+  // This program's signal handlers must never run in the forked process.
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
@@ -54,8 +54,8 @@ Keeper::~Keeper() {
 std::optional<KeeperReport> Keeper::Receive() {
   KeeperReport report;
   ssize_t size = 0;
-  // A keeper that ends with a request unread resets the socket. That is told
-  // once, ahead of the reports that are still to be read.
+  // A keeper that ends with a request unread resets the socket. The reset is
+  // reported once, ahead of the reports that are still to be read.
   do {
     size = recv(socket_.get(), &report, sizeof(report), MSG_DONTWAIT);
   } while (size < 0 && errno == ECONNRESET);

@@ -44,10 +44,11 @@ class Keeper {
   static absl::StatusOr<Keeper> Start(KeeperPlan plan);
   Keeper(Keeper&&) = default;
   Keeper& operator=(Keeper&&) = delete;
-  // Has everything killed, and waits for a short time for the keeper to end.
+  // Makes the keeper kill all its descendants, and waits for a short time for
+  // the keeper to end.
   ~Keeper();
 
-  // Readable when there is a report.
+  // The descriptor is readable when there is a report.
   int descriptor() const { return socket_.get(); }
   // Does not block. The keeper ends once it has no descendants.
   std::optional<KeeperReport> Receive();

@@ -42,7 +42,7 @@ void ForEachNameIn(const char* path, const Visit& visit) {
   }
 }
 
-// 0 if `name` is no number.
+// Returns 0 if `name` is not a number.
 int NumberNamed(std::string_view name) {
   int number = 0;
   std::from_chars(name.data(), name.data() + name.size(), number);
@@ -78,7 +78,8 @@ void RestoreDefaultSignalActions() {
   }
 }
 
-// A copy that dup2 cannot hit, even if the host had closed a standard stream.
+// Returns a descriptor that dup2 onto a standard stream cannot overwrite, even
+// if the launching program had closed one of those streams.
 int CopyAboveStandardStreams(int descriptor) {
   return descriptor < 0 || descriptor > STDERR_FILENO
              ? descriptor
@@ -171,7 +172,8 @@ int KeeperProcess::BecomeRank(size_t index, pid_t keeper) {
   return errno;
 }
 
-// Its copies would keep the host's pipes, locks and our own socket open.
+// The descriptors that the fork copied would keep the launching program's pipes
+// and locks open, and the launcher's end of the socket too.
 void KeeperProcess::CloseHostDescriptors() {
   socket_ = dup2(socket_, 0);
   closefrom(1);
@@ -180,7 +182,7 @@ void KeeperProcess::CloseHostDescriptors() {
 void KeeperProcess::Serve() {
   bool terminating = false;
   while (Reap()) {
-    // For groups that have been adopted since.
+    // This reaches the groups that have been adopted since the last SIGTERM.
     if (terminating) SignalGroups(SIGTERM);
     pollfd events[] = {{.fd = socket_, .events = POLLIN},
                        {.fd = child_signals_, .events = POLLIN}};
@@ -210,7 +212,8 @@ bool KeeperProcess::Reap() {
   }
 }
 
-// Each round's victims leave their own children to the keeper, for the next.
+// The keeper adopts the children of the processes that one round kills, and
+// kills them in the next round.
 void KeeperProcess::KillAll() {
   constexpr int kRoundMilliseconds = 100;
   while (Reap() && SignalGroups(SIGKILL) > 0) {
@@ -219,8 +222,8 @@ void KeeperProcess::KillAll() {
   }
 }
 
-// Only groups that hold a child which is not yet reaped, since the number of
-// such a group cannot have passed to a stranger.
+// Signals only groups that hold a child which is not yet reaped, since the id
+// of such a group cannot have passed to an unrelated process.
 int KeeperProcess::SignalGroups(int signal) {
   signalled_.clear();
   int count = 0;

@@ -1,4 +1,4 @@
-// What runs inside the keeper; see launch_keeper.h.
+// What runs inside the keeper; see keeper.h.
 
 #ifndef STOKER_COLLECTIVES_LAUNCH_KEEPER_PROCESS_H_
 #define STOKER_COLLECTIVES_LAUNCH_KEEPER_PROCESS_H_
@@ -12,8 +12,9 @@
 
 namespace stoker::internal {
 
-// The keeper is a fork of a host that may have threads, so it may take no lock
-// and no memory. The constructor, which runs before the fork, prepares it all.
+// The keeper is a fork of a program that may have threads, so it must not take
+// a lock or allocate memory. The constructor, which runs before the fork,
+// prepares all that it needs.
 class KeeperProcess {
  public:
   KeeperProcess(KeeperPlan& plan, int socket);
@@ -22,7 +23,7 @@ class KeeperProcess {
   [[noreturn]] void Run();
 
  private:
-  // Returns 0 or an errno value.
+  // Each returns 0 or an errno value.
   int StartRank(size_t index);
   int BecomeRank(size_t index, pid_t keeper);
   void CloseHostDescriptors();
@@ -41,10 +42,11 @@ class KeeperProcess {
   int child_signals_ = -1;
   std::vector<char*> arguments_;
   std::vector<std::vector<char*>> environments_;
-  std::vector<pid_t> ranks_;  // 0 unless running.
-  // Groups, within a capacity that is reserved ahead.
+  std::vector<pid_t> ranks_;  // 0 for a rank that is not running.
+  // The process groups that have been signalled. They never grow beyond the
+  // capacity that the constructor reserves.
   std::vector<pid_t> signalled_;   // In the current round.
-  std::vector<pid_t> terminated_;  // Ever.
+  std::vector<pid_t> terminated_;  // With SIGTERM, in any round.
 };
 
 }  // namespace stoker::internal

@@ -155,7 +155,8 @@ absl::StatusOr<LaunchResult> Launch(const LaunchOptions& options) {
   if (signals.descriptor() < 0) {
     return internal::SystemError(errno, "cannot watch for signals");
   }
-  // A job that meets elsewhere can do without the folder, and so without notes.
+  // A job with a rendezvous of its own can do without the folder. It then has
+  // no notes of second-hand failures.
   const absl::StatusOr<std::string> made = MakePrivateFolder();
   if (!made.ok() && options.rendezvous.empty()) return made.status();
   const std::string folder = made.value_or("");

@@ -1,5 +1,6 @@
-// A rank that ends its group often exits after those that fail because of it.
-// So these note in a file of the launcher's that their failure is second-hand.
+// A rank that ends its group often exits after the ranks that fail because of
+// it. So those ranks note in a file that their failure is second-hand, and the
+// launcher does not blame them.
 
 #ifndef STOKER_COLLECTIVES_LAUNCH_NOTES_H_
 #define STOKER_COLLECTIVES_LAUNCH_NOTES_H_
@@ -12,13 +13,14 @@
 
 namespace stoker::internal {
 
-// Holds the file's path.
+// This environment variable holds the file's path.
 inline constexpr char kLaunchNotesVariable[] = "STOKER_LAUNCH_NOTES";
 
-// Gives what writes this process's note; empty if there is no such launcher.
+// Returns a function that writes this process's note, or an empty function if
+// Stoker's launcher did not start the process.
 std::function<void()> SecondHandFailureNoter(const VariableLookup& lookup);
 
-// The ranks that have written one. `notes` need not be open.
+// Returns the ranks that have written a note. `notes` need not be open.
 std::set<int> ReadSecondHandFailures(const FileDescriptor& notes);
 
 }  // namespace stoker::internal

@@ -71,7 +71,8 @@ TimePoint OutputRelay::deadline() const {
 
 void OutputRelay::Finish() {
   for (Source& source : sources_) {
-    // No further than this, in case a writer has escaped being killed.
+    // Reads only what is in the pipe now, in case a writer has escaped being
+    // killed.
     int left = 0;
     ioctl(source.pipe.get(), FIONREAD, &left);
     while (left > 0) {

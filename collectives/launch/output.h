@@ -35,13 +35,14 @@ class OutputRelay {
   // Appends what to poll for. Step takes those entries back, with the results.
   void Watch(std::vector<pollfd>& events) const;
   void Step(std::span<const pollfd> events, TimePoint now);
-  // When Step is due even if nothing happens.
+  // Returns when Step is due even if nothing happens.
   TimePoint deadline() const;
 
-  // The writers are gone: takes what is left in the pipes, and closes them.
+  // Call it once the writers are gone. It takes what is left in the pipes, and
+  // closes them.
   void Finish();
   bool has_unwritten() const { return !queue_.empty(); }
-  // The first write error. A reader that has gone is none.
+  // The first write error. A reader that has gone does not count as an error.
   const absl::Status& status() const { return status_; }
 
  private:
@@ -54,7 +55,7 @@ class OutputRelay {
   };
   struct Destination {
     int descriptor = -1;
-    const Source* open_line = nullptr;  // Whose line lacks its end.
+    const Source* open_line = nullptr;  // The source of an unfinished line.
     bool broken = false;
   };
   struct Piece {

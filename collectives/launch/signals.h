@@ -18,10 +18,10 @@ class SignalInbox {
   SignalInbox& operator=(const SignalInbox&) = delete;
   ~SignalInbox();
 
-  // Readable when there is a signal. Negative, with errno set, if the
-  // constructor failed.
+  // The descriptor is readable when there is a signal. It is negative, with
+  // errno set, if the constructor failed.
   int descriptor() const { return inbox_.get(); }
-  // The next signal for the ranks, or 0.
+  // Returns the next signal for the ranks, or 0.
   int Take();
 
  private:

@@ -29,7 +29,8 @@ bool ParsePort(std::string_view text, int& port) {
   return absl::SimpleAtoi(ToAbsl(text), &port) && port >= 1 && port <= 65535;
 }
 
-// A folder that only this user can enter, so that no other can pose as rank 0.
+// Returns a folder that only this user can enter, so that no other user can
+// pose as rank 0.
 absl::StatusOr<std::string> PrivateFolder() {
   std::string folder =
       Cat(LookUpVariable("TMPDIR").value_or("/tmp"), "/stoker-", geteuid());
@@ -135,7 +136,8 @@ absl::StatusOr<Rendezvous::StoreLocation> Rendezvous::Locate() const {
   const std::vector<std::string> words = absl::StrSplit(
       absl::string_view(bytes.data(), length < 0 ? 0 : length), ' ');
   int port = 0;
-  // Any release may add words, and is then told apart by its greeting.
+  // Further words are allowed, since another release may add some. Its greeting
+  // then shows that it is another release.
   if (words.size() < 3 || !ParsePort(words[1], port) ||
       !absl::SimpleAtoi(words[2], &location.nonce) || location.nonce == 0) {
     return absl::DataLossError(Quoted(note_path_) + " holds no address");

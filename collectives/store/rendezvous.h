@@ -19,18 +19,20 @@ class Rendezvous {
  public:
   struct StoreLocation {
     std::vector<Endpoint> endpoints;
-    // Tells the store from whatever has taken the port of a killed run. It is 0
-    // where the port was agreed beforehand.
+    // A random number that tells the store apart from whatever has taken the
+    // port of a killed run. It is 0 where the port was agreed beforehand.
     uint64_t nonce = 0;
   };
 
   static absl::StatusOr<Rendezvous> Parse(const ProcessRank& place);
 
-  // For rank 0. The note, if any, stays until Withdraw.
+  // Rank 0 calls this to open the store's port. If the rendezvous is a folder,
+  // it leaves a note there until Withdraw.
   absl::StatusOr<FileDescriptor> Listen(uint64_t nonce) const;
   void Withdraw() const;
 
-  // For the others. An error may pass, once rank 0 has come.
+  // The other ranks call this to find the store. After an error they try again,
+  // since rank 0 may not have started yet.
   absl::StatusOr<StoreLocation> Locate() const;
 
   const std::string& description() const { return description_; }

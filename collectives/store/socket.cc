@@ -99,7 +99,7 @@ std::string Endpoint::host() const {
 }
 
 int Endpoint::port() const {
-  // Both families keep it in the same place.
+  // IPv4 and IPv6 addresses keep the port in the same place.
   in_port_t port = 0;
   std::memcpy(&port,
               reinterpret_cast<const char*>(&storage_) +
@@ -125,7 +125,7 @@ absl::StatusOr<FileDescriptor> Endpoint::OpenSocket() const {
   FileDescriptor opened(socket(storage_.ss_family,
                                SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!opened.is_open()) return SystemError(errno, "cannot open a socket");
-  // Or the closed connections of an earlier run would hold the port.
+  // Otherwise the closed connections of an earlier run would hold the port.
   TurnOn(opened.get(), SOL_SOCKET, SO_REUSEADDR);
   return opened;
 }

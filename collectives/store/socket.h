@@ -21,19 +21,19 @@ namespace stoker::internal {
 
 class Endpoint {
  public:
-  // All addresses of a host name, an IP address or a network interface.
+  // Returns all addresses of a host name, an IP address or a network interface.
   static absl::StatusOr<std::vector<Endpoint>> Resolve(const std::string& host,
                                                        int port);
   static Endpoint LocalEndOf(int socket);
 
-  std::string host() const;  // In numbers.
+  std::string host() const;  // The numeric IP address.
   int port() const;
   std::string ToString() const;
   bool is_loopback() const;
   bool is_wildcard() const;
 
   absl::StatusOr<FileDescriptor> Listen() const;
-  // Starts to connect. How that went shows when the socket is read.
+  // Starts to connect. A failure may show only when the socket is read.
   absl::StatusOr<FileDescriptor> Dial() const;
 
  private:
@@ -49,7 +49,7 @@ class Endpoint {
   sockaddr_storage storage_ = {};
 };
 
-// Like poll(2). Does not mind a signal, which just ends the wait.
+// Like poll(2). A signal is no error, and just ends the wait.
 void PollFor(std::vector<pollfd>& sockets, absl::Duration timeout);
 
 // A frame is four bytes of length, and that many bytes. For one thread at a
@@ -65,21 +65,22 @@ class FrameSocket {
   void set_longest_frame(size_t bytes) { longest_frame_ = bytes; }
 
   // Sends what fits, and keeps the rest for Flush. A broken connection shows
-  // only in Receive, after the peer's last words.
+  // only in Receive, after the peer's last frame.
   void Send(std::string_view frame);
   void Flush();
   // Tells the peer that nothing follows, once all is flushed.
   void FinishSending();
 
-  // The next frame, valid until the next call; nothing if it has not all come.
-  // An error if the connection has ended or the frame is too long.
+  // Returns the next frame, which is valid until the next call, or nothing if
+  // it has not all arrived. Fails if the connection has ended or the frame is
+  // too long.
   absl::StatusOr<std::optional<std::string_view>> Receive();
 
  private:
   FileDescriptor socket_;
   size_t longest_frame_ = 0;
   std::string inbox_;
-  size_t consumed_ = 0;  // Of `inbox_`.
+  size_t consumed_ = 0;  // The bytes of `inbox_` already returned.
   std::string outbox_;
   bool finishing_ = false;
 };

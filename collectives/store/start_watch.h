@@ -20,6 +20,8 @@ namespace stoker::internal {
 // Sockets keep real time, whatever the context's clock says.
 inline TimePoint RealNow() { return std::chrono::steady_clock::now(); }
 
+// All waits of one rank's start-up share a StartWatch, and so share one
+// deadline and one schedule of reports. For one thread at a time.
 class StartWatch {
  public:
   // Waits call Check at least this often.
@@ -32,7 +34,8 @@ class StartWatch {
         cancelled_(std::move(cancelled)),
         reports_(settings.stall_warning) {}
 
-  // An error if the wait for `awaited`, such as "rank 2 to arrive", must end.
+  // Reports a long wait when that is due. Fails if the wait for `awaited`, such
+  // as "rank 2 to arrive", must end.
   absl::Status Check(const std::string& awaited) {
     const absl::Duration waited = absl::FromChrono(RealNow() - start_);
     const std::string report = Cat("rank ", rank_, " has waited ",

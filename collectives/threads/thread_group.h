@@ -11,12 +11,12 @@
 
 namespace stoker::internal {
 
-// One for each rank. A message is a call to the others' listeners, so all
-// must be listening before the first is sent.
+// Returns a channel for each rank. Sending calls the other ranks' listeners
+// directly, so all must be listening before the first message.
 std::vector<std::unique_ptr<Channel>> MakeThreadChannels(int size);
 
-// One for each rank. Ranks read and write each other's tensors where they lie,
-// so fusion needs no buffer.
+// Returns a transport for each rank. Ranks read and write each other's tensors
+// where they lie, so fusion needs no buffer.
 std::vector<std::unique_ptr<Transport>> MakeThreadTransports(int size);
 
 }  // namespace stoker::internal

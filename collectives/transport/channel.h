@@ -22,10 +22,11 @@ struct RankPlace {
   int local_size = 1;
 };
 
-// One rank's line to all the others. Safe for several threads.
+// Carries one rank's messages to all the other ranks, and the news that the
+// group has ended. Safe for several threads.
 class Channel {
  public:
-  // Called from any thread. It must not call the channel.
+  // A listener may be called from any thread, and must not call the channel.
   class Listener {
    public:
     // Each sender's messages come in the order in which it sent them.
@@ -41,16 +42,18 @@ class Channel {
   virtual ~Channel() = default;
 
   // Replaces the listener, which first hears what came while there was none.
-  // On return the old one is no longer in use. May be null.
+  // On return the old listener is no longer in use. `listener` may be null.
   virtual void Listen(Listener* listener) = 0;
-  // To all other ranks, without waiting for them.
+  // Sends to all other ranks, without waiting for them.
   virtual void Send(std::string_view message) = 0;
   // Ends the group for all ranks, without waiting for them. Returns the reason
   // in force, with its cause. That is an earlier one if the group had ended.
   virtual absl::Status End(const absl::Status& reason, EndCause cause) = 0;
-  // After End: delivers what is unsent, and lets go of threads and sockets.
+  // Call it after End. It delivers what is unsent, and releases threads and
+  // sockets.
   virtual void Close() {}
-  // A line, led by a newline, for ranks that have stopped giving signs of life.
+  // Returns a line, led by a newline, for each rank whose heartbeats have
+  // stopped.
   virtual std::string DescribeSilence() const { return {}; }
 };
 

@@ -21,25 +21,27 @@ class DeviceTransport : public Transport {
   class Order {
    public:
     virtual ~Order() = default;
-    // The inputs are those of the work that is now in the caller's stream.
+    // Notes that the inputs are ready once the work that is now in the caller's
+    // stream has run.
     virtual absl::Status MarkInputs() = 0;
     // Makes the caller's stream wait for the results. The operation's tensors
     // must be held until then.
     virtual absl::Status AwaitResults() = 0;
   };
 
-  // It may be used again once its operation is over.
+  // An Order may be used again once its operation is over.
   virtual std::unique_ptr<Order> CreateOrder() = 0;
 
-  // Around the transfers of each operation; `order` is null on a rank that has
-  // joined. End is called even after an error.
+  // These are called before and after the transfers of each operation. `order`
+  // is null on a rank that has joined. End is called even after an error.
   virtual absl::Status Begin(Order* order, std::string_view name,
                              bool all_take_part) = 0;
   virtual absl::Status End(Order* order) = 0;
 
   // Waits until the transfers so far have run, or the group has ended.
   virtual void Drain() = 0;
-  // After Interrupt: waits, for a bounded time, until the device is let go.
+  // Call it after Interrupt. It waits, for a bounded time, until the transport
+  // has released the device.
   virtual void Close() = 0;
 };
 

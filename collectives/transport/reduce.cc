@@ -72,8 +72,8 @@ void ReduceValues(std::span<const void* const> sources,
   }
 }
 
-// The commonest case in one pass. A destination may be a source, but overlaps
-// nothing otherwise.
+// Handles the commonest case in one pass. A destination may be a source, but
+// overlaps nothing otherwise.
 void AddTwoFloatArrays(std::span<const void* const> sources,
                        std::span<void* const> destinations, size_t count) {
   const auto* const left = static_cast<const float*>(sources[0]);
@@ -124,8 +124,8 @@ void ReduceInOrder(DataType type, ReduceOp op,
     }
     return;
   }
-  // Which thread gets here depends on timing, so its rounding and its flushing
-  // of denormal numbers must not count.
+  // Which thread runs this depends on timing, so its rounding mode and its
+  // flushing of denormal numbers must not affect the result.
   femode_t callers_mode;
   fegetmode(&callers_mode);
   fesetmode(FE_DFL_MODE);

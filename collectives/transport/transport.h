@@ -27,7 +27,7 @@ class TransferSteps {
 
 struct TransferSegment {
   void* data;    // Null on a rank that has joined.
-  size_t count;  // Of values; not 0.
+  size_t count;  // The number of values, which is not 0.
 };
 
 struct AllreduceTransfer {
@@ -37,14 +37,14 @@ struct AllreduceTransfer {
   // The ranks that have values, ascending. The others have joined: they make
   // the call too, but add nothing and need no result.
   std::span<const int> contributors;
-  // Reduced in place. Which tensors travel together depends on timing, so a
-  // value's result must not depend on the other segments.
+  // These are reduced in place. Which tensors travel together depends on
+  // timing, so a value's result must not depend on the other segments.
   std::span<const TransferSegment> segments;
 };
 
 struct BroadcastTransfer {
   Device device;
-  void* data;    // Null on a rank that has joined, which the root has not.
+  void* data;    // Null on a rank that has joined, but never on the root.
   size_t bytes;  // Not 0.
   int root;
 };
@@ -69,7 +69,8 @@ class Transport {
     return host_pool;
   }
   // Whether a caller who waits for an operation may also run it, which saves
-  // two switches of thread. If not, all calls come from one thread of ours.
+  // two switches of thread. If not, all calls come from the engine's background
+  // thread.
   virtual bool RunsOnCallers() const { return false; }
 
   virtual absl::Status Allreduce(const AllreduceTransfer& transfer,
@@ -80,7 +81,7 @@ class Transport {
                                  TransferSteps& steps) = 0;
 
   // Makes a call that waits for other ranks, now or later, return `reason`.
-  // Called from any thread; does not wait.
+  // Any thread may call it, and it does not wait.
   virtual void Interrupt(const absl::Status& reason) = 0;
 };
 

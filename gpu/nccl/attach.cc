@@ -14,8 +14,9 @@
 namespace stoker::internal::gpu {
 namespace {
 
-// Every rank's GPU, as bytes that no other GPU has. NCCL takes processes whose
-// NCCL_HOSTID differs for hosts of their own, and so lets them share a GPU.
+// Gathers a row of bytes from every rank that identifies its GPU. NCCL takes
+// processes whose NCCL_HOSTID differs for hosts of their own, and so lets them
+// share a GPU.
 absl::StatusOr<Tensor> GatherGpuIds(Communicator& world, int device) {
   STOKER_ASSIGN_OR_RETURN(const cudaDeviceProp properties,
                           PropertiesOf(device));
@@ -55,7 +56,7 @@ absl::StatusOr<ncclUniqueId> ShareUniqueId(Communicator& world) {
   return id;
 }
 
-// The variable overrides the communicator's own setting.
+// NCCL_COMM_BLOCKING overrides the communicator's own setting.
 void WarnIfNcclBlocks(Context& context) {
   const char* value = std::getenv("NCCL_COMM_BLOCKING");
   if (value == nullptr || std::strcmp(value, "1") != 0) return;
@@ -64,7 +65,8 @@ void WarnIfNcclBlocks(Context& context) {
               "and cannot be aborted; unset it");
 }
 
-// Tells the others, who would otherwise wait for this rank.
+// Passes a failure on to the other ranks, which would otherwise wait for this
+// rank.
 absl::Status AbortUnlessOk(Communicator& world, const absl::Status& status) {
   if (status.ok()) return status;
   world.Abort(status);

@@ -10,7 +10,7 @@
 
 namespace stoker::internal::gpu {
 
-// As AcceleratorDevice::Attach. A failure on one rank aborts `world`.
+// Implements AcceleratorDevice::Attach. A failure on one rank aborts `world`.
 absl::Status AttachNccl(Communicator& world, UserStream user);
 
 }  // namespace stoker::internal::gpu

@@ -118,8 +118,8 @@ TEST_P(CollectiveErrorsTest, TheTimeoutEndsAllRanksWithTheReport) {
   const auto body = [&](Communicator& world) {
     PendingCollective own = world.AllreduceAsync(
         world.rank() == 1 ? "metric" : "grad", Filled({2}, 1));
-    // A rank that is through the first has heard of both tensors, and the
-    // second shows that all are.
+    // A rank that has passed the first barrier has heard of both tensors, and
+    // the second barrier shows that all ranks have passed the first.
     world.Barrier().IgnoreError();
     world.Barrier().IgnoreError();
     if (world.rank() == 0) fake.clock->Advance(absl::Minutes(30));
@@ -152,8 +152,8 @@ TEST_P(CollectiveErrorsTest, AbortTellsEveryRankWhy) {
   });
 }
 
-// The tensors go as soon as the call returns, so a sanitizer would see any rank
-// that still used them.
+// The tensors are freed as soon as the call returns, so a sanitizer would see
+// any rank that still used them.
 TEST_P(CollectiveErrorsTest, AnotherThreadCancelsTransfersUnderWay) {
   RunRanks(GetParam(), [](Communicator& world) {
     std::promise<void> running;

@@ -101,7 +101,7 @@ TEST_P(OperationsTest, HandlesTheEdgesOfNumbers) {
   });
 }
 
-// Of such different magnitudes that the order of additions shows.
+// The values differ so much in magnitude that the order of additions shows.
 std::vector<float> UnevenValues(uint64_t key, size_t count) {
   Rng rng(key);
   std::vector<float> values(count);
@@ -161,7 +161,7 @@ TEST_P(OperationsTest, AnyOrderAndTimingGivesTheBitsOfASumInRankOrder) {
 
 TEST_P(OperationsTest, LargeTensorsGiveTheSameBitsAloneAndInAGroup) {
   RunRanks(GetParam(), [](Communicator& world) {
-    // The second leaves three processes a last round of a single value.
+    // On three processes, the second count leaves one value for the last round.
     for (const int64_t count : {800001, (3 << 18) + 1}) {
       const Tensor alone = UnevenTensor(1, world.rank(), count);
       ASSERT_OK(world.Allreduce("alone", alone));
@@ -297,7 +297,7 @@ TEST_P(OperationsTest, ASteadyStepTakesOneCycleAndNoNewAgreement) {
     const Communicator::Stats stats = world.stats();
     EXPECT_EQ(stats.operations, 50);
     EXPECT_EQ(stats.cache_hits, 49);
-    // One more if another rank has already left.
+    // There is one more cycle if another rank has already left.
     EXPECT_THAT(stats.cycles, ::testing::AnyOf(50, 51));
   };
   RunRanks(GetParam(), body, options);

@@ -25,8 +25,9 @@ std::ostream& operator<<(std::ostream& stream, const GroupKind& group);
 
 using RankBody = std::function<void(Communicator& world)>;
 
-// Each communicator goes when its body returns. For processes, the test program
-// runs the current test again in each, so a test may call this only once.
+// Each communicator is destroyed when its body returns. For processes, the test
+// program runs the current test again in each, so a test may call this only
+// once.
 void RunRanks(GroupKind group, const RankBody& body,
               const CommunicatorOptions& options = {});
 

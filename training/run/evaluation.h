@@ -25,8 +25,8 @@ class EvaluationPass {
 
   EvaluationPass(RankTools& tools, const Workspace& weights);
 
-  // Fails if the net does not fit its data, as far as that shows without
-  // reading any.
+  // Builds the source and the net. Fails if they do not fit each other, as far
+  // as that shows without reading data.
   absl::Status Create();
   // All ranks call it, and get the same result: nothing if they were stopped.
   absl::StatusOr<std::optional<Evaluation>> Run(BatchReader after_batch);

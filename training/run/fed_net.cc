@@ -65,7 +65,8 @@ absl::StatusOr<StepOutcome> FedNet::Step() {
   if (agreement_ != nullptr) agreement_->AllowUpTo(epoch_);
 
   absl::Status status = net_->Run();
-  // The rank that holds this one up is about to time out too, and knows why.
+  // If this rank only waits for another, it waits once more. The other rank is
+  // about to time out too, and its error says why.
   if (IsTimeout(status) && agreement_ != nullptr &&
       agreement_->awaits_others()) {
     status = net_->Run();

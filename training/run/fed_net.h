@@ -28,21 +28,24 @@ struct RankTools {
   StopVote& vote;
   RankWatch& watch;
   NetOptions net_options;
-  // Both null on the CPU.
+  // Both are null on the CPU.
   std::shared_ptr<AcceleratorDevice> device;
   std::shared_ptr<DeviceFeed> feed;
 };
 
 enum class StepOutcome {
   kStepped,
-  // Only if the source is not indexed. One that is tells its ends by its size.
+  // These two occur only if the source is not indexed. The ends of an indexed
+  // source follow from its size.
   kEndOfEpoch,
   kEndOfData,
   // The ranks have agreed to stop, or a stop has ended a lone rank's wait.
   kStopped,
 };
 
-// All ranks make the same calls, and get the same outcomes.
+// Owns a source, its data workers and the net that dequeues from it. Call
+// AddSource, CreateNet, and then Step for each batch. All ranks make the same
+// calls, and get the same outcomes.
 class FedNet {
  public:
   struct Input {
@@ -65,11 +68,12 @@ class FedNet {
   // Runs the net on the next batch. The first call starts the fetchers.
   absl::StatusOr<StepOutcome> Step();
   absl::StatusOr<EpochCounts> CountOnAllRanks(int64_t epoch);
-  // Leaves a fetcher behind, with a warning, rather than hang on it.
+  // Stops the data workers. A fetcher that does not return in time is left
+  // behind, with a warning.
   void StopSource();
 
   const Batch& batch() const { return net_->last_batch(); }
-  // The batch's mean, on the net's device.
+  // The mean loss of the batch, on the net's device.
   const Tensor& loss() const { return *loss_; }
   const Coordinator& source() const { return *source_; }
 
@@ -80,7 +84,8 @@ class FedNet {
   std::string queue_name_;
   bool is_indexed_ = true;
   std::shared_ptr<StepAgreement> agreement_;  // Null if none is needed.
-  int64_t epoch_ = 0;  // The next batch's, if the source is not indexed.
+  // The epoch of the next batch, if the source is not indexed.
+  int64_t epoch_ = 0;
   Coordinator* source_ = nullptr;
   std::shared_ptr<BlobsQueue> queue_;
   std::unique_ptr<Net> net_;

@@ -23,7 +23,8 @@ int64_t StepsFor(int64_t records, int64_t batch_size) {
   return records / batch_size + (records % batch_size != 0 ? 1 : 0);
 }
 
-// So that a run does not train up to its first checkpoint and fail there.
+// Finds what a checkpoint cannot hold, so that a run does not train up to its
+// first checkpoint and fail there.
 absl::Status CheckCanBeSaved(const TrainingJob& job) {
   for (const auto* names : {&job.model.parameters, &job.model.statistics}) {
     for (const std::string& name : *names) {

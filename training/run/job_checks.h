@@ -12,11 +12,13 @@
 namespace stoker::internal {
 
 absl::Status CheckJob(const TrainingJob& job);
-// The part of that which finds a schedule whose end nobody knows.
+// The part of CheckJob that refuses a schedule whose number of steps is
+// unknown.
 absl::Status CheckScheduleHasLength(const TrainingJob& job);
 
-// The step at which the last epoch ends, for a run that has reached `place` at
-// `step`; kUnknownStep if the data is not indexed, or the number too large.
+// Returns the step at which the last epoch ends, for a run that has reached
+// `place` at `step`. Returns kUnknownStep if the data is not indexed, or the
+// number is too large.
 int64_t FinalStep(const TrainingJob& job, int64_t step, const DataState& place);
 
 // Makes a schedule without a length end where the last epoch does. That depends

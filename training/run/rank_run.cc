@@ -63,7 +63,8 @@ absl::StatusOr<TrainingResult> RankRun::Run() {
                            .samples = state.samples,
                            .training_time = clock_.Since(start_)};
   if (!progress_.epoch_ended) STOKER_RETURN_IF_ERROR(CountRecords().status());
-  // Its ranks must not be left in the middle of an agreement.
+  // A source that is not indexed agrees on its steps with the other ranks. It
+  // is stopped now, so that no agreement is left half done.
   if (!job_.train.is_indexed()) net_.StopSource();
   if (finished && !job_.evaluation.empty()) {
     STOKER_ASSIGN_OR_RETURN(finished, EvaluateAndReport());
@@ -125,7 +126,7 @@ absl::Status RankRun::PrepareDevice() {
     return absl::OkStatus();
   }
   STOKER_ASSIGN_OR_RETURN(const auto devices, job_.accelerator->Devices());
-  // A scheduler may show each process its own GPU alone.
+  // A scheduler may let each process see only its own GPU.
   const int index = devices.size() == 1 ? 0 : world.local_rank();
   STOKER_ASSIGN_OR_RETURN(
       tools_.device,
@@ -185,7 +186,8 @@ absl::StatusOr<bool> RankRun::Train() {
     }
     if (progress_.step == progress_.last_step) break;
 
-    // A checkpoint of an epoch's last step is written again once that shows.
+    // For data that is not indexed, an epoch's end shows only after its last
+    // step. A checkpoint of that step is then written again.
     if (!job_.checkpoints.dir.empty() &&
         IsDue(progress_.step, job_.checkpoints.every_steps)) {
       STOKER_RETURN_IF_ERROR(CaptureAndSave().status());
@@ -213,8 +215,8 @@ absl::StatusOr<StepOutcome> RankRun::TakeStep() {
   STOKER_RETURN_IF_ERROR(results_->Add(
       {step, batch.size()}, net_.loss(), nullptr,
       [this](const StepResult& result) { return NoteResult(result); }));
-  // So that there is a loss to report from the start, and the last one at the
-  // end.
+  // The first and the last step wait for their results, so that there is a loss
+  // to report from the start, and the final loss at the end.
   if (std::exchange(is_first_step_, false) || step == progress_.last_step) {
     STOKER_RETURN_IF_ERROR(FlushResults());
   }

@@ -19,6 +19,9 @@
 
 namespace stoker::internal {
 
+// Run checks the job, resumes from a checkpoint if asked to, builds the nets
+// and the source, and then takes steps. Between steps it calls the callbacks,
+// saves checkpoints and evaluates.
 class RankRun {
  public:
   RankRun(TrainingJob job, const TrainerCallbacks& callbacks,
@@ -31,16 +34,16 @@ class RankRun {
   absl::Status Prepare();
   absl::Status PrepareDevice();
   absl::Status PrepareInput();
-  // Each gives false if the run was stopped.
+  // Each returns false if the run was stopped.
   absl::StatusOr<bool> Train();
   absl::StatusOr<bool> EvaluateAndReport();
 
   absl::StatusOr<StepOutcome> TakeStep();
-  // An epoch without samples ends the source. That is an error if it is the
-  // first.
+  // An epoch without samples ends the source. That is an error if no step has
+  // been taken.
   absl::Status NoteEmptyEpoch();
-  // Adds the latest epoch's to the run's, and warns of those that were left
-  // out.
+  // Adds the latest epoch's counts of records to the run's totals, and warns if
+  // records were left out.
   absl::StatusOr<EpochCounts> CountRecords();
   absl::Status NoteResult(const StepResult& result);
   // Waits for the device to finish the steps so far.
@@ -57,7 +60,7 @@ class RankRun {
   TrainingNets nets_;
   RunRecord record_;
   FedNet net_;
-  std::optional<EvaluationPass> pass_;  // While it runs, or if it has failed.
+  std::optional<EvaluationPass> pass_;  // Set while it runs, or if it failed.
   std::optional<StepResults> results_;
 
   TrainingProgress progress_;

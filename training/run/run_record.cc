@@ -40,8 +40,8 @@ absl::Status RunRecord::Begin() {
         Annotate(Restore(*resumed_), Cat("cannot resume from ", path)));
     resumed_.reset();
     Log(LogLevel::kInfo, Cat("resuming at step ", step_, " from ", path));
-    prune_due_ =
-        true;  // The earlier run may have been killed before it pruned.
+    // The earlier run may have been killed before it pruned.
+    prune_due_ = true;
   }
   return Replicate(nets_, workspace_, tools_.world, &backend());
 }
@@ -108,7 +108,9 @@ void RunRecord::AddStep(int64_t samples, const DataState& after) {
 
 void RunRecord::EndEpoch() {
   data_state_ = data_state_->NextEpoch();
-  saved_step_ = -1;  // This place holds on any number of ranks.
+  // The step is worth saving again, since a run can resume from the start of an
+  // epoch on any number of ranks.
+  saved_step_ = -1;
 }
 
 absl::StatusOr<DataState> RunRecord::PlaceOfAllRanks() {
@@ -125,8 +127,8 @@ absl::StatusOr<DataState> RunRecord::PlaceOfAllRanks() {
 
 absl::StatusOr<Checkpoint> RunRecord::Capture() {
   absl::StatusOr<Checkpoint> state = CaptureState(nets_, workspace_, backend());
-  // After the copy from a device, so that this fails if a collective was
-  // aborted on its way to those values.
+  // The allreduce comes after the copy from a device, so that it fails if an
+  // aborted collective has left wrong values in that copy.
   const Tensor samples = Tensor::FromValues<int64_t>({}, {own_samples_});
   STOKER_RETURN_IF_ERROR(tools_.world.Allreduce("trainer.samples", samples));
   STOKER_RETURN_IF_ERROR(Annotate(state.status(), Cat("after step ", step_)));

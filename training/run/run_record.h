@@ -19,8 +19,9 @@
 
 namespace stoker::internal {
 
-// Every rank has one, and they make the same calls. Only rank 0 touches files,
-// so hosts need no shared folder.
+// Counts a run's steps and samples, tracks its place in the data, and reads and
+// writes its checkpoints. Every rank has one, and all make the same calls. Only
+// rank 0 touches files, so hosts need no shared folder.
 class RunRecord {
  public:
   // `nets` must outlive this.
@@ -29,17 +30,19 @@ class RunRecord {
   // Takes the job's folder and, if the job resumes, reads the newest
   // checkpoint. Every rank then knows its step and its place in the data.
   absl::Status Open();
-  // After the init net: restores that checkpoint, and gives every rank the
-  // state of rank 0.
+  // Call it after the init net has run. It restores the checkpoint that Open
+  // read, and gives every rank the state of rank 0.
   absl::Status Begin();
 
   void AddStep(int64_t samples, const DataState& after);
-  // For data that is not indexed, whose last batch cannot say that it is.
+  // Moves to the next epoch. This is for data that is not indexed, where a
+  // batch cannot tell that it is its epoch's last.
   void EndEpoch();
-  // The place in the data, for a run that was not resumed.
+  // Sets the place in the data at which the run starts.
   void SetStart(const DataState& start) { data_state_ = start; }
 
-  // The present state, on the host. On the CPU it shares the blobs' memory.
+  // Returns the present state, on the host. On the CPU it shares the blobs'
+  // memory.
   absl::StatusOr<Checkpoint> Capture();
   // Writes `state` if the job wants checkpoints and has none of this step.
   // Returns the path on the rank that wrote it, and otherwise "".

@@ -16,17 +16,19 @@
 
 namespace stoker::internal {
 
-// Shared with a source's threads, one of which may outlive the run. Safe for
+// Implements SamplingOptions::agree by an allreduce for each round. It is
+// shared with a source's threads, one of which may outlive the run. Safe for
 // several threads.
 class StepAgreement {
  public:
   StepAgreement(Communicator& world, const std::string& source, int64_t epoch);
 
-  // A round of SamplingOptions::agree.
+  // Runs one round, which sums `values` over all ranks in place.
   absl::Status Sum(int64_t epoch, std::span<int64_t> values);
 
-  // Rounds of later epochs wait for another call. So none is left half done,
-  // for the communicator to time out, during an evaluation between two epochs.
+  // Lets the rounds of epochs up to `epoch` start, and holds back later ones.
+  // Otherwise a round could stay half done during an evaluation between two
+  // epochs, and time the communicator out.
   void AllowUpTo(int64_t epoch);
   // Lets go of the communicator. Later rounds fail.
   void Close();

@@ -46,7 +46,7 @@ absl::Status StepResults::ReadOldest(Reader read) {
   Pending& oldest = At(read_++);
   const absl::StatusOr<std::span<const Tensor>> values =
       oldest.readback->Await();
-  // A collective that was aborted leaves any values behind.
+  // An aborted collective leaves arbitrary values, which must not be reported.
   STOKER_RETURN_IF_ERROR(world_.status());
   STOKER_RETURN_IF_ERROR(values.status());
   return read(WithValues(oldest.result, values->front(),

@@ -19,12 +19,14 @@ namespace stoker::internal {
 
 struct StepResult {
   int64_t step = 0;
-  int64_t samples = 0;  // On this rank. Without any, the rest is 0.
-  double loss = 0;      // The mean.
+  int64_t samples = 0;  // On this rank. If 0, so are the fields below.
+  double loss = 0;      // The mean over the samples.
   int64_t correct = 0;
 };
 
-// Each result goes to a reader once, in order: on the CPU within Add.
+// Passes each step's result to a reader once, in order. On the CPU that happens
+// within Add. On a device the values are copied back in the background, and a
+// later Add or Flush passes them on.
 class StepResults {
  public:
   using Reader = absl::FunctionRef<absl::Status(const StepResult&)>;
@@ -33,11 +35,12 @@ class StepResults {
   StepResults(AcceleratorDevice* device, const Communicator& world)
       : device_(device), world_(world) {}
 
-  // After a run. `correct` may be null. It also reads the results that have
-  // arrived, and waits only if the device is many steps behind.
+  // Call it after each run of the net. `correct` may be null. It also reads the
+  // results that have arrived, and waits only if the device is many steps
+  // behind.
   absl::Status Add(StepResult result, const Tensor& loss, const Tensor* correct,
                    Reader read);
-  // Waits for all the rest.
+  // Waits for all outstanding results, and reads them.
   absl::Status Flush(Reader read);
 
  private:

@@ -11,7 +11,8 @@
 namespace stoker::internal {
 namespace {
 
-// Ballots are spaced out over quick steps, whose speed they would lower.
+// A ballot at every step would slow quick steps down, so ballots are about this
+// far apart.
 constexpr absl::Duration kBallotSpacing = absl::Milliseconds(20);
 constexpr int64_t kMaxBallotStride = 16;
 
@@ -102,7 +103,8 @@ void RankWatch::Watch() {
 }
 
 bool RankWatch::AwaitReasonToInterrupt(MutexLock& lock) {
-  // A lone rank waits for data only before a step has changed anything.
+  // A lone rank can be interrupted at once, since it waits for data only before
+  // a step has changed anything.
   if (world_.size() == 1) {
     while (!closing_ && !request_.is_set()) request_.changed_.wait(lock);
     return !closing_;

@@ -23,7 +23,8 @@
 
 namespace stoker::internal {
 
-// Shared by a Trainer's runs. Safe for several threads.
+// The flag that Trainer::RequestStop sets, which all its runs share. Safe for
+// several threads.
 class StopRequest {
  public:
   void Set();
@@ -45,7 +46,8 @@ class StopVote {
  public:
   StopVote(const StopRequest& request, Communicator& world);
 
-  // Every rank calls this before each step. True: take no more steps.
+  // Every rank calls this before each step. It returns true if the rank must
+  // take no more steps.
   absl::StatusOr<bool> ShouldStop();
   // Waits for the last ballot, so that no operation is left under way.
   absl::Status Finish() { return pending_.Wait(); }
@@ -53,7 +55,9 @@ class StopVote {
  private:
   const StopRequest& request_;
   Communicator& world_;
-  Tensor ballot_;  // The request, and minus the wanted stride.
+  // Holds 1 if this rank wants to stop, and the negated stride that it wants.
+  // So an allreduce by maximum gives any request, and the least stride.
+  Tensor ballot_;
   PendingCollective pending_;
   TimePoint cast_at_;
   int64_t stride_ = 1;  // Steps from one ballot to the next.
@@ -71,11 +75,14 @@ class RankWatch {
 
   absl::Status Start();
 
-  // The queue that the rank takes batches from, from now on.
+  // Sets the queue that the rank takes its batches from, which the watch stops
+  // in order to end a wait.
   void SetQueue(std::shared_ptr<BlobsQueue> queue);
-  // Renews the patience, which also allows for a few steps of `step_time`.
+  // Restarts the time for which a stop waits. That time is the patience plus a
+  // few steps of `step_time`.
   void NoteProgress(std::optional<absl::Duration> step_time = std::nullopt);
-  // A checkpoint is worth waiting for, however slow the disk is.
+  // The patience does not run out while the rank saves a checkpoint, however
+  // slow the disk is.
   void SetSaving(bool saving);
 
   // Whether the watch has stopped the queue.

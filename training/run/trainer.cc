@@ -27,12 +27,13 @@ bool StemsFromEndOf(const Communicator& world, const absl::Status& error) {
   return cause && cause == internal::EndCauseOf(world.status());
 }
 
-// `note_failure` hears of an error before any other rank does.
+// Calls `note_failure` with an error before any other rank hears of it.
 absl::StatusOr<TrainingResult> RunRank(
     const TrainingJob& job, const TrainerCallbacks& callbacks,
     internal::StopRequest& stop, Communicator& world,
     absl::FunctionRef<void(const absl::Status&)> note_failure) {
-  // It outlives the abort, since its fetchers may be slow to stop.
+  // The run is destroyed only after the abort below, since its fetchers may be
+  // slow to stop and the other ranks should not wait for that.
   std::optional<internal::RankRun> run;
   TrainingResult result;
   const absl::Status status = internal::CallCatching([&]() -> absl::Status {

@@ -156,7 +156,7 @@ TEST(EngineTest, AJoinIsNoStallWhileTheOthersWork) {
       2, {.context = fake.context, .timeout = absl::Minutes(1)}));
   std::jthread joiner([&] { EXPECT_EQ(Ok(ranks[1]->Join()), 0); });
   for (int step = 0; step < 10; ++step) {
-    // The second shows that the joined rank has taken in the first.
+    // The second barrier shows that the joined rank has taken in the first.
     ASSERT_OK(ranks[0]->Barrier());
     ASSERT_OK(ranks[0]->Barrier());
     fake.clock->Advance(absl::Seconds(25));
@@ -200,7 +200,7 @@ TEST(EngineTest, LackOfMemoryOnItsThreadIsAnErrorOnEveryRank) {
       ++errors;
       EXPECT_TRUE(FailsWith(status, {"rank ", "out of memory"})) << allocation;
     }
-    // It ends once the operation has needed fewer allocations.
+    // The loop ends once the operation needs fewer allocations than this.
     if (engine_allocations_left.exchange(0) > 0) break;
   }
   EXPECT_GT(errors, 10);

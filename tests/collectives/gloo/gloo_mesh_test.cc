@@ -53,7 +53,7 @@ TEST_F(GlooMeshTest, ARankThatGivesUpResetsNoConnection) {
 TEST_F(GlooMeshTest, ACallerThatResetsIsAnErrorAndNoAbort) {
   for (int trial = 0; trial < 10; ++trial) {
     Listen(2, "127.0.0.1");
-    // So Gloo waits for a caller, and dials nothing.
+    // Given a higher address, Gloo waits for a caller and dials nothing.
     const std::string higher = AddressAt(INADDR_LOOPBACK + 1, 1);
     LoopbackSocket stray;
     ASSERT_TRUE(stray.Connect(PortForRank1()));

@@ -52,7 +52,7 @@ class StreamTraining : public ::testing::Test {
     return DataSource(Fetcher{{"x", "y", "id"}, fetch});
   }
 
-  // Each has the points from 0 to kStreamedPoints - 1.
+  // Each source has the points from 0 to kStreamedPoints - 1.
   std::map<std::string, DataSource> EveryKind(int ranks) {
     DataSource bucketed = std::make_shared<Points>(kStreamedPoints);
     bucketed.buckets = {.blob = "id", .max_tokens = 120, .window = 9};
