@@ -189,7 +189,7 @@ TEST_P(CollectiveErrorsTest, AnAbortWithAnotherGroupsReasonIsStillAnAbort) {
     if (world.rank() == 1) {
       auto other_group = Ok(Communicator::ForThreads(2));
       other_group[0].reset();
-      world.Abort(other_group[1]->status());
+      world.Abort(other_group[1]->Barrier());
     }
     const absl::Status status = world.Barrier();
     EXPECT_TRUE(FailsWith(status, {"rank 1 aborted: rank 0 has left"}));
