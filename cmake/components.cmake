@@ -46,10 +46,10 @@ set(stoker_onnx_may_include
   nets/analysis nets/backend/shapes.h nets/executor/net_blob.h nets/executor/step.h
   nets/ops/expansions.h nets/ops/optimize.h)
 set(stoker_training_may_include
-  nets/analysis nets/backend/shapes.h nets/executor/fuse.h
+  nets/analysis nets/backend/shapes.h nets/executor/fuse.h collectives/transport/end_cause.h
   data_workers/readers/option_table.h data_workers/readers/options/option_errors.h
   data_workers/readers/storage/encoding.h data_workers/readers/storage/paths.h)
 set(stoker_cli_may_include
   data_workers/readers/option_table.h data_workers/readers/options/option_errors.h)
 set(stoker_gpu_may_include
-  nets/backend collectives/transport collectives/engine/engine.h workspace/timeline/collector.h)
+  nets/backend collectives/transport collectives/device_hooks.h workspace/timeline/collector.h)

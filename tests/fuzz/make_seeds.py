@@ -200,14 +200,16 @@ def store_server() -> Seeds:
     def hello(token: bytes) -> bytes:
         return b"\1" + text(token) + b"\1\2" + text(b"host") + b"\7\x64"
 
-    talk = (b"\6", b"\x08\0" + text(b"all"), b"\x08\1" + text(b"one"), b"\x09\x0a" + text(b"end"))
+    end = b"\x09\x0a" + text(b"end") + b"\1\2"
+    talk = (b"\6", b"\x08\0" + text(b"all"), b"\x08\1" + text(b"one"), end)
     return {"good-job": messages(hello(b"token"), *talk), "bad-token": messages(hello(b"other"))}
 
 
 def store_client() -> Seeds:
-    greeting = b"\0" + text(b"stoker store") + b"\1\5"
+    greeting = b"\0" + text(b"stoker store") + b"\2\5"
     start = (b"\3" + text(b"host") + b"\7", b"\4" + text(b"rank 2"), b"\5\1\2" + text(b"here"))
-    talk = (b"\6\0", b"\7" + text(b"slow"), b"\x08\0" + text(b"all"), b"\x09\x0a" + text(b"end"))
+    end = b"\x09\x0a" + text(b"end") + b"\1\1"
+    talk = (b"\6\0", b"\7" + text(b"slow"), b"\x08\0" + text(b"all"), end)
     return {
         "good-job": messages(greeting, *start, *talk),
         "bad-refused": messages(greeting, b"\2\1" + text(b"why")),

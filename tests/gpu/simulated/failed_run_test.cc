@@ -119,6 +119,23 @@ TEST(FailedRun, AnAbortFreesTheGpusOfAllRanks) {
   }
 }
 
+// To finalise NCCL in place of aborting it would wait for the lost peer, and
+// then warn.
+TEST(FailedRun, AnAbortThatIsWordedLikeALeaveStillAbortsNccl) {
+  const auto log = std::make_shared<CapturedLog>();
+  {
+    const GpuRanks ranks(2, {.context = Context::Create({.log_sink = log})});
+    const Tensor tensors[] = {ranks.Filled(0, 1), ranks.Filled(1, 1)};
+    sim::LosePeer(1, {.reported = false});
+    ranks.Run([&](int rank) {
+      EXPECT_OK(ranks.worlds[rank]->Allreduce("x", tensors[rank]));
+    });
+    ranks.worlds[0]->Abort(
+        absl::AbortedError("rank 1 has left: it closed its communicator"));
+  }
+  EXPECT_THAT(log->lines(), ::testing::IsEmpty());
+}
+
 TEST(FailedRun, AWaitForAGpuThatStandsStillIsReportedAndCanBeStopped) {
   NumberedSource source(30);
   for (int k = 0; k < 6; ++k) ASSERT_OK(source.queue->Dequeue());
