@@ -92,7 +92,7 @@ class Tally {
   int64_t count_ = 0;
 };
 
-// For a state that raises no event. The test's time limit catches a hang.
+// Waits for a state that raises no event. The test's time limit catches a hang.
 template <typename Condition>
 void YieldUntil(Condition condition) {
   while (!condition()) std::this_thread::yield();
@@ -118,7 +118,7 @@ class WorkersTest : public ::testing::Test {
     return source;
   }
 
-  // Before `workers`, so that they outlive its threads.
+  // These come before `workers`, so that they outlive its threads.
   Tally entered;
   Tally released;
   FakeWorld world;

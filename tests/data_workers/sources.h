@@ -56,7 +56,7 @@ class MemoryStream : public Stream {
   mutable std::atomic<int64_t> readers_{0};
 };
 
-// The same as a data set.
+// The records of a MemoryStream, as a data set.
 class MemoryDataset : public Dataset {
  public:
   explicit MemoryDataset(int64_t size, int64_t first = 0)
@@ -99,7 +99,8 @@ class RankSums {
 // Leaves out multiples of 7, makes id % 3 samples of the others, and gives each
 // a random "draw" and a list "tokens" of id % 5 times its id.
 DataSource FilterAndExpand(const DataSource& source);
-// The ids that this makes of `ids`, if those of `bad_every` are skipped.
+// The ids that FilterAndExpand makes of `ids`, if the records that `bad_every`
+// marks as bad are skipped.
 Ids ModelOfFilterAndExpand(const Ids& ids, int64_t bad_every);
 
 // One rank's batch.
@@ -113,7 +114,7 @@ struct ServedBatch {
 };
 
 struct ServedRun {
-  // Those of one epoch, or of all, step by step and rank by rank.
+  // The ids of one epoch, or of all epochs, step by step and rank by rank.
   Ids ids(std::optional<int64_t> epoch = std::nullopt) const;
 
   std::vector<std::vector<ServedBatch>> steps;

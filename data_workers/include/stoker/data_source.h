@@ -49,7 +49,8 @@ enum class RunOut {
 // Batches of samples of like length. Each window of records is sorted by length
 // and cut into batches, which are shuffled if the source is.
 struct BucketOptions {
-  // Lists or strings, which have a length, or one integer a sample that is one.
+  // The blob that gives each sample's length. It holds lists or strings, or
+  // else one integer a sample, which is the length itself.
   std::string blob;
   // A batch's samples times its longest length is at most this; 0: no limit. A
   // longer sample is a batch alone. The batch size is a limit too.
@@ -95,7 +96,7 @@ struct DataSource {
   // Whether it has global batches, and resumes on any number of ranks: a data
   // set without buckets. All else is split among ranks as a stream is.
   bool is_indexed() const { return dataset != nullptr && !buckets; }
-  // Those of its samples, without the lengths that `padding` adds.
+  // The blobs of its samples, without the lengths that `padding` adds.
   std::vector<std::string> blobs() const;
   uint64_t fingerprint() const;
 

@@ -56,12 +56,13 @@ struct SourceMetrics {
   int64_t buffered_bytes = 0;    // Queued, or waiting to be.
   absl::Duration work_time;      // Fetching and rebatching.
   absl::Duration blocked_time;   // Waiting for room, or for the other threads.
-  absl::Duration consumer_wait;  // In waits that have ended.
+  absl::Duration consumer_wait;  // Counts only waits that have ended.
   // The latest 1,000 epochs; the last may be unfinished.
   std::vector<EpochCounts> epochs;
   // What was wrong with the first 1,000 bad records that were skipped.
   std::vector<std::string> bad_records;
-  // Within `work_time`, of the calls that have returned; see stage().
+  // How the calls that have returned spent their part of `work_time`; see
+  // stage().
   std::array<StageTotals, kNumStages> stages;
 
   const StageTotals& stage(Stage which) const {
@@ -160,7 +161,9 @@ class DataWorkers {
   void RemoveQueues(const Member& member);
 
   Workspace workspace_;
+  // Lets one Start run at a time, and guards each member's `start_result`.
   std::mutex start_mutex_;
+  // Guards `members_`. It may be taken while `start_mutex_` is held.
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Member>> members_;
 };

@@ -59,14 +59,14 @@ using AgreeFunction =
 
 // What ranks that agree do once one of them has run out.
 enum class Surplus {
-  kKeep,  // It gets empty batches until all have.
+  kKeep,  // That rank gets empty batches until all have run out.
   kDrop,  // The epoch ends. The others read the rest, and count it as dropped.
 };
 
 struct SamplingOptions {
-  // Keyed by the source's seed and the epoch. A data set is permuted. A stream
-  // takes its shards in a permuted order, through a shuffle buffer. A Fetcher
-  // makes its own order.
+  // The order is keyed by the source's seed and the epoch. A data set is
+  // permuted. A stream takes its shards in a permuted order, through a shuffle
+  // buffer. A Fetcher makes its own order.
   bool shuffle = false;
   // Each rank takes its slice of every batch. Slices differ in size by at most
   // one. Those of a data set may be empty, so all ranks take the same number of

@@ -34,7 +34,7 @@ class FetchContext {
   int64_t batch_size() const;
   // From 0 in each source.
   int worker_id() const;
-  // From SamplingOptions.
+  // The rank and the world size come from SamplingOptions.
   int rank() const;
   int world_size() const;
   // The context's host memory, for what a reader holds besides its chunk.
@@ -55,8 +55,8 @@ class FetchContext {
   // Counts samples that the call left out on purpose.
   void CountSkipped(int64_t samples);
 
-  // In these two, `input` is an index into the records or samples that
-  // Dataset::Read, Stream::Parse or a Transform was given.
+  // In SetYield and SkipBadRecord, `input` is an index into the records or
+  // samples that Dataset::Read, Stream::Parse or a Transform was given.
   //
   // Says that an input gives this many samples instead of one.
   void SetYield(int64_t input, int64_t samples);

@@ -111,8 +111,9 @@ struct BatcherMetrics {
   // Rising bounds, each with the number of latencies up to it.
   std::vector<std::pair<absl::Duration, int64_t>> latencies;
 
-  std::map<int64_t, int64_t> batch_sizes;  // Batches, by their real samples.
-  int64_t padded_samples = 0;              // For allowed_batch_sizes.
+  // The number of batches of each size, counting real samples only.
+  std::map<int64_t, int64_t> batch_sizes;
+  int64_t padded_samples = 0;  // For allowed_batch_sizes.
 };
 
 // In Prometheus's text format, with each name as the label "batcher".
@@ -140,7 +141,7 @@ class RequestBatcher {
   absl::Status Submit(const NamedTensors& inputs,
                       std::optional<absl::Duration> timeout,
                       std::function<void(Response)> done);
-  // The same, with a refusal as the response.
+  // Submits a request in the same way. A refusal becomes the response.
   std::future<Response> Submit(
       const NamedTensors& inputs,
       std::optional<absl::Duration> timeout = std::nullopt);

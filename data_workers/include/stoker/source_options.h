@@ -21,8 +21,8 @@ class DeviceFeed;
 enum class Order {
   // By call number, whichever thread made the call.
   kByIndex,
-  // The same, but worker w of N makes calls w, w + N, and so on. For fetchers
-  // that keep state per worker; it needs `num_threads`.
+  // By call number too, but worker w of N makes calls w, w + N, and so on. For
+  // fetchers that keep state per worker; it needs `num_threads`.
   kRoundRobin,
   // As the calls return, so a slow one holds up no other.
   kAsReady,
@@ -35,9 +35,10 @@ enum class LastBatch {
   kPad,  // With zeros, empty lists or empty strings; see Batch::padding.
 };
 
-// All run on the source's own threads, and may return an error or throw. Start
-// runs `init` and then each `thread_init`. Stop runs each `thread_shutdown` and
-// then `shutdown`, but none whose init hook failed or never ran.
+// The hooks run on the source's own threads, and may return an error or throw.
+// Start runs `init` and then each `thread_init`. Stop runs each
+// `thread_shutdown` and then `shutdown`, but no shutdown hook whose init hook
+// failed or never ran.
 struct Hooks {
   std::function<absl::Status()> init;
   std::function<absl::Status(int worker_id)> thread_init;
@@ -53,27 +54,31 @@ struct SourceOptions {
   std::string name;
   // What each chunk holds. A DataSource names its own.
   std::vector<std::string> blobs;
-  // With SamplingOptions, the size on all ranks together.
+  // With SamplingOptions, this is the size on all ranks together.
   int64_t batch_size = 1;
   // 0: as many as the CPU affinity and the cgroup quota allow. kAutoThreads:
   // one, and more while that makes the source faster.
   int num_threads = 0;
-  // For each replica. Beyond this, each thread may have one call running.
+  // The length of each replica's queue. Beyond this, each thread may have one
+  // call running.
   int64_t max_buffered_batches = 8;
-  // For a consumer's wait, and for the init hooks.
+  // The deadline of a consumer's wait, and of the init hooks.
   absl::Duration timeout = absl::Minutes(10);
   // No call starts while this much is buffered, but for the one that the
   // consumer needs next. Batches that consumers hold do not count.
   int64_t max_buffered_bytes = int64_t{1} << 30;
 
-  // Each chunk becomes one batch, whatever its size and dimensions.
+  // Each chunk becomes one batch, whatever its size and dimensions. The chunks
+  // of a data set always do. A source with buckets refuses this option.
   bool dont_rebatch = false;
   // The axis that counts samples, for blobs where it is not 0.
   std::map<std::string, int> batch_axes;
   LastBatch last_batch = LastBatch::kKeep;
+  // A data set refuses kAsReady. Any other DataSource takes only kByIndex.
   Order order = Order::kByIndex;
 
-  // Or kEndlessEpochs. An epoch without samples ends the source.
+  // A positive number, or kEndlessEpochs. An epoch without samples ends the
+  // source.
   int64_t epochs = 1;
   uint64_t seed = 0;
   // Batch k goes to replica k % num_replicas. With more than one, the queues

@@ -36,10 +36,11 @@ struct ShardPosition {
 struct RawRecord {
   std::string_view bytes;
   ShardPosition position;
-  // The reader's own, such as a fault for Parse to report as a bad record.
+  // For the reader's own use, such as a fault for Parse to report as a bad
+  // record.
   uint32_t tag = 0;
 
-  // Not for the reader to set.
+  // Stoker sets `shard` and `id`; the reader does not.
   int32_t shard = 0;
   int64_t id = 0;  // For FetchContext::RecordRng. The same on any rank.
 };

@@ -57,7 +57,7 @@ class Samples {
 struct Transform {
   // For messages and saved states, and it keys the randomness.
   std::string name = "transform";
-  std::vector<std::string> inputs;  // The source must have these.
+  std::vector<std::string> inputs;  // Blobs that the source must have.
   // What `apply` adds, even for no samples. Each is new or replaces a blob.
   std::vector<std::string> outputs;
   // The other blobs are passed on, but for these.

@@ -33,7 +33,8 @@ TEST_F(Delivery, TenThousandSamplesReachASlowConsumerOnceAndInOrder) {
   for (absl::StatusOr<Batch>& batch : source->Epoch()) {
     ASSERT_OK(batch);
     for (const int64_t id : IdsOf(*batch)) seen.push_back(id);
-    // As slow as can be: it goes on only once the fetchers have had to stop.
+    // The consumer is as slow as can be: it goes on only once the fetchers have
+    // had to stop.
     if (kSamples - std::ssize(seen) > 1000) AwaitRest(*source, *world.clock);
   }
   EXPECT_EQ(seen, Range(0, kSamples));
@@ -307,7 +308,7 @@ TEST_F(Delivery, EpochsShorterThanARoundOfReplicasHoldNobodyUp) {
 TEST_F(Delivery, ASteadyStreamTakesNoMoreMemory) {
   Coordinator* source = StartSource(IdOptions(32, 2), Counting(5000, 24));
   EXPECT_EQ(ReadEpoch(source).ids.size(), 5000 * 24);
-  // The queue, the chunks behind it, and the batch in hand.
+  // The limit covers the queue, the chunks behind it, and the batch in hand.
   EXPECT_LE(world.context->pool().stats().allocations, 40);
   ASSERT_OK(workers.Stop());
   EXPECT_EQ(world.context->pool().stats().bytes_in_use, 0);

@@ -254,7 +254,8 @@ TEST_F(Lifecycle, LeavingTheLoopEarlyKeepsThePosition) {
 }
 
 TEST_F(Lifecycle, AThousandConsumersThatLeaveEarlyLeaveNothingBehind) {
-  std::thread([] {}).join();  // A sanitizer may start a thread with the first.
+  // A sanitizer may start a thread of its own along with the first one.
+  std::thread([] {}).join();
   const int64_t threads = CountEntries("/proc/self/task");
   const int64_t descriptors = CountEntries("/proc/self/fd");
   for (int round = 0; round < 1000; ++round) {

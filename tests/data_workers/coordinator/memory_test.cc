@@ -22,7 +22,8 @@ class SourceMemory : public ::testing::Test {
     return settles;
   }
 
-  // On the real clock, since the fake one allocates for each sleeper.
+  // The test runs on the real clock, since the fake one allocates for each
+  // sleeper.
   DataWorkers workers{Workspace()};
 };
 

@@ -188,7 +188,8 @@ Ids CheckedIds(const Scenario& scenario, const Batch& batch) {
   return ids;
 }
 
-// As ready, the model fixes the number of samples, and that none repeats.
+// With Order::kAsReady, the model fixes the number of samples, and that none
+// repeats.
 void CheckUnordered(const std::vector<Ids>& got,
                     const std::vector<Ids>& model) {
   const auto sorted_samples = [](const std::vector<Ids>& batches) {

@@ -20,7 +20,7 @@ class Wrapped {
       : id_(setup.Declare<int64_t>("id")),
         values_(setup.Declare<float>("values")),
         throw_at_(std::stoll(setup.Option("throw_at").value_or("-1"))) {
-    setup.Option("size");  // Which the readers have too.
+    setup.Option("size");  // The readers have an option of this name too.
 #ifdef INDEXED
     setup.DeclareSize(4);
 #endif

@@ -26,7 +26,8 @@ class ResumeCase {
     return static_cast<int64_t>(random_() % bound);
   }
 
-  // Of `size` records from `first` on, in uneven shards, some of them empty.
+  // A stream of `size` records from `first` on, in uneven shards, some of them
+  // empty.
   DataSource MakeStream(int64_t size, int64_t first = 0) {
     Ids lengths;
     for (int64_t shards = Below(5); shards > 0; --shards) {
@@ -53,7 +54,7 @@ class ResumeCase {
     return source;
   }
 
-  // Serves it unbroken, on more threads, and resumed at every step.
+  // Serves `source` unbroken, on more threads, and resumed at every step.
   ServedRun Check(const DataSource& source) {
     ServedRun unbroken = ServeOnRanks(source, options, sampling);
     EXPECT_OK(unbroken.statuses[0]);
@@ -233,7 +234,7 @@ TEST(Resume, LateCostsNoMoreThanEarly) {
     sampling.resume = ServeOnRanks(dataset, options, sampling, steps).state;
     dataset->records_read = 0;
     ServeOnRanks(dataset, options, sampling, 1);
-    // The batch, the queue and the thread's own.
+    // Records for the batch, the queue and the thread's own chunk.
     EXPECT_LE(dataset->records_read, 30);
 
     sampling.resume = ServeOnRanks(streamed, options, {true}, steps).state;

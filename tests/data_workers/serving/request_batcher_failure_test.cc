@@ -142,8 +142,10 @@ TEST_F(BatcherTest, ReportsASlowBatchAndAThrowingCallback) {
   world.clock->Advance(absl::Seconds(10));
   EXPECT_THAT(world.log->AwaitLine(0),
               HasSubstr("runner 0 has spent 10.0 s on a batch of 1 requests"));
+  world.clock->Advance(absl::Seconds(10));
+  EXPECT_THAT(world.log->AwaitLine(1), HasSubstr("has spent 20.0 s"));
   released.Raise();
-  EXPECT_THAT(world.log->AwaitLine(1), HasSubstr("oops"));
+  EXPECT_THAT(world.log->AwaitLine(2), HasSubstr("oops"));
 }
 
 TEST_F(BatcherTest, RefusesBadOptions) {

@@ -27,7 +27,8 @@ TEST_F(BatcherTest, AnIdleHourLogsAndExportsNothing) {
   options.max_delay = absl::Hours(2);
   Start();
   ASSERT_OK(Submit({1, 2, 3, 4}).get());
-  // Once the runner sleeps for this one, it has left the first one's callback.
+  // Once the runner sleeps for this request, it has left the first request's
+  // callback.
   auto waiting = batcher->Submit(IdRequest({5}), absl::Hours(5));
   world.clock->AwaitSleepers(2);
   for (int second = 0; second < 3700; ++second) {

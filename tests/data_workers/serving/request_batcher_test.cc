@@ -1,4 +1,4 @@
-// How requests become batches, and results answers.
+// How requests become batches, and how results become answers.
 
 #include "tests/data_workers/serving/batcher_support.h"
 
