@@ -53,14 +53,13 @@ absl::Status Agreement::Exchange() {
   return Annotate(WithoutMarks(status), "agreeing with the other ranks");
 }
 
-absl::StatusOr<AgreedStep> Agreement::Step(int64_t epoch, int64_t samples,
-                                           uint64_t place) {
+absl::StatusOr<AgreedStep> Agreement::Step(const RoundOffer& offer) {
   const int ranks = call_.world_size;
-  const int64_t own_place = static_cast<uint32_t>(place);
+  const int64_t own_place = static_cast<uint32_t>(offer.place);
   std::ranges::fill(values_, 0);
-  values_[call_.rank] = samples;
+  values_[call_.rank] = offer.samples;
   values_[ranks] = own_place;
-  call_.epoch = epoch;
+  call_.epoch = offer.epoch;
   STOKER_RETURN_IF_ERROR(Exchange());
   STOKER_RETURN_IF_ERROR(DescribeLeavers());
   if (values_[ranks] != own_place * ranks) {

@@ -15,6 +15,14 @@
 
 namespace stoker::internal {
 
+// What this rank brings to a round.
+struct RoundOffer {
+  int64_t epoch = 0;
+  int64_t samples = 0;  // In its next batch.
+  // A digest that is the same on ranks that are at one step of one stream.
+  uint64_t place = 0;
+};
+
 struct AgreedStep {
   int64_t before = 0;  // Samples of the lower ranks.
   int64_t total = 0;
@@ -27,10 +35,8 @@ class Agreement {
  public:
   Agreement(const SamplingOptions& sampling, Context& context);
 
-  // A round in which this rank offers `samples`. `place` is the same on ranks
-  // that are at one step of one stream. After an error no round may follow.
-  absl::StatusOr<AgreedStep> Step(int64_t epoch, int64_t samples,
-                                  uint64_t place);
+  // Holds a round. After an error, no other round may follow.
+  absl::StatusOr<AgreedStep> Step(const RoundOffer& offer);
   // The last round of a rank that has failed or, if `error` is OK, was stopped.
   void Leave(const absl::Status& error);
   // From any thread: FetchContext::cancelled holds from now on.

@@ -16,15 +16,18 @@ QueueOptions QueueOptionsOf(const SourceOptions& options, int replica) {
           .feed = options.feeds.empty() ? nullptr : options.feeds[replica]};
 }
 
-ReplicaQueues::ReplicaQueues(const std::shared_ptr<Context>& context,
-                             const SourceOptions& options,
-                             const std::string& label) {
+std::vector<std::shared_ptr<BatchRing>> MakeReplicaRings(
+    const std::shared_ptr<Context>& context, const SourceOptions& options,
+    const std::string& label) {
+  std::vector<std::shared_ptr<BatchRing>> rings;
+  rings.reserve(options.num_replicas);
   for (int replica = 0; replica < options.num_replicas; ++replica) {
-    rings_.push_back(std::make_shared<BatchRing>(
+    rings.push_back(std::make_shared<BatchRing>(
         context, QueueOptionsOf(options, replica),
         options.num_replicas == 1 ? label
                                   : Cat("replica ", replica, " of ", label)));
   }
+  return rings;
 }
 
 void ReplicaQueues::Refresh() {
@@ -58,10 +61,6 @@ bool ReplicaQueues::can_mark_epoch() const {
 
 void ReplicaQueues::MarkEndOfEpoch() {
   for (const auto& ring : rings_) ring->MarkEndOfEpoch();
-}
-
-void ReplicaQueues::Stop() {
-  for (const auto& ring : rings_) ring->Stop();
 }
 
 int64_t ReplicaQueues::taken_slots() const {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "stoker/source_options.h"
@@ -13,16 +14,14 @@
 
 namespace stoker::internal {
 
-// The producers' side, so it needs the source's lock, unless a call says not.
+// The producers' side of a source's queues. Batch k goes to the queue of
+// replica k mod the number of replicas. Needs the source's lock, except for
+// taken_slots.
 class ReplicaQueues {
  public:
-  ReplicaQueues(const std::shared_ptr<Context>& context,
-                const SourceOptions& options, const std::string& label);
+  explicit ReplicaQueues(std::vector<std::shared_ptr<BatchRing>> rings)
+      : rings_(std::move(rings)) {}
 
-  // The list needs no lock.
-  const std::vector<std::shared_ptr<BatchRing>>& rings() const {
-    return rings_;
-  }
   BatchRing& RingFor(int64_t batch_index) const {
     return *rings_[rings_.size() == 1 ? 0 : batch_index % rings_.size()];
   }
@@ -36,8 +35,6 @@ class ReplicaQueues {
   bool can_mark_epoch() const;
   // Needs can_mark_epoch().
   void MarkEndOfEpoch();
-  // These two need no lock.
-  void Stop();
   int64_t taken_slots() const;
 
   // A line for each full queue, if there are several queues.
@@ -49,6 +46,11 @@ class ReplicaQueues {
 
 // The options of the queue of one replica.
 QueueOptions QueueOptionsOf(const SourceOptions& options, int replica);
+
+// Makes the queue of each replica. `label` names the source in messages.
+std::vector<std::shared_ptr<BatchRing>> MakeReplicaRings(
+    const std::shared_ptr<Context>& context, const SourceOptions& options,
+    const std::string& label);
 
 }  // namespace stoker::internal
 

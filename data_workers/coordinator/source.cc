@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "data_workers/batching/buckets.h"
+#include "data_workers/coordinator/run_call.h"
+#include "data_workers/coordinator/source_metrics.h"
 #include "stoker/device_feed.h"
 #include "stoker/timeline.h"
 #include "workspace/base/errors.h"
@@ -11,10 +12,11 @@
 namespace stoker::internal {
 namespace {
 
-constexpr size_t kEpochsRemembered = 1000;
+constexpr char kAgreementHook[] = "the agreement with the other ranks";
 
-// As many as a queue could hold anyway. Pinned memory is too scarce for it.
-int ChunkStock(const SourceOptions& options) {
+// The number of chunks to make before any is reused: as many as a queue could
+// hold anyway. A source with feeds keeps no spares, as pinned memory is scarce.
+int SpareChunks(const SourceOptions& options) {
   constexpr int64_t kMost = 32;
   if (!options.feeds.empty()) return 0;
   return static_cast<int>(std::min(options.max_buffered_batches, kMost));
@@ -36,178 +38,186 @@ Source::Source(const std::shared_ptr<Context>& context, SourcePlan plan)
       pool_(plan_.options.feeds.empty()
                 ? context->pool().shared_from_this()
                 : plan_.options.feeds[0]->host_pool().shared_from_this()),
-      chunk_shelf_(std::make_shared<BatchShelf>(layout_.names, pool_,
-                                                ChunkStock(plan_.options))),
-      batch_shelf_(std::make_shared<BatchShelf>(plan_.options.blobs, pool_)),
-      queues_(context, plan_.options, label()),
-      schedule_(plan_.options.batch_size),
-      order_(plan_.options.order, num_threads()),
-      rebatcher_(plan_, layout_, schedule_),
-      epoch_(plan_.start ? plan_.start->epoch : 0),
-      epoch_has_samples_(plan_.start && plan_.start->position > 0),
+      free_chunks_(std::make_shared<BatchShelf>(layout_.names, pool_,
+                                                SpareChunks(plan_.options))),
+      free_batches_(std::make_shared<BatchShelf>(plan_.options.blobs, pool_)),
+      rings_(MakeReplicaRings(context, plan_.options, label())),
+      pipeline_(plan_, layout_, ReplicaQueues(rings_), label()),
+      admission_(plan_, pipeline_),
+      idle_(plan_.options, pipeline_, admission_, context->timeline()),
       next_metrics_push_(
           After(context->clock().Now(), plan_.options.metrics_interval)) {
-  for (int id = 0; id < num_threads(); ++id) {
-    desks_.emplace_back(id, layout_, *pool_);
+  for (int id = 0; id < plan_.options.num_threads; ++id) {
+    buffers_.emplace_back(layout_, *pool_);
   }
-  sleepers_.reserve(desks_.size());
-  if (plan_.has_auto_threads) tuner_.emplace();
   if (plan_.sampling.agree) {
     agreement_.emplace(plan_.sampling, *context);
-    agreement_is_open_ = true;
     plan_.sampling.agree = nullptr;
   }
-  BeginEpoch();
-  if (plan_.is_stream()) {
-    rebatcher_.Resume(plan_.start->position, plan_.start_mark);
-  }
-  bad_records_in_epoch_ = plan_.start_mark.bad_records;
 }
 
 Source::~Source() {
-  chunk_shelf_->Close();
-  batch_shelf_->Close();
+  free_chunks_->Close();
+  free_batches_->Close();
 }
 
-void Source::Work(Lock& lock, Worker& worker) {
-  Desk& desk = desks_[worker.id()];
+void Source::Work(MutexLock& lock, Worker& worker) {
+  ThreadBuffers& buffers = buffers_[worker.id()];
   worker.call.rank = plan_.sampling.rank;
   worker.call.world_size = plan_.sampling.world_size;
   TimeStagesFor(&worker.call);
   while (!IsOver()) {
-    if (!HasWorkFor(worker.id())) {
-      Rest(lock, worker, desk);
-    } else if (!CanPublish()) {
-      MakeCall(lock, worker, desk);
-    } else if (NeedsAgreement()) {
-      AgreeOnStep(lock, worker);
-    } else if (rebatcher_.HasBatch() || agreed_step_) {
-      CutNextBatch(desk.cut);
-      PublishBatch(lock, worker, desk.cut);
+    if (!idle_.HasWorkFor(worker.id())) {
+      SetActivity(worker, Activity::kWaiting);
+      idle_.Wait(lock, worker.id());
+    } else if (!pipeline_.CanPublish()) {
+      MakeCall(worker, buffers);
+    } else if (pipeline_.NeedsRound()) {
+      AgreeOnStep(worker);
+    } else if (pipeline_.HasBatch()) {
+      PublishBatch(worker, buffers.cut);
     } else {
-      EndEpoch(lock, worker);
+      EndEpoch(worker);
     }
   }
 }
 
-void Source::AfterWork(Lock& lock, Worker& worker) {
+void Source::AfterWork(Worker& worker) {
   TimeStagesFor(nullptr);
-  LeaveAgreement(lock, worker);
-  lock.unlock();
+  if (pipeline_.BeginLastRound()) {
+    BeginHook(worker, kAgreementHook);
+    const absl::Status error = pipeline_.end_status();
+    const MutexUnlock unlock(mutex_);
+    agreement_->Leave(error);
+  }
+  const MutexUnlock unlock(mutex_);
   worker.call.scratch.clear();
-  lock.lock();
 }
 
-void Source::MakeCall(Lock& lock, Worker& worker, Desk& desk) {
-  desk.draft.Begin(chunk_shelf_->Take());
+void Source::MakeCall(Worker& worker, ThreadBuffers& buffers) {
   Call& call = worker.call;
-  call.Begin(epoch_, order_.Start(worker.id()));
-  const int64_t batch = epoch_first_batch_ + call.index;
-  call.batch_size = plan_.slice().SizeIn(schedule_.SizeOf(batch));
-  call.earlier_calls =
-      plan_.start && plan_.start->epoch == epoch_ ? plan_.start_mark.call : 0;
-  call.offset = schedule_.SamplesIn(epoch_first_batch_, batch);
+  buffers.draft.Begin(free_chunks_->Take());
+  pipeline_.BeginCall(call);
   SetActivity(worker, Activity::kInCall);
-  ++running_calls_;
-  WakeOneIfUseful();
-  if (!spent_chunks_.empty()) desk.spent_chunks.swap(spent_chunks_);
+  admission_.BeginCall();
+  idle_.WakeOneIfUseful();
+  pipeline_.TakeSpentChunks(buffers.spent_chunks);
 
-  lock.unlock();
-  desk.spent_chunks.clear();
-  CallResult result = RunFetch(worker, desk.draft);
-  lock.lock();
-  --running_calls_;
-  if (!call.stages.is_blank) CollectStages(call.stages);
+  CallResult result = [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const MutexUnlock unlock(mutex_);
+    buffers.spent_chunks.clear();
+    CallResult made = RunCall(plan_, call, buffers.draft);
+    if (!made.error.ok()) made.error = BlameCall(worker, made.error);
+    return made;
+  }();
+  admission_.EndCall();
+  if (!call.stages.is_blank) stages_.Add(std::exchange(call.stages, {}));
   if (stopping()) {
-    lock.unlock();
+    const MutexUnlock unlock(mutex_);
     result.chunk.reset();
-    lock.lock();
     return;
   }
 
   if (!result.error.ok()) CancelCallsAfter(call.index);
-  const bool is_next = failure_.ok() && order_.PassAtOnce(result);
-  if (is_next) {
-    CollectResult(result);
-  } else {
-    order_.Finish(std::move(result));
-  }
-  if (!is_next || !failure_.ok()) CollectResults();
-  if (tuner_) TuneThreads();
-  if (!bad_records_.empty()) LogBadRecords(lock, worker);
-  if (worker.since >= next_metrics_push_) PushMetrics(lock, worker, nullptr);
+  pipeline_.EndCall(result);
+  if (pipeline_.has_failed()) CancelCallsAfter(-1);
+  if (ThreadTuner* tuner = admission_.tuner()) TuneThreads(*tuner);
+  if (pipeline_.bad_records().has_warnings()) LogBadRecords(worker);
+  if (worker.since >= next_metrics_push_) PushMetrics(worker, nullptr);
 }
 
-CallResult Source::RunFetch(Worker& worker, ChunkDraft& draft) {
-  Call& call = worker.call;
-  call.late_error = absl::OkStatus();
-  call.bad_records.clear();
-  CallResult result{.index = call.index, .worker_id = worker.id()};
-  const absl::Status status = CallCatching([&]() -> absl::Status {
-    const TimelineSpan span(
-        context().timeline(), "FETCH",
-        {{"source", name()}, {"epoch", call.epoch}, {"call", call.index}});
-    if (plan_.is_stream()) {
-      draft.chunk().info.mark = {.call = call.earlier_calls + call.index};
+void Source::AgreeOnStep(Worker& worker) {
+  const RoundOffer offer = pipeline_.BeginRound();
+  BeginHook(worker, kAgreementHook);
+  const absl::StatusOr<AgreedStep> step =
+      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        const MutexUnlock unlock(mutex_);
+        const TimelineSpan span(context().timeline(), "AGREE",
+                                {{"source", name()}});
+        return agreement_->Step(offer);
+      }();
+  pipeline_.EndRound(step);
+  if (!step.ok() && !IsOver()) OnFailure(Annotate(step.status(), label()));
+}
+
+void Source::PublishBatch(Worker& worker, Cut& cut) {
+  pipeline_.CutBatch(cut);
+  if (cut.is_dropped) {
+    SetActivity(worker, Activity::kRebatching);
+    const MutexUnlock unlock(mutex_);
+    cut.pieces.clear();
+    return;
+  }
+
+  BatchRing& ring = pipeline_.queues().RingFor(cut.info.index);
+  const bool is_ready = cut.is_one_chunk && plan_.padding.empty();
+  OwnedBatch batch =
+      is_ready ? std::move(cut.pieces[0].chunk) : free_batches_->Take();
+  const BatchRing::Ticket ticket = ring.Reserve(cut.bytes);
+  cut.Label(*batch);
+  if (is_ready) {
+    cut.pieces.clear();
+    ring.Fill(ticket, std::move(batch));
+    return;
+  }
+
+  SetActivity(worker, Activity::kRebatching);
+  idle_.WakeOneIfUseful();
+  absl::Status status;
+  {
+    const MutexUnlock unlock(mutex_);
+    status = CallCatching([&] {
+      const TimelineSpan span(context().timeline(), "REBATCH",
+                              {{"source", name()}, {"batch", cut.info.index}});
+      return cut.Assemble(layout_, plan_.padding, *pool_, *batch);
+    });
+    cut.pieces.clear();
+    if (status.ok()) {
+      ring.Fill(ticket, std::move(batch));
+      return;
     }
-    STOKER_RETURN_IF_ERROR(plan_.fetch(call, draft));
-    return FinishChunk(call, draft, result);
-  });
-  draft.Discard();
-  if (!status.ok()) {
-    result.chunk.reset();
-    result.error = BlameCall(worker, status);
-    return result;
+    // Consumers wait for this slot, so nothing may be thrown past it.
+    status = CallCatching([&] {
+      return Annotate(status, Cat(label(), ", batch ", cut.info.index));
+    });
+    ring.CloseAt(ticket, status);
   }
-  if (!call.late_error.ok()) result.error = BlameCall(worker, call.late_error);
-  result.saw_end = call.saw_end;
-  result.counts = call.counts;
-  result.bad_records.swap(call.bad_records);
-  return result;
+  OnFailure(status);
 }
 
-absl::Status Source::FinishChunk(Call& call, ChunkDraft& draft,
-                                 CallResult& result) {
-  STOKER_ASSIGN_OR_RETURN(result.chunk, draft.Finish());
-  if (result.chunk == nullptr) return absl::OkStatus();
-  // An empty chunk is an empty batch if chunks pass whole, unless it only says
-  // that the data has ended. A stream's last shows what its empty batches hold.
-  const bool rebatching = plan_.chunking == Chunking::kRebatch;
-  const bool is_needed_if_empty = plan_.is_stream()
-                                      ? call.saw_end || call.index == 0
-                                      : !rebatching && !call.saw_end;
-  const int64_t samples = result.chunk->size;
-  if (call.cancelled || (samples == 0 && !is_needed_if_empty)) {
-    result.chunk.reset();
-    return absl::OkStatus();
-  }
-  result.has_spare_rows = draft.has_spare_rows();
-  result.bytes = result.chunk->CountBytes();
-  if (rebatching) result.weight = std::max<int64_t>(samples, 1);
-  return plan_.buckets ? SortIntoBuckets(call, result) : absl::OkStatus();
+void Source::EndEpoch(Worker& worker) {
+  const std::optional<EpochCounts> ended = pipeline_.EndEpoch();
+  if (pipeline_.is_closed()) EndWork();
+  if (ended.has_value()) PushMetrics(worker, &*ended);
 }
 
-absl::Status Source::SortIntoBuckets(Call& call, CallResult& result) const {
-  BatchData& chunk = *result.chunk;
-  ResumeMark& mark = chunk.info.mark;
-  const size_t blob = std::ranges::find(layout_.names, plan_.buckets->blob) -
-                      layout_.names.begin();
-  STOKER_ASSIGN_OR_RETURN(
-      result.buckets,
-      PlanBuckets(*plan_.buckets, chunk.tensors[blob], chunk.size,
-                  plan_.sampling.shuffle, mark.call, call));
-  mark.bucket_digest =
-      DigestOfBuckets(result.buckets, chunk.size, call.bad_records);
-  const bool is_partly_done = call.index == 0 &&
-                              call.epoch == plan_.start->epoch &&
-                              plan_.start_mark.used > 0;
-  if (!is_partly_done || mark.bucket_digest == plan_.start_mark.bucket_digest) {
-    return absl::OkStatus();
+void Source::LogBadRecords(Worker& worker) {
+  const std::vector<std::string> lines =
+      pipeline_.bad_records().TakeWarnings(label());
+  BeginHook(worker, "the log sink");
+  const MutexUnlock unlock(mutex_);
+  for (const std::string& line : lines) context().Log(LogLevel::kWarning, line);
+}
+
+void Source::PushMetrics(Worker& worker, const EpochCounts* ended_epoch) {
+  BeginHook(worker, "the metric sink");
+  next_metrics_push_ = After(worker.since, plan_.options.metrics_interval);
+  const SourceMetrics totals = Totals();
+  const MutexUnlock unlock(mutex_);
+  ExportSourceMetrics(context(), name(), totals);
+  if (ended_epoch != nullptr) {
+    ExportEpochCounts(context(), name(), *ended_epoch);
   }
-  return FailedPrecondition(
-      "the state was saved within a window of buckets that now has other "
-      "lengths or other bad records, so samples would be lost or repeated; "
-      "resume with the options as they were");
+}
+
+void Source::OnFailure(const absl::Status& error) {
+  pipeline_.Close(error);
+  EndWork();
+}
+
+void Source::EndWork() {
+  CancelCallsAfter(-1);
+  idle_.Close();
 }
 
 void Source::CancelCallsAfter(int64_t index) {
@@ -218,197 +228,91 @@ void Source::CancelCallsAfter(int64_t index) {
   }
 }
 
-void Source::CollectResults() {
-  while (failure_.ok()) {
-    std::optional<CallResult> result = order_.Pop();
-    if (!result.has_value()) break;
-    CollectResult(*result);
-  }
-  if (!failure_.ok()) CancelCallsAfter(-1);
-  if (!failure_.ok() || order_.EpochIsOver()) {
-    rebatcher_.EndInput(/*failed=*/!failure_.ok());
+void Source::BeginHook(Worker& worker, const char* hook) {
+  worker.hook = hook;
+  SetActivity(worker, Activity::kInHook);
+  idle_.WakeOneIfUseful();
+}
+
+void Source::TuneThreads(ThreadTuner& tuner) {
+  const TimePoint now = context().clock().Now();
+  if (IsOver() || !tuner.CountCall(now)) return;
+  tuner.Review(now,
+               TimeSpent(Activity::kInCall) + TimeSpent(Activity::kRebatching));
+  // If the tuner's number falls, the threads beyond it stay and sleep.
+  while (num_threads() < tuner.threads()) {
+    buffers_.emplace_back(layout_, *pool_);
+    if (AddThread().ok()) {
+      pipeline_.AddWorker();
+    } else {
+      buffers_.pop_back();
+      tuner.Cap(num_threads());
+    }
   }
 }
 
-void Source::CollectResult(CallResult& result) {
-  EpochCounts& counts = counts_.back();
-  counts.skipped += result.counts.skipped;
-  counts.dropped += result.counts.dropped;
-  counts.filtered += result.counts.filtered;
-  counts.repeated += result.counts.repeated;
-  failure_ = result.error;
-  if (const absl::Status status = CollectChunk(result); !status.ok()) {
-    failure_ =
-        Annotate(status, Cat(label(), ", worker ", result.worker_id, ", call ",
-                             result.index, " of epoch ", epoch_));
+SourceMetrics Source::Totals() {
+  SourceMetrics totals;
+  for (const auto& ring : rings_) {
+    totals.samples += ring->taken_samples();
+    totals.queued_batches += ring->CountReadyBatches();
+    totals.consumer_wait += ring->consumer_wait();
   }
-  if (result.chunk) spent_chunks_.push_back(std::move(result.chunk));
-}
-
-absl::Status Source::CollectChunk(CallResult& result) {
-  const int64_t bad_before = bad_records_in_epoch_;
-  absl::Status budget;
-  if (!result.bad_records.empty()) budget = CountBadRecords(result);
-  if (result.chunk == nullptr) {
-    rebatcher_.SkipDone(0, result.bad_records);
-    if (!result.saw_end) ++empty_calls_in_a_row_;
-    return budget;
+  if (const double seconds = absl::ToDoubleSeconds(TimeRunning());
+      seconds > 0) {
+    totals.samples_per_s = static_cast<double>(totals.samples) / seconds;
   }
-  if (!budget.ok() && result.chunk->size == 0) return budget;
-  empty_calls_in_a_row_ = 0;
-  if (bad_records_in_epoch_ > 0) {
-    // A stream resumes before the chunk, and a data set after it.
-    result.chunk->info.mark.bad_records =
-        plan_.is_stream() ? bad_before : bad_records_in_epoch_;
+  totals.queue_fill = static_cast<double>(totals.queued_batches) /
+                      static_cast<double>(admission_.max_batches());
+  pipeline_.queues().Refresh();
+  totals.buffered_bytes = stopping() ? 0 : pipeline_.BufferedBytes();
+  totals.work_time =
+      TimeSpent(Activity::kInCall) + TimeSpent(Activity::kRebatching);
+  totals.blocked_time = TimeSpent(Activity::kWaiting);
+  for (size_t stage = 0; stage < kNumStages; ++stage) {
+    totals.stages[stage] = {absl::FromChrono(stages_.time[stage]),
+                            stages_.bytes[stage]};
   }
-  BatchRing& ring = queues_.RingFor(rebatcher_.next_batch_index());
-  const bool is_ready = !finished_ && !agreement_ && plan_.padding.empty() &&
-                        ring.has_room() && rebatcher_.CanPassWhole(result);
-  STOKER_RETURN_IF_ERROR(is_ready ? PublishWhole(result, ring)
-                                  : rebatcher_.Add(result));
-  return budget;
+  return totals;
 }
-
-// The short way, for the usual chunk that is exactly one batch.
-absl::Status Source::PublishWhole(CallResult& result, BatchRing& ring) {
-  STOKER_RETURN_IF_ERROR(rebatcher_.PassWhole(*result.chunk));
-  CountDelivered(result.chunk->size, result.chunk->info);
-  ring.Fill(ring.Reserve(result.bytes), std::move(result.chunk));
-  return absl::OkStatus();
-}
-
-void Source::CountDelivered(int64_t size, const BatchInfo& info) {
-  counts_.back().delivered += size;
-  if (info.global_end > info.global_begin) epoch_has_samples_ = true;
-}
-
-void Source::PublishBatch(Lock& lock, Worker& worker, Cut& cut) {
-  EpochCounts& counts = counts_.back();
-  if (cut.is_dropped) {
-    counts.dropped += cut.size;
-    SetActivity(worker, Activity::kRebatching);
-    lock.unlock();
-    cut.pieces.clear();
-    lock.lock();
-    return;
-  }
-  CountDelivered(cut.size, cut.info);
-  counts.padded += cut.padding;
-
-  BatchRing& ring = queues_.RingFor(cut.info.index);
-  const bool is_ready = cut.is_one_chunk && plan_.padding.empty();
-  OwnedBatch batch =
-      is_ready ? std::move(cut.pieces[0].chunk) : batch_shelf_->Take();
-  const BatchRing::Ticket ticket = ring.Reserve(cut.bytes);
-  cut.Label(*batch);
-  if (is_ready) {
-    cut.pieces.clear();
-    ring.Fill(ticket, std::move(batch));
-    return;
-  }
-
-  SetActivity(worker, Activity::kRebatching);
-  WakeOneIfUseful();
-  lock.unlock();
-  absl::Status status = CallCatching([&] {
-    const TimelineSpan span(context().timeline(), "REBATCH",
-                            {{"source", name()}, {"batch", cut.info.index}});
-    return cut.Assemble(layout_, plan_.padding, *pool_, *batch);
-  });
-  cut.pieces.clear();
-  if (status.ok()) {
-    ring.Fill(ticket, std::move(batch));
-  } else {
-    // Consumers wait for this slot, so nothing may be thrown past it.
-    status = CallCatching([&] {
-      return Annotate(status, Cat(label(), ", batch ", cut.info.index));
-    });
-    ring.CloseAt(ticket, status);
-  }
-  lock.lock();
-  if (!status.ok()) Finish(status);
-}
-
-void Source::BeginEpoch() {
-  const int64_t epochs = plan_.options.epochs;
-  if (epochs != kEndlessEpochs && epoch_ >= epochs) {
-    Finish(absl::OkStatus());
-    return;
-  }
-  order_.BeginEpoch();
-  bad_records_in_epoch_ = 0;
-  epoch_end_is_agreed_ = drops_surplus_ = false;
-  rebatcher_.BeginEpoch(epoch_);
-  epoch_first_batch_ = rebatcher_.next_batch_index();
-  if (counts_.size() == kEpochsRemembered) counts_.pop_front();
-  counts_.push_back({.epoch = epoch_});
-}
-
-// An epoch without samples ends the source, unless other ranks may have had
-// them all. That cannot go on for ever.
-bool Source::EpochIsFollowed() const {
-  constexpr int64_t kMostEmptyEpochs = 1000;
-  return epoch_has_samples_ ||
-         (plan_.shares_move && empty_epochs_in_a_row_ < kMostEmptyEpochs);
-}
-
-void Source::EndEpoch(Lock& lock, Worker& worker) {
-  if (!failure_.ok()) {
-    Finish(failure_);
-    return;
-  }
-  const EpochCounts ended = counts_.back();
-  const bool goes_on = EpochIsFollowed();
-  empty_epochs_in_a_row_ = epoch_has_samples_ ? 0 : empty_epochs_in_a_row_ + 1;
-  epoch_has_samples_ = false;
-  if (goes_on) {
-    queues_.MarkEndOfEpoch();
-    ++epoch_;
-    BeginEpoch();
-  } else {
-    Finish(absl::OkStatus());
-  }
-  PushMetrics(lock, worker, &ended);
-}
-
-void Source::Finish(const absl::Status& error) {
-  if (!std::exchange(finished_, true)) end_status_ = error;
-  if (error.ok()) agreement_is_open_ = false;
-  queues_.Close(error);
-  CancelCallsAfter(-1);
-  WakeAll();
-}
-
-void Source::OnFailure(const absl::Status& error) { Finish(error); }
 
 void Source::OnStopRequested() {
-  queues_.Stop();
+  for (const auto& ring : rings_) ring->Stop();
   if (plan_.on_stop) plan_.on_stop();
   if (agreement_) agreement_->Cancel();
-  const Lock lock = TakeLock();
-  WakeAll();
+  const MutexLock lock(mutex_);
+  idle_.Close();
 }
 
 void Source::DropBuffers() {
-  // In case the thread that asked for the stop has not got that far.
-  queues_.Stop();
-  for (const auto& ring : rings()) ring->DropQueued();
+  // The thread that asked for the stop may not have stopped the rings yet.
+  for (const auto& ring : rings_) ring->Stop();
+  for (const auto& ring : rings_) ring->DropQueued();
   std::vector<OwnedBatch> left_over;
-  Lock lock = TakeLock();
-  left_over.swap(spent_chunks_);
-  rebatcher_.Abandon(left_over);
-  order_.Abandon(left_over);
-  lock.unlock();
-  // No thread takes from the shelves any more.
-  chunk_shelf_->Close();
-  batch_shelf_->Close();
+  {
+    const MutexLock lock(mutex_);
+    pipeline_.Abandon(left_over);
+  }
+  // No thread takes a chunk or a batch any more.
+  free_chunks_->Close();
+  free_batches_->Close();
 }
 
 void Source::OnLastExit() {
-  PushFinalMetrics();
+  ExportSourceMetrics(context(), name(), metrics());
   plan_.fetch = nullptr;
   if (agreement_) agreement_->Release();
   plan_.options.hooks = {};
+}
+
+void Source::OnRoom() {
+  const MutexLock lock(mutex_);
+  if (!stopping()) idle_.WakeOneIfUseful();
+}
+
+std::string Source::DescribeWork() {
+  const MutexLock lock(mutex_);
+  return DescribeWorkers() + pipeline_.Describe();
 }
 
 absl::StatusOr<int64_t> Source::SetBatchSize(
@@ -420,23 +324,40 @@ absl::StatusOr<int64_t> Source::SetBatchSize(
                               ": with buckets or a Fetcher, the saved state "
                               "relies on the batch size, so it cannot change");
   }
-  const Lock lock = TakeLock();
-  int64_t earliest = rebatcher_.next_batch_index();
-  if (is_agreeing_ || agreed_step_) ++earliest;
-  if (plan_.chunking != Chunking::kRebatch) {
-    earliest =
-        std::max(earliest, epoch_first_batch_ + order_.first_unstarted());
-  }
-  const int64_t first = from_batch.value_or(earliest);
-  if (first < earliest) {
-    return FailedPrecondition(label(), ": batch ", first,
-                              " is already under way; the size can change from "
-                              "batch ",
-                              earliest, " on");
-  }
-  schedule_.Change(first, batch_size);
-  WakeOneIfUseful();
+  const MutexLock lock(mutex_);
+  STOKER_ASSIGN_OR_RETURN(const int64_t first,
+                          pipeline_.SetBatchSize(batch_size, from_batch));
+  idle_.WakeOneIfUseful();
   return first;
+}
+
+SourceMetrics Source::metrics() {
+  const MutexLock lock(mutex_);
+  SourceMetrics all = Totals();
+  const std::deque<EpochCounts>& epochs = pipeline_.epochs().history();
+  all.epochs.assign(epochs.begin(), epochs.end());
+  all.bad_records = pipeline_.bad_records().messages();
+  return all;
+}
+
+absl::StatusOr<DataState> Source::StateAfter(const Batch& batch) const {
+  if (!plan_.start.has_value()) {
+    return FailedPrecondition(
+        label(),
+        " is no data set, stream or Fetcher, so it has no state to save");
+  }
+  const std::string* names = batch.names().data();
+  if (batch.names().empty()) return *plan_.start;
+  if (names != free_chunks_->names().data() &&
+      names != free_batches_->names().data()) {
+    return InvalidArgument("the batch is not from ", label());
+  }
+  return StateAfterBatch(plan_, BatchData::Of(batch)->info);
+}
+
+int Source::CountActiveThreads() const {
+  const MutexLock lock(mutex_);
+  return admission_.active_threads();
 }
 
 }  // namespace stoker::internal

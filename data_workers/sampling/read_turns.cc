@@ -42,19 +42,18 @@ absl::Status ReadTurns::InTurn(Call& call,
 }
 
 bool ReadTurns::AwaitTurn(Call& call) {
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (std::exchange(epoch_, call.epoch) != call.epoch) turn_ = 0;
   if (turn_ == call.index) return !stopped_;
   const StageTimer timer(Stage::kWait);
   bool may_spin = true;
   while (turn_ != call.index && !stopped_) {
     const bool is_next = turn_ + 1 == call.index;
-    if (const std::shared_ptr<Shard> shard = NeediestShard()) {
-      ReadBlock(lock, call, *shard);
+    if (const std::shared_ptr<Shard> shard = ShardToPrefetch()) {
+      ReadBlock(call, *shard);
     } else if (is_next && std::exchange(may_spin, false)) {
-      lock.unlock();
+      const MutexUnlock unlock(mutex_);
       spinner_.SpinUntil([&] { return turn_ == call.index; });
-      lock.lock();
     } else {
       call.SetNote("waiting for its turn");
       Waiter waiter{call.index};
@@ -64,12 +63,12 @@ bool ReadTurns::AwaitTurn(Call& call) {
       call.SetNote("");
     }
   }
-  WakeAHelper();
+  WakeOneToPrefetch();
   return !stopped_;
 }
 
 void ReadTurns::PassTurn(const Call& call) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   turn_ = call.index + 1;
   for (Waiter* waiter : waiters_) {
     if (waiter->index == call.index + 1) waiter->wakeup.notify_one();
@@ -77,65 +76,68 @@ void ReadTurns::PassTurn(const Call& call) {
 }
 
 void ReadTurns::Stop() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   stopped_ = true;
   for (Waiter* waiter : waiters_) waiter->wakeup.notify_one();
   block_read_.notify_all();
 }
 
 void ReadTurns::Add(std::shared_ptr<Shard> shard) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   shards_.push_back(std::move(shard));
-  WakeAHelper();
+  WakeOneToPrefetch();
 }
 
 void ReadTurns::Remove(const std::shared_ptr<Shard>& shard) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase(shards_, shard);
 }
 
-std::shared_ptr<ReadTurns::Shard> ReadTurns::NeediestShard() const {
-  const std::shared_ptr<Shard>* neediest = nullptr;
+std::shared_ptr<ReadTurns::Shard> ReadTurns::ShardToPrefetch() const {
+  const std::shared_ptr<Shard>* emptiest = nullptr;
   size_t fewest = kBlocksAhead;
   for (const std::shared_ptr<Shard>& shard : shards_) {
     if (!shard->is_being_read && !shard->has_ended &&
         shard->blocks.size() < fewest) {
-      neediest = &shard;
+      emptiest = &shard;
       fewest = shard->blocks.size();
     }
   }
-  return neediest != nullptr ? *neediest : nullptr;
+  return emptiest != nullptr ? *emptiest : nullptr;
 }
 
 // The one whose turn is furthest off. It wakes the next if there is more to do.
-void ReadTurns::WakeAHelper() {
-  if (waiters_.empty() || NeediestShard() == nullptr) return;
+void ReadTurns::WakeOneToPrefetch() {
+  if (waiters_.empty() || ShardToPrefetch() == nullptr) return;
   const auto last = std::ranges::max_element(waiters_, {}, &Waiter::index);
   (*last)->wakeup.notify_one();
   waiters_.erase(last);
 }
 
-void ReadTurns::ReadBlock(Lock& lock, Call& call, Shard& shard) {
+void ReadTurns::ReadBlock(Call& call, Shard& shard) {
   RecordBlock block;
   if (!spare_blocks_.empty()) {
     block = std::move(spare_blocks_.back());
     spare_blocks_.pop_back();
   }
   shard.is_being_read = true;
-  WakeAHelper();
-  lock.unlock();
-  const absl::Status status = CallCatching([&] {
-    call.SetNote(shard.name);
-    const StageTimer timer(Stage::kRead);
-    const TimelineSpan span(call.context->timeline(), "READ",
-                            {{"shard", shard.name}});
-    return ReadFrom(call, shard, block);
-  });
-  call.SetNote("");
-  const bool ended = !status.ok() || block.records.empty();
-  if (ended) shard.reader.reset();
-  if (block.records.empty()) block.memory = Buffer();
-  lock.lock();
+  WakeOneToPrefetch();
+  absl::Status status;
+  bool ended = false;
+  {
+    const MutexUnlock unlock(mutex_);
+    status = CallCatching([&] {
+      call.SetNote(shard.name);
+      const StageTimer timer(Stage::kRead);
+      const TimelineSpan span(call.context->timeline(), "READ",
+                              {{"shard", shard.name}});
+      return ReadFrom(call, shard, block);
+    });
+    call.SetNote("");
+    ended = !status.ok() || block.records.empty();
+    if (ended) shard.reader.reset();
+    if (block.records.empty()) block.memory = Buffer();
+  }
   shard.is_being_read = false;
   shard.has_ended = ended;
   shard.error = status;
@@ -151,7 +153,7 @@ absl::Status ReadTurns::NextBlock(Call& call, Shard& shard,
                                   RecordBlock& block) {
   block.records.clear();
   block.memory = Buffer();
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (block.records.capacity() > 0) {
     spare_blocks_.push_back(std::exchange(block, {}));
   }
@@ -164,14 +166,16 @@ absl::Status ReadTurns::NextBlock(Call& call, Shard& shard,
     if (shard.is_being_read) {
       const StageTimer timer(Stage::kWait);
       call.SetNote(shard.name);
-      block_read_.wait(lock, [&] { return !shard.is_being_read || stopped_; });
+      block_read_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        return !shard.is_being_read || stopped_;
+      });
       call.SetNote("");
     } else {
-      ReadBlock(lock, call, shard);
+      ReadBlock(call, shard);
     }
   }
   block = shard.blocks.Pop();
-  WakeAHelper();
+  WakeOneToPrefetch();
   return absl::OkStatus();
 }
 

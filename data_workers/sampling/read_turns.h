@@ -8,7 +8,6 @@
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +18,7 @@
 #include "data_workers/workers/call.h"
 #include "data_workers/workers/fifo.h"
 #include "stoker/stream.h"
+#include "workspace/base/mutex.h"
 #include "workspace/base/spinner.h"
 
 namespace stoker::internal {
@@ -57,27 +57,33 @@ class ReadTurns {
   absl::Status NextBlock(Call& call, Shard& shard, RecordBlock& block);
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
-
-  bool AwaitTurn(Call& call);
-  void PassTurn(const Call& call);
-  std::shared_ptr<Shard> NeediestShard() const;
-  void ReadBlock(Lock& lock, Call& call, Shard& shard);
-  void WakeAHelper();
-
   struct Waiter {
     int64_t index;
     std::condition_variable wakeup;
   };
 
-  std::mutex mutex_;
-  int64_t epoch_ = -1;
-  std::atomic<int64_t> turn_{0};  // Written with the lock.
-  bool stopped_ = false;
-  std::vector<Waiter*> waiters_;
+  // Returns false if the source has been stopped.
+  bool AwaitTurn(Call& call);
+  void PassTurn(const Call& call);
+  // The shard with the fewest blocks ready, among those that can be read ahead.
+  // Null if there is none.
+  std::shared_ptr<Shard> ShardToPrefetch() const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Releases the lock while it reads.
+  void ReadBlock(Call& call, Shard& shard)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WakeOneToPrefetch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  Mutex mutex_;
+  int64_t epoch_ ABSL_GUARDED_BY(mutex_) = -1;
+  // The number of the call whose turn it is. It is written under the lock, but
+  // a call that spins reads it without.
+  std::atomic<int64_t> turn_{0};
+  bool stopped_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<Waiter*> waiters_ ABSL_GUARDED_BY(mutex_);
   std::condition_variable block_read_;
-  std::vector<std::shared_ptr<Shard>> shards_;
-  std::vector<RecordBlock> spare_blocks_;
+  std::vector<std::shared_ptr<Shard>> shards_ ABSL_GUARDED_BY(mutex_);
+  std::vector<RecordBlock> spare_blocks_ ABSL_GUARDED_BY(mutex_);
   Spinner spinner_;
 };
 

@@ -16,16 +16,17 @@ void Call::Begin(int64_t new_epoch, int64_t new_index) {
   saw_end = false;
   counts = {};
   yields.clear();
-  if (!note_.empty()) SetNote("");
+  if (has_note_) SetNote("");
 }
 
 void Call::SetNote(std::string_view text) {
-  const std::lock_guard lock(note_mutex_);
+  const MutexLock lock(note_mutex_);
   note_ = text;
+  has_note_ = !text.empty();
 }
 
 std::string Call::Describe() const {
-  const std::lock_guard lock(note_mutex_);
+  const MutexLock lock(note_mutex_);
   return Cat("call ", earlier_calls + index, " of epoch ", epoch,
              note_.empty() ? "" : Cat(" (", Quoted(note_), ")"));
 }

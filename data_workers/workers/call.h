@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +19,7 @@
 #include "stoker/fetch.h"
 #include "stoker/random.h"
 #include "stoker/stage_timer.h"
+#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 
@@ -41,6 +41,13 @@ struct BadRecord {
 // What StageTimers have measured on one thread.
 struct StageLog {
   static constexpr int kNoStage = -1;
+
+  void Add(const StageLog& other) {
+    for (size_t stage = 0; stage < kNumStages; ++stage) {
+      time[stage] += other.time[stage];
+      bytes[stage] += other.bytes[stage];
+    }
+  }
 
   std::array<TimePoint::duration, kNumStages> time = {};
   std::array<int64_t, kNumStages> bytes = {};
@@ -111,8 +118,11 @@ struct Call {
   std::vector<std::pair<const void*, std::shared_ptr<void>>> scratch;
 
  private:
-  mutable std::mutex note_mutex_;
-  std::string note_;
+  // Stall reports read the note from other threads.
+  mutable Mutex note_mutex_;
+  std::string note_ ABSL_GUARDED_BY(note_mutex_);
+  // Only the worker's thread uses this, so Begin usually needs no lock.
+  bool has_note_ = false;
 };
 
 // The library's side of FetchContext and Chunk.

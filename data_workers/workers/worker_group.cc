@@ -50,7 +50,7 @@ absl::Status WorkerGroup::LaunchWorker(Worker& worker) {
 }
 
 absl::Status WorkerGroup::Launch() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (stopping_) return absl::OkStatus();
   for (Worker& worker : workers_) STOKER_RETURN_IF_ERROR(LaunchWorker(worker));
   return absl::OkStatus();
@@ -58,75 +58,85 @@ absl::Status WorkerGroup::Launch() {
 
 absl::Status WorkerGroup::AddThread() {
   Worker& worker = AddWorker();
-  absl::Status status = CallCatching([&] { return LaunchWorker(worker); });
+  absl::Status status;
+  try {
+    status = LaunchWorker(worker);
+  } catch (...) {
+    status = CurrentExceptionStatus();
+  }
   if (!status.ok()) workers_.pop_back();
   return status;
 }
 
 void WorkerGroup::Main(Worker& worker) {
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
   const bool initialised = Initialise(lock, worker);
   if (--before_init_end_ == 0 || !init_error_.ok()) changed_.notify_all();
 
-  changed_.wait(lock, [this] { return released_ || stopping_; });
-  const absl::Status failure = RunOwnCode(lock, [&] {
-    // Only a thread that was added after the start can get here so.
-    if (!initialised && !stopping_) OnFailure(init_error_);
-    if (!stopping_) Work(lock, worker);
+  changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return released_ || stopping_;
   });
+  const absl::Status failure =
+      RunOwnCode([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        // Only a thread that was added after the start can get here so.
+        if (!initialised && !stopping_) OnFailure(init_error_);
+        if (!stopping_) Work(lock, worker);
+      });
   if (!failure.ok()) OnFailure(failure);
-  KeepError(RunOwnCode(lock, [&] { AfterWork(lock, worker); }));
+  KeepError(RunOwnCode(
+      [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { AfterWork(worker); }));
   SetActivity(worker, Activity::kIdle);
   if (--before_work_end_ == 0 || stopping_) changed_.notify_all();
 
   AwaitBuffersDropped(lock);
   if (initialised) {
-    KeepError(RunThreadHook(lock, worker, "the thread_shutdown hook",
+    KeepError(RunThreadHook(worker, "the thread_shutdown hook",
                             options_.hooks.thread_shutdown));
   }
   if (--before_shutdown_ == 0) {
     if (init_hook_succeeded_) {
-      KeepError(
-          RunHook(lock, worker, "the shutdown hook", options_.hooks.shutdown));
+      KeepError(RunHook(worker, "the shutdown hook", options_.hooks.shutdown));
     }
-    lock.unlock();
+    lock.Unlock();
     options_.hooks = {};
-    KeepError(RunOwnCode(lock, [this] { OnLastExit(); }));
+    const absl::Status status = RunOwnCode([this] { OnLastExit(); });
+    lock.Lock();
+    KeepError(status);
   }
   SetActivity(worker, Activity::kExited);
   if (--before_exit_ == 0) changed_.notify_all();
 }
 
-absl::Status WorkerGroup::RunOwnCode(Lock& lock,
-                                     absl::FunctionRef<void()> code) {
+absl::Status WorkerGroup::RunOwnCode(absl::FunctionRef<void()> code) const {
   const absl::Status status = CallCatching([&] {
     code();
     return absl::OkStatus();
   });
-  if (!lock.owns_lock()) lock.lock();
   return Annotate(status, label_);
 }
 
 // Chunks may use what the shutdown hooks free, so the hooks wait for Stop and
 // for this. A stuck call cannot hold it up.
-void WorkerGroup::AwaitBuffersDropped(Lock& lock) {
+void WorkerGroup::AwaitBuffersDropped(MutexLock& lock) {
   const auto is_copying = [](const Worker& worker) {
     return worker.activity == Activity::kRebatching;
   };
-  changed_.wait(lock, [&] {
+  changed_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return stopping_ && !dropping_buffers_ &&
            std::none_of(workers_.begin(), workers_.end(), is_copying);
   });
   if (buffers_dropped_) return;
   dropping_buffers_ = true;
-  lock.unlock();
-  KeepError(RunOwnCode(lock, [this] { DropBuffers(); }));
+  KeepError(RunOwnCode([this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const MutexUnlock unlock(mutex_);
+    DropBuffers();
+  }));
   dropping_buffers_ = false;
   buffers_dropped_ = true;
   changed_.notify_all();
 }
 
-bool WorkerGroup::Initialise(Lock& lock, Worker& worker) {
+bool WorkerGroup::Initialise(MutexLock& lock, Worker& worker) {
   // Start has then not waited for this thread, so Stop may have come first. The
   // shutdown hooks are still due.
   if (!has_init_hooks_) {
@@ -134,28 +144,31 @@ bool WorkerGroup::Initialise(Lock& lock, Worker& worker) {
     return true;
   }
   if (worker.id() == 0 && !stopping_) {
-    init_error_ = RunHook(lock, worker, "the init hook", options_.hooks.init);
+    init_error_ = RunHook(worker, "the init hook", options_.hooks.init);
     init_hook_succeeded_ = init_error_.ok();
     init_hook_ended_ = true;
     changed_.notify_all();
   }
-  changed_.wait(lock, [this] { return init_hook_ended_ || stopping_; });
+  changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return init_hook_ended_ || stopping_;
+  });
   if (stopping_ || !init_error_.ok()) return false;
-  const absl::Status status = RunThreadHook(
-      lock, worker, "the thread_init hook", options_.hooks.thread_init);
+  const absl::Status status =
+      RunThreadHook(worker, "the thread_init hook", options_.hooks.thread_init);
   init_error_.Update(status);
   return status.ok();
 }
 
-absl::Status WorkerGroup::RunHook(Lock& lock, Worker& worker,
-                                  const char* hook_name,
+absl::Status WorkerGroup::RunHook(Worker& worker, const char* hook_name,
                                   const std::function<absl::Status()>& hook) {
   if (!hook) return absl::OkStatus();
   worker.hook = hook_name;
   SetActivity(worker, Activity::kInHook);
-  lock.unlock();
-  const absl::Status status = CallCatching(hook);
-  lock.lock();
+  absl::Status status;
+  {
+    const MutexUnlock unlock(mutex_);
+    status = CallCatching(hook);
+  }
   SetActivity(worker, Activity::kIdle);
   if (status.ok()) return absl::OkStatus();
   return CallCatching([&] {
@@ -165,18 +178,18 @@ absl::Status WorkerGroup::RunHook(Lock& lock, Worker& worker,
 }
 
 absl::Status WorkerGroup::RunThreadHook(
-    Lock& lock, Worker& worker, const char* hook_name,
+    Worker& worker, const char* hook_name,
     const std::function<absl::Status(int)>& hook) {
   if (!hook) return absl::OkStatus();
-  return RunHook(lock, worker, hook_name, [&] { return hook(worker.id()); });
+  return RunHook(worker, hook_name, [&] { return hook(worker.id()); });
 }
 
-absl::Status WorkerGroup::Await(Lock& lock, absl::Duration timeout,
+absl::Status WorkerGroup::Await(MutexLock& lock, absl::Duration timeout,
                                 const char* what,
                                 absl::FunctionRef<bool()> done) {
   return context_->stall_watch().Wait(
       changed_, lock, timeout, done, [&](absl::Duration waited) {
-        const Lock report_lock(mutex_);
+        const MutexLock report_lock(mutex_);
         return Cat("thread ", Quoted(CurrentThreadName()), " has waited ",
                    FormatSeconds(waited), " for ", label_, " to ", what,
                    DescribeWorkers());
@@ -185,15 +198,17 @@ absl::Status WorkerGroup::Await(Lock& lock, absl::Duration timeout,
 
 absl::Status WorkerGroup::AwaitInit() {
   if (!has_init_hooks_) return absl::OkStatus();
-  Lock lock(mutex_);
-  STOKER_RETURN_IF_ERROR(Await(lock, options_.timeout, "start", [this] {
+  MutexLock lock(mutex_);
+  const auto init_has_ended = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return before_init_end_ == 0 || stopping_ || !init_error_.ok();
-  }));
+  };
+  STOKER_RETURN_IF_ERROR(
+      Await(lock, options_.timeout, "start", init_has_ended));
   return init_error_;
 }
 
 void WorkerGroup::Release() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (stopping_) return;
   released_ = true;
   released_at_ = context_->clock().Now();
@@ -202,24 +217,25 @@ void WorkerGroup::Release() {
 
 void WorkerGroup::Fail(const absl::Status& error) {
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     OnFailure(error);
   }
   RequestStop();
 }
 
 absl::Status WorkerGroup::AwaitWork(absl::Duration timeout) {
-  Lock lock(mutex_);
-  STOKER_RETURN_IF_ERROR(Await(lock, timeout, "finish", [this] {
+  MutexLock lock(mutex_);
+  const auto work_has_ended = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return stopping_ || (released_ && before_work_end_ == 0);
-  }));
+  };
+  STOKER_RETURN_IF_ERROR(Await(lock, timeout, "finish", work_has_ended));
   if (error_.ok() && stopping_) return StoppedStatus(label_ + " is stopped");
   return error_;
 }
 
 void WorkerGroup::RequestStop() {
   {
-    const Lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (std::exchange(stopping_, true)) return;
     stopped_at_ = context_->clock().Now();
     for (Worker& worker : workers_) worker.call.cancelled = true;
@@ -229,44 +245,49 @@ void WorkerGroup::RequestStop() {
 }
 
 absl::Status WorkerGroup::AwaitStop(absl::Duration timeout) {
-  Lock lock(mutex_);
-  absl::Status status = CallCatching([&] {
-    return Await(lock, timeout, "stop", [this] { return before_exit_ == 0; });
-  });
-  if (!lock.owns_lock()) lock.lock();
-  // A report that found no memory must not end a wait that has no deadline.
-  if (timeout == absl::InfiniteDuration()) {
-    changed_.wait(lock, [this] { return before_exit_ == 0; });
+  MutexLock lock(mutex_);
+  const auto all_exited = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return before_exit_ == 0;
+  };
+  absl::Status status;
+  try {
+    status = Await(lock, timeout, "stop", all_exited);
+  } catch (...) {
+    // A stall report, which is made without the lock, has found no memory.
+    status = CurrentExceptionStatus();
+    if (!lock.owns_lock()) lock.lock();
   }
+  // Such a failure must not end a wait that has no deadline.
+  if (timeout == absl::InfiniteDuration()) changed_.wait(lock, all_exited);
   status.Update(error_);
-  lock.unlock();
+  lock.Unlock();
   JoinExited();
   return status;
 }
 
 void WorkerGroup::JoinExited() {
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (int id = 0; id < num_threads(); ++id) {
     Worker& worker = workers_[id];
     if (worker.activity != Activity::kExited || !worker.thread.joinable()) {
       continue;
     }
     std::thread exited = std::move(worker.thread);
-    lock.unlock();
+    lock.Unlock();
     exited.join();
-    lock.lock();
+    lock.Lock();
   }
 }
 
 void WorkerGroup::Detach() {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Worker& worker : workers_) {
     if (worker.thread.joinable()) worker.thread.detach();
   }
 }
 
 bool WorkerGroup::stop_requested() const {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return stopping_;
 }
 

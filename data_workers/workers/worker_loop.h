@@ -13,6 +13,8 @@
 
 namespace stoker::internal {
 
+// Each thread calls the function until its own call gives EndOfData, any call
+// fails, or the loop is stopped.
 class WorkerLoop : public WorkerGroup {
  public:
   WorkerLoop(std::shared_ptr<Context> context, WorkerLoopOptions options,
@@ -21,13 +23,18 @@ class WorkerLoop : public WorkerGroup {
         work_(std::move(work)) {}
 
  private:
-  void Work(Lock& lock, Worker& worker) override;
-  void OnFailure(const absl::Status& error) override;
+  void Work(MutexLock& lock, Worker& worker) override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OnFailure(const absl::Status& error) override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnLastExit() override { work_ = nullptr; }
 
+  // Releases the lock while the function runs.
+  absl::Status MakeCall(Worker& worker) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   std::function<absl::Status(FetchContext&)> work_;
-  int64_t next_index_ = 0;
-  bool failed_ = false;
+  int64_t next_index_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool failed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace stoker::internal
