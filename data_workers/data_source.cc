@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "data_workers/coordinator/source_checks.h"
+#include "data_workers/sampling/source_kind.h"
 #include "workspace/base/errors.h"
 
 namespace stoker {
@@ -20,20 +21,11 @@ bool DataSource::empty() const {
 }
 
 std::vector<std::string> DataSource::blobs() const {
-  if (dataset) return dataset->blobs();
-  if (stream) return stream->blobs();
-  if (fetcher) return fetcher->blobs;
-  return mix.empty() ? std::vector<std::string>() : mix[0].source.blobs();
+  return internal::KindOf(*this).Blobs(*this);
 }
 
 uint64_t DataSource::fingerprint() const {
-  uint64_t all = dataset   ? dataset->fingerprint()
-                 : stream  ? stream->fingerprint()
-                 : fetcher ? fetcher->fingerprint
-                           : 0;
-  for (const MixPart& part : mix) {
-    all = CombineKeys({all, part.source.fingerprint()});
-  }
+  uint64_t all = internal::KindOf(*this).Fingerprint(*this);
   for (const PadOptions& pad : padding) {
     all = CombineKeys({HashBytes(pad.blob, all),
                        std::bit_cast<uint64_t>(pad.value),

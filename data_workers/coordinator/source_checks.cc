@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "data_workers/sampling/source_kind.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -26,7 +27,7 @@ absl::Status CheckMixPart(const MixPart& part,
                           const std::vector<std::string>& blobs) {
   constexpr double kLargestWeight = 1e100;  // So that their sum is finite.
   const DataSource& source = part.source;
-  if (!source.mix.empty() || source.fetcher || source.buckets ||
+  if (!KindOf(source).is_mixable() || source.buckets ||
       !source.padding.empty()) {
     return InvalidArgument(
         "it must be a data set or a stream; buckets and padding go on the mix");
@@ -123,23 +124,7 @@ absl::Status CheckCursors(const DataState& saved,
 absl::Status CheckDataSource(const DataSource& source) {
   constexpr int64_t kUnlimited = int64_t{1} << 62;
   constexpr int64_t kWidestInterleave = 1024;
-  const int kinds = (source.dataset != nullptr) + (source.stream != nullptr) +
-                    source.fetcher.has_value() + !source.mix.empty();
-  if (kinds == 0) return InvalidArgument("the data set or stream is null");
-  if (kinds > 1) {
-    return InvalidArgument(
-        "only one of `dataset`, `stream`, `fetcher` and `mix` may be set");
-  }
-  if (source.dataset && source.dataset->size() < 0) {
-    return InvalidArgument("the data set says that its size is ",
-                           source.dataset->size());
-  }
-  if (source.fetcher && !source.fetcher->fetch) {
-    return InvalidArgument("the fetch function is empty");
-  }
-  if (source.fetcher && !source.fetcher->save != !source.fetcher->restore) {
-    return InvalidArgument("a fetcher needs `save` and `restore`, or neither");
-  }
+  STOKER_RETURN_IF_ERROR(CheckData(source));
   if (source.max_bad_records < 0) {
     return InvalidArgument("`max_bad_records` is negative");
   }

@@ -1,7 +1,6 @@
 #include "data_workers/coordinator/source_plan.h"
 
 #include <algorithm>
-#include <bit>
 #include <memory>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "data_workers/coordinator/source_checks.h"
 #include "data_workers/sampling/cursor.h"
 #include "data_workers/sampling/dataset_fetcher.h"
+#include "data_workers/sampling/source_kind.h"
 #include "data_workers/sampling/stream_fetcher.h"
 #include "data_workers/workers/worker_group.h"
 #include "workspace/base/errors.h"
@@ -93,7 +93,8 @@ absl::StatusOr<SourcePlan> BeginDataPlan(SourceOptions options,
         "this data cannot be served as ready: its ranks and its saved state "
         "rely on the order");
   }
-  if (options.order == Order::kRoundRobin && source.fetcher) {
+  if (options.order == Order::kRoundRobin &&
+      KindOf(source).makes_own_chunks()) {
     return InvalidArgument(
         "a fetcher in round robin cannot be resumed; add it with AddSource");
   }
@@ -109,20 +110,10 @@ absl::StatusOr<SourcePlan> BeginDataPlan(SourceOptions options,
 }
 
 uint64_t SettingsOf(const DataSource& source, bool shuffle) {
-  uint64_t digest = 0;
+  uint64_t digest = KindOf(source).DigestOrder(source, shuffle);
   const auto add = [&digest](uint64_t value) {
     digest = CombineKeys({digest, value});
   };
-  if (source.stream) add(InterleaveOf(source, shuffle));
-  if (source.stream && shuffle) {
-    add(source.shuffle_buffer);
-    add(source.shuffle_bytes);
-  }
-  for (const MixPart& part : source.mix) {
-    add(SettingsOf(part.source, shuffle));
-    add(std::bit_cast<uint64_t>(part.weight));
-    add(static_cast<uint64_t>(source.run_out));
-  }
   if (source.buckets) {
     add(HashBytes(source.buckets->blob));
     add(source.buckets->max_tokens);
@@ -157,19 +148,13 @@ absl::StatusOr<std::string> ReadCursor(SourcePlan& plan, MemoryPool& pool) {
   return std::string(reader.rest());
 }
 
-template <typename SharedFetcher>
-void FetchWith(SharedFetcher fetcher, SourcePlan& plan) {
-  plan.fetch = [fetcher](Call& call, ChunkDraft& draft) {
-    return fetcher->Fetch(call, draft);
-  };
-}
-
 absl::Status PlanStream(const DataSource& source, MemoryPool& pool,
                         SourcePlan& plan) {
   const SamplingOptions& sampling = plan.sampling;
+  const SourceKind& kind = KindOf(source);
   if (source.buckets) plan.chunking = Chunking::kBuckets;
   // There the batch size shapes the chunks, which a resumed source makes again.
-  plan.has_fixed_batch_size = source.buckets || source.fetcher;
+  plan.has_fixed_batch_size = source.buckets || kind.makes_own_chunks();
   plan.settings =
       CombineKeys({SettingsOf(source, sampling.shuffle),
                    plan.has_fixed_batch_size
@@ -180,16 +165,9 @@ absl::Status PlanStream(const DataSource& source, MemoryPool& pool,
   STOKER_ASSIGN_OR_RETURN(start.cursor, ReadCursor(plan, pool));
   const auto turns = std::make_shared<ReadTurns>();
   plan.on_stop = [turns] { turns->Stop(); };
-  if (source.fetcher) {
-    FetchWith(std::make_shared<SavingFetcher>(source, std::move(start), turns),
-              plan);
-  } else {
-    const FlowOrder order{sampling.shuffle, plan.options.seed, sampling.rank,
-                          sampling.world_size};
-    FetchWith(
-        std::make_shared<StreamFetcher>(source, order, std::move(start), turns),
-        plan);
-  }
+  const FlowOrder order{sampling.shuffle, plan.options.seed, sampling.rank,
+                        sampling.world_size};
+  plan.fetch = kind.MakeFetch(source, order, std::move(start), turns);
   return absl::OkStatus();
 }
 

@@ -13,6 +13,7 @@
 
 #include "data_workers/batching/chunk_draft.h"
 #include "data_workers/sampling/rank_slice.h"
+#include "data_workers/sampling/source_kind.h"
 #include "data_workers/workers/call.h"
 #include "stoker/batch.h"
 #include "stoker/data_source.h"
@@ -42,7 +43,7 @@ struct SourcePlan {
   SourceOptions options;
   std::vector<std::string> chunk_blobs;
   Chunking chunking = Chunking::kRebatch;
-  std::function<absl::Status(Call&, ChunkDraft&)> fetch;
+  ChunkFunction fetch;
   bool has_auto_threads = false;
 
   // The rest is for a DataSource.

@@ -29,44 +29,19 @@ int64_t CallRecords::size() const {
   return records;
 }
 
-int InterleaveOf(const DataSource& source, bool shuffle) {
-  constexpr int kWhenShuffling = 8;
-  if (source.interleave > 0) return source.interleave;
-  return shuffle ? kWhenShuffling : 1;
-}
-
-Mixer::Mixer(const DataSource& source, const FlowOrder& order, ReadTurns& turns)
-    : order_(order), run_out_(source.run_out), turns_(turns) {
-  if (source.mix.empty()) parts_.push_back({source});
-  for (const MixPart& part : source.mix) {
-    parts_.push_back({part.source, part.weight});
-    // The mix's own budget serves all its parts.
-    if (source.max_bad_records > 0) {
-      parts_.back().source.max_bad_records = source.max_bad_records;
-    }
-  }
-  for (Part& part : parts_) {
-    if (part.source.stream) part.shards = part.source.stream->shards();
-  }
-  progress_.resize(parts_.size());
-}
+Mixer::Mixer(std::vector<Part> parts, RunOut run_out, const FlowOrder& order,
+             ReadTurns& turns)
+    : order_(order),
+      run_out_(run_out),
+      turns_(turns),
+      parts_(std::move(parts)),
+      progress_(parts_.size()) {}
 
 void Mixer::StartPass(size_t part, int64_t pass) {
-  const DataSource& source = parts_[part].source;
   FlowOrder order = order_;
   order.key = CombineKeys({order_.key, static_cast<uint64_t>(epoch_), part,
                            static_cast<uint64_t>(pass)});
-  std::unique_ptr<RecordFlow> flow =
-      source.dataset
-          ? DatasetFlow(source.dataset->size(), order)
-          : InterleavedFlow(source.stream, parts_[part].shards,
-                            InterleaveOf(source, order.shuffle), order, turns_);
-  if (source.stream && order.shuffle && source.shuffle_buffer > 1) {
-    flow = ShuffledFlow(
-        std::move(flow), source.shuffle_buffer, source.shuffle_bytes,
-        CombineKeys({order.key, static_cast<uint64_t>(order.rank)}));
-  }
-  progress_[part] = {std::move(flow), pass};
+  progress_[part] = {parts_[part].records->StartPass(order, turns_), pass};
 }
 
 absl::Status Mixer::Begin(Call& call, std::string_view cursor) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "data_workers/sampling/record_flow.h"
+#include "data_workers/sampling/record_source.h"
 #include "stoker/data_source.h"
 
 namespace stoker::internal {
@@ -45,13 +46,14 @@ class CallRecords {
 class Mixer {
  public:
   struct Part {
-    DataSource source;
+    std::shared_ptr<const RecordSource> records;
+    bool may_skip = false;  // Whether it may skip bad records.
     double weight = 1;
-    std::vector<ShardInfo> shards;  // Of a stream.
   };
 
   // With `order.key` as the seed.
-  Mixer(const DataSource& source, const FlowOrder& order, ReadTurns& turns);
+  Mixer(std::vector<Part> parts, RunOut run_out, const FlowOrder& order,
+        ReadTurns& turns);
 
   // It never changes, so any thread may call this.
   const Part& part(size_t index) const { return parts_[index]; }
@@ -78,14 +80,11 @@ class Mixer {
   const FlowOrder order_;
   const RunOut run_out_;
   ReadTurns& turns_;
-  std::vector<Part> parts_;
+  const std::vector<Part> parts_;
   std::vector<Progress> progress_;
   int64_t epoch_ = 0;
   int64_t draws_ = 0;
 };
-
-// The shards that a stream reads in turn, with the default worked out.
-int InterleaveOf(const DataSource& source, bool shuffle);
 
 }  // namespace stoker::internal
 

@@ -51,20 +51,20 @@ struct StreamFetcher::Memory {
 
   CallRecords records;
   bool is_past_end = false;
-  std::vector<int64_t> numbers;  // Of a data set's records.
   ScratchChunk scratch;
   std::vector<Parsed> parsed;
   std::vector<TensorRows> rows;
 };
 
-StreamFetcher::StreamFetcher(const DataSource& source, const FlowOrder& order,
-                             StreamStart start,
+StreamFetcher::StreamFetcher(const DataSource& source,
+                             std::vector<Mixer::Part> parts,
+                             const FlowOrder& order, StreamStart start,
                              std::shared_ptr<ReadTurns> turns)
     : blobs_(source.blobs()),
       window_(source.buckets ? source.buckets->window : 0),
       start_(std::move(start)),
       turns_(std::move(turns)),
-      mixer_(source, order, *turns_) {}
+      mixer_(std::move(parts), source.run_out, order, *turns_) {}
 
 absl::Status StreamFetcher::Fetch(Call& call, ChunkDraft& draft) {
   Memory& memory = call.Scratch<Memory>(this, blobs_, call.context->pool());
@@ -122,22 +122,15 @@ absl::Status StreamFetcher::Parse(Call& call, Memory& memory, int64_t count,
 absl::Status StreamFetcher::ParseGroup(Call& call, Memory& memory, size_t index,
                                        int64_t count, Chunk& out) const {
   const CallRecords::Group& group = memory.records.group(index);
-  const DataSource& source = mixer_.part(group.part).source;
+  const Mixer::Part& part = mixer_.part(group.part);
   const std::span<const RawRecord> records(group.list.records.data(), count);
   call.record_salt =
       MixBits(group.part + (static_cast<uint64_t>(group.pass) << 32));
-  call.may_skip = source.max_bad_records > 0;
+  call.may_skip = part.may_skip;
   call.yields.clear();
-  FetchContext ctx = FetchAccess::ContextOf(call);
   const bool is_last = std::exchange(call.saw_end, false);
   const absl::Cleanup restore = [&] { call.saw_end = is_last; };
-  if (source.stream) {
-    STOKER_RETURN_IF_ERROR(source.stream->Parse(ctx, records, out));
-  } else {
-    memory.numbers.clear();
-    for (const RawRecord& record : records) memory.numbers.push_back(record.id);
-    STOKER_RETURN_IF_ERROR(source.dataset->Read(ctx, memory.numbers, out));
-  }
+  STOKER_RETURN_IF_ERROR(part.records->Parse(call, records, out));
   if (!call.saw_end) return absl::OkStatus();
   return FailedPrecondition("Read, Parse and transforms cannot give EndOfData");
 }

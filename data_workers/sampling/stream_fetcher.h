@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <absl/status/status.h>
 
@@ -28,8 +29,9 @@ struct StreamStart {
 // parses them beside the other calls. Safe for several workers at once.
 class StreamFetcher {
  public:
-  StreamFetcher(const DataSource& source, const FlowOrder& order,
-                StreamStart start, std::shared_ptr<ReadTurns> turns);
+  StreamFetcher(const DataSource& source, std::vector<Mixer::Part> parts,
+                const FlowOrder& order, StreamStart start,
+                std::shared_ptr<ReadTurns> turns);
 
   absl::Status Fetch(Call& call, ChunkDraft& draft);
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "data_workers/sampling/source_kind.h"
 #include "data_workers/transforms/transform_step.h"
 #include "workspace/base/errors.h"
 
@@ -127,20 +128,24 @@ absl::Status WrapFetcher(Fetcher& fetcher, const Transform& transform) {
   return absl::OkStatus();
 }
 
-absl::Status WrapSource(DataSource& source, const Transform& transform) {
-  if (source.dataset) {
-    return WrapData<TransformedDataset>(source.dataset, transform);
+class TransformWrapper : public internal::DataWrapper {
+ public:
+  explicit TransformWrapper(const Transform& transform)
+      : transform_(transform) {}
+
+  absl::Status Wrap(DatasetPtr& dataset) const override {
+    return WrapData<TransformedDataset>(dataset, transform_);
   }
-  if (source.stream) {
-    return WrapData<TransformedStream>(source.stream, transform);
+  absl::Status Wrap(StreamPtr& stream) const override {
+    return WrapData<TransformedStream>(stream, transform_);
   }
-  if (source.fetcher) return WrapFetcher(*source.fetcher, transform);
-  if (source.empty()) return internal::InvalidArgument("the source is empty");
-  for (MixPart& part : source.mix) {
-    STOKER_RETURN_IF_ERROR(WrapSource(part.source, transform));
+  absl::Status Wrap(Fetcher& fetcher) const override {
+    return WrapFetcher(fetcher, transform_);
   }
-  return absl::OkStatus();
-}
+
+ private:
+  const Transform& transform_;
+};
 
 }  // namespace
 
@@ -153,8 +158,9 @@ absl::StatusOr<DataSource> Apply(DataSource source, Transform transform) {
           return (*shared)(ctx, in, out);
         };
   }
-  STOKER_RETURN_IF_ERROR(
-      internal::Annotate(WrapSource(source, transform), transform.name));
+  STOKER_RETURN_IF_ERROR(internal::Annotate(
+      internal::KindOf(source).Wrap(source, TransformWrapper(transform)),
+      transform.name));
   return source;
 }
 
