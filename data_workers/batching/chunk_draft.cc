@@ -46,12 +46,12 @@ BlobLayout::BlobLayout(const std::vector<std::string>& blobs)
     : names(blobs), axes(blobs.size()) {}
 
 BlobLayout::BlobLayout(const std::vector<std::string>& blobs,
-                       const SourceOptions& options)
-    : names(blobs),
-      first_blob_counts(options.dont_rebatch && options.batch_axes.empty()) {
+                       const std::map<std::string, int>& batch_axes,
+                       bool passes_whole)
+    : names(blobs), first_blob_counts(passes_whole && batch_axes.empty()) {
   for (const std::string& name : names) {
-    const auto found = options.batch_axes.find(name);
-    axes.push_back(found == options.batch_axes.end() ? 0 : found->second);
+    const auto found = batch_axes.find(name);
+    axes.push_back(found == batch_axes.end() ? 0 : found->second);
   }
 }
 

@@ -4,6 +4,7 @@
 #define STOKER_DATA_WORKERS_BATCHING_CHUNK_DRAFT_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,7 +15,6 @@
 
 #include "data_workers/batching/concatenate.h"
 #include "stoker/fetch.h"
-#include "stoker/source_options.h"
 #include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {
@@ -23,8 +23,10 @@ namespace stoker::internal {
 struct BlobLayout {
   // With the samples along the first axis.
   explicit BlobLayout(const std::vector<std::string>& blobs);
+  // `passes_whole` says that each chunk becomes a batch whatever its
+  // dimensions.
   BlobLayout(const std::vector<std::string>& blobs,
-             const SourceOptions& options);
+             const std::map<std::string, int>& batch_axes, bool passes_whole);
 
   std::vector<std::string> names;
   std::vector<int> axes;

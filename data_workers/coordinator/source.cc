@@ -34,7 +34,8 @@ std::shared_ptr<Source> Source::Create(const std::shared_ptr<Context>& context,
 Source::Source(const std::shared_ptr<Context>& context, SourcePlan plan)
     : WorkerGroup(context, "source", WorkerOptionsOf(plan.options)),
       plan_(std::move(plan)),
-      layout_(plan_.chunk_blobs, plan_.options),
+      layout_(plan_.chunk_blobs, plan_.options.batch_axes,
+              plan_.chunking == Chunking::kWhole),
       pool_(plan_.options.feeds.empty()
                 ? context->pool().shared_from_this()
                 : plan_.options.feeds[0]->host_pool().shared_from_this()),

@@ -53,7 +53,22 @@ absl::Status CheckSourceOptions(SourceOptions& options, int ranks) {
                              "; axes count from 0");
     }
   }
-  if (options.dont_rebatch && options.last_batch != LastBatch::kKeep) {
+  return absl::OkStatus();
+}
+
+// Refuses the options that the way of cutting batches cannot honour.
+absl::Status CheckChunking(const SourceOptions& options, Chunking chunking) {
+  if (chunking == Chunking::kBuckets && options.dont_rebatch) {
+    return InvalidArgument(
+        "buckets cut each chunk into batches, so `dont_rebatch` cannot be set");
+  }
+  if (options.last_batch == LastBatch::kKeep) return absl::OkStatus();
+  if (chunking == Chunking::kBuckets) {
+    return InvalidArgument(
+        "batches from buckets have no full size, so `last_batch` cannot drop "
+        "or pad one");
+  }
+  if (chunking == Chunking::kWhole) {
     return InvalidArgument(
         "with `dont_rebatch` no batch is short, so `last_batch` cannot drop or "
         "pad one");
@@ -61,15 +76,36 @@ absl::Status CheckSourceOptions(SourceOptions& options, int ranks) {
   return absl::OkStatus();
 }
 
+absl::Status CheckOrder(Order order, const DataSource& source) {
+  if (!source.is_indexed() && order != Order::kByIndex) {
+    return InvalidArgument(
+        "`order` must be kByIndex for a stream, a mix, buckets or a Fetcher, "
+        "since its ranks and its saved state rely on that; a plain fetch "
+        "function may have any order");
+  }
+  if (order == Order::kAsReady) {
+    return InvalidArgument(
+        "`order` cannot be kAsReady for a data set, since its ranks and its "
+        "saved state rely on the order");
+  }
+  return absl::OkStatus();
+}
+
+// How the chunks of a fetch function, a Fetcher, a stream or a mix are cut.
+Chunking ChunkingOf(const SourceOptions& options) {
+  return options.dont_rebatch ? Chunking::kWhole : Chunking::kRebatch;
+}
+
 // Checks the options, and works out their defaults.
 absl::StatusOr<SourcePlan> BeginPlan(SourceOptions options,
                                      std::vector<std::string> chunk_blobs,
-                                     int ranks) {
+                                     Chunking chunking, int ranks) {
   SourcePlan plan{.options = std::move(options),
-                  .chunk_blobs = std::move(chunk_blobs)};
+                  .chunk_blobs = std::move(chunk_blobs),
+                  .chunking = chunking};
   plan.has_auto_threads = plan.options.num_threads == kAutoThreads;
   STOKER_RETURN_IF_ERROR(CheckSourceOptions(plan.options, ranks));
-  if (plan.options.dont_rebatch) plan.chunking = Chunking::kWhole;
+  STOKER_RETURN_IF_ERROR(CheckChunking(plan.options, chunking));
   return plan;
 }
 
@@ -88,25 +124,15 @@ absl::StatusOr<SourcePlan> BeginDataPlan(SourceOptions options,
   for (const PadOptions& pad : source.padding) {
     if (!pad.lengths.empty()) options.blobs.push_back(pad.lengths);
   }
-  if (options.order == Order::kAsReady) {
-    return InvalidArgument(
-        "this data cannot be served as ready: its ranks and its saved state "
-        "rely on the order");
+  STOKER_RETURN_IF_ERROR(CheckOrder(options.order, source));
+  if (source.is_indexed()) {
+    // Each chunk is a batch, which is also what `dont_rebatch` asks for.
+    return BeginPlan(std::move(options), std::move(chunk_blobs),
+                     Chunking::kDatasetSlices, /*ranks=*/1);
   }
-  if (options.order == Order::kRoundRobin &&
-      KindOf(source).makes_own_chunks()) {
-    return InvalidArgument(
-        "a fetcher in round robin cannot be resumed; add it with AddSource");
-  }
-  if (source.buckets && options.last_batch != LastBatch::kKeep) {
-    return InvalidArgument(
-        "batches from buckets have no full size, so `last_batch` cannot drop "
-        "or pad one");
-  }
-  if (source.is_indexed() || source.buckets) options.dont_rebatch = false;
-  if (!source.is_indexed()) options.order = Order::kByIndex;
-  return BeginPlan(std::move(options), std::move(chunk_blobs),
-                   source.is_indexed() ? 1 : ranks);
+  const Chunking chunking =
+      source.buckets ? Chunking::kBuckets : ChunkingOf(options);
+  return BeginPlan(std::move(options), std::move(chunk_blobs), chunking, ranks);
 }
 
 uint64_t SettingsOf(const DataSource& source, bool shuffle) {
@@ -152,7 +178,6 @@ absl::Status PlanStream(const DataSource& source, MemoryPool& pool,
                         SourcePlan& plan) {
   const SamplingOptions& sampling = plan.sampling;
   const SourceKind& kind = KindOf(source);
-  if (source.buckets) plan.chunking = Chunking::kBuckets;
   // There the batch size shapes the chunks, which a resumed source makes again.
   plan.has_fixed_batch_size = source.buckets || kind.makes_own_chunks();
   plan.settings =
@@ -233,8 +258,10 @@ absl::StatusOr<SourcePlan> PlanSource(SourceOptions options,
                                       FetchFunction fetch) {
   if (!fetch) return InvalidArgument("the fetch function is empty");
   std::vector<std::string> blobs = options.blobs;
-  STOKER_ASSIGN_OR_RETURN(SourcePlan plan,
-                          BeginPlan(std::move(options), std::move(blobs), 1));
+  const Chunking chunking = ChunkingOf(options);
+  STOKER_ASSIGN_OR_RETURN(
+      SourcePlan plan,
+      BeginPlan(std::move(options), std::move(blobs), chunking, /*ranks=*/1));
   plan.fetch = [fetch = std::move(fetch)](Call& call, ChunkDraft& draft) {
     FetchContext fetch_context = FetchAccess::ContextOf(call);
     Chunk chunk = FetchAccess::ChunkOf(draft);
@@ -274,7 +301,6 @@ absl::StatusOr<SourcePlan> PlanDataSource(SourceOptions options,
   plan.buckets = source.buckets;
   plan.padding = source.padding;
   if (source.is_indexed()) {
-    plan.chunking = Chunking::kDatasetSlices;
     STOKER_ASSIGN_OR_RETURN(plan.start_mark.bad_records, LoadSkipped(sampling));
     SaveSkipped(sampling, plan.start_mark.bad_records, *plan.start);
     plan.fetch = DatasetFetcher(source, plan.options, sampling, *plan.start);
