@@ -10,9 +10,18 @@ namespace stoker::internal {
 
 absl::Status Cut::ListRows(const BlobLayout& layout, size_t blob,
                            MemoryPool& pool) {
+  const int axis = layout.axes[blob];
   rows_.clear();
   for (const Piece& piece : pieces) {
     const Tensor* tensor = &piece.chunk->tensors[blob];
+    // In this case the chunk's own checks have let any shape pass.
+    if (layout.first_blob_counts &&
+        (tensor->rank() == 0 || tensor->dim(0) < piece.begin + piece.count)) {
+      return InvalidArgument(
+          "blob ", Quoted(layout.names[blob]), " is ", tensor->Describe(),
+          ", but to be padded or cut it needs a row for each of the chunk's ",
+          piece.chunk->size, " samples");
+    }
     const BucketedRow* bucketed = BucketedRowsIn(piece.buckets);
     if (bucketed == nullptr) {
       rows_.push_back({tensor, piece.begin, piece.count});
@@ -22,7 +31,6 @@ absl::Status Cut::ListRows(const BlobLayout& layout, size_t blob,
       rows_.push_back({tensor, bucketed[piece.begin + i].row, 1});
     }
   }
-  const int axis = layout.axes[blob];
   if (!pieces.empty()) return CheckJoinable(rows_, axis, layout.names[blob]);
 
   if (models.empty() || axis >= std::ssize(models[blob].shape)) {

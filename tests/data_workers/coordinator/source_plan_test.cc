@@ -70,5 +70,23 @@ TEST_F(SourcePlans, ADataSetWithDontRebatchKeepsItsChunksAndItsLastBatchRule) {
   EXPECT_THAT(ReadEpoch(train).sizes, ElementsAre(3, 4));
 }
 
+// With `dont_rebatch` the first blob alone gives the number of samples.
+TEST_F(SourcePlans, ABlobWithTooFewRowsCannotBeCopiedIntoABatch) {
+  DataSource source(
+      Fetcher{{"id", "tokens"}, [](FetchContext& /*ctx*/, Chunk& out) {
+                Tensor* tokens = Ok(out.TryAllocate(
+                    "tokens",
+                    {.type = DataType::kInt64, .shape = {1}, .ragged = true}));
+                std::ranges::fill(tokens->mutable_list_offsets(), 0);
+                return AddIds(out, 0, 3);
+              }});
+  source.padding = {{.blob = "tokens"}};
+  Coordinator* train = Ok(workers.AddSource(
+      {.name = "train", .num_threads = 1, .dont_rebatch = true}, source));
+  ASSERT_OK(workers.Start());
+  EXPECT_TRUE(FailsWith(train->queue().Dequeue(),
+                        {"\"tokens\"", "each of the chunk's 3 samples"}));
+}
+
 }  // namespace
 }  // namespace stoker::test
