@@ -1,96 +1,14 @@
-// Accepting requests, batching them and answering them.
-
 #include "data_workers/serving/request_scheduler.h"
 
 #include <algorithm>
 #include <new>
-#include <optional>
+#include <utility>
 
 #include "data_workers/serving/batch_runner.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::internal {
-
-RequestScheduler::RequestScheduler(BatcherOptions options)
-    : options_(std::move(options)),
-      label_(Cat("batcher ", Quoted(options_.name))),
-      context_(*options_.context),
-      runners_(options_.num_runners) {
-  tally_.counts().name = options_.name;
-}
-
-absl::Status RequestScheduler::Submit(const NamedTensors& inputs,
-                                      std::optional<absl::Duration> timeout,
-                                      std::function<void(Response)> done) {
-  const auto made = done != nullptr ? MakeServedRequest(options_, inputs)
-                                    : InvalidArgument("the callback is null");
-  const TimePoint now = context_.clock().Now();
-  Lock lock(mutex_);
-  if (next_export_ == TimePoint::max()) {
-    WakeWatcherBy(next_export_, After(now, options_.metrics_interval));
-  }
-  if (!made.ok()) {
-    ++tally_.counts().malformed;
-    return Annotate(made.status(), label_);
-  }
-  ServedRequest& request = **made;
-  const bool full =
-      !queue_.empty() &&
-      (request.size > options_.max_queued_samples - queued_samples_ ||
-       request.bytes > options_.max_queued_bytes - queued_bytes_);
-  if (stopping_ || full) {
-    ++tally_.counts().refused;
-    if (stopping_) return StoppedStatus(Cat(label_, " has been stopped"));
-    return absl::ResourceExhaustedError(
-        Cat(label_, " is full: ", queued_samples_, " samples of ",
-            FormatBytes(static_cast<double>(queued_bytes_)), " are waiting"));
-  }
-
-  const absl::Duration patience = timeout.value_or(options_.timeout);
-  request.arrival = now;
-  request.deadline = After(now, patience);
-  request.start_by =
-      options_.max_delay == absl::ZeroDuration()
-          ? now
-          : After(now, std::min(options_.max_delay, patience / 2));
-  request.done = std::move(done);
-  queue_.push_back(*made);
-  const bool was_short = queued_samples_ < options_.max_batch_size;
-  queued_samples_ += request.size;
-  queued_bytes_ += request.bytes;
-  WakeWatcherBy(next_expiry_, request.deadline);
-  if (next_stall_check_ == TimePoint::max()) {
-    WakeWatcherBy(next_stall_check_,
-                  After(now, context_.stall_watch().warning()));
-  }
-  const bool changes_start =
-      request.start_by < start_by_ ||
-      (was_short && queued_samples_ >= options_.max_batch_size);
-  start_by_ = std::min(start_by_, request.start_by);
-  const bool wake = changes_start && !spinning_;
-  lock.unlock();
-  if (changes_start) has_work_.store(true, std::memory_order_relaxed);
-  if (wake) work_.notify_one();
-  return absl::OkStatus();
-}
-
-absl::Status RequestScheduler::SetFunction(BatchFunction function) {
-  if (function == nullptr)
-    return InvalidArgument(label_, ": the function is null");
-  auto other = std::make_shared<const BatchFunction>(std::move(function));
-  const Lock lock(mutex_);
-  if (stopping_) return StoppedStatus(Cat(label_, " has been stopped"));
-  function_.swap(other);  // The old one goes after the lock.
-  return absl::OkStatus();
-}
-
-BatcherMetrics RequestScheduler::metrics() const {
-  Lock lock(mutex_);
-  BatcherTally tally = tally_;
-  tally.counts().queued_samples = queued_samples_;
-  lock.unlock();
-  return tally.Snapshot();
-}
 
 // What a runner keeps from one batch to the next.
 struct RequestScheduler::RunnerScratch {
@@ -99,120 +17,200 @@ struct RequestScheduler::RunnerScratch {
   std::vector<Response> results;
 };
 
+RequestScheduler::RequestScheduler(BatcherOptions options)
+    : options_(std::move(options)),
+      label_(Cat("batcher ", Quoted(options_.name))),
+      context_(*options_.context),
+      queue_(options_) {
+  tally_.counts().name = options_.name;
+  runners_.reserve(options_.num_runners);
+  for (int i = 0; i < options_.num_runners; ++i) runners_.emplace_back(i);
+}
+
+absl::Status RequestScheduler::Start() {
+  const MutexLock lock(mutex_);
+  threads_.reserve(runners_.size() + 1);
+  for (int i = 0; i < options_.num_runners; ++i) {
+    STOKER_ASSIGN_OR_RETURN(
+        std::thread thread,
+        StartThread(Cat(options_.name, "/", i),
+                    [self = shared_from_this(), i] { self->RunnerMain(i); }));
+    threads_.push_back(std::move(thread));
+    ++live_runners_;
+  }
+  STOKER_ASSIGN_OR_RETURN(
+      std::thread watcher,
+      StartThread(Cat(options_.name, "/watch"),
+                  [self = shared_from_this()] { self->Watch(); }));
+  threads_.push_back(std::move(watcher));
+  watching_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status RequestScheduler::Submit(const NamedTensors& inputs,
+                                      std::optional<absl::Duration> timeout,
+                                      std::function<void(Response)> done) {
+  const auto made = done != nullptr ? MakeServedRequest(options_, inputs)
+                                    : InvalidArgument("the callback is null");
+  const TimePoint now = context_.clock().Now();
+  MutexLock lock(mutex_);
+  ScheduleExport(now);
+  if (!made.ok()) {
+    ++tally_.counts().malformed;
+    return Annotate(made.status(), label_);
+  }
+  ServedRequest& request = **made;
+  if (stopping_ || !queue_.HasRoomFor(request)) {
+    ++tally_.counts().refused;
+    if (stopping_) return StoppedStatus(Cat(label_, " has been stopped"));
+    return absl::ResourceExhaustedError(
+        Cat(label_, " is full: ", queue_.samples(), " samples of ",
+            FormatBytes(static_cast<double>(queue_.bytes())), " are waiting"));
+  }
+
+  const absl::Duration limit = timeout.value_or(options_.timeout);
+  request.arrival = now;
+  request.deadline = After(now, limit);
+  request.start_by = options_.max_delay == absl::ZeroDuration()
+                         ? now
+                         : After(now, std::min(options_.max_delay, limit / 2));
+  request.done = std::move(done);
+  const bool is_due_sooner = queue_.Push(*made);
+  alarms_.RingBy(Alarms::kExpiry, request.deadline);
+  if (!alarms_.IsSet(Alarms::kStallCheck)) {
+    alarms_.RingBy(Alarms::kStallCheck,
+                   After(now, context_.stall_watch().warning()));
+  }
+  const bool wake = is_due_sooner && !spinning_;
+  lock.Unlock();
+  if (is_due_sooner) has_work_.store(true, std::memory_order_relaxed);
+  if (wake) work_.notify_one();
+  return absl::OkStatus();
+}
+
+absl::Status RequestScheduler::SetFunction(BatchFunction function) {
+  if (function == nullptr)
+    return InvalidArgument(label_, ": the function is null");
+  auto other = std::make_shared<const BatchFunction>(std::move(function));
+  const MutexLock lock(mutex_);
+  if (stopping_) return StoppedStatus(Cat(label_, " has been stopped"));
+  function_.swap(other);  // The old function is destroyed outside the lock.
+  return absl::OkStatus();
+}
+
+absl::Status RequestScheduler::Stop(absl::Duration timeout) {
+  // This comes first, so that the function is destroyed outside the lock.
+  std::shared_ptr<const BatchFunction> function;
+  MutexLock lock(mutex_);
+  if (abandoned_) return absl::OkStatus();
+  stopping_ = true;
+  work_.notify_all();
+  alarms_.Interrupt();
+  const auto has_ended = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return abandoned_ || (live_runners_ == 0 && !watching_);
+  };
+  const auto report = [this](absl::Duration waited) {
+    const MutexLock report_lock(mutex_);
+    std::string text =
+        Cat("thread ", Quoted(CurrentThreadName()), " has waited ",
+            FormatSeconds(waited), " for ", label_, " to stop");
+    for (const RunnerState& runner : runners_) {
+      if (!runner.is_busy()) continue;
+      text += Cat("\n  ", runner.Describe(context_.clock().Now()));
+    }
+    return text;
+  };
+  absl::Status status =
+      context_.stall_watch().Wait(ended_, lock, timeout, has_ended, report);
+  std::vector<std::thread> threads = std::exchange(threads_, {});
+  if (!status.ok()) {
+    abandoned_ = true;
+    alarms_.Interrupt();
+    ended_.notify_all();
+    EndRequests(context_.clock().Now(), /*all=*/true);
+  }
+  function = std::move(function_);
+  lock.Unlock();
+  for (std::thread& thread : threads) {
+    status.ok() ? thread.join() : thread.detach();
+  }
+  if (!threads.empty()) ExportMetrics();
+  return status;
+}
+
+BatcherMetrics RequestScheduler::metrics() const {
+  MutexLock lock(mutex_);
+  BatcherTally tally = tally_;
+  tally.counts().queued_samples = queue_.samples();
+  lock.Unlock();
+  return tally.Snapshot();
+}
+
 void RequestScheduler::RunBatches(int index) {
-  Runner& runner = runners_[index];
   RunnerScratch scratch;
   std::vector<RequestPart> parts;
   AnswerList answers;
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
+  RunnerState& runner = runners_[index];
   while (AwaitBatch(lock)) {
     try {
-      RunBatch(lock, index, scratch, answers);
+      RunBatch(runner, scratch, answers);
     } catch (const std::bad_alloc&) {
-      if (!lock.owns_lock()) lock.lock();
       FailBatchAndQueue(runner, CurrentExceptionStatus(), answers);
     }
-    parts.swap(runner.parts);
-    lock.unlock();
+    parts.swap(runner.parts());
+    lock.Unlock();
     Deliver(answers);
     parts.clear();
-    lock.lock();
-    runner.busy = false;
+    lock.Lock();
+    runner.EndBatch();
   }
 }
 
-void RequestScheduler::RunBatch(Lock& lock, int index, RunnerScratch& scratch,
-                                AnswerList& answers) {
-  Runner& runner = runners_[index];
-  std::shared_ptr<const BatchFunction> function =
-      TakeBatch(runner, context_.clock().Now());
-  lock.unlock();
-  BatchRunner& batches = scratch.batches.has_value()
-                             ? *scratch.batches
-                             : scratch.batches.emplace(options_, index);
-  if (scratch.last_function.lock() != function) batches.ForgetOutputs();
-  scratch.last_function = function;
-  scratch.results.resize(runner.parts.size());
-  batches.Run(*function, runner.parts, scratch.results);
-  function = nullptr;
-
-  const TimePoint now = context_.clock().Now();
-  lock.lock();
-  for (size_t i = 0; i < runner.parts.size(); ++i) {
-    Settle(lock, runner.parts[i], std::move(scratch.results[i]), now, answers);
-  }
+void RequestScheduler::RunnerMain(int index) {
+  // The runner's memory is freed before Stop learns that it has ended.
+  RunBatches(index);
+  const MutexLock lock(mutex_);
+  --live_runners_;
+  alarms_.Interrupt();
+  work_.notify_all();
+  ended_.notify_all();
 }
 
-void RequestScheduler::FailBatchAndQueue(const Runner& runner,
-                                         const absl::Status& cause,
-                                         AnswerList& answers) {
-  const absl::Status status = Annotate(cause, label_);
-  const TimePoint now = context_.clock().Now();
-  for (const RequestPart& part : runner.parts) {
-    Claim(part.request, status, &BatcherMetrics::failed, now, answers);
-  }
-  for (const std::shared_ptr<ServedRequest>& request : queue_) {
-    Claim(request, status, &BatcherMetrics::failed, now, answers);
-  }
-  TidyQueue();
-}
-
-bool RequestScheduler::AwaitBatch(Lock& lock) {
+bool RequestScheduler::AwaitBatch(MutexLock& lock) {
   bool may_spin = true;
   while (!stopping_ || !queue_.empty()) {
     const TimePoint now = context_.clock().Now();
-    if (now >= next_expiry_) {
-      EndRequests(lock, now, /*all=*/false);
-    } else if (!queue_.empty() &&
-               (stopping_ || now >= start_by_ ||
-                queued_samples_ >= options_.max_batch_size)) {
+    if (alarms_.IsDue(Alarms::kExpiry, now)) {
+      EndRequests(now, /*all=*/false);
+    } else if (!queue_.empty() && (stopping_ || queue_.IsBatchDue(now))) {
       return true;
     } else if (std::exchange(may_spin, false) && !spinning_) {
       spinning_ = true;
       has_work_.store(false, std::memory_order_relaxed);
-      lock.unlock();
-      spinner_.SpinUntil(
-          [&] { return has_work_.load(std::memory_order_relaxed); });
-      lock.lock();
+      {
+        const MutexUnlock unlock(mutex_);
+        spinner_.SpinUntil(
+            [&] { return has_work_.load(std::memory_order_relaxed); });
+      }
       spinning_ = false;
     } else {
-      context_.clock().WaitUntil(work_, lock, start_by_);
+      context_.clock().WaitUntil(work_, lock, queue_.start_by());
     }
   }
   return false;
 }
 
 std::shared_ptr<const BatchFunction> RequestScheduler::TakeBatch(
-    Runner& runner, TimePoint now) {
-  const ServedRequest& oldest = *queue_.front();
-  const auto function_for = [&](const ServedRequest& request) -> const auto& {
-    return request.function != nullptr ? request.function : function_;
-  };
-  std::shared_ptr<const BatchFunction> function = function_for(oldest);
-  int64_t room = options_.max_batch_size;
-  for (size_t i = 0; i < queue_.size() && room > 0; ++i) {
-    ServedRequest& request = *queue_[i];
-    const bool splits = request.size > options_.max_batch_size;
-    if ((request.size > room && !splits) || function_for(request) != function ||
-        !CanShareBatch(options_, oldest, request)) {
-      continue;
-    }
-    const int64_t count = std::min(room, request.size - request.taken);
-    runner.parts.push_back({queue_[i], request.taken, count});
-    request.taken += count;
-    room -= count;
-    if (splits) {
-      request.function = function;
-      request.start_by = now;
-    }
-  }
-  const int64_t size = options_.max_batch_size - room;
+    RunnerState& runner) {
+  const TimePoint now = context_.clock().Now();
+  std::shared_ptr<const BatchFunction> function =
+      queue_.TakeBatch(function_, now, runner.parts());
+  int64_t size = 0;
+  for (const RequestPart& part : runner.parts()) size += part.count;
   ++tally_.counts().batch_sizes[size];
   tally_.counts().padded_samples += FillerSamples(options_, size);
-  runner.busy = true;
-  runner.busy_since = now;
-  runner.next_report = After(now, context_.stall_watch().warning());
-  TidyQueue();
+  runner.BeginBatch(now, context_.stall_watch().warning());
   if (!queue_.empty()) {
     has_work_.store(true, std::memory_order_relaxed);
     work_.notify_one();
@@ -220,18 +218,40 @@ std::shared_ptr<const BatchFunction> RequestScheduler::TakeBatch(
   return function;
 }
 
-void RequestScheduler::Settle(Lock& lock, const RequestPart& part,
-                              Response result, TimePoint now,
-                              AnswerList& answers) {
+void RequestScheduler::RunBatch(RunnerState& runner, RunnerScratch& scratch,
+                                AnswerList& answers) {
+  std::shared_ptr<const BatchFunction> taken = TakeBatch(runner);
+  const std::vector<RequestPart>& parts = runner.parts();
+  TimePoint now;
+  {
+    const MutexUnlock unlock(mutex_);
+    // A function that has been replaced is destroyed here, outside the lock.
+    const std::shared_ptr<const BatchFunction> function = std::move(taken);
+    BatchRunner& batches =
+        scratch.batches.has_value()
+            ? *scratch.batches
+            : scratch.batches.emplace(options_, runner.index());
+    if (scratch.last_function.lock() != function) batches.ForgetOutputs();
+    scratch.last_function = function;
+    scratch.results.resize(parts.size());
+    batches.Run(*function, parts, scratch.results);
+    now = context_.clock().Now();
+  }
+  for (size_t i = 0; i < parts.size(); ++i) {
+    FinishPart(parts[i], std::move(scratch.results[i]), now, answers);
+  }
+}
+
+void RequestScheduler::FinishPart(const RequestPart& part, Response result,
+                                  TimePoint now, AnswerList& answers) {
   ServedRequest& request = *part.request;
   if (request.answered) return;
   if (result.ok() && part.count < request.size) {
     request.parts[part.begin] = *std::move(result);
     request.finished += part.count;
     if (request.finished < request.size) return;
-    lock.unlock();
+    const MutexUnlock unlock(mutex_);
     result = JoinResults(request.parts, context_.pool());
-    lock.lock();
   }
   if (result.ok()) {
     Claim(part.request, std::move(result), &BatcherMetrics::succeeded, now,
@@ -239,22 +259,115 @@ void RequestScheduler::Settle(Lock& lock, const RequestPart& part,
   } else {
     Claim(part.request, Annotate(result.status(), label_),
           &BatcherMetrics::failed, now, answers);
-    if (request.taken < request.size) TidyQueue();
+    if (request.taken < request.size) queue_.Prune();
   }
 }
 
-void RequestScheduler::TidyQueue() {
-  std::erase_if(queue_, [](const std::shared_ptr<ServedRequest>& request) {
-    return request->answered || request->taken == request->size;
-  });
-  queued_samples_ = 0;
-  queued_bytes_ = 0;
-  start_by_ = TimePoint::max();
-  for (const std::shared_ptr<ServedRequest>& request : queue_) {
-    queued_samples_ += request->size - request->taken;
-    queued_bytes_ += request->bytes;
-    start_by_ = std::min(start_by_, request->start_by);
+void RequestScheduler::FailBatchAndQueue(RunnerState& runner,
+                                         const absl::Status& cause,
+                                         AnswerList& answers) {
+  const absl::Status status = Annotate(cause, label_);
+  const TimePoint now = context_.clock().Now();
+  for (const RequestPart& part : runner.parts()) {
+    Claim(part.request, status, &BatcherMetrics::failed, now, answers);
   }
+  for (const std::shared_ptr<ServedRequest>& request : queue_.requests()) {
+    Claim(request, status, &BatcherMetrics::failed, now, answers);
+  }
+  queue_.Prune();
+}
+
+void RequestScheduler::Watch() {
+  MutexLock lock(mutex_);
+  while (!abandoned_ && (!stopping_ || live_runners_ > 0)) {
+    const TimePoint now = context_.clock().Now();
+    if (alarms_.IsDue(Alarms::kExpiry, now)) {
+      EndRequests(now, /*all=*/false);
+    } else if (alarms_.IsDue(Alarms::kStallCheck, now)) {
+      try {
+        ReportSlowBatches(now);
+      } catch (const std::bad_alloc&) {
+        alarms_.Postpone(Alarms::kStallCheck,
+                         After(now, context_.stall_watch().warning()));
+      }
+    } else if (alarms_.IsDue(Alarms::kExport, now)) {
+      alarms_.Postpone(Alarms::kExport, TimePoint::max());
+      const MutexUnlock unlock(mutex_);
+      ExportMetrics();
+    } else {
+      alarms_.Sleep(context_.clock(), lock);
+    }
+  }
+  watching_ = false;
+  ended_.notify_all();
+}
+
+void RequestScheduler::ReportSlowBatches(TimePoint now) {
+  std::vector<std::string> reports;
+  // Any batch that starts from now on is due no sooner than this.
+  const TimePoint soonest = After(now, context_.stall_watch().warning());
+  TimePoint next_check = queue_.empty() ? TimePoint::max() : soonest;
+  for (RunnerState& runner : runners_) {
+    if (!runner.is_busy()) continue;
+    if (runner.TakeReport(now)) {
+      reports.push_back(Cat(label_, ": ", runner.Describe(now), "; ",
+                            queue_.samples(), " samples are waiting"));
+    }
+    next_check = std::min({next_check, runner.next_report(), soonest});
+  }
+  alarms_.Postpone(Alarms::kStallCheck, next_check);
+  const MutexUnlock unlock(mutex_);
+  for (const std::string& report : reports) {
+    context_.Log(LogLevel::kWarning, report);
+  }
+}
+
+void RequestScheduler::ScheduleExport(TimePoint now) {
+  if (alarms_.IsSet(Alarms::kExport)) return;
+  alarms_.RingBy(Alarms::kExport, After(now, options_.metrics_interval));
+}
+
+void RequestScheduler::ExportMetrics() const {
+  try {
+    ExportBatcherMetrics(context_, metrics());
+  } catch (const std::bad_alloc&) {
+    // The metrics are totals, so the next export makes up for this one.
+  }
+}
+
+void RequestScheduler::EndRequests(TimePoint now, bool all) {
+  AnswerList answers;
+  TimePoint next_expiry = TimePoint::max();
+  const auto check =
+      [&](const std::shared_ptr<ServedRequest>& request)
+          ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+            if (request->answered) return;
+            if (!all && now < request->deadline) {
+              next_expiry = std::min(next_expiry, request->deadline);
+              return;
+            }
+            const absl::Status status = CallCatching([&] {
+              const std::string text =
+                  Cat(label_, all ? " was stopped" : ": the request expired",
+                      " after ",
+                      FormatSeconds(absl::FromChrono(now - request->arrival)),
+                      request->taken > 0 ? ", while the request ran"
+                                         : " in the queue");
+              return all ? StoppedStatus(text) : TimeoutStatus(text);
+            });
+            Claim(request, status,
+                  all ? &BatcherMetrics::stopped : &BatcherMetrics::expired,
+                  now, answers);
+          };
+  for (const auto& request : queue_.requests()) check(request);
+  for (RunnerState& runner : runners_) {
+    for (const RequestPart& part : runner.parts()) check(part.request);
+  }
+  alarms_.Postpone(Alarms::kExpiry, next_expiry);
+  queue_.Prune();
+  if (stopping_) work_.notify_all();
+  const MutexUnlock unlock(mutex_);
+  Deliver(answers);
 }
 
 void RequestScheduler::Claim(const std::shared_ptr<ServedRequest>& request,
@@ -265,9 +378,7 @@ void RequestScheduler::Claim(const std::shared_ptr<ServedRequest>& request,
   request->answered.store(true, std::memory_order_relaxed);
   ++(tally_.counts().*outcome);
   tally_.AddLatency(now - request->arrival);
-  if (next_export_ == TimePoint::max()) {
-    WakeWatcherBy(next_export_, After(now, options_.metrics_interval));
-  }
+  ScheduleExport(now);
 }
 
 void RequestScheduler::Deliver(AnswerList& answers) const {

@@ -1,4 +1,4 @@
-// A RequestBatcher's queue and threads.
+// A RequestBatcher's threads, and the lock that they share.
 
 #ifndef STOKER_DATA_WORKERS_SERVING_REQUEST_SCHEDULER_H_
 #define STOKER_DATA_WORKERS_SERVING_REQUEST_SCHEDULER_H_
@@ -7,29 +7,37 @@
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
-#include <mutex>
-#include <span>
+#include <optional>
 #include <string>
 #include <thread>
-#include <utility>
 #include <vector>
 
+#include "data_workers/serving/alarms.h"
 #include "data_workers/serving/batcher_tally.h"
 #include "data_workers/serving/request.h"
+#include "data_workers/serving/request_queue.h"
+#include "data_workers/serving/runner_state.h"
+#include "workspace/base/mutex.h"
 #include "workspace/base/spinner.h"
 
 namespace stoker::internal {
 
-// Its threads keep it alive, so one that is stuck can be left behind. Whoever
-// sets a request's `answered`, under the lock, calls its callback outside it.
+// Submit puts a request into the RequestQueue. When a batch is due, a runner
+// thread takes it, runs it on its BatchRunner without the lock, and answers its
+// requests. A watcher thread sleeps on the Alarms, so that requests expire and
+// stalls are reported on time even while every runner is busy.
+//
+// Several threads may try to answer one request. The first to Claim it, under
+// the lock, calls its callback outside the lock. The threads keep the scheduler
+// alive, so one that is stuck can be left behind.
 class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
  public:
-  // The options are checked, and have a context.
+  // The options must have passed their checks, and have a context.
   explicit RequestScheduler(BatcherOptions options);
 
   // After a failure, call Stop.
   absl::Status Start();
-  // These have the contracts of RequestBatcher's.
+  // These implement the methods of RequestBatcher.
   absl::Status Submit(const NamedTensors& inputs,
                       std::optional<absl::Duration> timeout,
                       std::function<void(Response)> done);
@@ -38,71 +46,66 @@ class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
   BatcherMetrics metrics() const;
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
   using Outcome = int64_t BatcherMetrics::*;
-
-  struct Runner {
-    std::vector<RequestPart> parts;  // Of its batch.
-    bool busy = false;               // With that, or with its callbacks.
-    TimePoint busy_since;
-    TimePoint next_report;
-  };
-
   struct RunnerScratch;
 
+  // The main function of a runner thread.
+  void RunnerMain(int index);
   void RunBatches(int index);
-  // False when the runner should end.
-  bool AwaitBatch(Lock& lock);
-  void RunBatch(Lock& lock, int index, RunnerScratch& scratch,
-                AnswerList& answers);
-  // For a lack of memory. The queue goes too, which frees what it holds.
-  void FailBatchAndQueue(const Runner& runner, const absl::Status& cause,
-                         AnswerList& answers);
-  std::shared_ptr<const BatchFunction> TakeBatch(Runner& runner, TimePoint now);
-  void Settle(Lock& lock, const RequestPart& part, Response result,
-              TimePoint now, AnswerList& answers);
+  // Waits until a batch is due. Returns false when the runner should end.
+  bool AwaitBatch(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::shared_ptr<const BatchFunction> TakeBatch(RunnerState& runner)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RunBatch(RunnerState& runner, RunnerScratch& scratch,
+                AnswerList& answers) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Takes the result of one part, and claims its request if that has failed or
+  // is complete.
+  void FinishPart(const RequestPart& part, Response result, TimePoint now,
+                  AnswerList& answers) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Handles a lack of memory. The queued requests fail too, which frees theirs.
+  void FailBatchAndQueue(RunnerState& runner, const absl::Status& cause,
+                         AnswerList& answers)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  // The main function of the watcher thread.
   void Watch();
-  void ReportIfDue(Lock& lock, TimePoint now);
-  void ExportMetrics() const;
-  std::string DescribeRunner(size_t index, TimePoint now) const;
-  void WakeWatcherBy(TimePoint& alarm, TimePoint time);
+  void ReportSlowBatches(TimePoint now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ScheduleExport(TimePoint now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ExportMetrics() const ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Answers the requests whose deadline has come, or with `all`, every one.
-  void EndRequests(Lock& lock, TimePoint now, bool all);
-  // Drops the requests that need no batch any more, and sums up the others.
-  void TidyQueue();
+  void EndRequests(TimePoint now, bool all)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Gives a request its response and adds it to `answers`, unless it has one.
   void Claim(const std::shared_ptr<ServedRequest>& request, Response response,
-             Outcome outcome, TimePoint now, AnswerList& answers);
-  void Deliver(AnswerList& answers) const;
+             Outcome outcome, TimePoint now, AnswerList& answers)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Calls the callbacks of `answers`.
+  void Deliver(AnswerList& answers) const ABSL_LOCKS_EXCLUDED(mutex_);
 
   const BatcherOptions options_;
   const std::string label_;
   Context& context_;
 
-  mutable std::mutex mutex_;
-  std::condition_variable work_;   // For runners.
-  std::condition_variable alarm_;  // For the watcher.
-  std::condition_variable ended_;  // For Stop.
-  std::shared_ptr<const BatchFunction> function_;
-  std::vector<std::shared_ptr<ServedRequest>> queue_;
-  int64_t queued_samples_ = 0;
-  int64_t queued_bytes_ = 0;
-  TimePoint start_by_ = TimePoint::max();  // The earliest in the queue.
-  // These may be too early, which costs one look.
-  TimePoint next_expiry_ = TimePoint::max();
-  TimePoint next_stall_check_ = TimePoint::max();
-  TimePoint next_export_ = TimePoint::max();
-  std::vector<Runner> runners_;
-  std::vector<std::thread> threads_;
-  int live_runners_ = 0;
-  bool watching_ = false;
-  bool stopping_ = false;
-  bool abandoned_ = false;  // Stop has given up waiting.
-  bool spinning_ = false;
-  BatcherTally tally_;
+  mutable Mutex mutex_;
+  std::condition_variable work_;   // Runners wait on this.
+  std::condition_variable ended_;  // Stop waits on this.
+  std::shared_ptr<const BatchFunction> function_ ABSL_GUARDED_BY(mutex_);
+  RequestQueue queue_ ABSL_GUARDED_BY(mutex_);
+  Alarms alarms_ ABSL_GUARDED_BY(mutex_);
+  BatcherTally tally_ ABSL_GUARDED_BY(mutex_);
+  std::vector<RunnerState> runners_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
+  int live_runners_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool watching_ ABSL_GUARDED_BY(mutex_) = false;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  // Whether Stop has given up waiting for the threads.
+  bool abandoned_ ABSL_GUARDED_BY(mutex_) = false;
 
-  std::atomic<bool> has_work_ = false;  // For the runner that spins.
+  // One idle runner at a time spins on `has_work_` before it sleeps, and needs
+  // no wake-up meanwhile.
+  bool spinning_ ABSL_GUARDED_BY(mutex_) = false;
+  std::atomic<bool> has_work_ = false;
   Spinner spinner_;
 };
 
