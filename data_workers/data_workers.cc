@@ -16,6 +16,7 @@ using internal::CallCatching;
 using internal::Cat;
 using internal::Quoted;
 
+// A source or a worker loop.
 struct DataWorkers::Member {
   std::shared_ptr<internal::WorkerGroup> group;
   std::unique_ptr<Coordinator> coordinator;  // Null for a worker loop.
@@ -31,7 +32,8 @@ DataWorkers::~DataWorkers() {
   for (const auto& member : members_) member->group->RequestStop();
   for (const auto& member : members_) {
     if (member->stop_was_called) {
-      // Joins the threads that have ended since; Stop has named the others.
+      // This joins the threads that have ended since Stop, which named the
+      // others.
       member->group->AwaitStop(absl::ZeroDuration()).IgnoreError();
       member->group->Detach();
     } else if (const absl::Status status =
@@ -40,7 +42,8 @@ DataWorkers::~DataWorkers() {
       workspace_.context()->Log(LogLevel::kError,
                                 internal::FromAbsl(status.message()));
     }
-    // Without memory even for a name, a stopped queue stays in the Workspace.
+    // If there is no memory even to look a name up, the stopped queue stays in
+    // the Workspace.
     CallCatching([&] {
       RemoveQueues(*member);
       return absl::OkStatus();
@@ -68,7 +71,7 @@ absl::StatusOr<Coordinator*> DataWorkers::AddPlanned(
     std::string_view name, absl::StatusOr<internal::SourcePlan> plan) {
   if (!plan.ok()) return Annotate(plan.status(), "source " + Quoted(name));
   std::shared_ptr<internal::Source> source;
-  // The options decide how much memory its queues take.
+  // Large options can make the allocation of the queues fail.
   const absl::Status created = CallCatching([&] {
     source = internal::Source::Create(workspace_.context(), *std::move(plan));
     return absl::OkStatus();
@@ -104,7 +107,8 @@ absl::Status DataWorkers::Admit(std::unique_ptr<Member> member) {
           Cat(other->group->label(), " exists already, and is not stopped"));
     }
     other->is_replaced = true;
-    other->group->JoinExited();  // Those that its Stop had to leave behind.
+    // Its Stop may have had to leave threads behind.
+    other->group->JoinExited();
     RemoveQueues(*other);
   }
   if (member->coordinator != nullptr) {
@@ -167,7 +171,7 @@ absl::Status DataWorkers::Start() {
 
 absl::Status DataWorkers::Stop(absl::Duration timeout) {
   std::vector<Member*> members = ListMembers();
-  // What a replaced member had to say, the Stop that ended it has said.
+  // The Stop that ended a replaced member has already returned its error.
   std::erase_if(members, [](const Member* member) {
     return member->is_replaced && member->stop_was_called;
   });

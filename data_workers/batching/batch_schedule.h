@@ -13,7 +13,7 @@ class BatchSchedule {
  public:
   explicit BatchSchedule(int64_t size) : steps_{{0, size}} {}
 
-  // From batch `first` on, replacing any later changes.
+  // Sets the size from batch `first` on, and forgets any later changes.
   void Change(int64_t first, int64_t size) {
     while (!steps_.empty() && steps_.back().first >= first) steps_.pop_back();
     steps_.push_back({first, size});
@@ -43,7 +43,7 @@ class BatchSchedule {
     int64_t size;
   };
 
-  std::vector<Step> steps_;  // In order; the first is for batch 0.
+  std::vector<Step> steps_;  // Sorted by `first`, from batch 0 on.
 };
 
 }  // namespace stoker::internal

@@ -90,7 +90,8 @@ absl::StatusOr<Buffer> PlanBuckets(const BucketOptions& options,
 uint64_t DigestOfBuckets(const Buffer& plan, int64_t samples,
                          std::span<const BadRecord> bad_records) {
   uint64_t digest = 0;
-  // Their order depends on which step found them.
+  // A sum ignores the order of the bad records, which depends on the transform
+  // that found them.
   for (const BadRecord& bad : bad_records) digest += MixBits(bad.input + 1);
   for (const BucketedRow& place : std::span(BucketedRowsIn(plan), samples)) {
     digest = MixBits(digest + place.row + 1);

@@ -17,7 +17,7 @@ namespace stoker::internal {
 // One place in the order in which a chunk's samples are served.
 struct BucketedRow {
   int64_t row;
-  int64_t left_in_batch;  // This one included.
+  int64_t left_in_batch;  // The rows from this one to the end of its batch.
 };
 
 // Returns a BucketedRow for each of the `samples` of `lengths`, the blob that
@@ -27,7 +27,8 @@ absl::StatusOr<Buffer> PlanBuckets(const BucketOptions& options,
                                    const Tensor& lengths, int64_t samples,
                                    bool shuffle, uint64_t key, Call& call);
 
-// Differs if a window serves other records, or in another order.
+// Returns a digest that differs if a window serves other records, or in another
+// order.
 uint64_t DigestOfBuckets(const Buffer& plan, int64_t samples,
                          std::span<const BadRecord> bad_records);
 

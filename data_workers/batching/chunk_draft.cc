@@ -23,7 +23,7 @@ bool HasSoundOffsets(const Tensor& tensor) {
                          static_cast<int64_t>(tensor.num_bytes()));
 }
 
-// Gives a claimed blob its memory by `reallocate`.
+// Claims the blob `name`, and calls `reallocate` to give it its memory.
 template <typename Reallocate>
 absl::StatusOr<Tensor*> AllocateBlob(ChunkDraft& draft, std::string_view name,
                                      Reallocate reallocate) {
@@ -123,7 +123,7 @@ absl::StatusOr<OwnedBatch> ChunkDraft::Finish() {
   return std::move(chunk_);
 }
 
-// The short way, for dense numbers with as many rows in each blob.
+// This is the fast path, for dense numbers with equally many rows in each blob.
 bool ChunkDraft::FinishIfPlain() {
   if (added_count_ < added_.size() || truncated_to_.has_value()) return false;
   int64_t rows = -1;

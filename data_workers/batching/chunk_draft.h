@@ -19,9 +19,9 @@
 
 namespace stoker::internal {
 
-// A source's blobs, in its order.
+// The names of a source's blobs, in order, and the batch axis of each.
 struct BlobLayout {
-  // With the samples along the first axis.
+  // Gives every blob the batch axis 0.
   explicit BlobLayout(const std::vector<std::string>& blobs);
   // `passes_whole` says that each chunk becomes a batch whatever its
   // dimensions.
@@ -30,12 +30,14 @@ struct BlobLayout {
 
   std::vector<std::string> names;
   std::vector<int> axes;
-  // Chunks pass whole and no axis was given, so the first blob alone tells the
+  // If chunks pass whole and no axis was given, the first blob alone tells the
   // number of samples.
   bool first_blob_counts = false;
 };
 
-// A worker keeps one and reuses it.
+// The state behind a Chunk. Begin gives it storage, the call claims and fills a
+// tensor for each blob, and Finish checks that the blobs fit together. A worker
+// keeps one and reuses it.
 class ChunkDraft {
  public:
   ChunkDraft(const BlobLayout& layout, MemoryPool& pool)
@@ -44,7 +46,7 @@ class ChunkDraft {
   void Begin(OwnedBatch storage);
   // Forgets what has been added.
   void Restart();
-  // The tensor to fill for a blob that has not been added yet.
+  // Returns the tensor to fill for a blob that has not been added yet.
   absl::StatusOr<Tensor*> Claim(std::string_view name);
   // Undoes Claim.
   void Unclaim(const Tensor* tensor);
@@ -55,10 +57,10 @@ class ChunkDraft {
   // Whether the call has added nothing.
   bool IsBlank() const { return added_count_ == 0; }
   int64_t SamplesSoFar() const;
-  // None if that blob has not been added, or lacks its batch axis.
+  // Returns nothing if that blob has not been added, or lacks its batch axis.
   std::optional<int64_t> RowsOf(std::string_view name) const;
 
-  // The checked, read-only chunk; null if the call added nothing.
+  // Returns the checked, read-only chunk, or null if the call added nothing.
   absl::StatusOr<OwnedBatch> Finish();
   void Discard() { chunk_.reset(); }
 
@@ -72,7 +74,7 @@ class ChunkDraft {
   absl::Status CannotClaim(std::string_view name) const;
   bool FinishIfPlain();
   absl::Status FinishAny();
-  // Those of the longest blob.
+  // Returns the rows of the longest blob, if the blobs agree.
   absl::StatusOr<int64_t> CountRows() const;
 
   const BlobLayout& layout_;

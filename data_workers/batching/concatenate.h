@@ -30,7 +30,8 @@ inline bool SameButForAxis(const Shape& a, const Shape& b, size_t axis) {
   return true;
 }
 
-// Says so if the parts of the blob `name` differ in more than that axis.
+// Returns an error if the parts of the blob `name` differ in more than that
+// axis.
 absl::Status CheckJoinable(std::span<const TensorRows> parts, int axis,
                            std::string_view name);
 

@@ -16,13 +16,16 @@
 
 namespace stoker::internal {
 
-// A worker keeps one and reuses it.
+// Says which runs of which chunks make up a batch. The Rebatcher fills it under
+// the source's lock, and the worker assembles it outside. A worker keeps one
+// and reuses it.
 struct Cut {
   struct Piece {
     OwnedBatch chunk;
     int64_t begin = 0;
     int64_t count = 0;
-    Buffer buckets;  // If set, the run is one of these BucketedRows.
+    // If set, `begin` and `count` select from these BucketedRows.
+    Buffer buckets;
   };
 
   // Copies the pieces into `batch`. It needs no lock.
@@ -33,14 +36,15 @@ struct Cut {
   void Label(BatchData& batch) const;
 
   std::vector<Piece> pieces;
-  // Without pieces: what the blobs of some chunk were like.
+  // An empty batch has no pieces, and takes its types and shapes from these.
   std::vector<TensorLayout> models;
-  // The only piece's tensors are the batch's, apart from any that are padded.
+  // Whether the only piece's tensors can serve as the batch's, apart from any
+  // that are padded.
   bool is_one_chunk = false;
   bool is_dropped = false;
   int64_t size = 0;
   int64_t padding = 0;
-  int64_t bytes = 0;  // An estimate, for lists and strings.
+  int64_t bytes = 0;  // For lists and strings, this is an estimate.
   MarkedInfo info;
 
  private:

@@ -16,8 +16,9 @@
 namespace stoker::internal {
 
 // Calls `fill(count)`, which makes the chunk of the call's first `count`
-// records. An error does not say which record failed, so this finds it by
-// halving, and leaves the chunk of those before it and the call's late error.
+// records. An error does not say which record failed, so this finds the record
+// by bisection. It leaves the samples of the earlier records in `draft`, and
+// the error in `call.late_error`.
 inline absl::Status FillUpToError(
     Call& call, ChunkDraft& draft, int64_t count,
     absl::FunctionRef<absl::Status(int64_t)> fill) {

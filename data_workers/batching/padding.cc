@@ -20,7 +20,8 @@ PadBytes PadBytesOf(T value) {
   return bytes;
 }
 
-// `value` as a `type`, if that can hold it. The host is little-endian.
+// Returns the bytes of `value` as a `type`, if that can hold it. The host is
+// little-endian.
 std::optional<PadBytes> PadBytesFor(DataType type, double value) {
   const auto single = static_cast<float>(value);
   if (type == DataType::kFloat64) return PadBytesOf(value);

@@ -17,21 +17,23 @@
 
 namespace stoker::internal {
 
-// For one thread. Its memory is reused from chunk to chunk.
+// Makes intermediate chunks, such as the input of a transform, and reuses their
+// memory. For one thread.
 class ScratchChunk {
  public:
   ScratchChunk(const std::vector<std::string>& blobs, MemoryPool& pool)
       : layout_(blobs),
-        shelf_(std::make_shared<BatchShelf>(blobs, pool.shared_from_this())),
+        free_chunks_(
+            std::make_shared<BatchShelf>(blobs, pool.shared_from_this())),
         draft_(layout_, pool) {}
   ScratchChunk(const ScratchChunk&) = delete;
   ScratchChunk& operator=(const ScratchChunk&) = delete;
-  ~ScratchChunk() { shelf_->Close(); }
+  ~ScratchChunk() { free_chunks_->Close(); }
 
-  // What `fill` adds, checked; null if it adds nothing.
+  // Returns the checked chunk that `fill` makes, or null if it adds nothing.
   absl::StatusOr<OwnedBatch> Make(
       absl::FunctionRef<absl::Status(Chunk&)> fill) {
-    draft_.Begin(shelf_->Take());
+    draft_.Begin(free_chunks_->Take());
     Chunk chunk = FetchAccess::ChunkOf(draft_);
     STOKER_RETURN_IF_ERROR(fill(chunk));
     return draft_.Finish();
@@ -39,7 +41,7 @@ class ScratchChunk {
 
  private:
   const BlobLayout layout_;
-  const std::shared_ptr<BatchShelf> shelf_;
+  const std::shared_ptr<BatchShelf> free_chunks_;
   ChunkDraft draft_;
 };
 
@@ -50,7 +52,7 @@ inline absl::Status AddedNoBlob(const char* function) {
                             "ones, so that the ranks stay in step");
 }
 
-// Checks that `inputs` records gave as many samples as their `yields` say.
+// Checks that the records gave as many samples as their `yields` say.
 inline absl::Status CheckYields(const std::vector<int64_t>& yields,
                                 int64_t samples) {
   int64_t declared = 0;

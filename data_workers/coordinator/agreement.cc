@@ -9,9 +9,10 @@
 namespace stoker::internal {
 namespace {
 
-// A vote is a number of samples, or an error's code negated, or this.
+// A rank's vote is its number of samples, the negated code of its error, or
+// kStoppedVote.
 constexpr int64_t kStoppedVote = -1000;
-// Four bytes go in a word, so that no sum overflows.
+// An error's text travels as four bytes in each word, so that no sum overflows.
 constexpr size_t kTextWords = 128;
 constexpr size_t kBytesPerWord = 4;
 
@@ -61,7 +62,7 @@ absl::StatusOr<AgreedStep> Agreement::Step(const RoundOffer& offer) {
   values_[ranks] = own_place;
   call_.epoch = offer.epoch;
   STOKER_RETURN_IF_ERROR(Exchange());
-  STOKER_RETURN_IF_ERROR(DescribeLeavers());
+  STOKER_RETURN_IF_ERROR(CheckVotes());
   if (values_[ranks] != own_place * ranks) {
     return FailedPrecondition(
         "the ranks differ in their data, their settings or the state that they "
@@ -77,8 +78,8 @@ absl::StatusOr<AgreedStep> Agreement::Step(const RoundOffer& offer) {
   return step;
 }
 
-// The texts of several that have failed are added up, so the first of them
-// sends its own again.
+// If several ranks have failed, the sum has garbled their texts, so the first
+// of them sends its own again in another round.
 absl::StatusOr<std::string> Agreement::ShareCause(std::string_view own) {
   const std::span<const int64_t> votes(values_.data(), call_.world_size);
   const std::span<int64_t> text = std::span(values_).last(kTextWords);
@@ -92,7 +93,7 @@ absl::StatusOr<std::string> Agreement::ShareCause(std::string_view own) {
   return UnpackText(text);
 }
 
-absl::Status Agreement::DescribeLeavers() {
+absl::Status Agreement::CheckVotes() {
   const std::span<const int64_t> votes(values_.data(), call_.world_size);
   if (const auto failed = std::ranges::find_if(votes, IsFailedVote);
       failed != votes.end()) {
@@ -114,7 +115,8 @@ void Agreement::Leave(const absl::Status& error) {
   values_[call_.rank] =
       error.ok() ? kStoppedVote : -static_cast<int64_t>(error.code());
   PackText(FromAbsl(error.message()), std::span(values_).last(kTextWords));
-  // If this fails too, the others learn of it from their own function.
+  // If this fails too, the other ranks get an error from their own `agree`
+  // function.
   if (Exchange().ok()) ShareCause(FromAbsl(error.message())).IgnoreError();
 }
 

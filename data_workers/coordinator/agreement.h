@@ -24,30 +24,37 @@ struct RoundOffer {
 };
 
 struct AgreedStep {
-  int64_t before = 0;  // Samples of the lower ranks.
+  int64_t before = 0;  // The step's samples on the lower ranks.
   int64_t total = 0;
   bool some_rank_has_none = false;
 };
 
-// Every rank takes part in every round, until one in which all learn that there
-// will be no other. So no round is left waiting. For one thread at a time.
+// Carries out the rounds of the agreement. A round is one call of the user's
+// `agree` function, which sums a vector over the ranks. Each rank writes only
+// its own element, so all learn every rank's vote. Every rank takes part in
+// every round, until one in which all learn that there will be no other, so no
+// round is left waiting. For one thread at a time.
 class Agreement {
  public:
   Agreement(const SamplingOptions& sampling, Context& context);
 
   // Holds a round. After an error, no other round may follow.
   absl::StatusOr<AgreedStep> Step(const RoundOffer& offer);
-  // The last round of a rank that has failed or, if `error` is OK, was stopped.
+  // Holds the last round of a rank that has failed or, if `error` is OK, was
+  // stopped.
   void Leave(const absl::Status& error);
-  // From any thread: FetchContext::cancelled holds from now on.
+  // Makes FetchContext::cancelled true from now on. Any thread may call this.
   void Cancel() { call_.cancelled = true; }
-  // Lets go of the user's function.
+  // Destroys the user's function.
   void Release() { agree_ = nullptr; }
 
  private:
   absl::Status Exchange();
+  // Returns the message of the first rank that has failed. `own` is this
+  // rank's.
   absl::StatusOr<std::string> ShareCause(std::string_view own);
-  absl::Status DescribeLeavers();
+  // Returns an error if some rank has failed or was stopped in this round.
+  absl::Status CheckVotes();
 
   AgreeFunction agree_;
   Call call_;

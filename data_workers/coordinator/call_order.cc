@@ -38,7 +38,8 @@ bool CallOrder::HasCallFor(int worker_id) const {
   if (lanes_[worker_id].saw_end_at != kNone || index >= failed_index_) {
     return false;
   }
-  // Or one worker could take all the room, with chunks that cannot yet be used.
+  // In round robin, idle workers start in the order of their calls. Otherwise
+  // one worker could fill the buffer with chunks that cannot be used yet.
   const auto goes_first = [index](const Lane& lane) {
     return lane.next < index && lane.running == kNone &&
            lane.saw_end_at == kNone;

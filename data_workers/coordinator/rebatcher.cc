@@ -42,8 +42,8 @@ absl::Status Rebatcher::Add(CallResult& result) {
   return absl::OkStatus();
 }
 
-// A bad record counts as one sample, so the place holds if other options have
-// made it a good one, or a good one bad.
+// A bad record counts as one sample, so a saved place stays valid if changed
+// options turn a bad record into a good one, or the reverse.
 int64_t Rebatcher::SkipDone(int64_t samples,
                             std::span<const BadRecord> bad_records) {
   const int64_t done =
@@ -69,7 +69,7 @@ absl::Status Rebatcher::PassWhole(BatchData& chunk) {
 }
 
 absl::Status Rebatcher::CheckLikeFirst(const BatchData& chunk) {
-  // A chunk without samples may not know their shape.
+  // A chunk without samples may not have the shape that real samples have.
   const bool is_empty = is_stream_ && chunk.size == 0;
   if (is_empty && !first_chunk_.empty()) return absl::OkStatus();
   if (first_chunk_is_empty_) {

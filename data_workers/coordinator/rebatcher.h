@@ -18,26 +18,34 @@
 
 namespace stoker::internal {
 
-// Copies nothing itself. Not safe for several threads.
+// Holds the chunks of the ordered stream until they have been cut into batches.
+// Add appends a chunk. While HasBatch() holds, CutBatch describes the next
+// batch as a Cut, and gives it its index, its position and the mark to resume
+// from. The rebatcher copies nothing; the caller assembles the Cut outside the
+// lock. Not safe for several threads.
 class Rebatcher {
  public:
   Rebatcher(const SourcePlan& plan, const BlobLayout& layout,
             const BatchSchedule& schedule);
 
   void BeginEpoch(int64_t epoch);
-  // Makes a stream's first epoch go on after the batch that had these.
+  // Makes a stream's first epoch go on after the batch that ended at `position`
+  // and had `mark`.
   void Resume(int64_t position, const ResumeMark& mark);
   // Takes the next chunk of the stream, unless its types or shapes are unlike
-  // those of the first. One that is of no use stays in `result`.
+  // those of the first. A chunk that no batch needs stays in `result`.
   absl::Status Add(CallResult& result);
-  // Passes what of a chunk came before the source resumed, and returns how many
-  // samples those are. Add calls it; a call that gave no chunk needs it too.
+  // Skips the start of a chunk if that was delivered before the source resumed,
+  // and returns the number of samples skipped. Add calls this itself; the
+  // caller must do so for a call that gave no chunk.
   int64_t SkipDone(int64_t samples, std::span<const BadRecord> bad_records);
   // Whether the chunk is the next batch just as it is, and nothing is held.
   bool CanPassWhole(const CallResult& result) const;
-  // For such a chunk, in place of Add and CutBatch: labels it as that batch.
+  // Labels such a chunk as the next batch, in place of Add and CutBatch.
   absl::Status PassWhole(BatchData& chunk);
-  // Lets what is left go as a short batch. Before a failure it is not dropped.
+  // Says that no chunk follows in this epoch, so the samples that are left form
+  // a short batch. If an error follows, LastBatch::kDrop does not drop that
+  // batch.
   void EndInput(bool failed);
 
   bool input_ended() const { return input_ended_; }
@@ -50,11 +58,13 @@ class Rebatcher {
   int64_t NextSize() const;
   bool DropsNext() const;
   void CutBatch(Cut& cut);
-  // A batch without samples, after the input has ended.
+  // Cuts a batch without samples, for a rank that has run out before the
+  // others.
   void CutEmptyBatch(Cut& cut);
-  // These two change the latest cut. It is to be dropped:
+  // Marks the latest cut as dropped, and takes back its index and position.
   void Drop(Cut& cut);
-  // The step has `total` samples on all ranks, and `before` on lower ones:
+  // Sets the position of the latest cut, whose step has `total` samples on all
+  // ranks and `before` on the lower ones.
   void Place(BatchInfo& info, int64_t before, int64_t total);
   // Hands over the chunks that are left, to be freed outside any lock.
   void Abandon(std::vector<OwnedBatch>& chunks);
@@ -77,8 +87,10 @@ class Rebatcher {
 
   absl::Status CheckLikeFirst(const BatchData& chunk);
   int64_t WantedSize() const;
+  // Gives a batch the next index and position.
   void Number(BatchInfo& info, int64_t size, bool is_dropped);
-  // Returns the ResumeMark::used of the piece's chunk.
+  // Adds up to `most` samples of the first chunk to `cut`. Returns the
+  // ResumeMark::used of that chunk.
   int64_t TakePiece(int64_t most, Cut& cut);
 
   const BlobLayout& layout_;
@@ -87,14 +99,19 @@ class Rebatcher {
   const RankSlice slice_;
   const bool is_stream_;
   LastBatch last_batch_;
+  // The types and shapes that later chunks must have.
   std::vector<TensorLayout> first_chunk_;
   bool first_chunk_is_empty_ = true;
   Fifo<Held> held_;
   int64_t held_samples_ = 0;
   int64_t held_bytes_ = 0;
-  int64_t left_to_skip_ = 0;  // Of the ResumeMark::used that it resumed from.
+  // What SkipDone has yet to skip of the ResumeMark::used that the source
+  // resumed from.
+  int64_t left_to_skip_ = 0;
   bool input_ended_ = false;
-  MarkedInfo next_;  // Its mark is that of the latest batch.
+  // The epoch, index and position of the next batch, and the mark of the latest
+  // one.
+  MarkedInfo next_;
 };
 
 }  // namespace stoker::internal

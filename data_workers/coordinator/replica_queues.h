@@ -26,7 +26,8 @@ class ReplicaQueues {
     return *rings_[rings_.size() == 1 ? 0 : batch_index % rings_.size()];
   }
 
-  // As BatchRing's calls, for all the queues together.
+  // These do what BatchRing's methods of the same names do, for all the queues
+  // together.
   void Refresh();
   void RequestWakeup();
   void Close(const absl::Status& error);

@@ -25,7 +25,7 @@ absl::Status CheckNamesBlob(const char* what, const std::string& name,
 
 absl::Status CheckMixPart(const MixPart& part,
                           const std::vector<std::string>& blobs) {
-  constexpr double kLargestWeight = 1e100;  // So that their sum is finite.
+  constexpr double kLargestWeight = 1e100;  // This keeps the sum finite.
   const DataSource& source = part.source;
   if (!KindOf(source).is_mixable() || source.buckets ||
       !source.padding.empty()) {

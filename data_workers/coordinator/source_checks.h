@@ -1,4 +1,4 @@
-// What is wrong with a DataSource, or with resuming it, if anything.
+// Checks a DataSource, and the saved state from which it is to resume.
 
 #ifndef STOKER_DATA_WORKERS_COORDINATOR_SOURCE_CHECKS_H_
 #define STOKER_DATA_WORKERS_COORDINATOR_SOURCE_CHECKS_H_

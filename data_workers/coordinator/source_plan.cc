@@ -149,8 +149,8 @@ uint64_t SettingsOf(const DataSource& source, bool shuffle) {
   return digest;
 }
 
-// Sets the plan's mark from this rank's saved cursor, and returns the fetcher's
-// part of that. StateAfterBatch writes it.
+// Sets the plan's mark from this rank's saved cursor, and returns the rest of
+// the cursor, which belongs to the fetcher. StateAfterBatch writes the cursor.
 absl::StatusOr<std::string> ReadCursor(SourcePlan& plan, MemoryPool& pool) {
   const auto saved = plan.start->cursors.find(plan.sampling.rank);
   if (saved == plan.start->cursors.end()) return std::string();
@@ -178,7 +178,8 @@ absl::Status PlanStream(const DataSource& source, MemoryPool& pool,
                         SourcePlan& plan) {
   const SamplingOptions& sampling = plan.sampling;
   const SourceKind& kind = KindOf(source);
-  // There the batch size shapes the chunks, which a resumed source makes again.
+  // With buckets or a Fetcher, the batch size shapes the chunks, and a resumed
+  // source must make the same chunks again.
   plan.has_fixed_batch_size = source.buckets || kind.makes_own_chunks();
   plan.settings =
       CombineKeys({SettingsOf(source, sampling.shuffle),
@@ -196,8 +197,8 @@ absl::Status PlanStream(const DataSource& source, MemoryPool& pool,
   return absl::OkStatus();
 }
 
-// A data set's cursor: the number of ranks, and the records that this one has
-// skipped in the epoch. A rank that has skipped none has no cursor.
+// A data set's cursor holds the number of ranks, and the records that this one
+// has skipped in the epoch. A rank that has skipped none has no cursor.
 void SaveSkipped(const SamplingOptions& sampling, int64_t skipped,
                  DataState& state) {
   state.cursors.clear();

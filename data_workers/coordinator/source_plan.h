@@ -21,42 +21,50 @@
 
 namespace stoker::internal {
 
+// How a source's chunks become batches.
 enum class Chunking {
+  // Samples are regrouped into batches of the batch size.
   kRebatch,
+  // Each chunk is one batch, because `dont_rebatch` is set.
   kWhole,
-  // Whole, and each chunk brings its own positions and padding.
+  // Each chunk is this rank's slice of a data set's batch, and brings its own
+  // position and padding.
   kDatasetSlices,
+  // Each chunk is a window that is sorted by length and cut into batches.
   kBuckets,
 };
 
+// All that a Source needs to know, whatever kind of data it serves.
 struct SourcePlan {
-  // Whether ranks split it as a stream, so that its batches carry a ResumeMark.
+  // Whether ranks split the source as a stream, so that its batches carry a
+  // ResumeMark.
   bool is_stream() const { return start && start->world_size > 0; }
-  // Of a stream's batches. A data set's calls take their own slices.
+  // This rank's slice of each batch of a stream. For a data set it is the whole
+  // batch, since DatasetFetcher takes the slice itself.
   RankSlice slice() const {
     return is_stream() ? RankSlice{sampling.rank, sampling.world_size}
                        : RankSlice{};
   }
 
-  // With the defaults worked out. Its `blobs` are those of the batches: a
-  // chunk's, and then the lengths that padding adds.
+  // The options, with their defaults worked out. Their `blobs` are those of the
+  // batches: `chunk_blobs`, and then the lengths that padding adds.
   SourceOptions options;
   std::vector<std::string> chunk_blobs;
   Chunking chunking = Chunking::kRebatch;
   ChunkFunction fetch;
   bool has_auto_threads = false;
 
-  // The rest is for a DataSource.
+  // The other fields are set for a DataSource only.
   std::optional<DataState> start;
-  SamplingOptions sampling;  // Without `resume`.
+  SamplingOptions sampling;  // Its `resume` has moved to `start`.
   int64_t max_bad_records = 0;
   std::optional<BucketOptions> buckets;
   std::vector<PadOptions> padding;
-  // A digest of the settings that a stream's cursor holds under.
+  // A digest of the settings under which a stream's cursor is valid.
   uint64_t settings = 0;
   ResumeMark start_mark;
   bool has_fixed_batch_size = false;
-  // A rank with no samples in one epoch may have some in the next.
+  // Whether a rank with no samples in one epoch may have some in the next.
   bool shares_move = false;
   std::function<void()> on_stop;  // Ends the waits within `fetch`.
 };
@@ -68,10 +76,10 @@ absl::StatusOr<SourcePlan> PlanDataSource(SourceOptions options,
                                           const SamplingOptions& sampling,
                                           MemoryPool& pool);
 
-// Where to resume after a batch of a DataSource.
+// Returns where to resume after a batch of a DataSource.
 DataState StateAfterBatch(const SourcePlan& plan, const MarkedInfo& info);
 
-// `ranks` share a stream's batch; 1 for other sources.
+// `ranks` is the world size for a stream, and 1 for other sources.
 absl::Status CheckBatchSize(int64_t batch_size, int ranks);
 WorkerLoopOptions WorkerOptionsOf(const SourceOptions& options);
 

@@ -16,10 +16,11 @@ bool ThreadTuner::CountCall(TimePoint now) {
 }
 
 void ThreadTuner::Review(TimePoint now, absl::Duration busy) {
-  // Below this share of their time, the consumer is what holds them up.
+  // If the threads work for less than this share of their time, the consumer is
+  // the bottleneck.
   constexpr double kLeastBusy = 0.75;
   constexpr double kLeastGain = 1.15;
-  constexpr int64_t kMostPatience = 512;
+  constexpr int64_t kMostBackoff = 512;
   const double seconds =
       std::chrono::duration<double>(now - std::exchange(start_, now)).count();
   const double at_work =
@@ -31,8 +32,8 @@ void ThreadTuner::Review(TimePoint now, absl::Duration busy) {
   const int earlier = std::exchange(earlier_threads_, 0);
   if (earlier > 0 && rate < kLeastGain * earlier_rate_) {
     Change(earlier);
-    reviews_to_skip_ = patience_;
-    patience_ = std::min(2 * patience_, kMostPatience);
+    reviews_to_skip_ = backoff_;
+    backoff_ = std::min(2 * backoff_, kMostBackoff);
   } else if (reviews_to_skip_ > 0) {
     --reviews_to_skip_;
   } else if (threads_ < most_ && at_work >= kLeastBusy * seconds * threads_) {

@@ -11,10 +11,10 @@
 
 namespace stoker::internal {
 
-// While the threads are busy, it doubles their number and measures the rate of
-// calls. If that has not risen it goes back, and waits longer before each new
-// try. The cores are no limit, since threads may be waiting for storage. Not
-// safe for several threads.
+// While the threads are busy, the tuner doubles their number and measures the
+// rate of calls. If the rate has not risen, it returns to the earlier number,
+// and waits longer before each new try. The cores are no limit, since threads
+// may be waiting for storage. Not safe for several threads.
 class ThreadTuner {
  public:
   static constexpr int kMostThreads = 128;
@@ -23,7 +23,7 @@ class ThreadTuner {
   bool CountCall(TimePoint now);
   // `busy` is the threads' time at work so far, summed.
   void Review(TimePoint now, absl::Duration busy);
-  // The system has refused a thread beyond these.
+  // Limits the number to `threads`, because the system has refused one more.
   void Cap(int threads);
 
   int threads() const { return threads_; }
@@ -38,11 +38,13 @@ class ThreadTuner {
   bool is_settling_ = true;
   TimePoint start_;
   absl::Duration busy_at_start_;
-  // During a try: what there was before it.
+  // While a higher number is being tried, these hold the earlier number and its
+  // rate.
   int earlier_threads_ = 0;
   double earlier_rate_ = 0;
   int64_t reviews_to_skip_ = 0;
-  int64_t patience_ = 4;
+  // The number of reviews to skip after the next try that fails.
+  int64_t backoff_ = 4;
 };
 
 }  // namespace stoker::internal

@@ -41,6 +41,8 @@ int ForPlugin(StokerCall* raw, Body body) noexcept {
   });
 }
 
+// Returns `*part`, which is null if the current call does not allow the
+// function.
 template <typename Part>
 Part& InPhase(Part* part) {
   if (part == nullptr) {
@@ -125,7 +127,8 @@ const PluginDeclarations& DeclarationsWith(const PluginCall& call, int blob) {
   return declared;
 }
 
-// Never null, which would mean failure, even for a tensor without values.
+// The result is never null, even for a tensor without values, since null means
+// failure.
 void* ValuesForPlugin(Tensor& tensor) {
   alignas(kAlignment) static char nothing;
   return tensor.num_bytes() > 0 ? tensor.mutable_data() : &nothing;

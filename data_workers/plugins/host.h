@@ -1,4 +1,4 @@
-// Our side of a plugin's calls: what stands behind a StokerCall.
+// The host's side of the plugin interface: the state behind a StokerCall.
 
 #ifndef STOKER_DATA_WORKERS_PLUGINS_HOST_H_
 #define STOKER_DATA_WORKERS_PLUGINS_HOST_H_
@@ -30,6 +30,7 @@ struct PluginDeclarations {
   std::optional<uint64_t> fingerprint;
 };
 
+// The state of a plugin's `open`.
 struct PluginOpening {
   std::span<const std::string> paths;
   OptionLookup lookup;
@@ -39,7 +40,8 @@ struct PluginOpening {
 
 const StokerHost& PluginHost();
 
-// The members that are set decide which of the host's functions work.
+// One call into a plugin. The members that are set decide which of the host's
+// functions work.
 struct PluginCall : StokerCall {
   PluginCall() : StokerCall{&PluginHost()} {}
 
@@ -47,12 +49,13 @@ struct PluginCall : StokerCall {
   absl::Status Conclude(const char* function, int result) const;
 
   PluginOpening* opening = nullptr;
-  const PluginDeclarations* declared = nullptr;  // With `context` and `out`.
+  // It is set together with `context` and `out`.
+  const PluginDeclarations* declared = nullptr;
   FetchContext* context = nullptr;
   Chunk* out = nullptr;
-  int64_t records = 0;  // During `read`.
+  int64_t records = 0;  // The number of records, during `read`.
   std::string* state = nullptr;
-  absl::Status error;  // The first.
+  absl::Status error;  // The first error of a host's function.
 };
 
 }  // namespace stoker::internal

@@ -18,7 +18,8 @@ inline absl::Status DamagedCursor() {
   return absl::DataLossError("the saved state's cursor is damaged");
 }
 
-// After a failure it gives zeros, so a caller may check once at the end.
+// Reads a cursor's numbers. After a failure it gives zeros, so a caller may
+// check once at the end.
 class CursorReader {
  public:
   explicit CursorReader(std::string_view bytes) : rest_(bytes) {}

@@ -26,7 +26,8 @@ bool ParseField(absl::string_view word, absl::string_view key, Number* value) {
          absl::SimpleAtoi(word, value);
 }
 
-// "ranks=W" unless it is a data set's, and "cursorR=BYTES" for some ranks.
+// Parses "ranks=W", which a data set's state lacks, and then any number of
+// "cursorR=BYTES".
 bool ParseCursors(std::span<const absl::string_view> words, DataState& state) {
   if (!words.empty() && ParseField(words[0], "ranks", &state.world_size)) {
     words = words.subspan(1);
@@ -44,7 +45,8 @@ bool ParseCursors(std::span<const absl::string_view> words, DataState& state) {
   return true;
 }
 
-// No run gets there, and counting on from there could overflow.
+// Whether the epoch or the position is one that no run could reach, and from
+// which counting on could overflow.
 bool IsOutOfReach(const DataState& state) {
   constexpr int64_t kFarthest = int64_t{1} << 62;
   return state.epoch < 0 || state.epoch > kFarthest || state.position < 0 ||

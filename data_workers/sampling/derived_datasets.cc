@@ -70,7 +70,7 @@ class Subset : public Dataset {
 
   absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
                     Chunk& out) const override {
-    // On the stack for batches of ordinary size.
+    // The vector stays on the stack for batches of ordinary size.
     absl::InlinedVector<int64_t, 1024> mapped;
     mapped.reserve(records.size());
     for (const int64_t record : records) mapped.push_back(members_.at(record));

@@ -97,11 +97,15 @@ class Interleaver : public RecordFlow {
   static constexpr int kOrdinalBits = 40;
   static constexpr size_t kShardsAhead = 2;
 
+  // One of the shards that are being read in turn.
   struct Lane {
+    // An index into `shares_`.
     size_t share = 0;
-    int64_t passed = 0;       // Records of the shard, other ranks' included.
-    ShardPosition last;       // That of the last of them.
-    bool is_seeking = false;  // Its reader has yet to get past `last`.
+    // The records read from the shard so far, including those of other ranks.
+    int64_t passed = 0;
+    ShardPosition last;  // The position of the last record read.
+    // After a resume, whether the reader has yet to get past `last`.
+    bool is_seeking = false;
     std::shared_ptr<ReadTurns::Shard> shard;
     RecordBlock block;
     size_t next = 0;
@@ -127,10 +131,10 @@ class Interleaver : public RecordFlow {
           AddShard(lane.share,
                    lane.is_seeking ? std::optional(lane.last) : std::nullopt);
     }
-    LookAhead();
+    PrefetchShards();
   }
 
-  void LookAhead() {
+  void PrefetchShards() {
     while (upcoming_.size() < kShardsAhead &&
            next_share_ + upcoming_.size() < shares_.size()) {
       upcoming_.push_back(
@@ -170,7 +174,7 @@ class Interleaver : public RecordFlow {
     }
     lanes_[turn_] = {.share = next_share_++, .shard = upcoming_.front()};
     upcoming_.pop_front();
-    LookAhead();
+    PrefetchShards();
   }
 
   const StreamPtr stream_;
@@ -180,7 +184,7 @@ class Interleaver : public RecordFlow {
   std::vector<Lane> lanes_;
   size_t turn_ = 0;
   size_t next_share_ = 0;
-  // The shards of the shares from `next_share_` on.
+  // The shards from `next_share_` on that are already being prefetched.
   std::deque<std::shared_ptr<ReadTurns::Shard>> upcoming_;
   bool has_begun_ = false;
 };

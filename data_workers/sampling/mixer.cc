@@ -75,7 +75,8 @@ void Mixer::Save(std::string& cursor) const {
   }
 }
 
-// Once every part has run out, in whichever way.
+// The epoch is over when every part has run out once, whether it has then ended
+// or is being repeated.
 bool Mixer::IsOver() const {
   return std::ranges::none_of(progress_, [](const Progress& progress) {
     return progress.is_live && progress.pass == 0;
@@ -87,7 +88,8 @@ size_t Mixer::DrawPart() {
   for (size_t part = 0; part < parts_.size(); ++part) {
     if (progress_[part].is_live) total += parts_[part].weight;
   }
-  constexpr uint64_t kPurpose = 0x6d6978;  // Apart from the flows' keys.
+  // Keeps the draws apart from the flows' keys.
+  constexpr uint64_t kPurpose = 0x6d6978;
   Rng rng(CombineKeys({kPurpose, order_.key, static_cast<uint64_t>(epoch_),
                        static_cast<uint64_t>(order_.rank),
                        static_cast<uint64_t>(draws_++)}));

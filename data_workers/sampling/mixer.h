@@ -19,7 +19,7 @@ namespace stoker::internal {
 // The records of one call. A worker keeps one and reuses it.
 class CallRecords {
  public:
-  // Those from one pass over one part.
+  // The records that come from one pass over one part.
   struct Group {
     size_t part = 0;
     int64_t pass = 0;
@@ -42,7 +42,10 @@ class CallRecords {
   size_t num_groups_ = 0;
 };
 
-// For the call whose turn it is.
+// Keeps a RecordFlow for each part. For each record it draws a part at random,
+// by weight, and it applies the RunOut rule when a part ends. The draws depend
+// on their number alone, so a cursor is that number and the places of the
+// flows. Only the call whose turn it is may use it.
 class Mixer {
  public:
   struct Part {
@@ -51,11 +54,11 @@ class Mixer {
     double weight = 1;
   };
 
-  // With `order.key` as the seed.
+  // `order.key` is the source's seed.
   Mixer(std::vector<Part> parts, RunOut run_out, const FlowOrder& order,
         ReadTurns& turns);
 
-  // It never changes, so any thread may call this.
+  // The parts never change, so any thread may call this.
   const Part& part(size_t index) const { return parts_[index]; }
 
   // Starts the call's epoch, at `cursor` unless that is empty.

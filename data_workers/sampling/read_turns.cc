@@ -9,7 +9,7 @@
 namespace stoker::internal {
 namespace {
 
-constexpr size_t kBlocksAhead = 2;  // In each shard.
+constexpr size_t kBlocksAhead = 2;  // For each shard.
 
 absl::Status GaveUpReading() {
   return absl::CancelledError("the source has ended");
@@ -36,7 +36,8 @@ absl::Status ReadTurns::InTurn(Call& call,
     has_turn = AwaitTurn(call);
     return has_turn ? work() : GaveUpReading();
   });
-  // Without it, the call has failed and the later ones wait for Stop.
+  // A call that never got its turn has failed, and the later calls wait for
+  // Stop.
   if (has_turn) PassTurn(call);
   return status;
 }
@@ -106,7 +107,8 @@ std::shared_ptr<ReadTurns::Shard> ReadTurns::ShardToPrefetch() const {
   return emptiest != nullptr ? *emptiest : nullptr;
 }
 
-// The one whose turn is furthest off. It wakes the next if there is more to do.
+// Wakes the waiting call whose turn is furthest off. That call wakes the next
+// if there is more to read.
 void ReadTurns::WakeOneToPrefetch() {
   if (waiters_.empty() || ShardToPrefetch() == nullptr) return;
   const auto last = std::ranges::max_element(waiters_, {}, &Waiter::index);

@@ -23,22 +23,26 @@
 
 namespace stoker::internal {
 
-// Safe for several threads.
+// A stream's records must be taken in one order, but reading them from storage
+// need not wait for that. InTurn admits the calls one at a time, by number.
+// Each call that waits prefetches blocks for the shard that has the fewest, so
+// that the call whose turn it is usually finds its blocks ready. Safe for
+// several threads.
 class ReadTurns {
  public:
-  // Opened by its first read, and closed at its end.
+  // A shard is opened by its first read, and closed at its end.
   struct Shard {
     StreamPtr stream;
     int index = 0;
     std::string name;
     std::optional<ShardPosition> from;
 
-    // The reading thread's.
+    // Only the thread that has set `is_being_read` uses the reader.
     std::unique_ptr<ShardReader> reader;
-    // Guarded by the lock.
+    // The lock of ReadTurns guards the other fields.
     bool is_being_read = false;
     bool has_ended = false;
-    absl::Status error;  // It follows the blocks.
+    absl::Status error;  // It takes effect after the blocks.
     Fifo<RecordBlock> blocks;
   };
 
@@ -48,7 +52,7 @@ class ReadTurns {
   // Ends all waits, now and later.
   void Stop();
 
-  // The rest is for the call whose turn it is.
+  // The other methods are for the call whose turn it is.
 
   // A shard is read ahead from Add to Remove.
   void Add(std::shared_ptr<Shard> shard);

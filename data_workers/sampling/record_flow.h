@@ -17,6 +17,7 @@
 
 namespace stoker::internal {
 
+// Records that have been taken from a flow.
 struct RecordList {
   void Clear() {
     records.clear();
@@ -25,12 +26,15 @@ struct RecordList {
   }
   int64_t size() const { return std::ssize(records); }
 
-  std::vector<RawRecord> records;  // Of a data set, the `id` alone.
+  std::vector<RawRecord> records;  // A data set's have only an `id`.
   std::vector<Buffer> memory;      // Keeps their bytes alive.
+  // Counts the calls of Clear, so that a flow can tell whether the list still
+  // holds its memory.
   int64_t generation = 0;
 };
 
-// For the call whose turn it is. After an error it is of no more use.
+// A sequence of records that can save its place and return to it. Only the call
+// whose turn it is may use it, and not after an error.
 class RecordFlow {
  public:
   virtual ~RecordFlow() = default;
@@ -54,16 +58,17 @@ struct FlowOrder {
   int world_size = 1;
 };
 
-// Every `world_size`-th position of the data set's order.
+// Gives every `world_size`-th position of the data set's order.
 std::unique_ptr<RecordFlow> DatasetFlow(int64_t size, const FlowOrder& order);
 
-// A record from each of `width` of the rank's shards in turn. When one ends,
-// the next takes its place. `shards` and `turns` outlive the flow.
+// Gives a record from each of `width` of the rank's shards in turn. When one
+// ends, the next takes its place. `shards` and `turns` outlive the flow.
 std::unique_ptr<RecordFlow> InterleavedFlow(
     StreamPtr stream, const std::vector<ShardInfo>& shards, int width,
     const FlowOrder& order, ReadTurns& turns);
 
-// `input` through a buffer that is filled until it reaches either limit.
+// Shuffles `input` through a buffer that is filled until it reaches either
+// limit.
 std::unique_ptr<RecordFlow> ShuffledFlow(std::unique_ptr<RecordFlow> input,
                                          int64_t most_records,
                                          int64_t most_bytes, uint64_t key);

@@ -11,11 +11,13 @@ namespace {
 
 using Length = __uint128_t;
 
-// A border this close to a shard's edge, in parts of a rank's length, moves
-// there: reading a shard twice is not worth so little balance.
+// A border between ranks moves to a shard's edge if that is within
+// 1/kSnapDivisor of a rank's length, since reading a shard twice is not worth
+// so little balance.
 constexpr int kSnapDivisor = 50;
 
-// Where `rank` begins, given where each shard does and, last, the total.
+// Returns where the share of `rank` begins. `edges` holds the start of each
+// shard, and then the total length.
 Length BorderOf(const std::vector<Length>& edges, int rank, int world_size) {
   const Length per_rank = edges.back() / world_size;
   const Length border = per_rank * rank;

@@ -14,6 +14,8 @@
 
 namespace stoker::internal {
 
+// A rank's share of one shard. Each record's ordinal maps to a point on a
+// circle of 2^64 points, and the rank owns the arc from `first` to `last`.
 struct ShardShare {
   // Multiples of the golden ratio fill the circle evenly, so any run of records
   // is split almost exactly in the proportions of the ranks' arcs.

@@ -67,8 +67,9 @@ class ShuffleBuffer : public RecordFlow {
   }
 
  private:
-  // Of this many steps, one takes the slots in turn and the others at random.
-  // That bounds a record's stay, and few stay so long.
+  // One step in this many sweeps through the slots in order, and the others
+  // pick a slot at random. The sweep bounds how long a record stays, though few
+  // stay that long.
   static constexpr int64_t kSweepEvery = 4;
   static constexpr int64_t kMostAtOnce = 256;
   static constexpr size_t kLargestCopied = 2 << 10;
@@ -81,7 +82,7 @@ class ShuffleBuffer : public RecordFlow {
     RawRecord record;
     Buffer memory;
   };
-  // A place of the input.
+  // A saved place of the input, after `inputs` records.
   struct Mark {
     int64_t inputs = 0;
     std::string cursor;
@@ -89,14 +90,14 @@ class ShuffleBuffer : public RecordFlow {
 
   int64_t size() const { return std::ssize(slots_); }
 
-  // Whether the inputs from `first` up to `end` do so.
+  // Whether the inputs from `first` up to `end` are sure to write every slot.
   bool FillsEverySlot(int64_t first, int64_t end) const {
     if (slots_.empty()) return end == 0;
     if (first == 0) return end >= size();
     return end - std::max(first, size()) >= kSweepEvery * size();
   }
 
-  // Where input number `input` goes.
+  // The slot into which input number `input` goes.
   int64_t SlotOf(int64_t input) const {
     if (input < size()) return input;
     const int64_t step = input - size();
@@ -107,7 +108,8 @@ class ShuffleBuffer : public RecordFlow {
     return static_cast<int64_t>((bits * size()) >> 64);
   }
 
-  // A copy, or each record could keep a whole block alive.
+  // Copies the record's bytes, since otherwise each record could keep a whole
+  // block alive.
   static absl::Status Store(Call& call, const RawRecord& record, Slot& slot) {
     const size_t size = record.bytes.size();
     const size_t room = slot.memory.capacity();
@@ -121,7 +123,7 @@ class ShuffleBuffer : public RecordFlow {
   }
 
   // A large record takes its memory along. A small one is copied to a page that
-  // many share, which costs less than a visit to the pool.
+  // many share, which costs less than an allocation from the pool.
   absl::Status GiveOut(Call& call, Slot& slot, RecordList& out) {
     const size_t size = slot.record.bytes.size();
     if (size > kLargestCopied) {

@@ -13,7 +13,7 @@
 namespace stoker::internal {
 namespace {
 
-// Where in `order` a group has its record number `record`.
+// Returns the index in `order` of a group's record number `record`.
 int64_t PlaceInMix(std::span<const uint32_t> order, size_t group,
                    int64_t record) {
   return std::ranges::find_if(
@@ -32,6 +32,7 @@ absl::Status SetCursor(std::string_view cursor, MemoryPool& pool,
   return absl::OkStatus();
 }
 
+// What one thread reuses from call to call.
 struct StreamFetcher::Memory {
   // The samples of one group of a mix.
   struct Parsed {
@@ -87,7 +88,7 @@ absl::Status StreamFetcher::Fetch(Call& call, ChunkDraft& draft) {
 absl::Status StreamFetcher::TakeRecords(Call& call, ResumeMark& mark,
                                         Memory& memory) {
   if (call.index == 0) has_ended_ = false;
-  // It stays set if anything below fails.
+  // The flag stays set if anything below fails.
   memory.is_past_end = std::exchange(has_ended_, true);
   if (!memory.is_past_end) {
     if (call.index == 0) {
@@ -202,9 +203,10 @@ absl::Status SavingFetcher::Fetch(Call& call, ChunkDraft& draft) {
 absl::Status SavingFetcher::SaveAndFetch(Call& call, ChunkDraft& draft) {
   FetchContext ctx = FetchAccess::ContextOf(call);
   if (call.index == 0) has_ended_ = false;
-  // It stays set if anything below fails.
+  // The flag stays set if anything below fails.
   if (std::exchange(has_ended_, true)) return ctx.EndOfData();
-  // A cursor has one byte before the user's, which may be none.
+  // The cursor starts with one extra byte, since the user's state may be empty
+  // and an empty cursor means the start of the epoch.
   if (call.index == 0 && call.epoch == start_.epoch && !start_.cursor.empty()) {
     STOKER_RETURN_IF_ERROR(
         Annotate(fetcher_.restore(std::string_view(start_.cursor).substr(1)),

@@ -19,14 +19,15 @@
 
 namespace stoker::internal {
 
-// Where a source's first epoch goes on.
+// The place at which a source starts or resumes.
 struct StreamStart {
   int64_t epoch = 0;
-  std::string cursor;  // Empty: at the epoch's start.
+  std::string cursor;  // Empty at the start of an epoch.
 };
 
-// For streams, mixes and buckets. A call takes its records in its turn, and
-// parses them beside the other calls. Safe for several workers at once.
+// The fetch function for streams, mixes and sources with buckets. In its turn,
+// a call saves the Mixer's cursor and takes its records. It then parses them in
+// parallel with the other calls. Safe for several workers at once.
 class StreamFetcher {
  public:
   StreamFetcher(const DataSource& source, std::vector<Mixer::Part> parts,
@@ -47,17 +48,21 @@ class StreamFetcher {
                           Chunk& out) const;
 
   const std::vector<std::string> blobs_;
-  const int64_t window_;  // The records of a call; 0: those of a batch.
+  // The number of records that a call takes if the source has buckets.
+  // Otherwise it is 0, and a call takes the batch size.
+  const int64_t window_;
   const StreamStart start_;
   const std::shared_ptr<ReadTurns> turns_;
 
-  // For the call whose turn it is.
+  // Only the call whose turn it is uses these.
   Mixer mixer_;
   bool has_ended_ = false;
   std::string cursor_;
 };
 
-// For a Fetcher. Safe for several workers at once.
+// The fetch function for a user's Fetcher. If that saves state, its calls run
+// in turn, and each chunk carries the state from before its call. Safe for
+// several workers at once.
 class SavingFetcher {
  public:
   SavingFetcher(const DataSource& source, StreamStart start,

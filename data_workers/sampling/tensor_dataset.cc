@@ -49,10 +49,10 @@ absl::Status GatherDense(const Tensor& from, std::span<const int64_t> records,
   return absl::OkStatus();
 }
 
-// For lists and strings.
+// Gathers the rows of a blob of lists or strings.
 absl::Status GatherUneven(const Tensor& from, std::span<const int64_t> records,
                           std::string_view name, Chunk& out) {
-  // On the stack for batches of ordinary size.
+  // The vector stays on the stack for batches of ordinary size.
   absl::InlinedVector<internal::TensorRows, 1025> list = {{&from, 0, 0}};
   for (const int64_t record : records) list.push_back({&from, record, 1});
   return internal::AddRows({list.data(), list.size()}, name, out);

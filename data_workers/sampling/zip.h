@@ -15,7 +15,8 @@
 
 namespace stoker::internal {
 
-// Safe for several threads.
+// Fills one chunk from several parts, and keeps their samples aligned when a
+// part skips a record. Read is safe for several threads.
 class Zipper {
  public:
   // Adds a part's blobs for the inputs with these indexes.
@@ -25,8 +26,8 @@ class Zipper {
   // Refuses a blob that an earlier part has.
   absl::Status AddPart(std::vector<std::string> blobs, uint64_t fingerprint);
 
-  // Fills `out` from every part. If one leaves inputs out, all start again
-  // without them.
+  // Fills `out` from every part. If one part leaves inputs out, all parts start
+  // again without those inputs.
   absl::Status Read(FetchContext& ctx, int64_t inputs, ReadPart read_part,
                     Chunk& out) const;
 

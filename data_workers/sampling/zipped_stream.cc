@@ -13,7 +13,7 @@
 namespace stoker {
 namespace {
 
-// Comes before each part's bytes.
+// This header comes before each part's bytes.
 struct PackedRecordHeader {
   size_t size;
   ShardPosition position;
@@ -46,7 +46,7 @@ class ZippedReader : public ShardReader {
     std::unique_ptr<ShardReader> reader;
     RecordBlock block;
     size_t next = 0;
-    absl::Status error;  // It follows the block.
+    absl::Status error;  // It takes effect after the block.
   };
 
   explicit ZippedReader(std::vector<Side> sides) : sides_(std::move(sides)) {}
@@ -126,7 +126,8 @@ class ZippedStream : public Stream {
     return all;
   }
 
-  // A position cannot hold those of all parts, so it reads from the start.
+  // One ShardPosition cannot hold the positions of all parts, so the reader
+  // always starts at the beginning.
   absl::StatusOr<std::unique_ptr<ShardReader>> Open(
       FetchContext& ctx, int shard,
       std::optional<ShardPosition> /*from*/) const override {

@@ -71,8 +71,8 @@ BatchRunner::BatchRunner(const BatcherOptions& options, int runner)
     : options_(options),
       runner_(runner),
       pool_(options.context->pool()),
-      shelf_(std::make_shared<BatchShelf>(BatchBlobNames(options),
-                                          pool_.shared_from_this())) {
+      free_batches_(std::make_shared<BatchShelf>(BatchBlobNames(options),
+                                                 pool_.shared_from_this())) {
   for (size_t i = 0; i < options.inputs.size(); ++i) {
     const std::optional<RequestPadding>& padding = options.inputs[i].padding;
     if (!padding.has_value()) continue;
@@ -87,7 +87,8 @@ void BatchRunner::Run(const BatchFunction& function,
   const auto is_answered = [](const RequestPart& part) {
     return part.request->answered.load(std::memory_order_relaxed);
   };
-  // A request that has expired is halved away like one that fails.
+  // A batch with an expired request is halved like one that fails, so that the
+  // request is left out.
   const absl::Status status =
       std::ranges::any_of(parts, is_answered)
           ? absl::CancelledError()
@@ -119,7 +120,7 @@ absl::Status BatchRunner::RunTogether(const BatchFunction& function,
 }
 
 absl::StatusOr<Batch> BatchRunner::Gather(std::span<const RequestPart> parts) {
-  OwnedBatch batch = shelf_->Take();
+  OwnedBatch batch = free_batches_->Take();
   batch->size = 0;
   for (const RequestPart& part : parts) batch->size += part.count;
   batch->padding = FillerSamples(options_, batch->size);
@@ -130,7 +131,8 @@ absl::StatusOr<Batch> BatchRunner::Gather(std::span<const RequestPart> parts) {
     for (const RequestPart& part : parts) {
       rows_.push_back({&part.request->inputs[i], part.begin, part.count});
     }
-    // A real sample, since zeros need not be an input that the model takes.
+    // The filler is a copy of a real sample, since the model may not accept
+    // zeros.
     rows_.resize(parts.size() + batch->padding,
                  {rows_[0].tensor, rows_[0].begin, 1});
     const std::optional<RequestPadding>& padding = options_.inputs[i].padding;

@@ -15,25 +15,29 @@
 
 namespace stoker::internal {
 
-// The samples that fill a batch of `size` up to an allowed one.
+// The number of samples that fill a batch of `size` up to the next allowed
+// size.
 int64_t FillerSamples(const BatcherOptions& options, int64_t size);
 
-// The results of a split request's parts, end to end.
+// Concatenates the results of a split request's parts.
 Response JoinResults(const std::map<int64_t, NamedTensors>& parts,
                      MemoryPool& pool);
 
-// For one thread. `options` has a context, and outlives it.
+// Gathers the parts' samples into a batch, calls the function, and copies each
+// part's rows of the outputs into its result. If the call fails, it runs each
+// half of the parts again, until the failure is down to single parts. For one
+// thread. `options` must have a context, and outlive the runner.
 class BatchRunner {
  public:
   BatchRunner(const BatcherOptions& options, int runner);
   BatchRunner(const BatchRunner&) = delete;
   BatchRunner& operator=(const BatchRunner&) = delete;
-  ~BatchRunner() { shelf_->Close(); }
+  ~BatchRunner() { free_batches_->Close(); }
 
   // Sets one result for each part.
   void Run(const BatchFunction& function, std::span<const RequestPart> parts,
            std::span<Response> results);
-  // For a new function, which may have other outputs.
+  // Call this before a new function, which may have other outputs.
   void ForgetOutputs() { outputs_.clear(); }
 
  private:
@@ -49,8 +53,10 @@ class BatchRunner {
   const BatcherOptions& options_;
   const int runner_;
   MemoryPool& pool_;
-  const std::shared_ptr<BatchShelf> shelf_;
-  std::map<std::string, size_t, std::less<>> trimmed_by_;  // An input's place.
+  const std::shared_ptr<BatchShelf> free_batches_;
+  // For each output that is trimmed, the index of the input that gives its
+  // length.
+  std::map<std::string, size_t, std::less<>> trimmed_by_;
   std::vector<TensorRows> rows_;
   NamedTensors outputs_;
   int64_t batches_ = 0;

@@ -32,7 +32,8 @@ std::array<std::pair<const char*, double>, 3> LatencyPercentiles(
            {"99", absl::ToDoubleSeconds(metrics.latency_p99)}}};
 }
 
-// The batches of at most `most` samples, and their samples.
+// Returns the number of batches with at most `most` samples, and the sum of
+// their samples.
 std::pair<int64_t, int64_t> BatchesUpTo(const BatcherMetrics& metrics,
                                         int64_t most = INT64_MAX) {
   std::pair<int64_t, int64_t> sums;
@@ -138,7 +139,7 @@ absl::Duration BatcherTally::UpperBound(int bucket) {
 void BatcherTally::AddLatency(std::chrono::nanoseconds latency) {
   counts_.latency_sum += absl::FromChrono(latency);
   constexpr int64_t kShortest = int64_t{1} << kFirstDoubling;
-  // One less, since a bucket includes its upper bound.
+  // One nanosecond is taken off, since a bucket includes its upper bound.
   const auto time = static_cast<uint64_t>(std::clamp<int64_t>(
       latency.count() - 1, kShortest, (kShortest << kDoublings) - 1));
   const uint64_t start = std::bit_floor(time);
@@ -159,7 +160,7 @@ BatcherMetrics BatcherTally::Snapshot() const {
   metrics.latency_p50 = percentile(50);
   metrics.latency_p90 = percentile(90);
   metrics.latency_p99 = percentile(99);
-  // Doublings from 16 microseconds to a minute.
+  // The reported bounds double from 16 microseconds to about a minute.
   for (int doublings = 4; doublings <= 26; ++doublings) {
     const int bucket = doublings * kBucketsInDoubling - 1;
     metrics.latencies.emplace_back(UpperBound(bucket), up_to[bucket]);

@@ -11,10 +11,11 @@
 
 namespace stoker::internal {
 
-// Not safe for several threads.
+// Keeps the counters of BatcherMetrics, and a log-linear histogram of latencies
+// from which Snapshot takes the percentiles. Not safe for several threads.
 class BatcherTally {
  public:
-  // All but the latencies.
+  // The counters, for the caller to raise. Latencies go through AddLatency.
   BatcherMetrics& counts() { return counts_; }
   void AddLatency(std::chrono::nanoseconds latency);
   BatcherMetrics Snapshot() const;

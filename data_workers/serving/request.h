@@ -16,7 +16,7 @@
 namespace stoker::internal {
 
 struct ServedRequest {
-  std::vector<Tensor> inputs;  // In the order of the options.
+  std::vector<Tensor> inputs;  // In the order of BatcherOptions::inputs.
   int64_t size = 0;
   int64_t bytes = 0;
   TimePoint arrival;
@@ -24,16 +24,17 @@ struct ServedRequest {
   TimePoint deadline;
   std::function<void(Response)> done;
 
-  // These change under the scheduler's lock.
+  // The fields from here on change under the scheduler's lock. A runner reads
+  // `answered` without it.
   std::atomic<bool> answered = false;
   int64_t taken = 0;  // Samples that have gone into batches.
-  // For a split request: the function of its first part, the samples that have
-  // results, and those results by their first sample.
+  // A request that is split keeps the function of its first part, the samples
+  // that have results, and those results by their first sample.
   std::shared_ptr<const BatchFunction> function;
   int64_t finished = 0;
   std::map<int64_t, NamedTensors> parts;
 
-  // While it is in an AnswerList.
+  // These two are set while the request is in an AnswerList.
   Response response;
   std::shared_ptr<ServedRequest> next_answered;
 };
@@ -63,7 +64,8 @@ absl::Status CheckBatcherOptions(const BatcherOptions& options);
 // The inputs' names, and then those of their lengths.
 std::vector<std::string> BatchBlobNames(const BatcherOptions& options);
 
-// A request with its inputs, size and bytes, or what is wrong with `inputs`.
+// Checks `inputs`, and returns a request in which the inputs, size and bytes
+// are set.
 absl::StatusOr<std::shared_ptr<ServedRequest>> MakeServedRequest(
     const BatcherOptions& options, const NamedTensors& inputs);
 

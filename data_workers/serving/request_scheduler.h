@@ -62,7 +62,7 @@ class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
   // is complete.
   void FinishPart(const RequestPart& part, Response result, TimePoint now,
                   AnswerList& answers) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Handles a lack of memory. The queued requests fail too, which frees theirs.
+  // Handles a lack of memory. The queued requests fail too, to free memory.
   void FailBatchAndQueue(RunnerState& runner, const absl::Status& cause,
                          AnswerList& answers)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

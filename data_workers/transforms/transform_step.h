@@ -19,7 +19,8 @@ namespace stoker::internal {
 
 // The records of one call, by their index in it.
 struct TransformRecords {
-  // None: each sample that `read` gives is a record, and it may give no chunk.
+  // A fetch function has no count. Each sample that its `read` gives is then a
+  // record, and it may give no chunk at all.
   std::optional<int64_t> count;
   absl::FunctionRef<absl::Status(Chunk&)> read;
   absl::FunctionRef<int64_t(int64_t)> id;  // For FetchContext::RecordRng.
@@ -27,11 +28,11 @@ struct TransformRecords {
 };
 
 struct SampleOrigin {
-  int64_t record;   // Its index in the call.
-  int64_t ordinal;  // Among that record's samples.
+  int64_t record;   // The record's index in the call.
+  int64_t ordinal;  // The sample's index among that record's.
 };
 
-// What stands behind Samples.
+// The state behind Samples.
 struct TransformInput {
   const FetchContext& ctx;
   const TransformRecords& records;
@@ -41,7 +42,10 @@ struct TransformInput {
   uint64_t key;
 };
 
-// Safe for several threads.
+// Reads a call's records into a scratch chunk, runs the transform on those
+// samples, and passes on the blobs that it neither replaces nor drops. It
+// traces each sample back to its record, so that randomness, yields and errors
+// refer to records through any chain of transforms. Safe for several threads.
 class TransformStep {
  public:
   // `depth` counts the transforms before this one, so that two with one name
@@ -49,12 +53,13 @@ class TransformStep {
   static absl::StatusOr<TransformStep> Create(
       Transform transform, std::vector<std::string> input_blobs, int depth);
 
-  // Leaves the call's yields as those of `records`.
+  // Afterwards, the call's yields say how many samples each of `records` has
+  // given.
   absl::Status Run(FetchContext& ctx, const TransformRecords& records,
                    Chunk& out) const;
 
   const std::vector<std::string>& blobs() const { return blobs_; }
-  // That of a source with this step, given its own.
+  // The fingerprint of a source after this step, given the one before it.
   uint64_t FingerprintAfter(uint64_t input) const {
     return CombineKeys({input, key_, transform_.fingerprint});
   }
@@ -71,7 +76,8 @@ class TransformStep {
   Transform transform_;
   std::vector<std::string> input_blobs_;
   std::vector<std::string> blobs_;
-  std::vector<size_t> passed_;  // Indexes into `input_blobs_`.
+  // The blobs that are passed on, as indexes into `input_blobs_`.
+  std::vector<size_t> passed_;
   uint64_t key_ = 0;
   int depth_ = 0;
 };

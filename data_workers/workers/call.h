@@ -33,8 +33,9 @@ struct CallCounts {
 
 struct BadRecord {
   std::string message;
-  int64_t input = 0;  // As in Call::yields.
-  // The chunk's samples that come before it, if the chunk may end there.
+  int64_t input = 0;  // The record's index among the call's inputs.
+  // The number of the chunk's samples that come before the record. It stays 0
+  // if the chunk cannot be cut there.
   int64_t samples_before = 0;
 };
 
@@ -56,19 +57,21 @@ struct StageLog {
   bool is_blank = true;
 };
 
-// A worker keeps one and reuses it.
+// The state behind a FetchContext: what the source tells a call, and what the
+// call reports back. A worker keeps one and reuses it.
 struct Call {
+  // The number of samples that one input has given.
   struct Yield {
     int64_t input;
     int64_t samples;
   };
 
-  // Set before the call, under the group's lock.
+  // Prepares for the next call. Needs the group's lock.
   void Begin(int64_t new_epoch, int64_t new_index);
 
   void SetNote(std::string_view text);
-  // "call 7 of epoch 0", with the note if there is one. Needs the group's lock,
-  // except on the worker's own thread.
+  // Returns "call 7 of epoch 0", with the note if there is one. Needs the
+  // group's lock, except on the worker's own thread.
   std::string Describe() const;
 
   // Sets `samples` to what each of `inputs` has yielded, and forgets `yields`.
@@ -79,7 +82,7 @@ struct Call {
   absl::Status LocateBadRecords(int64_t inputs);
 
   // This thread's working memory for `owner`, made from `arguments` at its
-  // first use. An owner has one type of it.
+  // first use. An owner must always ask for the same T.
   template <typename T, typename... Arguments>
   T& Scratch(const void* owner, Arguments&&... arguments) {
     for (const auto& [key, value] : scratch) {
@@ -105,15 +108,17 @@ struct Call {
   int64_t offset = 0;
   std::atomic<bool> cancelled{false};
 
-  // Written by the call.
+  // The call itself writes the other fields.
   uint64_t record_salt = 0;  // Tells apart the records of a mix's parts.
-  bool may_skip = false;     // Bad records.
+  bool may_skip = false;     // Whether bad records may be skipped.
   std::optional<Rng> rng;
   bool saw_end = false;
   CallCounts counts;
   std::vector<BadRecord> bad_records;
-  std::vector<Yield> yields;  // Of the innermost Read, Parse or transform.
-  absl::Status late_error;    // It follows the call's samples.
+  // What the innermost Read, Parse or transform has reported.
+  std::vector<Yield> yields;
+  // An error that consumers get after the call's samples.
+  absl::Status late_error;
   StageLog stages;
   std::vector<std::pair<const void*, std::shared_ptr<void>>> scratch;
 

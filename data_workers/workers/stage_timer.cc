@@ -9,7 +9,8 @@ namespace {
 
 thread_local internal::Call* timed_call = nullptr;
 
-// Gives the time since the last switch to the current stage, and returns that.
+// Charges the time since the last switch to the current stage, enters `stage`,
+// and returns the stage that it has left.
 int SwitchStage(internal::Call& call, int stage) {
   internal::StageLog& log = call.stages;
   const TimePoint now = call.context->clock().Now();

@@ -78,7 +78,8 @@ void WorkerGroup::Main(Worker& worker) {
   });
   const absl::Status failure =
       RunOwnCode([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-        // Only a thread that was added after the start can get here so.
+        // Start has checked the other threads' hooks, so this is for a thread
+        // that was added later.
         if (!initialised && !stopping_) OnFailure(init_error_);
         if (!stopping_) Work(lock, worker);
       });
@@ -115,8 +116,9 @@ absl::Status WorkerGroup::RunOwnCode(absl::FunctionRef<void()> code) const {
   return Annotate(status, label_);
 }
 
-// Chunks may use what the shutdown hooks free, so the hooks wait for Stop and
-// for this. A stuck call cannot hold it up.
+// Chunks may use what the shutdown hooks free, so the hooks wait until the
+// group is stopping and one thread has dropped the buffers. A stuck call cannot
+// hold that up.
 void WorkerGroup::AwaitBuffersDropped(MutexLock& lock) {
   const auto is_copying = [](const Worker& worker) {
     return worker.activity == Activity::kRebatching;
@@ -137,8 +139,8 @@ void WorkerGroup::AwaitBuffersDropped(MutexLock& lock) {
 }
 
 bool WorkerGroup::Initialise(MutexLock& lock, Worker& worker) {
-  // Start has then not waited for this thread, so Stop may have come first. The
-  // shutdown hooks are still due.
+  // Without init hooks, Start does not wait for this thread, so Stop may have
+  // come first. The shutdown hooks are still due.
   if (!has_init_hooks_) {
     init_hook_succeeded_ = true;
     return true;

@@ -69,7 +69,7 @@ class WorkerGroup : public std::enable_shared_from_this<WorkerGroup> {
   absl::Status AwaitStop(absl::Duration timeout);
   // Joins the threads that have ended, which frees their stacks.
   void JoinExited();
-  // Lets go of the threads that have not been joined.
+  // Detaches the threads that have not been joined.
   void Detach();
 
   bool stop_requested() const;
