@@ -8,9 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include <absl/strings/str_format.h>
-#include <absl/strings/str_join.h>
-
 #include "bench/gpu/measurements.h"
 #include "stoker/cuda.h"
 #include "workspace/base/json_writer.h"

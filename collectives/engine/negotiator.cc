@@ -4,8 +4,8 @@
 #include <limits>
 #include <utility>
 
-#include "collectives/transport/wire.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/varint.h"
 
 namespace stoker::internal {
 namespace {
@@ -71,7 +71,7 @@ void Negotiator::Compose(std::span<CollectiveOperation* const> operations,
   };
   const bool joins = std::any_of(operations.begin(), operations.end(), is_join);
   message.clear();
-  WireWriter writer(message);
+  VarintWriter writer(message);
   writer.Number((joins ? kJoinsFlag : 0) | (leaving ? kLeavesFlag : 0))
       .Number(fusion_threshold_);
   for (const CollectiveOperation* operation : operations) {
@@ -94,7 +94,7 @@ absl::Status Negotiator::Hear(int sender, std::string_view message) {
   };
   Peer& peer = peers_[sender];
   if (heard_ == 0) timeline_.MarkCycle(rank_);
-  WireReader reader(message);
+  VarintReader reader(message);
   const uint64_t flags = reader.Number(kJoinsFlag | kLeavesFlag);
   conclusion_.fusion_threshold =
       std::min<size_t>(conclusion_.fusion_threshold, reader.Number());

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "collectives/transport/wire.h"
 #include "workspace/base/text.h"
+#include "workspace/base/varint.h"
 
 namespace stoker::internal {
 namespace {
@@ -70,7 +70,7 @@ std::string FindRefusal(const CollectiveCall& call, const RankPlace& place,
 void EncodeRequest(const CollectiveCall& call, std::string_view refusal,
                    std::string& out) {
   out.clear();
-  WireWriter writer(out);
+  VarintWriter writer(out);
   writer.Text(call.name).Number(static_cast<uint64_t>(call.kind)).Text(refusal);
   if (!refusal.empty()) return;
   const Device device =
@@ -98,7 +98,7 @@ int64_t RowsOf(const CollectiveCall& call) {
 std::shared_ptr<const CollectiveRequest> CollectiveRequest::Decode(
     std::string_view encoded) {
   auto request = std::make_shared<CollectiveRequest>();
-  WireReader reader(encoded);
+  VarintReader reader(encoded);
   request->encoded = encoded;
   request->name = reader.Text();
   request->kind = reader.Choice(CollectiveKind::kBarrier);

@@ -36,7 +36,7 @@ class PeerSpinner {
   // Whether `done()` came to hold within some tens of microseconds.
   template <typename Done>
   static bool Until(const Done& done) {
-    return SpinFor(std::chrono::microseconds(40), /*looks=*/8, done);
+    return SpinFor(std::chrono::microseconds(40), /*polls=*/8, done);
   }
 
  private:

@@ -232,7 +232,7 @@ void StoreChannel::EndLocked(const absl::Status& reason, EndCause cause) {
   changed_.notify_all();
 }
 
-bool StoreChannel::OnEndFrame(WireReader& fields) {
+bool StoreChannel::OnEndFrame(VarintReader& fields) {
   const auto code = fields.Choice(absl::StatusCode::kUnauthenticated);
   const std::string_view message = fields.Text();
   const EndCause cause = {fields.Choice(EndCause::Kind::kLoss),
@@ -266,7 +266,7 @@ void StoreChannel::ReadFrom(int rank) {
     }
     member.silence = {};
 
-    WireReader fields(**frame);
+    VarintReader fields(**frame);
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
     const bool understood = type == StoreFrame::kEnd
                                 ? OnEndFrame(fields)

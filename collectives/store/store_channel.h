@@ -81,7 +81,7 @@ class StoreChannel : public Channel {
   virtual void Post(std::optional<int> rank, std::string_view message)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
   // Handles a frame from a member. Returns false if it makes no sense.
-  virtual bool OnFrame(int rank, StoreFrame type, WireReader& fields)
+  virtual bool OnFrame(int rank, StoreFrame type, VarintReader& fields)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
   virtual void Warn(std::string text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     warnings_.push_back(std::move(text));
@@ -135,7 +135,7 @@ class StoreChannel : public Channel {
                      absl::FunctionRef<std::string()> awaited);
   void Run();
   // Returns false if the frame makes no sense.
-  bool OnEndFrame(WireReader& fields) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool OnEndFrame(VarintReader& fields) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndForLossOf(int rank, std::string_view how)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CheckSilence() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

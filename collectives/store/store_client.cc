@@ -81,7 +81,7 @@ class StoreClient final : public StoreChannel {
         return TryAgain(endpoint, FromAbsl(frame.status().message()));
       }
       if (frame->has_value()) {
-        if (greeted) return TakeAnswer(endpoint, socket, WireReader(**frame));
+        if (greeted) return TakeAnswer(endpoint, socket, VarintReader(**frame));
         const auto greeting = StoreGreeting::From(**frame);
         if (!greeting) return TryAgain(endpoint, "some other program answers");
         if (nonce != 0 && greeting->nonce != nonce) {
@@ -126,7 +126,7 @@ class StoreClient final : public StoreChannel {
   }
 
   absl::Status TakeAnswer(const Endpoint& endpoint, FrameSocket& socket,
-                          WireReader fields) {
+                          VarintReader fields) {
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
     if (type == StoreFrame::kRefusal) {
       const bool is_final = fields.Number() != 0;
@@ -156,7 +156,7 @@ class StoreClient final : public StoreChannel {
     SendToMembers(frame_);
   }
 
-  bool OnFrame(int /*rank*/, StoreFrame type, WireReader& fields) override
+  bool OnFrame(int /*rank*/, StoreFrame type, VarintReader& fields) override
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     switch (type) {
       case StoreFrame::kAbsent:

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "collectives/transport/wire.h"
+#include "workspace/base/varint.h"
 
 namespace stoker::internal {
 
@@ -44,9 +44,9 @@ enum class StoreFrame : uint8_t {
   kEnd,
 };
 
-inline WireWriter StartFrame(StoreFrame type, std::string& frame) {
+inline VarintWriter StartFrame(StoreFrame type, std::string& frame) {
   frame.clear();
-  WireWriter writer(frame);
+  VarintWriter writer(frame);
   writer.Number(static_cast<uint64_t>(type));
   return writer;
 }
@@ -54,7 +54,7 @@ inline WireWriter StartFrame(StoreFrame type, std::string& frame) {
 struct StoreGreeting {
   // Returns nothing if the frame is not a greeting.
   static std::optional<StoreGreeting> From(std::string_view frame) {
-    WireReader fields(frame);
+    VarintReader fields(frame);
     if (fields.Choice(StoreFrame::kEnd) != StoreFrame::kGreeting ||
         fields.Text() != kStoreMagic) {
       return std::nullopt;

@@ -71,7 +71,7 @@ class StoreServer final : public StoreChannel {
     }
   }
 
-  bool OnFrame(int rank, StoreFrame type, WireReader& fields) override
+  bool OnFrame(int rank, StoreFrame type, VarintReader& fields) override
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (type == StoreFrame::kHeartbeat) return true;
     if (type != StoreFrame::kMessage || !started_) return false;
@@ -162,7 +162,7 @@ class StoreServer final : public StoreChannel {
               greeting->version, " of Stoker's protocol, not ", kStoreVersion);
       return;
     }
-    WireReader fields(hello);
+    VarintReader fields(hello);
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
     const std::string_view token = fields.Text();
     const int rank = fields.Int();

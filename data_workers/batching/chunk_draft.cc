@@ -119,7 +119,7 @@ absl::StatusOr<OwnedBatch> ChunkDraft::Finish() {
   if (IsBlank()) return OwnedBatch();
   if (!FinishIfPlain()) STOKER_RETURN_IF_ERROR(FinishAny());
   chunk_->padding = std::max<int64_t>(padded_to_ - chunk_->size, 0);
-  chunk_->keeps_tensors = chunk_->shelf->MayKeepAll(chunk_->tensors);
+  chunk_->keeps_tensors = chunk_->batch_pool->MayKeepAll(chunk_->tensors);
   return std::move(chunk_);
 }
 

@@ -59,7 +59,7 @@ absl::Status Cut::Assemble(const BlobLayout& layout,
     }
     STOKER_RETURN_IF_ERROR(ListRows(layout, blob, pool));
     if (pad != pads.end()) {
-      const std::vector<std::string>& names = batch.shelf->names();
+      const std::vector<std::string>& names = batch.batch_pool->names();
       const size_t lengths =
           std::ranges::find(names, pad->lengths) - names.begin();
       STOKER_RETURN_IF_ERROR(PadToLongest(

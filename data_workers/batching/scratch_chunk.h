@@ -24,7 +24,7 @@ class ScratchChunk {
   ScratchChunk(const std::vector<std::string>& blobs, MemoryPool& pool)
       : layout_(blobs),
         free_chunks_(
-            std::make_shared<BatchShelf>(blobs, pool.shared_from_this())),
+            std::make_shared<BatchPool>(blobs, pool.shared_from_this())),
         draft_(layout_, pool) {}
   ScratchChunk(const ScratchChunk&) = delete;
   ScratchChunk& operator=(const ScratchChunk&) = delete;
@@ -41,7 +41,7 @@ class ScratchChunk {
 
  private:
   const BlobLayout layout_;
-  const std::shared_ptr<BatchShelf> free_chunks_;
+  const std::shared_ptr<BatchPool> free_chunks_;
   ChunkDraft draft_;
 };
 

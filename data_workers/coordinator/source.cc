@@ -39,9 +39,9 @@ Source::Source(const std::shared_ptr<Context>& context, SourcePlan plan)
       pool_(plan_.options.feeds.empty()
                 ? context->pool().shared_from_this()
                 : plan_.options.feeds[0]->host_pool().shared_from_this()),
-      free_chunks_(std::make_shared<BatchShelf>(layout_.names, pool_,
-                                                SpareChunks(plan_.options))),
-      free_batches_(std::make_shared<BatchShelf>(plan_.options.blobs, pool_)),
+      free_chunks_(std::make_shared<BatchPool>(layout_.names, pool_,
+                                               SpareChunks(plan_.options))),
+      free_batches_(std::make_shared<BatchPool>(plan_.options.blobs, pool_)),
       rings_(MakeReplicaRings(context, plan_.options, label())),
       pipeline_(plan_, layout_, ReplicaQueues(rings_), label()),
       admission_(plan_, pipeline_),

@@ -105,8 +105,8 @@ class Source : public WorkerGroup, public QueueFeeder {
   const BlobLayout layout_;
   const std::shared_ptr<MemoryPool> pool_;  // For chunks and batches.
   // Take and Close need the lock for as long as threads are working.
-  const std::shared_ptr<BatchShelf> free_chunks_;
-  const std::shared_ptr<BatchShelf> free_batches_;
+  const std::shared_ptr<BatchPool> free_chunks_;
+  const std::shared_ptr<BatchPool> free_batches_;
   const std::vector<std::shared_ptr<BatchRing>> rings_;
   // Used without the lock, by the thread that has begun a round.
   std::optional<Agreement> agreement_;

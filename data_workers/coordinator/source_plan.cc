@@ -154,13 +154,13 @@ uint64_t SettingsOf(const DataSource& source, bool shuffle) {
 absl::StatusOr<std::string> ReadCursor(SourcePlan& plan, MemoryPool& pool) {
   const auto saved = plan.start->cursors.find(plan.sampling.rank);
   if (saved == plan.start->cursors.end()) return std::string();
-  CursorReader reader(saved->second);
-  const uint64_t settings = reader.TakeBits();
+  VarintReader reader(saved->second);
+  const uint64_t settings = reader.Number();
   ResumeMark& mark = plan.start_mark;
-  mark.call = reader.Take();
-  mark.used = reader.Take();
-  mark.bad_records = reader.Take();
-  STOKER_RETURN_IF_ERROR(reader.status());
+  mark.call = reader.Int64(kMaxCursorCount);
+  mark.used = reader.Int64(kMaxCursorCount);
+  mark.bad_records = reader.Int64(kMaxCursorCount);
+  STOKER_RETURN_IF_ERROR(CursorStatus(reader));
   if (settings != plan.settings) {
     return FailedPrecondition(
         "the state was saved with other settings; within an epoch, these must "
@@ -168,8 +168,8 @@ absl::StatusOr<std::string> ReadCursor(SourcePlan& plan, MemoryPool& pool) {
         "the buckets",
         plan.has_fixed_batch_size ? ", the batch size" : "");
   }
-  if (plan.buckets) mark.bucket_digest = reader.TakeBits();
-  STOKER_RETURN_IF_ERROR(reader.status());
+  if (plan.buckets) mark.bucket_digest = reader.Number();
+  STOKER_RETURN_IF_ERROR(CursorStatus(reader));
   STOKER_RETURN_IF_ERROR(SetCursor(reader.rest(), pool, mark));
   return std::string(reader.rest());
 }
@@ -214,10 +214,10 @@ absl::StatusOr<int64_t> LoadSkipped(const SamplingOptions& sampling) {
   int64_t own = 0;
   int64_t to_share = 0;
   for (const auto& [rank, cursor] : sampling.resume->cursors) {
-    CursorReader reader(cursor);
-    const int64_t ranks = reader.Take();
-    const int64_t skipped = reader.Take(kMost);
-    STOKER_RETURN_IF_ERROR(reader.status());
+    VarintReader reader(cursor);
+    const int64_t ranks = reader.Int64(kMaxCursorCount);
+    const int64_t skipped = reader.Int64(kMost);
+    STOKER_RETURN_IF_ERROR(CursorStatus(reader));
     if (ranks != sampling.world_size) {
       to_share += skipped;
     } else if (rank == sampling.rank) {

@@ -79,18 +79,18 @@ class Interleaver : public RecordFlow {
     }
   }
 
-  absl::Status Restore(Call& /*call*/, CursorReader& cursor) override {
-    next_share_ = cursor.Take(std::ssize(shares_));
-    lanes_.resize(cursor.Take(std::ssize(lanes_)));
-    turn_ = cursor.Take(std::max<int64_t>(std::ssize(lanes_) - 1, 0));
+  absl::Status Restore(Call& /*call*/, VarintReader& cursor) override {
+    next_share_ = cursor.Int64(std::ssize(shares_));
+    lanes_.resize(cursor.Int64(std::ssize(lanes_)));
+    turn_ = cursor.Int64(std::max<int64_t>(std::ssize(lanes_) - 1, 0));
     for (Lane& lane : lanes_) {
-      lane.share = cursor.Take(std::ssize(shares_) - 1);
-      lane.passed = cursor.Take();
-      lane.last.offset = static_cast<int64_t>(cursor.TakeBits());
-      lane.last.line = static_cast<int64_t>(cursor.TakeBits());
+      lane.share = cursor.Int64(std::ssize(shares_) - 1);
+      lane.passed = cursor.Int64(kMaxCursorCount);
+      lane.last.offset = static_cast<int64_t>(cursor.Number());
+      lane.last.line = static_cast<int64_t>(cursor.Number());
       lane.is_seeking = lane.passed > 0;
     }
-    return cursor.status();
+    return CursorStatus(cursor);
   }
 
  private:

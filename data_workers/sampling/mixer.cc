@@ -51,18 +51,18 @@ absl::Status Mixer::Begin(Call& call, std::string_view cursor) {
     for (size_t part = 0; part < parts_.size(); ++part) StartPass(part, 0);
     return absl::OkStatus();
   }
-  CursorReader reader(cursor);
-  draws_ = reader.Take();
+  VarintReader reader(cursor);
+  draws_ = reader.Int64(kMaxCursorCount);
   for (size_t part = 0; part < parts_.size(); ++part) {
-    StartPass(part, reader.Take());
+    StartPass(part, reader.Int64(kMaxCursorCount));
     Progress& progress = progress_[part];
-    progress.pass_has_records = reader.Take(1) != 0;
-    progress.is_live = reader.Take(1) != 0;
+    progress.pass_has_records = reader.Int64(1) != 0;
+    progress.is_live = reader.Int64(1) != 0;
     if (progress.is_live) {
       STOKER_RETURN_IF_ERROR(progress.flow->Restore(call, reader));
     }
   }
-  return reader.rest().empty() ? reader.status() : DamagedCursor();
+  return reader.finished() ? absl::OkStatus() : DamagedCursor();
 }
 
 void Mixer::Save(std::string& cursor) const {

@@ -34,9 +34,9 @@ class DatasetPositions : public RecordFlow {
     AppendVarint(taken_, cursor);
   }
 
-  absl::Status Restore(Call& /*call*/, CursorReader& cursor) override {
-    taken_ = cursor.Take(own_);
-    return cursor.status();
+  absl::Status Restore(Call& /*call*/, VarintReader& cursor) override {
+    taken_ = cursor.Int64(own_);
+    return CursorStatus(cursor);
   }
 
  private:

@@ -47,7 +47,7 @@ class RecordFlow {
   // Appends its place to `cursor`, in time that does not grow with the data.
   virtual void Save(std::string& cursor) const = 0;
   // Goes to a saved place. Nothing may have been taken.
-  virtual absl::Status Restore(Call& call, CursorReader& cursor) = 0;
+  virtual absl::Status Restore(Call& call, VarintReader& cursor) = 0;
 };
 
 // What fixes the order of a pass.

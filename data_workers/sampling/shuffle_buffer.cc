@@ -51,11 +51,11 @@ class ShuffleBuffer : public RecordFlow {
     cursor += marks_[0].cursor;
   }
 
-  absl::Status Restore(Call& call, CursorReader& cursor) override {
-    slots_.resize(cursor.Take(most_records_));
-    drained_ = cursor.Take(size());
-    const int64_t wanted = cursor.Take();
-    inputs_ = cursor.Take(wanted);
+  absl::Status Restore(Call& call, VarintReader& cursor) override {
+    slots_.resize(cursor.Int64(most_records_));
+    drained_ = cursor.Int64(size());
+    const int64_t wanted = cursor.Int64(kMaxCursorCount);
+    inputs_ = cursor.Int64(wanted);
     STOKER_RETURN_IF_ERROR(input_->Restore(call, cursor));
     if (!FillsEverySlot(inputs_, wanted)) return DamagedCursor();
     marks_.Pop();

@@ -71,8 +71,8 @@ BatchRunner::BatchRunner(const BatcherOptions& options, int runner)
     : options_(options),
       runner_(runner),
       pool_(options.context->pool()),
-      free_batches_(std::make_shared<BatchShelf>(BatchBlobNames(options),
-                                                 pool_.shared_from_this())) {
+      free_batches_(std::make_shared<BatchPool>(BatchBlobNames(options),
+                                                pool_.shared_from_this())) {
   for (size_t i = 0; i < options.inputs.size(); ++i) {
     const std::optional<RequestPadding>& padding = options.inputs[i].padding;
     if (!padding.has_value()) continue;

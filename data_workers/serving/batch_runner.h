@@ -53,7 +53,7 @@ class BatchRunner {
   const BatcherOptions& options_;
   const int runner_;
   MemoryPool& pool_;
-  const std::shared_ptr<BatchShelf> free_batches_;
+  const std::shared_ptr<BatchPool> free_batches_;
   // For each output that is trimmed, the index of the input that gives its
   // length.
   std::map<std::string, size_t, std::less<>> trimmed_by_;

@@ -163,7 +163,7 @@ class DirectReader {
       for (size_t i = 0; i < chunk.tensors.size(); ++i) {
         const internal::TensorRows rows = {&chunk.tensors[i], 0, chunk.size};
         STOKER_RETURN_IF_ERROR(
-            internal::AddRows({&rows, 1}, chunk.shelf->names()[i], out));
+            internal::AddRows({&rows, 1}, chunk.batch_pool->names()[i], out));
       }
       return absl::OkStatus();
     });

@@ -77,10 +77,10 @@ Served Serve(const DataSource& source, const SamplingOptions& sampling,
 // Option "3=7" makes 7 the cursor's number 3, and "3" ends the cursor there.
 void EditCursor(const Input& input, std::string& cursor) {
   const std::string original = std::exchange(cursor, "");
-  internal::CursorReader reader(original);
+  internal::VarintReader reader(original);
   for (int place = 0;; ++place) {
     const bool is_new = reader.rest().empty();
-    uint64_t number = reader.TakeBits();
+    uint64_t number = reader.Number();
     const auto edit = input.options.find(Cat(place));
     if (edit == input.options.end()
             ? is_new

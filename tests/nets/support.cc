@@ -65,7 +65,7 @@ SampleQueue::SampleQueue(Workspace& workspace, const std::string& name) {
       .name = name, .blobs = {"data", "label"}, .max_batches = 256};
   ring_ =
       std::make_shared<internal::BatchRing>(workspace.context(), options, name);
-  shelf_ = std::make_shared<internal::BatchShelf>(
+  batch_pool_ = std::make_shared<internal::BatchPool>(
       options.blobs, workspace.context()->pool().shared_from_this());
   EXPECT_OK(workspace.Add(name, internal::BatchRing::MakeQueue(ring_)));
 }
@@ -85,7 +85,7 @@ void SampleQueue::Push(int64_t first, int64_t size, int64_t padding) {
   }
   data.MakeReadOnly();
   label.MakeReadOnly();
-  internal::OwnedBatch batch = shelf_->Take();
+  internal::OwnedBatch batch = batch_pool_->Take();
   batch->tensors = {data, label};
   batch->size = size;
   batch->padding = padding;

@@ -50,14 +50,14 @@ class SampleQueue {
   SampleQueue(Workspace& workspace, const std::string& name);
   SampleQueue(const SampleQueue&) = delete;
   SampleQueue& operator=(const SampleQueue&) = delete;
-  ~SampleQueue() { shelf_->Close(); }
+  ~SampleQueue() { batch_pool_->Close(); }
 
   void Push(int64_t first, int64_t size, int64_t padding = 0);
   void EndEpoch() { ring_->Fill(ring_->Reserve(0), nullptr); }
 
  private:
   std::shared_ptr<internal::BatchRing> ring_;
-  std::shared_ptr<internal::BatchShelf> shelf_;
+  std::shared_ptr<internal::BatchPool> batch_pool_;
 };
 
 struct ModelParts {

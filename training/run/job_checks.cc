@@ -5,6 +5,7 @@
 #include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
+#include "workspace/base/utf8.h"
 
 namespace stoker::internal {
 namespace {

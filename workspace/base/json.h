@@ -14,8 +14,6 @@
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
-#include "workspace/base/utf8.h"
-
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 

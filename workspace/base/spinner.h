@@ -12,15 +12,15 @@
 namespace stoker::internal {
 
 // Spins until `done()`, and returns false if `limit` passes first. The limit is
-// real time even under a fake clock. After every `looks` calls of `done`, it
+// real time even under a fake clock. After every `polls` calls of `done`, it
 // calls `pause` and reads the clock.
 template <typename Done, typename Pause = void (*)()>
 bool SpinFor(
-    std::chrono::nanoseconds limit, int looks, const Done& done,
+    std::chrono::nanoseconds limit, int polls, const Done& done,
     const Pause& pause = [] {}) {
   const auto deadline = std::chrono::steady_clock::now() + limit;
   do {
-    for (int i = 0; i < looks; ++i) {
+    for (int i = 0; i < polls; ++i) {
       if (done()) return true;
       CpuRelax();
     }

@@ -25,7 +25,7 @@ const BatchInfo& Batch::info() const {
 
 std::span<const std::string> Batch::names() const {
   if (data_ == nullptr) return {};
-  return data_->shelf->names();
+  return data_->batch_pool->names();
 }
 
 std::span<const Tensor> Batch::tensors() const {

@@ -20,15 +20,15 @@ int64_t BatchData::CountBytes() const {
 
 void DropReference::operator()(BatchData* data) const {
   if (data->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-    data->shelf->Return(data);
+    data->batch_pool->Return(data);
   }
 }
 
-BatchShelf::BatchShelf(std::vector<std::string> names,
-                       std::shared_ptr<MemoryPool> pool, int stock)
+BatchPool::BatchPool(std::vector<std::string> names,
+                     std::shared_ptr<MemoryPool> pool, int stock)
     : names_(std::move(names)), pool_(std::move(pool)), stock_to_make_(stock) {}
 
-OwnedBatch BatchShelf::Take() {
+OwnedBatch BatchPool::Take() {
   if (stock_to_make_ > 0) {
     --stock_to_make_;
   } else if (spare_ == nullptr &&
@@ -38,7 +38,7 @@ OwnedBatch BatchShelf::Take() {
   if (spare_ == nullptr) {
     auto fresh = std::make_unique<BatchData>();
     fresh->tensors.resize(names_.size());
-    fresh->shelf = shared_from_this();
+    fresh->batch_pool = shared_from_this();
     return OwnedBatch(fresh.release());
   }
   BatchData* data = std::exchange(spare_, spare_->next_free);
@@ -56,7 +56,7 @@ OwnedBatch BatchShelf::Take() {
   return OwnedBatch(data);
 }
 
-bool BatchShelf::MayKeep(const Tensor& tensor) const {
+bool BatchPool::MayKeep(const Tensor& tensor) const {
   // A larger buffer goes back to the memory pool, where it can serve any batch
   // and counts against the limit. The pool's lock costs little beside filling
   // it.
@@ -68,12 +68,12 @@ bool BatchShelf::MayKeep(const Tensor& tensor) const {
                               (block->is_unpooled || block->pool == pool_));
 }
 
-bool BatchShelf::MayKeepAll(const std::vector<Tensor>& tensors) const {
+bool BatchPool::MayKeepAll(const std::vector<Tensor>& tensors) const {
   return std::ranges::all_of(
       tensors, [this](const Tensor& tensor) { return MayKeep(tensor); });
 }
 
-void BatchShelf::Return(BatchData* data) {
+void BatchPool::Return(BatchData* data) {
   if (!data->keeps_tensors) {
     for (Tensor& tensor : data->tensors) {
       if (!MayKeep(tensor) || !tensor.buffer().IsReusableIn(*pool_))
@@ -91,7 +91,7 @@ void BatchShelf::Return(BatchData* data) {
   delete data;  // The batch may hold the last reference to this object.
 }
 
-void BatchShelf::Close() {
+void BatchPool::Close() {
   for (BatchData* list :
        {std::exchange(spare_, nullptr),
         returned_.exchange(&closed_mark_, std::memory_order_acquire)}) {

@@ -47,7 +47,7 @@ struct MarkedInfo : BatchInfo {
   ResumeMark mark;
 };
 
-class BatchShelf;
+class BatchPool;
 
 struct alignas(kCacheLine) STOKER_EXPORT BatchData {
   // A handle that takes over one reference to `data`.
@@ -62,7 +62,7 @@ struct alignas(kCacheLine) STOKER_EXPORT BatchData {
   int64_t size = 0;
   int64_t padding = 0;
   std::vector<Tensor> tensors;  // One for each of the blob names.
-  std::shared_ptr<BatchShelf> shelf;
+  std::shared_ptr<BatchPool> batch_pool;
   MarkedInfo info;
 
   int64_t CountBytes() const;
@@ -85,13 +85,12 @@ inline OwnedBatch Share(BatchData& data) {
 // neither allocates nor takes the memory pool's lock. The producer calls Take.
 // Whichever thread drops a batch's last reference pushes it onto a lock-free
 // list, and Take moves that whole list to its own spares when they run out.
-class STOKER_EXPORT BatchShelf
-    : public std::enable_shared_from_this<BatchShelf> {
+class STOKER_EXPORT BatchPool : public std::enable_shared_from_this<BatchPool> {
  public:
   // Take allocates the first `stock` batches even if others have come back.
   // With that many spare, it seldom touches the shared list.
-  BatchShelf(std::vector<std::string> names, std::shared_ptr<MemoryPool> pool,
-             int stock = 0);
+  BatchPool(std::vector<std::string> names, std::shared_ptr<MemoryPool> pool,
+            int stock = 0);
 
   // Returns a batch with stale contents. The producer serialises Take and
   // Close.

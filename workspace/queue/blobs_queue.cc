@@ -16,7 +16,7 @@ class BlobsQueue::Producer : public internal::QueueFeeder {
  public:
   explicit Producer(std::shared_ptr<internal::BatchRing> ring)
       : ring_(std::move(ring)),
-        batch_pool_(std::make_shared<internal::BatchShelf>(
+        batch_pool_(std::make_shared<internal::BatchPool>(
             ring_->options().blobs,
             ring_->context().pool().shared_from_this())) {}
   Producer(const Producer&) = delete;
@@ -104,7 +104,7 @@ class BlobsQueue::Producer : public internal::QueueFeeder {
   }
 
   const std::shared_ptr<internal::BatchRing> ring_;
-  const std::shared_ptr<internal::BatchShelf> batch_pool_;
+  const std::shared_ptr<internal::BatchPool> batch_pool_;
   internal::Mutex mutex_;  // This is also the ring's producer lock.
   std::condition_variable room_;
   internal::MarkedInfo next_ ABSL_GUARDED_BY(mutex_);

@@ -2,8 +2,8 @@
 
 #include "collectives/engine/request.h"
 
-#include "collectives/transport/wire.h"
 #include "tests/test_support.h"
+#include "workspace/base/varint.h"
 
 namespace stoker::test {
 namespace {
@@ -15,7 +15,7 @@ TEST(CollectiveRequestTest, ASizeThatNoMemoryHasIsRefused) {
     internal::EncodeRequest(
         {internal::CollectiveKind::kAllreduce, "w", {&tensor, 1}}, "", bytes);
     bytes.resize(bytes.size() - 2);  // The two sizes.
-    internal::WireWriter(bytes).Number(rows).Number(columns);
+    internal::VarintWriter(bytes).Number(rows).Number(columns);
     return internal::CollectiveRequest::Decode(bytes);
   };
   ASSERT_NE(decode(3, 5), nullptr);

@@ -39,18 +39,18 @@ constexpr uint64_t kRawDataKey = 9 << 3 | Field::kBytes;
 std::vector<Field> ParseFields(std::string_view bytes, int depth) {
   std::vector<Field> fields;
   while (depth < 32 && !bytes.empty()) {
-    internal::CursorReader reader(bytes);
-    Field& field = fields.emplace_back(Field{reader.TakeBits()});
+    internal::VarintReader reader(bytes);
+    Field& field = fields.emplace_back(Field{reader.Number()});
     size_t size = field.kind() == Field::kFloat ? sizeof(float) : 0;
     if (field.kind() == Field::kBytes) {
-      size = reader.TakeBits();
+      size = reader.Number();
     } else if (field.kind() == Field::kNumber) {
-      field.number = reader.TakeBits();
+      field.number = reader.Number();
     } else if (field.kind() != Field::kFloat) {
       return {};
     }
     bytes = reader.rest();
-    if (field.key < 8 || !reader.status().ok() || size > bytes.size())
+    if (field.key < 8 || !CursorStatus(reader).ok() || size > bytes.size())
       return {};
     field.bytes = bytes.substr(0, size);
     bytes.remove_prefix(size);

@@ -64,7 +64,7 @@ NumberType NumberTypeOf(ncclDataType_t type) {
 }  // namespace
 
 // These two start as zeros.
-struct Clique::Seat {
+struct Clique::RankState {
   std::atomic<int> size;  // Set last on joining.
   int device;
   size_t host;  // A hash of NCCL_HOSTID.
@@ -75,7 +75,7 @@ struct Clique::Seat {
 
 struct Clique::Room {
   std::atomic<bool> peer_lost;
-  Seat seats[kMaxRanks];
+  RankState ranks[kMaxRanks];
 };
 
 size_t SizeOfType(ncclDataType_t type) { return NumberTypeOf(type).bytes; }
@@ -108,12 +108,12 @@ std::shared_ptr<Clique> Clique::Join(Call& call, const ncclUniqueId& id,
   close(file);
   if (memory == MAP_FAILED) Die("NCCL cannot map shared memory");
   auto clique = std::make_shared<Clique>(std::move(name), memory, rank, size);
-  Seat& seat = clique->room_.seats[rank];
-  if (seat.size != 0) return call.Refuse(nullptr, "the rank is taken");
-  seat.device = clique->device_;
+  RankState& state = clique->room_.ranks[rank];
+  if (state.size != 0) return call.Refuse(nullptr, "the rank is taken");
+  state.device = clique->device_;
   const char* host = std::getenv("NCCL_HOSTID");
-  seat.host = std::hash<std::string_view>()(host != nullptr ? host : "");
-  seat.size = size;
+  state.host = std::hash<std::string_view>()(host != nullptr ? host : "");
+  state.size = size;
   if (clique->AllHaveJoined()) shm_unlink(clique->name_.c_str());
   GetWorld().Changed();
   return clique;
@@ -132,8 +132,8 @@ Clique::~Clique() {
 }
 
 bool Clique::AllHaveJoined() const {
-  return std::all_of(room_.seats, room_.seats + size_,
-                     [](const Seat& seat) { return seat.size != 0; });
+  return std::all_of(room_.ranks, room_.ranks + size_,
+                     [](const RankState& state) { return state.size != 0; });
 }
 
 ncclResult_t Clique::State(Call& call) {
@@ -141,13 +141,13 @@ ncclResult_t Clique::State(Call& call) {
     if (!AllHaveJoined()) return ncclInProgress;
     connected_ = true;
     std::set<std::pair<size_t, int>> devices;
-    for (const Seat& seat : std::span(room_.seats, size_)) {
-      if (seat.size != size_) {
+    for (const RankState& state : std::span(room_.ranks, size_)) {
+      if (state.size != size_) {
         return error_ =
                    call.Refuse(ncclInvalidUsage, "the ranks' sizes differ");
       }
       // Users can ask for this, so it is an error and no violation.
-      if (!devices.emplace(seat.host, seat.device).second) {
+      if (!devices.emplace(state.host, state.device).second) {
         error_ = ncclInvalidUsage;
       }
     }
@@ -163,14 +163,14 @@ void Clique::Abort() {
 
 // Returns false if this rank was aborted.
 bool Clique::Meet(Turn& turn) {
-  const uint64_t meeting = ++room_.seats[rank_].meetings;
+  const uint64_t meeting = ++room_.ranks[rank_].meetings;
   GetWorld().Changed();
   turn.stream.Block(
       turn.call,
       [&] {
-        return aborted_ || std::all_of(room_.seats, room_.seats + size_,
-                                       [&](const Seat& seat) {
-                                         return seat.meetings >= meeting;
+        return aborted_ || std::all_of(room_.ranks, room_.ranks + size_,
+                                       [&](const RankState& state) {
+                                         return state.meetings >= meeting;
                                        });
       },
       /*poll=*/true);
@@ -188,9 +188,9 @@ bool Clique::IsLost() {
 }
 
 bool Clique::AllAgree(const Signature& signature) const {
-  return std::all_of(room_.seats, room_.seats + size_, [&](const Seat& seat) {
-    return seat.signature == signature;
-  });
+  return std::all_of(
+      room_.ranks, room_.ranks + size_,
+      [&](const RankState& state) { return state.signature == signature; });
 }
 
 void Clique::Gather(const Collective& collective, size_t offset, size_t bytes) {
@@ -198,7 +198,7 @@ void Clique::Gather(const Collective& collective, size_t offset, size_t bytes) {
   const NumberType type = NumberTypeOf(signature.type);
   const char* slices[kMaxRanks];
   for (int rank = 0; rank < size_; ++rank)
-    slices[rank] = room_.seats[rank].slice;
+    slices[rank] = room_.ranks[rank].slice;
   char* out = collective.receive + offset;
   if (signature.kind == Signature::kAllReduce) {
     type.reduce(std::span(slices, size_), signature, offset / type.bytes,
@@ -225,12 +225,12 @@ void Clique::Run(Turn& turn, const Collective& collective) {
     NoteWrite(collective.receive,
               signature.kind == Signature::kAllGather ? total * size_ : total);
   }
-  Seat& seat = room_.seats[rank_];
-  seat.signature = signature;
+  RankState& state = room_.ranks[rank_];
+  state.signature = signature;
   for (size_t offset = 0; offset < total; offset += kSliceBytes) {
     const size_t bytes = std::min(kSliceBytes, total - offset);
     if (collective.send != nullptr) {
-      std::memcpy(seat.slice, collective.send + offset, bytes);
+      std::memcpy(state.slice, collective.send + offset, bytes);
     }
     if (!Meet(turn)) return;
     if (!AllAgree(signature)) {

@@ -60,7 +60,7 @@ class Clique {
   void Abort();
 
  private:
-  struct Seat;
+  struct RankState;
   struct Room;
 
   bool AllHaveJoined() const;

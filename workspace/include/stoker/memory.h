@@ -45,7 +45,7 @@ class Allocator {
 
 class MemoryPool;
 namespace internal {
-class BatchShelf;
+class BatchPool;
 }  // namespace internal
 
 // A shared handle to a run of bytes, which the last handle gives back. Copies
@@ -88,7 +88,7 @@ class Buffer {
 
  private:
   friend class MemoryPool;
-  friend class internal::BatchShelf;
+  friend class internal::BatchPool;
 
   struct Block {
     std::atomic<int64_t> references{1};
