@@ -10,8 +10,8 @@
 #include <absl/time/time.h>
 
 #include "stoker/context.h"
+#include "stoker/mutex.h"
 #include "stoker/trainer.h"
-#include "workspace/base/mutex.h"
 
 namespace stoker::cli {
 

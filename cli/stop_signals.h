@@ -7,7 +7,7 @@
 #include <functional>
 #include <thread>
 
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::cli {
 

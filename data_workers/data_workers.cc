@@ -99,7 +99,7 @@ absl::Status DataWorkers::AddWorkerLoop(
 }
 
 absl::Status DataWorkers::Admit(std::unique_ptr<Member> member) {
-  const std::lock_guard lock(mutex_);
+  const internal::MutexLock lock(mutex_);
   for (const auto& other : members_) {
     if (other->group->name() != member->group->name()) continue;
     if (!other->group->stop_requested()) {
@@ -136,7 +136,7 @@ void DataWorkers::RemoveQueues(const Member& member) {
 }
 
 absl::Status DataWorkers::Start() {
-  const std::lock_guard lock(start_mutex_);
+  const internal::MutexLock lock(start_mutex_);
   std::vector<Member*> fresh;
   absl::Status earlier_failure;
   for (Member* member : ListMembers()) {
@@ -241,7 +241,7 @@ absl::StatusOr<DataWorkers::Member*> DataWorkers::FindMember(
 }
 
 std::vector<DataWorkers::Member*> DataWorkers::ListMembers() const {
-  const std::lock_guard lock(mutex_);
+  const internal::MutexLock lock(mutex_);
   std::vector<Member*> members;
   members.reserve(members_.size());
   for (const auto& member : members_) members.push_back(member.get());

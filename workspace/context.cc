@@ -42,9 +42,9 @@ Context::Context(ContextOptions options)
 Context::~Context() = default;
 
 void Context::Log(LogLevel level, std::string_view message) const {
-  std::unique_lock lock(sinks_mutex_);
+  internal::MutexLock lock(sinks_mutex_);
   const std::shared_ptr<LogSink> sink = log_sink_;
-  lock.unlock();
+  lock.Unlock();
   try {
     if (sink != nullptr) {
       sink->Write(level, message);
@@ -57,9 +57,9 @@ void Context::Log(LogLevel level, std::string_view message) const {
 }
 
 void Context::Record(const Metric& metric) const {
-  std::unique_lock lock(sinks_mutex_);
+  internal::MutexLock lock(sinks_mutex_);
   const std::shared_ptr<MetricSink> sink = metric_sink_;
-  lock.unlock();
+  lock.Unlock();
   try {
     if (sink != nullptr) sink->Record(metric);
   } catch (...) {
@@ -68,12 +68,12 @@ void Context::Record(const Metric& metric) const {
 }
 
 void Context::SetLogSink(std::shared_ptr<LogSink> sink) {
-  const std::lock_guard lock(sinks_mutex_);
+  const internal::MutexLock lock(sinks_mutex_);
   log_sink_.swap(sink);
 }
 
 void Context::SetMetricSink(std::shared_ptr<MetricSink> sink) {
-  const std::lock_guard lock(sinks_mutex_);
+  const internal::MutexLock lock(sinks_mutex_);
   metric_sink_.swap(sink);
 }
 

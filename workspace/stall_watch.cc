@@ -30,7 +30,7 @@ StallWatch::StallWatch(const Context& context, absl::Duration warning)
 
 StallWatch::~StallWatch() {
   {
-    const std::lock_guard lock(mutex_);
+    const internal::MutexLock lock(mutex_);
     closing_ = true;
     changed_.notify_all();
   }
@@ -65,7 +65,7 @@ absl::Status StallWatch::Wait(std::condition_variable& wakeup,
 }
 
 void StallWatch::Add(TimeoutGuard* guard) {
-  std::unique_lock lock(mutex_);
+  internal::MutexLock lock(mutex_);
   // The thread is started before the guard is listed, since that may throw, and
   // a guard whose constructor throws is never removed.
   if (!thread_.joinable()) {
@@ -74,11 +74,11 @@ void StallWatch::Add(TimeoutGuard* guard) {
     if (thread.ok()) {
       thread_ = *std::move(thread);
     } else {
-      lock.unlock();
+      lock.Unlock();
       context_.Log(LogLevel::kWarning,
                    internal::Cat(guard->activity_, " is not watched: ",
                                  thread.status().message()));
-      lock.lock();
+      lock.Lock();
     }
   }
   const absl::Duration timeout =
@@ -88,13 +88,15 @@ void StallWatch::Add(TimeoutGuard* guard) {
 }
 
 void StallWatch::Remove(TimeoutGuard* guard) {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return reporting_ != guard; });
+  internal::MutexLock lock(mutex_);
+  changed_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return reporting_ != guard;
+  });
   guards_.remove_if([&](const Watched& each) { return each.guard == guard; });
 }
 
 void StallWatch::WatchGuards() {
-  std::unique_lock lock(mutex_);
+  internal::MutexLock lock(mutex_);
   while (!closing_) {
     const auto first =
         std::ranges::min_element(guards_, {}, &Watched::next_report);
@@ -110,7 +112,7 @@ void StallWatch::WatchGuards() {
     const bool expired = now >= guard.deadline_;
     first->schedule.TakeReport(absl::FromChrono(now - guard.start_));
     reporting_ = &guard;
-    lock.unlock();
+    lock.Unlock();
     try {
       context_.Log(
           expired ? LogLevel::kError : LogLevel::kWarning,
@@ -119,7 +121,7 @@ void StallWatch::WatchGuards() {
       context_.Log(LogLevel::kWarning, guard.activity_);
     }
     if (expired && guard.options_.exit_process) std::_Exit(EXIT_FAILURE);
-    lock.lock();
+    lock.Lock();
     reporting_ = nullptr;
     changed_.notify_all();
   }

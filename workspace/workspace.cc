@@ -9,8 +9,8 @@
 
 #include <absl/strings/strip.h>
 
+#include "stoker/mutex.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 #include "workspace/base/spelling.h"
 
 namespace stoker {

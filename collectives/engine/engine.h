@@ -24,7 +24,7 @@
 #include "collectives/transport/device_transport.h"
 #include "collectives/transport/transport.h"
 #include "stoker/communicator.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal {
 

@@ -10,7 +10,7 @@
 #include <chrono>
 #include <mutex>
 
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 #include "workspace/base/spinner.h"
 #include "workspace/base/threads.h"
 

@@ -14,8 +14,8 @@
 #include <gloo/transport/context.h>
 
 #include "collectives/gloo/gloo_context.h"
+#include "stoker/mutex.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 

@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "collectives/transport/reduce.h"
+#include "stoker/mutex.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 namespace {

@@ -23,7 +23,7 @@
 #include "collectives/store/start_watch.h"
 #include "collectives/store/store_protocol.h"
 #include "collectives/transport/channel.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 #include "workspace/base/stall_schedule.h"
 
 namespace stoker::internal {

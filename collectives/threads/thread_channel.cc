@@ -2,7 +2,7 @@
 
 #include "collectives/engine/spin.h"
 #include "collectives/threads/thread_group.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal {
 namespace {

@@ -8,8 +8,8 @@
 #include "collectives/engine/spin.h"
 #include "collectives/threads/thread_group.h"
 #include "collectives/transport/reduce.h"
+#include "stoker/mutex.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "data_workers/coordinator/admission.h"
 #include "data_workers/coordinator/pipeline.h"
+#include "stoker/mutex.h"
 #include "stoker/timeline.h"
-#include "workspace/base/mutex.h"
 #include "workspace/base/spinner.h"
 
 namespace stoker::internal {

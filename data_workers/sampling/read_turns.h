@@ -17,8 +17,8 @@
 
 #include "data_workers/workers/call.h"
 #include "data_workers/workers/fifo.h"
+#include "stoker/mutex.h"
 #include "stoker/stream.h"
-#include "workspace/base/mutex.h"
 #include "workspace/base/spinner.h"
 
 namespace stoker::internal {

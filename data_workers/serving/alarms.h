@@ -8,7 +8,7 @@
 #include <condition_variable>
 
 #include "stoker/clock.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal {
 

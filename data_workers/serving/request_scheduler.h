@@ -17,7 +17,7 @@
 #include "data_workers/serving/request.h"
 #include "data_workers/serving/request_queue.h"
 #include "data_workers/serving/runner_state.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 #include "workspace/base/spinner.h"
 
 namespace stoker::internal {

@@ -17,9 +17,9 @@
 
 #include "stoker/context.h"
 #include "stoker/fetch.h"
+#include "stoker/mutex.h"
 #include "stoker/random.h"
 #include "stoker/stage_timer.h"
-#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 

@@ -15,8 +15,8 @@
 
 #include "data_workers/workers/call.h"
 #include "stoker/context.h"
+#include "stoker/mutex.h"
 #include "stoker/source_options.h"
-#include "workspace/base/mutex.h"
 #include "workspace/queue/batch_data.h"
 
 namespace stoker::internal {

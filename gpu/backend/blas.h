@@ -10,7 +10,7 @@
 #include "gpu/backend/library.h"
 #include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): cuBLAS's name.
 struct cublasContext;

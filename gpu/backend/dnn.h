@@ -16,7 +16,7 @@
 #include "gpu/backend/library.h"
 #include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal::gpu {
 

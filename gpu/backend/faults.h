@@ -9,7 +9,7 @@
 #include "gpu/kernels/queue.h"
 #include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal::gpu {
 

@@ -10,8 +10,8 @@
 #include <absl/status/status.h>
 
 #include "gpu/runtime/stream.h"
+#include "stoker/mutex.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 
 namespace stoker::internal::gpu {
 

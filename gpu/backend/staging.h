@@ -11,7 +11,7 @@
 
 #include "gpu/runtime/stream.h"
 #include "stoker/memory.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal::gpu {
 

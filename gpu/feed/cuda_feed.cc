@@ -23,7 +23,7 @@
 #include "gpu/runtime/pools.h"
 #include "gpu/runtime/runtime.h"
 #include "gpu/runtime/wait.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal::gpu {
 namespace {

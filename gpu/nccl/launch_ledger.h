@@ -10,7 +10,7 @@
 #include <string>
 
 #include "gpu/runtime/growth.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal::gpu {
 

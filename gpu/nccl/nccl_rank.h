@@ -18,7 +18,7 @@
 #include "gpu/nccl/launch_ledger.h"
 #include "gpu/runtime/device_spans.h"
 #include "gpu/runtime/stream.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 #include "workspace/base/stall_schedule.h"
 
 namespace stoker::internal::gpu {

@@ -10,7 +10,7 @@
 #include "collectives/transport/device_transport.h"
 #include "gpu/nccl/nccl_rank.h"
 #include "gpu/runtime/user_stream.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal::gpu {
 

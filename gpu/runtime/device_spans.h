@@ -13,8 +13,8 @@
 
 #include "gpu/runtime/stream.h"
 #include "stoker/clock.h"
+#include "stoker/mutex.h"
 #include "stoker/timeline.h"
-#include "workspace/base/mutex.h"
 #include "workspace/timeline/collector.h"
 
 namespace stoker::internal::gpu {

@@ -19,7 +19,7 @@
 
 #include "stoker/context.h"
 #include "stoker/memory.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal::gpu {
 

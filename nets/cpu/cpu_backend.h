@@ -15,7 +15,7 @@
 #include "nets/cpu/simd/kernels.h"
 #include "nets/cpu/thread_pool.h"
 #include "stoker/backend.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal {
 

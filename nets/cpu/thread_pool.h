@@ -13,7 +13,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "stoker/context.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal {
 

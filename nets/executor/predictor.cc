@@ -10,9 +10,9 @@
 #include "nets/analysis/check.h"
 #include "nets/executor/net_blob.h"
 #include "stoker/accelerator.h"
+#include "stoker/mutex.h"
 #include "stoker/net.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 #include "workspace/base/threads.h"
 
 namespace stoker {

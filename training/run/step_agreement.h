@@ -12,7 +12,7 @@
 #include <absl/status/status.h>
 
 #include "stoker/communicator.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal {
 

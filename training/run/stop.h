@@ -18,8 +18,8 @@
 #include "stoker/blobs_queue.h"
 #include "stoker/clock.h"
 #include "stoker/communicator.h"
+#include "stoker/mutex.h"
 #include "stoker/tensor.h"
-#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 

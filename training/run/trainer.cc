@@ -8,10 +8,10 @@
 #include <absl/functional/function_ref.h>
 
 #include "collectives/transport/end_cause.h"
+#include "stoker/mutex.h"
 #include "training/run/rank_run.h"
 #include "training/run/stop.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 #include "workspace/base/text.h"
 #include "workspace/base/threads.h"
 

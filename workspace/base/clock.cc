@@ -37,39 +37,39 @@ std::shared_ptr<Clock> Clock::Steady() {
 void FakeClock::WaitUntil(std::condition_variable& wakeup,
                           std::unique_lock<std::mutex>& lock,
                           TimePoint deadline) {
-  std::unique_lock own(mutex_);
+  internal::MutexLock own(mutex_);
   if (Now() >= deadline) return;
   const auto sleeper =
       sleepers_.insert(sleepers_.end(), {&wakeup, lock.mutex(), deadline});
   changed_.notify_all();
-  own.unlock();
+  own.Unlock();
 
   wakeup.wait(lock);
 
   // Advance may be about to lock the caller's mutex, so that is released until
   // no call of Advance uses this sleeper.
   lock.unlock();
-  own.lock();
+  own.Lock();
   changed_.wait(own, [&] { return sleeper->wakers == 0; });
   sleepers_.erase(sleeper);
-  own.unlock();
+  own.Unlock();
   lock.lock();
 }
 
 void FakeClock::Advance(absl::Duration duration) {
-  std::unique_lock own(mutex_);
+  internal::MutexLock own(mutex_);
   now_ = After(Now(), duration);
   for (Sleeper& sleeper : sleepers_) {
     if (sleeper.deadline > Now()) continue;
     ++sleeper.wakers;
-    own.unlock();
+    own.Unlock();
     {
       // Locking the sleeper's mutex ensures that it is either waiting or
       // already awake, so the notification is not lost.
       const std::lock_guard theirs(*sleeper.mutex);
       sleeper.wakeup->notify_all();
     }
-    own.lock();
+    own.Lock();
     --sleeper.wakers;
     changed_.notify_all();
   }
@@ -79,8 +79,8 @@ void FakeClock::AwaitSleepers(int count) {
   const auto is_pending = [this](const Sleeper& sleeper) {
     return sleeper.deadline > Now() && sleeper.deadline != TimePoint::max();
   };
-  std::unique_lock own(mutex_);
-  changed_.wait(own, [&] {
+  internal::MutexLock own(mutex_);
+  changed_.wait(own, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return std::count_if(sleepers_.begin(), sleepers_.end(), is_pending) >=
            count;
   });

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "stoker/blobs_queue.h"
+#include "stoker/mutex.h"
 #include "workspace/base/export.h"
-#include "workspace/base/mutex.h"
 #include "workspace/base/spinner.h"
 #include "workspace/queue/batch_data.h"
 

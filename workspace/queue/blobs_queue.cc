@@ -4,8 +4,8 @@
 #include <condition_variable>
 #include <utility>
 
+#include "stoker/mutex.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 #include "workspace/queue/batch_ring.h"
 
 namespace stoker {

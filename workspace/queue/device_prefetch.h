@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 #include "workspace/queue/batch_ring.h"
 
 namespace stoker::internal {

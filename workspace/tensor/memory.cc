@@ -94,7 +94,7 @@ absl::StatusOr<Buffer> MemoryPool::Allocate(size_t bytes) {
   if (bytes > kLargestAllocation) return OutOfMemory(bytes);
   const SizeClass size = SizeClassOf(bytes);
   const int core = sched_getcpu();
-  std::unique_lock lock(mutex_);
+  internal::MutexLock lock(mutex_);
   // Prefer a block that was last used on this core, since it may still be in
   // the core's cache.
   constexpr int kMostCandidates = 4;
@@ -118,7 +118,7 @@ absl::StatusOr<Buffer> MemoryPool::AllocateExact(size_t bytes) {
   if (bytes > kLargestAllocation) return OutOfMemory(bytes);
   bytes =
       (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment * kAlignment;
-  std::unique_lock lock(mutex_);
+  internal::MutexLock lock(mutex_);
   for (Buffer::Block** link = &free_exact_; *link != nullptr;
        link = &(*link)->next_free) {
     if ((*link)->capacity != bytes) continue;
@@ -130,16 +130,15 @@ absl::StatusOr<Buffer> MemoryPool::AllocateExact(size_t bytes) {
   while (free_exact_ != nullptr) {
     Buffer::Block* block = std::exchange(free_exact_, free_exact_->next_free);
     stats_.bytes_cached -= block->capacity;
-    lock.unlock();
+    const internal::MutexUnlock unlock(mutex_);
     Free(block);
-    lock.lock();
   }
   return HandOut(nullptr, bytes, /*exact=*/true, lock);
 }
 
 absl::StatusOr<Buffer> MemoryPool::HandOut(Buffer::Block* cached, size_t bytes,
                                            bool exact,
-                                           std::unique_lock<std::mutex>& lock) {
+                                           internal::MutexLock& lock) {
   Buffer::Block* block = cached;
   if (block != nullptr) {
     stats_.bytes_cached -= bytes;
@@ -191,7 +190,7 @@ absl::Status MemoryPool::OutOfMemory(size_t bytes) const {
 
 void MemoryPool::Recycle(Buffer::Block* block) {
   {
-    const std::lock_guard lock(mutex_);
+    const internal::MutexLock lock(mutex_);
     stats_.bytes_in_use -= block->capacity;
     if (!block->is_overflow &&
         stats_.bytes_cached + block->capacity <= options_.max_cached_bytes) {
@@ -215,7 +214,7 @@ void MemoryPool::Trim() {
     }
   };
   {
-    const std::lock_guard lock(mutex_);
+    const internal::MutexLock lock(mutex_);
     for (Buffer::Block*& head : free_lists_) take_all(head);
     take_all(free_exact_);
     stats_.bytes_cached = 0;
@@ -235,7 +234,7 @@ void MemoryPool::Free(Buffer::Block* block) const {
 }
 
 MemoryPool::Stats MemoryPool::stats() const {
-  const std::lock_guard lock(mutex_);
+  const internal::MutexLock lock(mutex_);
   return stats_;
 }
 

@@ -12,7 +12,7 @@
 
 #include <absl/status/status.h>
 
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 #include "workspace/timeline/event.h"
 
 namespace stoker::internal {

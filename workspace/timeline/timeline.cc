@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "stoker/context.h"
+#include "stoker/mutex.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 #include "workspace/base/text.h"
 #include "workspace/base/threads.h"
 #include "workspace/timeline/buffer.h"

@@ -13,9 +13,9 @@
 #include <absl/status/status.h>
 
 #include "stoker/context.h"
+#include "stoker/mutex.h"
 #include "stoker/timeline.h"
 #include "workspace/base/json_writer.h"
-#include "workspace/base/mutex.h"
 #include "workspace/timeline/buffer.h"
 #include "workspace/timeline/elements.h"
 #include "workspace/timeline/event.h"

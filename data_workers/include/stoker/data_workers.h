@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +21,7 @@
 #include "stoker/data_source.h"
 #include "stoker/dataset.h"
 #include "stoker/fetch.h"
+#include "stoker/mutex.h"
 #include "stoker/source_options.h"
 #include "stoker/stage_timer.h"
 #include "stoker/workspace.h"
@@ -162,10 +162,10 @@ class DataWorkers {
 
   Workspace workspace_;
   // Lets one Start run at a time, and guards each member's `start_result`.
-  std::mutex start_mutex_;
-  // Guards `members_`. It may be taken while `start_mutex_` is held.
-  mutable std::mutex mutex_;
-  std::vector<std::unique_ptr<Member>> members_;
+  internal::Mutex start_mutex_;
+  // It may be taken while `start_mutex_` is held.
+  mutable internal::Mutex mutex_;
+  std::vector<std::unique_ptr<Member>> members_ ABSL_GUARDED_BY(mutex_);
 };
 
 #pragma GCC visibility pop

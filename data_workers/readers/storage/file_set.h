@@ -12,7 +12,7 @@
 #include <absl/status/statusor.h>
 
 #include "data_workers/readers/storage/environment.h"
-#include "workspace/base/mutex.h"
+#include "stoker/mutex.h"
 
 namespace stoker::internal {
 

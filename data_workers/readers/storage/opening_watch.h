@@ -13,8 +13,8 @@
 
 #include <absl/status/status.h>
 
+#include "stoker/mutex.h"
 #include "stoker/reader.h"
-#include "workspace/base/mutex.h"
 
 namespace stoker::internal {
 

@@ -5,9 +5,9 @@
 
 #include <absl/strings/ascii.h>
 
+#include "stoker/mutex.h"
 #include "stoker_all_schemes.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/mutex.h"
 #include "workspace/base/spelling.h"
 
 namespace stoker {

@@ -12,6 +12,8 @@
 
 #include <absl/time/time.h>
 
+#include "stoker/mutex.h"
+
 namespace stoker {
 #pragma GCC visibility push(default)
 
@@ -61,9 +63,9 @@ class FakeClock : public Clock {
   };
 
   std::atomic<TimePoint> now_{TimePoint()};
-  std::mutex mutex_;  // Guards `sleepers_`, and serialises writes to `now_`.
+  internal::Mutex mutex_;  // It also serialises writes to `now_`.
   std::condition_variable changed_;
-  std::list<Sleeper> sleepers_;
+  std::list<Sleeper> sleepers_ ABSL_GUARDED_BY(mutex_);
 };
 
 #pragma GCC visibility pop

@@ -5,13 +5,13 @@
 #define STOKER_CONTEXT_H_
 
 #include <memory>
-#include <mutex>
 #include <string_view>
 
 #include <absl/time/time.h>
 
 #include "stoker/clock.h"
 #include "stoker/memory.h"
+#include "stoker/mutex.h"
 #include "stoker/stall_watch.h"
 #include "stoker/timeline.h"
 
@@ -77,9 +77,9 @@ class Context {
 
   const std::shared_ptr<Clock> clock_;
   const std::shared_ptr<MemoryPool> pool_;
-  mutable std::mutex sinks_mutex_;  // Guards the two pointers below.
-  std::shared_ptr<LogSink> log_sink_;
-  std::shared_ptr<MetricSink> metric_sink_;
+  mutable internal::Mutex sinks_mutex_;
+  std::shared_ptr<LogSink> log_sink_ ABSL_GUARDED_BY(sinks_mutex_);
+  std::shared_ptr<MetricSink> metric_sink_ ABSL_GUARDED_BY(sinks_mutex_);
   StallWatch stall_watch_;
   Timeline timeline_;
 };

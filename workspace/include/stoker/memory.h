@@ -8,12 +8,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
+
+#include "stoker/mutex.h"
 
 namespace stoker {
 #pragma GCC visibility push(default)
@@ -152,8 +153,8 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
   explicit MemoryPool(Options options);
   absl::StatusOr<Buffer> HandOut(Buffer::Block* cached, size_t bytes,
-                                 bool exact,
-                                 std::unique_lock<std::mutex>& lock);
+                                 bool exact, internal::MutexLock& lock)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Buffer::Block* NewBlock(size_t bytes);
   absl::Status OutOfMemory(size_t bytes) const;
   void Recycle(Buffer::Block* block);
@@ -161,10 +162,11 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
   const Options options_;
   const Device device_;
-  mutable std::mutex mutex_;                // Guards the fields below.
-  std::vector<Buffer::Block*> free_lists_;  // By size class.
-  Buffer::Block* free_exact_ = nullptr;
-  Stats stats_;
+  mutable internal::Mutex mutex_;
+  std::vector<Buffer::Block*> free_lists_
+      ABSL_GUARDED_BY(mutex_);  // By size class.
+  Buffer::Block* free_exact_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  Stats stats_ ABSL_GUARDED_BY(mutex_);
 };
 
 #pragma GCC visibility pop

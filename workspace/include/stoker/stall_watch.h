@@ -16,6 +16,7 @@
 #include <absl/time/time.h>
 
 #include "stoker/clock.h"
+#include "stoker/mutex.h"
 
 namespace stoker {
 #pragma GCC visibility push(default)
@@ -56,13 +57,15 @@ class StallWatch {
   const Context& context_;
   const absl::Duration warning_;
 
-  std::mutex mutex_;  // Guards the fields below.
+  internal::Mutex mutex_;
   std::condition_variable changed_;
-  std::list<Watched> guards_;
-  const TimeoutGuard* reporting_ = nullptr;  // Remove waits for its report.
-  TimePoint next_check_ = TimePoint::max();  // When the thread next wakes.
-  bool closing_ = false;
-  std::thread thread_;  // Started for the first guard.
+  std::list<Watched> guards_ ABSL_GUARDED_BY(mutex_);
+  const TimeoutGuard* reporting_ ABSL_GUARDED_BY(mutex_) =
+      nullptr;  // Remove waits for its report.
+  TimePoint next_check_ ABSL_GUARDED_BY(mutex_) =
+      TimePoint::max();  // When the thread next wakes.
+  bool closing_ ABSL_GUARDED_BY(mutex_) = false;
+  std::thread thread_;  // Started for the first guard, under the mutex.
 };
 
 // Watches the scope that it lives in, as the library's own waits are watched:

@@ -1,11 +1,13 @@
+// Stoker's own: it is installed only because public classes have such fields.
+//
 // The standard mutex and lock, with the marks that clang's thread-safety
 // analysis needs. Fields name their mutex with ABSL_GUARDED_BY, and functions
 // that expect it to be held say so with ABSL_EXCLUSIVE_LOCKS_REQUIRED.
 // absl::Mutex is no choice here, since ThreadSanitizer gives false reports on
 // it and a Clock waits on the standard types.
 
-#ifndef STOKER_WORKSPACE_BASE_MUTEX_H_
-#define STOKER_WORKSPACE_BASE_MUTEX_H_
+#ifndef STOKER_MUTEX_H_
+#define STOKER_MUTEX_H_
 
 #include <mutex>
 
@@ -60,4 +62,4 @@ class ABSL_SCOPED_LOCKABLE MutexUnlock {
 #pragma GCC visibility pop
 }  // namespace stoker::internal
 
-#endif  // STOKER_WORKSPACE_BASE_MUTEX_H_
+#endif  // STOKER_MUTEX_H_
