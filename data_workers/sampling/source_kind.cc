@@ -26,6 +26,9 @@ class DatasetKind : public SourceKind {
   std::vector<std::string> Blobs(const DataSource& source) const override {
     return source.dataset->blobs();
   }
+  std::string Describe(const DataSource& source) const override {
+    return Cat(source.dataset->size(), " records");
+  }
   uint64_t Fingerprint(const DataSource& source) const override {
     return source.dataset->fingerprint();
   }
@@ -46,6 +49,9 @@ class DatasetKind : public SourceKind {
 class StreamKind : public SourceKind {
   std::vector<std::string> Blobs(const DataSource& source) const override {
     return source.stream->blobs();
+  }
+  std::string Describe(const DataSource& /*source*/) const override {
+    return "a stream";
   }
   uint64_t Fingerprint(const DataSource& source) const override {
     return source.stream->fingerprint();
@@ -69,6 +75,9 @@ class StreamKind : public SourceKind {
 class FetcherKind : public SourceKind {
   std::vector<std::string> Blobs(const DataSource& source) const override {
     return source.fetcher->blobs;
+  }
+  std::string Describe(const DataSource& /*source*/) const override {
+    return "a fetcher";
   }
   uint64_t Fingerprint(const DataSource& source) const override {
     return source.fetcher->fingerprint;
@@ -96,6 +105,9 @@ class FetcherKind : public SourceKind {
 class MixKind : public SourceKind {
   std::vector<std::string> Blobs(const DataSource& source) const override {
     return source.mix[0].source.blobs();
+  }
+  std::string Describe(const DataSource& source) const override {
+    return Cat("a mix of ", source.mix.size());
   }
   uint64_t Fingerprint(const DataSource& source) const override {
     uint64_t digest = 0;
@@ -139,6 +151,9 @@ class MixKind : public SourceKind {
 class EmptyKind : public SourceKind {
   std::vector<std::string> Blobs(const DataSource& /*source*/) const override {
     return {};
+  }
+  std::string Describe(const DataSource& /*source*/) const override {
+    return "none";
   }
   uint64_t Fingerprint(const DataSource& /*source*/) const override {
     return 0;

@@ -13,6 +13,7 @@
 
 #include "data_workers/sampling/stream_fetcher.h"
 #include "stoker/data_source.h"
+#include "workspace/base/export.h"
 
 namespace stoker::internal {
 
@@ -28,9 +29,11 @@ class DataWrapper {
   virtual absl::Status Wrap(Fetcher& fetcher) const = 0;
 };
 
-// A DataSource is a plain struct in which one of four members is set. KindOf is
-// the one place that asks which, and returns the stateless object for that
-// kind. Each method takes the source that KindOf was given.
+// A DataSource is a plain struct in which one of four members is set. What
+// differs between the kinds is here: KindOf asks which member it is, and
+// returns the stateless object for that kind. Other code asks at most whether a
+// source has something that it needs, such as an index. Each method takes the
+// source that KindOf was given.
 class SourceKind {
  public:
   virtual ~SourceKind() = default;
@@ -38,6 +41,8 @@ class SourceKind {
   virtual std::vector<std::string> Blobs(const DataSource& source) const = 0;
   // The fingerprint of the data, without the source's padding.
   virtual uint64_t Fingerprint(const DataSource& source) const = 0;
+  // Such as "60000 records" or "a stream". Checkpoints hold this text.
+  virtual std::string Describe(const DataSource& source) const = 0;
   // Checks the member that holds the data, but not the parts of a mix.
   virtual absl::Status Check(const DataSource& /*source*/) const {
     return absl::OkStatus();
@@ -71,7 +76,7 @@ class SourceKind {
 };
 
 // If several members are set, which CheckData refuses, the first one counts.
-const SourceKind& KindOf(const DataSource& source);
+STOKER_EXPORT const SourceKind& KindOf(const DataSource& source);
 
 // Checks that exactly one member holds data, and then runs its kind's Check.
 absl::Status CheckData(const DataSource& source);

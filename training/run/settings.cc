@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "data_workers/sampling/source_kind.h"
 #include "stoker/version.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
@@ -26,12 +27,8 @@ std::string FingerprintText(uint64_t fingerprint) {
 
 std::string SourceText(const DataSource& source) {
   if (source.empty()) return "none";
-  const std::string kind =
-      source.dataset   ? Cat(source.dataset->size(), " records")
-      : source.stream  ? "a stream"
-      : source.fetcher ? "a fetcher"
-                       : Cat("a mix of ", source.mix.size());
-  return Cat(kind, source.buckets ? " in buckets" : "", " with ",
+  return Cat(KindOf(source).Describe(source),
+             source.buckets ? " in buckets" : "", " with ",
              FingerprintText(source.fingerprint()));
 }
 
