@@ -89,7 +89,8 @@ std::vector<std::string> FilledLines(const TextHead& head) {
 // for more than the look of text. Null if the file is empty or blank.
 absl::StatusOr<const Format*> FormatOfFile(const ReaderEnvironment& environment,
                                            const FoundFile& file,
-                                           const Format* by_name) {
+                                           const Format* by_name,
+                                           const std::string& encoding) {
   constexpr size_t kMagicBytes = 512;
   const FileSet files(environment, {file}, 1);
   STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream, OpenBytes(files, 0));
@@ -99,8 +100,8 @@ absl::StatusOr<const Format*> FormatOfFile(const ReaderEnvironment& environment,
   if (const Format* format = LikeliestFormat(&Format::probe, start))
     return format;
   if (by_name != nullptr) return by_name;
-  if (const absl::StatusOr<TextHead> head = ReadTextHead(files, 0, "");
-      head.ok()) {
+  const absl::StatusOr<TextHead> head = ReadTextHead(files, 0, encoding);
+  if (head.ok()) {
     const std::vector<std::string> lines = FilledLines(*head);
     if (lines.empty()) return nullptr;
     const Format* format = LikeliestFormat(&Format::probe_text, lines);
@@ -109,17 +110,18 @@ absl::StatusOr<const Format*> FormatOfFile(const ReaderEnvironment& environment,
   return InvalidArgument(
       "neither its name nor its content tells its format; give --format one "
       "of ",
-      QuotedList(ReaderFormats()));
+      QuotedList(ReaderFormats()),
+      head.ok() ? "" : ". Taken as text: ", head.status().message());
 }
 
 // The first file that holds something decides.
 absl::StatusOr<const Format*> FormatByContent(
     const ReaderEnvironment& environment, const std::vector<FoundFile>& files,
-    const Format* by_name) {
+    const Format* by_name, const std::string& encoding) {
   for (const FoundFile& file : files) {
     if (file.info.size == 0) continue;
     const absl::StatusOr<const Format*> told =
-        FormatOfFile(environment, file, by_name);
+        FormatOfFile(environment, file, by_name, encoding);
     if (!told.ok()) return Annotate(told.status(), file.path);
     if (*told != nullptr) return *told;
   }
@@ -172,7 +174,8 @@ bool WalksFolders(const Format* format) {
 
 absl::StatusOr<FormatChoice> ChooseFormat(const ReaderEnvironment& environment,
                                           const std::vector<FoundFile>& roots,
-                                          const Format* stated) {
+                                          const Format* stated,
+                                          const std::string& encoding) {
   if (WalksFolders(stated)) return FormatChoice{stated, roots};
   std::vector<std::vector<FoundFile>> contents;
   std::vector<FoundFile> all;
@@ -202,7 +205,7 @@ absl::StatusOr<FormatChoice> ChooseFormat(const ReaderEnvironment& environment,
   if (stated == nullptr) {
     STOKER_ASSIGN_OR_RETURN(
         choice.format,
-        FormatByContent(environment, choice.files, choice.format));
+        FormatByContent(environment, choice.files, choice.format, encoding));
   }
   if (WalksFolders(choice.format)) return FormatChoice{choice.format, roots};
   return choice;

@@ -20,10 +20,12 @@ struct FormatChoice {
 };
 
 // `roots` are the files and folders that the user named. `stated` is the user's
-// format, or null.
+// format, or null. `encoding` is the value of that option, for the look of
+// text.
 absl::StatusOr<FormatChoice> ChooseFormat(const ReaderEnvironment& environment,
                                           const std::vector<FoundFile>& roots,
-                                          const Format* stated);
+                                          const Format* stated,
+                                          const std::string& encoding);
 
 }  // namespace stoker::internal
 

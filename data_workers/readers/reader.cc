@@ -15,6 +15,7 @@
 #include "data_workers/readers/images/image_options.h"
 #include "data_workers/readers/option_table.h"
 #include "data_workers/readers/records/dataset_stream.h"
+#include "data_workers/readers/records/text_file.h"
 #include "data_workers/readers/sequences/sequence_options.h"
 #include "data_workers/readers/storage/opening_watch.h"
 #include "data_workers/readers/storage/paths.h"
@@ -100,7 +101,8 @@ absl::Status OpenPart(const ReaderOptions& reader, FormatInput input,
   STOKER_ASSIGN_OR_RETURN(const std::vector<FoundFile> roots,
                           ExpandPatterns(*environment.file_system, part.paths));
   STOKER_ASSIGN_OR_RETURN(FormatChoice choice,
-                          ChooseFormat(environment, roots, part.format));
+                          ChooseFormat(environment, roots, part.format,
+                                       options.Text(kEncodingOption)));
   part.format = choice.format;
   STOKER_RETURN_IF_ERROR(options.CheckKeys(
       part.format->name, part.format->options, SharedOptionsOf(part)));

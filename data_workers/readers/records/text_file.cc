@@ -71,7 +71,7 @@ absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
   }
   if (encoding != kBinaryEncoding) {
     STOKER_RETURN_IF_ERROR(CheckIsText(
-        head.text,
+        head.text, encoding,
         "name its encoding, as in encoding=utf-16le, or else set another "
         "format or encoding=binary"));
   }

@@ -2,6 +2,8 @@
 
 #include <iconv.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <memory>
@@ -120,13 +122,32 @@ absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
   return std::make_unique<ConvertedBytes>(std::move(text), encoding, converter);
 }
 
-absl::Status CheckIsText(std::string_view text, std::string_view advice) {
-  const size_t line_end = text.find_first_of("\r\n");
-  if (line_end != std::string_view::npos) text = text.substr(0, line_end + 2);
-  if (text.find('\0') == std::string_view::npos) return absl::OkStatus();
+absl::Status CheckIsText(std::string_view text, const std::string& stated,
+                         std::string_view advice) {
+  using std::string_view_literals::operator""sv;
+  const auto has = [text](std::string_view bytes) {
+    return text.find(bytes) != std::string_view::npos;
+  };
+  if (!has("\0"sv)) return absl::OkStatus();
+  if (text.find('\0') < text.find_first_of("\r\n")) {
+    return InvalidArgument(
+        "line 1 has a zero byte, so it is not text, or its encoding is UTF-16 "
+        "or "
+        "UTF-32 without a byte-order mark; ",
+        advice);
+  }
+  // Letters such as U+4E0A hold the byte of a line break, so the first line may
+  // seem to end before any zero.
+  const bool is_declared = !stated.empty() || text.starts_with(kUtf8Mark);
+  if (is_declared ||
+      std::ranges::none_of(std::array{"\n\0"sv, "\0\n"sv, "\r\0"sv, "\0\r"sv},
+                           has)) {
+    return absl::OkStatus();
+  }
   return InvalidArgument(
-      "it is not text, or its encoding is UTF-16 or UTF-32 without a "
-      "byte-order mark: it has a zero byte at line 1; ",
+      "a line break has a zero byte beside it, so its encoding may be UTF-16 "
+      "or "
+      "UTF-32 without a byte-order mark, rather than utf-8; ",
       advice);
 }
 
@@ -145,8 +166,8 @@ absl::StatusOr<std::string> DecodeText(std::string bytes,
                         encoding));
     STOKER_RETURN_IF_ERROR(stream->ReadUpTo(text.max_size(), text));
   }
+  STOKER_RETURN_IF_ERROR(CheckIsText(text, stated, advice));
   text.erase(0, text.size() - WithoutUtf8Mark(text).size());
-  STOKER_RETURN_IF_ERROR(CheckIsText(text, advice));
   return text;
 }
 

@@ -27,10 +27,12 @@ absl::StatusOr<std::string> EncodingOf(std::string_view start,
 absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
                                               const std::string& encoding);
 
-// Refuses converted text that has a zero byte in or right after its first line,
-// as UTF-16 and UTF-32 do when they are taken for another encoding. `advice`
-// ends the message.
-absl::Status CheckIsText(std::string_view text, std::string_view advice);
+// Refuses converted text whose zero bytes suggest UTF-16 or UTF-32 that was
+// taken for another encoding: one in the first line or, if neither the user nor
+// a mark names the encoding, one beside a line break. `advice` ends the
+// message.
+absl::Status CheckIsText(std::string_view text, const std::string& stated,
+                         std::string_view advice);
 
 // Removes byte-order marks from the start of a line. Any line may have one,
 // since files may have been joined.

@@ -296,7 +296,8 @@ TEST(Delimited, HeaderNamesMatchInAnyCaseAndScript) {
         "\u00C9T\u00C9,\u1F08\u0394\u0397\u03A3,Cafe\u0301\u00A0Nr\nx,y,z\n",
         {{"columns",
           "a=\u00E9t\u00E9,b=\u1F00\u03B4\u03B7\u03C2,c=caf\u00E9_nr"}},
-        {"{'a':'x','b':'y','c':'z'}"}}});
+        {"{'a':'x','b':'y','c':'z'}"}},
+       {"a.csv", "m\u00B2,m2\nx,y\n", {{"columns", "M2"}}, {"{'M2':'y'}"}}});
 }
 
 TEST(Delimited, ShardsAreMatchedByName) {

@@ -34,13 +34,52 @@ TEST(Encodings, UnmarkedWideTextIsReadOnlyIfItsEncodingIsStated) {
       ExpectSamples(
           {{text.name, bytes, {{"encoding", encoding.name}}, text.expected}});
       ExpectErrors({{text.name, bytes, {}, {"encoding=utf-16le"}},
-                    {text.name, bytes, {{"encoding", "latin1"}}, {"encoding="}},
                     {text.name,
                      bytes,
                      {{"encoding", without_order}},
                      {without_order + "be"}}});
     }
   }
+}
+
+// Each of these has the byte of a line break in its first letter.
+TEST(Encodings, UnmarkedWideTextIsRefusedInAnyScript) {
+  const TempDir folder;
+  for (const std::u32string text :
+       {U"\u4E0A,b\nc,d\n", U"\u4E0D,b\r\nc,d", U"\u0D2E\n"}) {
+    for (const WideEncoding& encoding : kWideEncodings) {
+      std::string bytes;
+      for (const char32_t letter : text) {
+        for (size_t i = 0; i < encoding.width; ++i) {
+          const size_t place = encoding.big_endian ? encoding.width - 1 - i : i;
+          bytes += static_cast<char>(letter >> 8 * place);
+        }
+      }
+      for (const char* name : {"a.csv", "a.txt", "unnamed"}) {
+        ExpectErrors({{name, bytes, {}, {"encoding=utf-16le"}}});
+      }
+      EXPECT_TRUE(FailsWith(Vocabulary::Load(folder.Write("v", bytes)),
+                            {"vocab_encoding"}));
+    }
+  }
+}
+
+TEST(Encodings, Utf8MayHoldZeroBytesBelowItsFirstLine) {
+  using std::string_literals::operator""s;
+  ExpectSamples(
+      {{"a.txt", "a\nb\0c\n"s, {}, {"{'text':'a'}", R"({'text':'b\u0000c'})"}},
+       {"a.txt",
+        "a\n\0\n"s,
+        {{"encoding", "utf-8"}},
+        {"{'text':'a'}", R"({'text':'\u0000'})"}}});
+  ExpectErrors({{"a.txt", "a\n\0\n"s, {}, {"utf-8", "encoding="}}});
+}
+
+TEST(Encodings, TheStatedOneHelpsToTellTheFormat) {
+  ExpectSamples({{"unnamed",
+                  Widened("a,b\nx,y\n", 2, true),
+                  {{"encoding", "utf-16be"}},
+                  {"{'a':'x','b':'y'}"}}});
 }
 
 TEST(Encodings, AByteOrderMarkOverridesTheOption) {

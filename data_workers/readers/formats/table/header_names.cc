@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 
 #include "data_workers/readers/columns/numbers.h"
 
@@ -18,15 +19,16 @@ namespace {
 // is not UTF-8, which can then only match exactly.
 std::string LooseName(std::string_view name) {
   utf8proc_uint8_t* folded = nullptr;
-  const utf8proc_ssize_t size =
-      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(name.data()),
-                   std::ssize(name), &folded,
-                   static_cast<utf8proc_option_t>(
-                       UTF8PROC_CASEFOLD | UTF8PROC_COMPAT | UTF8PROC_COMPOSE));
+  const utf8proc_ssize_t size = utf8proc_map(
+      reinterpret_cast<const utf8proc_uint8_t*>(name.data()), std::ssize(name),
+      &folded,
+      static_cast<utf8proc_option_t>(UTF8PROC_CASEFOLD | UTF8PROC_COMPOSE));
   const std::unique_ptr<void, void (*)(void*)> owner(folded, std::free);
   if (size == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
   if (size <= 0) return "";
-  std::string loose(folded, folded + size);
+  constexpr char kNoBreakSpace[] = "\xC2\xA0";
+  std::string loose = absl::StrReplaceAll(std::string(folded, folded + size),
+                                          {{kNoBreakSpace, ""}});
   std::erase_if(loose, [](char letter) {
     return absl::ascii_isspace(letter) || letter == '_' || letter == '-';
   });
