@@ -181,8 +181,8 @@ absl::StatusOr<DataSource> SourceFlags::Open() const {
   STOKER_ASSIGN_OR_RETURN(reader.options, SplitKeyValues(options_));
   for (const auto& entry : reader.options) {
     const internal::Option* option = internal::FindOption(entry.first);
-    if (option != nullptr && option->needs_shuffle && !shuffle_ &&
-        plugin_.empty()) {
+    if (option != nullptr && option->key == entry.first &&
+        option->needs_shuffle && !shuffle_ && plugin_.empty()) {
       return UsageError(internal::Cat("option ", internal::Quoted(entry.first),
                                       " needs --shuffle"));
     }

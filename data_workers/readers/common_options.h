@@ -18,7 +18,7 @@ inline constexpr Option kZipOption = {
 inline constexpr Option kZipFormatOption = {
     .key = "format",
     .help =
-        "As `zip.format`, the format of the zipped files. By default they tell "
+        "The format of the zipped files. By default they tell "
         "it."};
 inline constexpr Option kMaxRecordBytesOption = {
     .key = "max_record_bytes",

@@ -35,8 +35,7 @@ std::string WrappedHelp(std::string_view text) {
 std::string HelpOnGroup(std::string_view title, const OptionList& options) {
   std::string text = Cat("\n", title, ":\n");
   for (const Option* option : options) {
-    text += Cat("  ", option->per_blob ? "[BLOB.]" : "", option->key, " (",
-                DescribeType(*option),
+    text += Cat("  ", DescribeKey(*option), " (", DescribeType(*option),
                 option->default_value.empty() ? "" : "; default: ",
                 option->default_value, ")\n", WrappedHelp(option->help));
   }
@@ -65,6 +64,11 @@ OptionList AllOptions() {
   for (const Format& format : AllFormats()) add(format.options);
   for (const OptionGroup& group : SharedOptionGroups()) add(group.options);
   return all;
+}
+
+std::string DescribeKey(const Option& option) {
+  if (&option == &kZipFormatOption) return Cat(kZipOption.key, ".", option.key);
+  return Cat(option.per_blob ? "[BLOB.]" : "", option.key);
 }
 
 std::string DescribeType(const Option& option) {

@@ -23,6 +23,8 @@ std::vector<OptionGroup> SharedOptionGroups();
 // Each declaration once, with those of the formats first.
 OptionList AllOptions();
 
+// The key as a user writes it, such as "[BLOB.]vocab".
+std::string DescribeKey(const Option& option);
 // Such as "integer", or "`skip` or `keep`" for a choice.
 std::string DescribeType(const Option& option);
 

@@ -24,16 +24,15 @@ absl::StatusOr<Tensor> WidenLabels(const Tensor& labels) {
     if (type == DataType::kInt16) return AsInt64<int16_t>(labels);
     if (type == DataType::kInt32) return AsInt64<int32_t>(labels);
   }
-  return InvalidArgument(
-      "the file must hold one integer for each sample, but holds ",
-      labels.Describe());
+  return InvalidArgument("it must hold one integer for each sample, but holds ",
+                         labels.Describe());
 }
 
 absl::Status CheckLabelRange(const Tensor& labels, int64_t classes) {
   const std::span<const int64_t> values = labels.Span<int64_t>();
   for (size_t sample = 0; sample < values.size(); ++sample) {
     if (values[sample] < 0 || values[sample] >= classes) {
-      return InvalidArgument("the file gives sample ", sample, " the label ",
+      return InvalidArgument("it gives sample ", sample, " the label ",
                              values[sample], ", but the last layer has ",
                              classes, " outputs, for the labels 0 to ",
                              classes - 1);

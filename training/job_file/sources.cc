@@ -115,7 +115,8 @@ absl::StatusOr<NamedTensors> ReadFirstBatch(
 // job's data by the digest of these two tensors, so their form must not change.
 absl::Status HoldIdxPair(const ReaderPlan& reader, NamedTensors& all,
                          JobData& data) {
-  data.labels_place = reader.option_places.at("zip");
+  data.labels_place = Cat(reader.option_places.at("zip"), ": ",
+                          Quoted(reader.reader.options.at("zip")));
   const absl::StatusOr<Tensor> labels = WidenLabels(all.at(kLabelBlob));
   STOKER_RETURN_IF_ERROR(Annotate(labels.status(), data.labels_place));
   data.held_labels = all[kLabelBlob] = *labels;

@@ -50,6 +50,10 @@ absl::Status CheckJob(const TrainingJob& job) {
   if (job.train.empty() || HasNoRecords(job.train)) {
     return InvalidArgument("the job has no training data");
   }
+  if (job.checkpoints.dir.find("://") != std::string::npos) {
+    return InvalidArgument("checkpoints need a local folder, not the URL ",
+                           Quoted(job.checkpoints.dir));
+  }
   if (HasNoRecords(job.evaluation)) {
     return InvalidArgument("the job's evaluation data is empty");
   }

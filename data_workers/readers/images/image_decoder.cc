@@ -6,6 +6,7 @@
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/images/geometry.h"
 #include "data_workers/readers/images/simd/resample.h"
+#include "data_workers/readers/options/option_errors.h"
 #include "data_workers/readers/records/simd/normalize.h"
 #include "stoker/images.h"
 #include "stoker/stage_timer.h"
@@ -215,26 +216,31 @@ absl::Status RenderImage(const ImageOptions& options, OpenImage& image,
 absl::Status CheckImageGeometry(const ImageOptions& options) {
   const bool has_size = options.height != 0 || options.width != 0;
   if (has_size && std::min(options.height, options.width) < 1) {
-    return InvalidArgument("size needs a height and a width of at least 1");
+    return OptionError("size", "size needs a height and a width of at least 1");
   }
   if (options.max_pixels < 1) {
-    return InvalidArgument("max_pixels must be at least 1");
+    return OptionError("max_pixels", "max_pixels must be at least 1");
   }
-  STOKER_RETURN_IF_ERROR(CheckImageSize("size asks for", options.width,
-                                        options.height, options.max_pixels));
+  STOKER_RETURN_IF_ERROR(
+      BlameOption(CheckImageSize("size asks for", options.width, options.height,
+                                 options.max_pixels),
+                  {"size"}));
   if (options.crop != ImageCrop::kNone && !has_size) {
-    return InvalidArgument("crop needs a size, such as size=224");
+    return OptionError("crop", "crop needs a size, such as size=224");
   }
   if (options.resize < 0 || options.resize > kMaxImageSide) {
-    return InvalidArgument("resize must be from 1 to ", kMaxImageSide);
+    return OptionError("resize",
+                       Cat("resize must be from 1 to ", kMaxImageSide));
   }
   if (options.resize > 0 && has_size && options.crop != ImageCrop::kCenter) {
-    return InvalidArgument("resize and size go together only with crop=center");
+    return OptionError("resize",
+                       "resize and size go together only with crop=center");
   }
   if (options.resize > 0 &&
       options.resize < std::max(options.height, options.width)) {
-    return InvalidArgument("resize (", options.resize,
-                           ") must be at least the size that is cropped");
+    return OptionError("resize",
+                       Cat("resize (", options.resize,
+                           ") must be at least the size that is cropped"));
   }
   return absl::OkStatus();
 }
@@ -247,28 +253,30 @@ bool IsRangeWithin(const std::array<double, 2>& range, double low,
 
 absl::Status CheckImageNumbers(const ImageOptions& options) {
   if (!IsRangeWithin(options.crop_area, 0, 1)) {
-    return InvalidArgument(
+    return OptionError(
+        "crop_area",
         "crop_area needs a least and a greatest share, above 0 and up to 1");
   }
   if (!IsRangeWithin(options.crop_ratio, 1.0 / kMaxImageSide, kMaxImageSide)) {
-    return InvalidArgument(
+    return OptionError(
+        "crop_ratio",
         "crop_ratio needs a least and a greatest ratio, both above 0");
   }
   if (options.channels != 1 && options.channels != 3)
-    return InvalidArgument("channels must be 1 or 3");
+    return OptionError("channels", "channels must be 1 or 3");
   const ImageNormalization numbers =
       options.normalize.value_or(ImageNormalization());
   for (int channel = 0; channel < 3; ++channel) {
     if (!std::isfinite(numbers.mean[channel]) ||
         !std::isnormal(numbers.stddev[channel]) ||
         numbers.stddev[channel] < 0) {
-      return InvalidArgument(
-          "normalising needs a finite mean and a std above 0");
+      return OptionError("std",
+                         "normalising needs a finite mean and a std above 0");
     }
     if (options.channels == 1 &&
         (numbers.mean[channel] != numbers.mean[0] ||
          numbers.stddev[channel] != numbers.stddev[0])) {
-      return InvalidArgument("channels=1 needs one mean and one std");
+      return OptionError("channels", "channels=1 needs one mean and one std");
     }
   }
   return absl::OkStatus();

@@ -217,7 +217,9 @@ absl::StatusOr<ImageOptions> TakeImageOptions(KeyValueOptions& options) {
   STOKER_RETURN_IF_ERROR(options.status());
   const absl::StatusOr<ImageDecoder> decoder = ImageDecoder::Create(image);
   if (decoder.ok()) return image;
-  return OptionError("", Cat("option ", decoder.status().message()));
+  return OptionError(
+      OptionAtFault(decoder.status()).value_or(OptionFault()).key,
+      Cat("option ", decoder.status().message()));
 }
 
 // The usual names in WebDataset and TFRecord files.

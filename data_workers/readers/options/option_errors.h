@@ -14,8 +14,7 @@ namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
 struct OptionFault {
-  // As the user wrote it, such as "zip.columns". It is empty if several options
-  // do not fit together.
+  // As the user wrote it, such as "zip.columns".
   std::string key;
   // The option itself is in order, and the fault lies in a file that it names.
   bool in_file = false;

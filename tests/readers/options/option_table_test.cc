@@ -102,6 +102,10 @@ TEST(OptionTable, AnErrorKnowsItsOptionWhateverItsText) {
   EXPECT_EQ(fault(absent, {{"header", "1"}}), "none");
   EXPECT_EQ(fault(table, {{"header", "7"}}), "header");
   EXPECT_EQ(fault(table, {{"mean", "0"}}), "decode");
+  EXPECT_EQ(
+      fault(DataPath("images/420.jpg"),
+            {{"size", "4"}, {"channels", "1"}, {"normalize", "imagenet"}}),
+      "channels");
   EXPECT_EQ(fault(table, {{"name.tokens", "a,a"}}), "name.tokens");
   EXPECT_EQ(fault(table, {{"name.vocab", absent}}), "name.vocab, its file");
   EXPECT_EQ(fault(table, {{"index_cache", other}}), "index_cache, its file");
@@ -137,7 +141,7 @@ std::string OptionsInMarkdown(std::string_view title, const OptionList& options,
     }
     if (with_formats == formats.empty()) continue;
     text +=
-        Cat("| `", option->per_blob ? "[BLOB.]" : "", option->key, "` | ",
+        Cat("| `", internal::DescribeKey(*option), "` | ",
             with_formats ? InBackticks(formats) + " | " : "",
             internal::DescribeType(*option), " | ",
             option->default_value.empty()

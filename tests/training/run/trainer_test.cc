@@ -244,6 +244,9 @@ TEST(Trainer, RefusesAJobThatCannotRun) {
   EXPECT_TRUE(FailsWith(changed([&](auto& job) { job.evaluation = other; }),
                         {"evaluation", "\"x\""}));
   EXPECT_TRUE(
+      FailsWith(changed([](auto& job) { job.checkpoints.dir = "tape://run"; }),
+                {"local folder", "tape://run"}));
+  EXPECT_TRUE(
       FailsWith(changed([](auto& job) { job.checkpoints.resume = true; }),
                 {"checkpoint_dir"}));
   EXPECT_FALSE(Train(PointsJob(), 0).ok());
