@@ -17,7 +17,8 @@ const std::vector<Format>& AllFormats();  // In the order of their names.
 // The error suggests a near spelling.
 absl::StatusOr<const Format*> FindFormat(std::string_view name);
 
-// For ReaderEnvironment::is_uncompressed.
+// Whether `head` is the start of a file of a format that has
+// `starts_with_length`.
 bool StartsWithLengthOfFormat(std::string_view head);
 
 }  // namespace stoker::internal

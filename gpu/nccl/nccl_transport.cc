@@ -55,7 +55,8 @@ class NcclTransport::EventOrder final : public Order {
     return absl::OkStatus();
   }
   absl::Status AwaitResults() override {
-    return user_->WaitFor(results_);  // Allreduce before update.
+    // The caller's later work, such as the update, waits for the results.
+    return user_->WaitFor(results_);
   }
 
  private:

@@ -126,8 +126,8 @@ class [[nodiscard]] PendingCollective {
 class Communicator {
  public:
   struct Stats {
-    int64_t operations = 0;  // That the ranks have agreed or disagreed on.
-    int64_t cache_hits = 0;  // Those whose agreement was already known.
+    int64_t operations = 0;  // Operations that the ranks have negotiated.
+    int64_t cache_hits = 0;  // Operations whose agreement was cached.
     int64_t cycles = 0;      // In each, every rank sends one message.
     int64_t transfers = 0;   // Calls to the transport, after fusion.
   };

@@ -95,7 +95,7 @@ struct TrainerCallbacks {
 
 // The same on all ranks, apart from the timings.
 struct TrainingResult {
-  // Those before a resume included.
+  // The counts include the steps and samples from before a resume.
   int64_t steps = 0;
   int64_t samples = 0;
   // Of this run alone. The time includes waits for data and checkpoints, and

@@ -68,8 +68,8 @@ struct ImageOptions {
   bool reduced_decode = false;
   // A larger image is refused before any memory is taken for it.
   int64_t max_pixels = 200'000'000;
-  // Or 1: grey, as Pillow's convert("L"). Normalising then needs the same mean,
-  // and the same stddev, for all channels.
+  // 3 gives RGB, and 1 gives grey, as Pillow's convert("L"). Normalising then
+  // needs the same mean, and the same stddev, for all channels.
   int channels = 3;
 };
 
