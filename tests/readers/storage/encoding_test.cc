@@ -46,7 +46,7 @@ TEST(Encodings, UnmarkedWideTextIsReadOnlyIfItsEncodingIsStated) {
 TEST(Encodings, UnmarkedWideTextIsRefusedInAnyScript) {
   const TempDir folder;
   for (const std::u32string text :
-       {U"\u4E0A,b\nc,d\n", U"\u4E0D,b\r\nc,d", U"\u0D2E\n"}) {
+       {U"\u4E0A,b\nc,d\n", U"\u4E0D,b\r\nc,d", U"\u0A2E\n"}) {
     for (const WideEncoding& encoding : kWideEncodings) {
       std::string bytes;
       for (const char32_t letter : text) {
