@@ -171,7 +171,11 @@ absl::Status RecordScanner::FindRecords(std::vector<RawRecord>& records) {
     if (frame.size == 0) break;
     if (frame.is_record) {
       if (frame.length > limit) return TooLarge();
-      records.push_back({rest_.substr(0, frame.length), position_});
+      // It is filled in place, since a copy from the stack is slow wherever the
+      // compiler does not inline push_back.
+      RawRecord& record = records.emplace_back();
+      record.bytes = rest_.substr(0, frame.length);
+      record.position = position_;
     }
     rest_.remove_prefix(frame.size);
     position_.offset += static_cast<int64_t>(frame.size);
