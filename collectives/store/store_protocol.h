@@ -1,5 +1,5 @@
 // What rank 0's store and the other ranks say to each other. A frame is a
-// StoreFrame and then the fields listed here, in the encoding of wire.h.
+// StoreFrame and then the fields listed here, in the encoding of varint.h.
 
 #ifndef STOKER_COLLECTIVES_STORE_STORE_PROTOCOL_H_
 #define STOKER_COLLECTIVES_STORE_STORE_PROTOCOL_H_
