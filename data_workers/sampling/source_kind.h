@@ -13,7 +13,6 @@
 
 #include "data_workers/sampling/stream_fetcher.h"
 #include "stoker/data_source.h"
-#include "workspace/base/export.h"
 
 namespace stoker::internal {
 
@@ -75,8 +74,10 @@ class SourceKind {
                                   std::shared_ptr<ReadTurns> turns) const;
 };
 
+#pragma GCC visibility push(default)  // Other parts call this.
 // If several members are set, which CheckData refuses, the first one counts.
-STOKER_EXPORT const SourceKind& KindOf(const DataSource& source);
+const SourceKind& KindOf(const DataSource& source);
+#pragma GCC visibility pop
 
 // Checks that exactly one member holds data, and then runs its kind's Check.
 absl::Status CheckData(const DataSource& source);
