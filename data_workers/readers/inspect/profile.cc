@@ -196,8 +196,8 @@ std::string SourceProfile::ToText() const {
 std::string SourceProfile::ToJson() const {
   constexpr int kDigits = 9;
   internal::JsonWriter json;
-  const auto write_time = [&json](std::string_view name, double seconds) {
-    json.Key(internal::Cat(name, "_s")).Significant(seconds, kDigits);
+  const auto write_time = [&json](std::string_view key, double seconds) {
+    json.Key(key).Significant(seconds, kDigits);
   };
   json.BeginObject();
   json.Key("samples_per_s").Significant(samples_per_s(), kDigits);
@@ -207,12 +207,12 @@ std::string SourceProfile::ToJson() const {
   json.Key("bytes_delivered").Number(bytes_delivered);
   json.Key("reached_end").Bool(reached_end);
   json.Key("threads").Number(num_threads).Key("cores").Number(cores);
-  write_time("open", absl::ToDoubleSeconds(open_time));
-  write_time("elapsed", absl::ToDoubleSeconds(elapsed));
-  write_time("first_batch", absl::ToDoubleSeconds(first_batch));
-  write_time("cpu", absl::ToDoubleSeconds(cpu_time));
+  write_time("open_s", absl::ToDoubleSeconds(open_time));
+  write_time("elapsed_s", absl::ToDoubleSeconds(elapsed));
+  write_time("first_batch_s", absl::ToDoubleSeconds(first_batch));
+  write_time("cpu_s", absl::ToDoubleSeconds(cpu_time));
   for (const internal::ProfileShare& share : internal::SharesOf(*this)) {
-    write_time(share.name, share.seconds);
+    write_time(internal::Cat(share.name, "_s"), share.seconds);
   }
   const ProfileAdvice advice = Advice();
   json.Key("setting");
