@@ -288,14 +288,6 @@ Likeness ProbeTar(std::string_view head) {
   return fits ? Likeness::kStrong : Likeness::kNone;
 }
 
-absl::StatusOr<OpenedFilesPtr> OpenTar(FormatInput input,
-                                       KeyValueOptions& options) {
-  auto format =
-      std::make_shared<TarFormat>(MakeFileSet(std::move(input), options));
-  STOKER_RETURN_IF_ERROR(format->SetUp(options));
-  return OpenedRecords(std::move(format));
-}
-
 }  // namespace
 
 std::vector<Format> TarFormats() {
@@ -304,7 +296,7 @@ std::vector<Format> TarFormats() {
            .extensions = {"tar", "tgz", "tzst"},
            .probe = ProbeTar,
            .options = WithRecordOptions({&kColumnsOption, &kMissingOption}),
-           .open = OpenTar}};
+           .open = OpenRecords<TarFormat>}};
 }
 
 }  // namespace stoker::internal

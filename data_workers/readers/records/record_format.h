@@ -12,6 +12,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
@@ -22,6 +23,7 @@
 #include "data_workers/readers/storage/byte_stream.h"
 #include "data_workers/readers/storage/file_set.h"
 #include "stoker/stream.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 
@@ -151,6 +153,16 @@ OptionList WithRecordOptions(OptionList own);
 
 // Wraps a format that is set up as the result of Format::open.
 OpenedFilesPtr OpenedRecords(RecordFormatPtr format);
+
+// The Format::open of a RecordFormat that reads its options in SetUp.
+template <typename Records>
+absl::StatusOr<OpenedFilesPtr> OpenRecords(FormatInput input,
+                                           KeyValueOptions& options) {
+  auto format =
+      std::make_shared<Records>(MakeFileSet(std::move(input), options));
+  STOKER_RETURN_IF_ERROR(format->SetUp(options));
+  return OpenedRecords(std::move(format));
+}
 
 // Makes a stream in which each file is a shard.
 absl::StatusOr<StreamPtr> StreamRecords(RecordFormatPtr format);

@@ -154,14 +154,6 @@ Likeness ProbeJsonLines(std::span<const std::string> lines) {
   return fits ? Likeness::kCertain : Likeness::kNone;
 }
 
-absl::StatusOr<OpenedFilesPtr> OpenJsonLines(FormatInput input,
-                                             KeyValueOptions& options) {
-  auto format =
-      std::make_shared<JsonLinesFormat>(MakeFileSet(std::move(input), options));
-  STOKER_RETURN_IF_ERROR(format->SetUp(options));
-  return OpenedRecords(std::move(format));
-}
-
 }  // namespace
 
 std::vector<Format> JsonlFormats() {
@@ -171,7 +163,7 @@ std::vector<Format> JsonlFormats() {
            .probe_text = ProbeJsonLines,
            .options = WithRecordOptions(
                {&kColumnsOption, &kMissingOption, &kEncodingOption}),
-           .open = OpenJsonLines}};
+           .open = OpenRecords<JsonLinesFormat>}};
 }
 
 }  // namespace stoker::internal

@@ -157,14 +157,6 @@ Likeness ProbeTfRecord(std::string_view head) {
   return StartsWithTfHeader(head) ? Likeness::kCertain : Likeness::kNone;
 }
 
-absl::StatusOr<OpenedFilesPtr> OpenTfRecord(FormatInput input,
-                                            KeyValueOptions& options) {
-  auto format =
-      std::make_shared<TfRecordFormat>(MakeFileSet(std::move(input), options));
-  STOKER_RETURN_IF_ERROR(format->SetUp(options));
-  return OpenedRecords(std::move(format));
-}
-
 }  // namespace
 
 std::vector<Format> TfrecordFormats() {
@@ -175,7 +167,7 @@ std::vector<Format> TfrecordFormats() {
            .starts_with_length = true,
            .options = WithRecordOptions(
                {&kColumnsOption, &kMissingOption, &kRawOption}),
-           .open = OpenTfRecord}};
+           .open = OpenRecords<TfRecordFormat>}};
 }
 
 }  // namespace stoker::internal
