@@ -42,6 +42,18 @@ std::string HelpOnGroup(std::string_view title, const OptionList& options) {
   return text;
 }
 
+OptionList CollectOptions() {
+  OptionList all;
+  const auto add = [&all](const OptionList& options) {
+    for (const Option* option : options) {
+      if (std::ranges::count(all, option) == 0) all.push_back(option);
+    }
+  };
+  for (const Format& format : AllFormats()) add(format.options);
+  for (const OptionGroup& group : SharedOptionGroups()) add(group.options);
+  return all;
+}
+
 }  // namespace
 
 std::vector<OptionGroup> SharedOptionGroups() {
@@ -54,15 +66,8 @@ std::vector<OptionGroup> SharedOptionGroups() {
           {"Options for buckets", BucketOptionList()}};
 }
 
-OptionList AllOptions() {
-  OptionList all;
-  const auto add = [&all](const OptionList& options) {
-    for (const Option* option : options) {
-      if (std::ranges::count(all, option) == 0) all.push_back(option);
-    }
-  };
-  for (const Format& format : AllFormats()) add(format.options);
-  for (const OptionGroup& group : SharedOptionGroups()) add(group.options);
+const OptionList& AllOptions() {
+  static const auto& all = *new OptionList(CollectOptions());
   return all;
 }
 
@@ -97,7 +102,7 @@ std::string DescribeType(const Option& option) {
 }
 
 const Option* FindOption(std::string_view key) {
-  const OptionList all = AllOptions();
+  const OptionList& all = AllOptions();
   const auto found =
       std::ranges::find(all, key.substr(key.rfind('.') + 1), &Option::key);
   return found != all.end() ? *found : nullptr;

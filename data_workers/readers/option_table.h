@@ -21,7 +21,7 @@ struct OptionGroup {
 std::vector<OptionGroup> SharedOptionGroups();
 
 // Each declaration once, with those of the formats first.
-OptionList AllOptions();
+const OptionList& AllOptions();
 
 // The key as a user writes it, such as "[BLOB.]vocab".
 std::string DescribeKey(const Option& option);
