@@ -16,7 +16,7 @@ constexpr size_t kLoopControls = 2;
 // Passes a carried value on. It never counts as a constant, since the next
 // iteration may change it.
 void Carry(const NetBlob& from, NetBlob& to) {
-  to.origin = from.on_host() ? Origin::kCounter : Origin::kData;
+  to.origin = from.on_host() ? ValueOrigin::kCounter : ValueOrigin::kData;
   *to.tensor = *from.tensor;
 }
 
@@ -30,8 +30,8 @@ LoopRunner::LoopRunner(const OpDef& op, Graph& body, Graph* first_condition)
       carried_(def_.inputs.size() - kLoopControls),
       next_(carried_),
       scans_(op.outputs.size() - std::min(op.outputs.size(), carried_)) {
-  body_.parameters()[0]->origin = Origin::kCounter;
-  body_.parameters()[1]->origin = Origin::kConstant;
+  body_.parameters()[0]->origin = ValueOrigin::kCounter;
+  body_.parameters()[1]->origin = ValueOrigin::kConstant;
   *body_.parameters()[1]->tensor = Tensor::FromValues<bool>({}, {true});
   body_.parameters()[1]->tensor->MakeReadOnly();
 }

@@ -111,7 +111,7 @@ absl::Status Graph::AddStep(size_t index, Workspace& workspace,
     NetBlob& host_copy = other_blobs_.emplace_back();
     STOKER_ASSIGN_OR_RETURN(*host_copy.tensor, op.TensorValue("value").Clone());
     host_copy.tensor->MakeReadOnly();
-    host_copy.origin = Origin::kConstant;
+    host_copy.origin = ValueOrigin::kConstant;
     scope_[op.outputs[0]] = &host_copy;
   }
   return absl::OkStatus();

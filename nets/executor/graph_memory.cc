@@ -30,7 +30,7 @@ void Graph::ReleaseDeadBlobs() {
     OwnBlob& own = entry.second;
     Tensor& tensor = *own.blob.tensor;
     if (own.blob.kind == Lifetime::Kind::kKept ||
-        own.blob.origin != Origin::kData || tensor.is_ragged() ||
+        own.blob.origin != ValueOrigin::kData || tensor.is_ragged() ||
         tensor.type() == DataType::kBytes ||
         (own.writer <= running_ && running_ <= own.last_reader)) {
       continue;

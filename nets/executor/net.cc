@@ -116,8 +116,8 @@ class Executor final : public Net {
     }
     if (!fits.ok()) return Annotate(fits, Cat("net ", Quoted(name_)));
     input.blob.origin = !input.is_updated && MayBeFedOnHost(tensor)
-                            ? Origin::kCounter
-                            : Origin::kData;
+                            ? ValueOrigin::kCounter
+                            : ValueOrigin::kData;
     return absl::OkStatus();
   }
 

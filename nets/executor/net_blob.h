@@ -18,7 +18,7 @@ namespace stoker::internal {
 
 // What a blob's values depend on, from the most variable to the least. An
 // operator's outputs have the lowest origin among its inputs.
-enum class Origin : uint8_t {
+enum class ValueOrigin : uint8_t {
   kData,
   kCounter,  // Numbers that the host knows, such as a loop's iteration.
   kShapes,
@@ -30,14 +30,14 @@ inline constexpr int64_t kMostHostElements = 64;
 struct NetBlob {
   // Whether the host has the values without waiting for a device.
   bool on_host() const {
-    return origin != Origin::kData && tensor->device().is_cpu() &&
+    return origin != ValueOrigin::kData && tensor->device().is_cpu() &&
            tensor->num_elements() <= kMostHostElements;
   }
   // The tensor's spec, with its values if they are integers and on_host().
   TensorSpec Spec() const;
 
   std::shared_ptr<Tensor> tensor = std::make_shared<Tensor>();
-  Origin origin = Origin::kData;
+  ValueOrigin origin = ValueOrigin::kData;
   // Whether the blob is in the Workspace. If so, it is always on the net's
   // device.
   bool published = false;

@@ -101,7 +101,7 @@ absl::Status Step::Run() {
   STOKER_RETURN_IF_ERROR(ChoosePlan());
   if (plan_->results.empty()) {
     STOKER_RETURN_IF_ERROR(RunKernel());
-    if (origin_ != Origin::kData) KeepResults();
+    if (origin_ != ValueOrigin::kData) KeepResults();
     return absl::OkStatus();
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -145,10 +145,11 @@ absl::Status Step::RunKernel() {
 }
 
 void Step::KeepResults() {
-  if (!may_fold_) origin_ = on_host_ ? Origin::kCounter : Origin::kData;
-  folded_ = origin_ == Origin::kConstant;
+  if (!may_fold_)
+    origin_ = on_host_ ? ValueOrigin::kCounter : ValueOrigin::kData;
+  folded_ = origin_ == ValueOrigin::kConstant;
   for (Output& output : outputs_) {
-    if (origin_ == Origin::kShapes) {
+    if (origin_ == ValueOrigin::kShapes) {
       plan_->results.push_back(output.blob != nullptr ? *output.blob->tensor
                                                       : Tensor());
     }
@@ -190,7 +191,7 @@ absl::Status Step::ForwardOutput(size_t index, const NetBlob& from) {
         tensor, *AllocateOutput(index, tensor.type(), tensor.shape()));
   }
   SetOutput(index, tensor);
-  if (from.on_host()) blob.origin = Origin::kCounter;
+  if (from.on_host()) blob.origin = ValueOrigin::kCounter;
   return absl::OkStatus();
 }
 
@@ -265,7 +266,7 @@ Tensor* Step::AllocateOutput(size_t index, DataType type, const Shape& shape) {
   const size_t bytes = DenseBytes(type, shape);
   const auto is_temporary = [&] {
     return blob.kind == Lifetime::Kind::kTemporary &&
-           origin_ == Origin::kData && bytes > 0;
+           origin_ == ValueOrigin::kData && bytes > 0;
   };
   if (is_temporary() && bytes > blob.capacity) {
     ThrowIfError(graph_.MakeRoom(op_.outputs[index], type, shape));

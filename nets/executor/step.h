@@ -141,7 +141,7 @@ class Step final : public RunContext {
   // The state of the current run.
   StepPlan* plan_ = nullptr;
   Backend* backend_;
-  Origin origin_ = Origin::kData;
+  ValueOrigin origin_ = ValueOrigin::kData;
   bool on_host_ = false;
 
   std::function<absl::Status()> wait_;

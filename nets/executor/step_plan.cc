@@ -37,17 +37,19 @@ bool FitsOnHost(const StepPlan::Output& output) {
 }  // namespace
 
 absl::Status Step::ChoosePlan() {
-  origin_ = may_fold_ ? Origin::kConstant : Origin::kData;
+  origin_ = may_fold_ ? ValueOrigin::kConstant : ValueOrigin::kData;
   on_host_ = may_fold_;
   for (const Input& input : inputs_) {
-    if (origin_ == Origin::kData) break;
+    if (origin_ == ValueOrigin::kData) break;
     if (input.blob == nullptr) continue;
-    const Origin origin = input.blob->origin;
-    origin_ = std::min(
-        origin_, input.shape_only ? std::max(origin, Origin::kShapes) : origin);
+    const ValueOrigin origin = input.blob->origin;
+    origin_ = std::min(origin_, input.shape_only
+                                    ? std::max(origin, ValueOrigin::kShapes)
+                                    : origin);
     on_host_ = on_host_ && (input.shape_only || input.blob->on_host());
   }
-  STOKER_RETURN_IF_ERROR(ReadSignature(on_host_ && origin_ == Origin::kShapes));
+  STOKER_RETURN_IF_ERROR(
+      ReadSignature(on_host_ && origin_ == ValueOrigin::kShapes));
   plan_ = plans_.Find(signature_);
   if (plan_ == nullptr) {
     STOKER_ASSIGN_OR_RETURN(StepPlan made, MakePlan());
@@ -55,7 +57,8 @@ absl::Status Step::ChoosePlan() {
     ++state_.plans_made;
   }
   on_host_ = on_host_ && plan_->is_small;
-  if (!on_host_ && origin_ != Origin::kConstant) origin_ = Origin::kData;
+  if (!on_host_ && origin_ != ValueOrigin::kConstant)
+    origin_ = ValueOrigin::kData;
   backend_ = on_host_ ? state_.host.get() : state_.options.backend.get();
   return absl::OkStatus();
 }
@@ -86,7 +89,7 @@ absl::Status Step::ReadSignature(bool with_contents) {
       if (!input.has_final_values) {
         STOKER_RETURN_IF_ERROR(
             input.reader.Read(backend, tensor, op_.inputs[i]));
-        input.has_final_values = input.blob->origin == Origin::kConstant;
+        input.has_final_values = input.blob->origin == ValueOrigin::kConstant;
       }
       for (const int64_t value : input.reader.values()) {
         signature_.push_back(value);
