@@ -1,10 +1,13 @@
-// Requests of one image each to the 784-256-10 MLP, computed on one thread.
+// Requests of one image each to the 784-256-10 MLP, computed on one thread, and
+// the batcher under overload.
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <future>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include <benchmark/benchmark.h>
@@ -86,6 +89,63 @@ BENCHMARK(ServeBatched)
     ->Args({64, 1})
     ->ArgsProduct({{1, 4, 16, 64, 256}, {32}})
     ->UseRealTime();
+
+// Requests with a timeout of 50 ms come at a fixed rate, for a second, to a
+// model that sleeps 5 ms for any batch and so serves up to 6,400 a second.
+void ServeOverloaded(benchmark::State& state) {
+  std::atomic<int64_t> run = 0;
+  const auto batcher = ValueOrThrow(RequestBatcher::Create(
+      {.inputs = {{"x", DataType::kUint8, {}}},
+       .timeout = absl::Milliseconds(50)},
+      [&](int /*runner*/, const Batch& batch, NamedTensors& outputs) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+        run += batch.size();
+        outputs["y"] = batch["x"];
+        return absl::OkStatus();
+      }));
+  const NamedTensors request = {{"x", Tensor::Zeros(DataType::kUint8, {1})}};
+  const int64_t rate = state.range(0);
+  for ([[maybe_unused]] auto step : state) {
+    const auto start = Stopwatch::now();
+    for (int64_t sent = 0; sent < rate; ++sent) {
+      std::this_thread::sleep_until(
+          start + std::chrono::nanoseconds(1'000'000'000 * sent / rate));
+      batcher->Submit(request, std::nullopt, [](const Response&) {})
+          .IgnoreError();
+    }
+  }
+  const auto in_time = static_cast<double>(batcher->metrics().succeeded);
+  state.counters["in_time/s"] =
+      benchmark::Counter(in_time, benchmark::Counter::kIsRate);
+  state.counters["useful"] = in_time / static_cast<double>(run.load());
+}
+BENCHMARK(ServeOverloaded)
+    ->ArgName("offered")
+    ->Arg(7000)
+    ->Arg(20'000)
+    ->Arg(200'000)
+    ->UseRealTime();
+
+// So many requests wait before the first batch ends. The function does nothing.
+void ServeBacklog(benchmark::State& state) {
+  const int64_t backlog = state.range(0);
+  const NamedTensors request = {{"x", Tensor::Zeros(DataType::kUint8, {1})}};
+  for ([[maybe_unused]] auto step : state) {
+    std::promise<void> all_queued;
+    const auto batcher = ValueOrThrow(RequestBatcher::Create(
+        {.inputs = {{"x", DataType::kUint8, {}}},
+         .max_queued_samples = backlog},
+        [start = all_queued.get_future().share()](
+            int /*runner*/, const Batch& /*batch*/, NamedTensors& /*outputs*/) {
+          start.wait();
+          return absl::OkStatus();
+        }));
+    for (int64_t i = 0; i < backlog; ++i) batcher->Submit(request);
+    all_queued.set_value();
+  }
+  state.SetItemsProcessed(state.iterations() * backlog);
+}
+BENCHMARK(ServeBacklog)->Arg(10'000)->Arg(100'000)->UseRealTime();
 
 }  // namespace
 }  // namespace stoker

@@ -81,7 +81,7 @@ BatchRunner::BatchRunner(const BatcherOptions& options, int runner)
   }
 }
 
-void BatchRunner::Run(const BatchFunction& function,
+bool BatchRunner::Run(const BatchFunction& function,
                       std::span<const RequestPart> parts,
                       std::span<Response> results) {
   const auto is_answered = [](const RequestPart& part) {
@@ -93,14 +93,15 @@ void BatchRunner::Run(const BatchFunction& function,
       std::ranges::any_of(parts, is_answered)
           ? absl::CancelledError()
           : CallCatching([&] { return RunTogether(function, parts, results); });
-  if (status.ok()) return;
+  if (status.ok()) return true;
   if (parts.size() == 1) {
     results[0] = WithoutMarks(status);
-    return;
+    return false;
   }
   const size_t half = parts.size() / 2;
   Run(function, parts.first(half), results.first(half));
   Run(function, parts.subspan(half), results.subspan(half));
+  return false;
 }
 
 absl::Status BatchRunner::RunTogether(const BatchFunction& function,

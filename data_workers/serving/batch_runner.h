@@ -34,8 +34,8 @@ class BatchRunner {
   BatchRunner& operator=(const BatchRunner&) = delete;
   ~BatchRunner() { free_batches_->Close(); }
 
-  // Sets one result for each part.
-  void Run(const BatchFunction& function, std::span<const RequestPart> parts,
+  // Sets one result for each part. Returns whether one call gave them all.
+  bool Run(const BatchFunction& function, std::span<const RequestPart> parts,
            std::span<Response> results);
   // Call this before a new function, which may have other outputs.
   void ForgetOutputs() { outputs_.clear(); }

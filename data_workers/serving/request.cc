@@ -89,11 +89,13 @@ absl::Status WrongInputNames(const BatcherOptions& options,
 
 }  // namespace
 
-void AnswerList::Add(const std::shared_ptr<ServedRequest>& request,
+void AnswerList::Add(std::shared_ptr<ServedRequest> request,
                      Response response) {
   request->response = std::move(response);
-  (first_ == nullptr ? first_ : last_->next_answered) = request;
-  last_ = request.get();
+  std::shared_ptr<ServedRequest>& link =
+      first_ == nullptr ? first_ : last_->next_answered;
+  link = std::move(request);
+  last_ = link.get();
 }
 
 std::shared_ptr<ServedRequest> AnswerList::TakeFirst() {

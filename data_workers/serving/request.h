@@ -6,14 +6,21 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "stoker/request_batcher.h"
 
 namespace stoker::internal {
+
+struct ServedRequest;
+using RequestList = std::list<std::shared_ptr<ServedRequest>>;
+using RequestsByExpiry =
+    std::multimap<TimePoint, std::shared_ptr<ServedRequest>>;
 
 struct ServedRequest {
   std::vector<Tensor> inputs;  // In the order of BatcherOptions::inputs.
@@ -27,6 +34,8 @@ struct ServedRequest {
   // The fields from here on change under the scheduler's lock. A runner reads
   // `answered` without it.
   std::atomic<bool> answered = false;
+  RequestsByExpiry::iterator expiry;  // Valid until it is answered.
+  std::optional<RequestList::iterator> in_queue;
   int64_t taken = 0;  // Samples that have gone into batches.
   // A request that is split keeps the function of its first part, the samples
   // that have results, and those results by their first sample.
@@ -43,7 +52,7 @@ struct ServedRequest {
 // request can be told that the memory has run out.
 class AnswerList {
  public:
-  void Add(const std::shared_ptr<ServedRequest>& request, Response response);
+  void Add(std::shared_ptr<ServedRequest> request, Response response);
   // Null if there is none.
   std::shared_ptr<ServedRequest> TakeFirst();
 

@@ -12,7 +12,8 @@ absl::StatusOr<std::unique_ptr<RequestBatcher>> RequestBatcher::Create(
       internal::Cat("batcher ", internal::Quoted(options.name))));
   if (options.context == nullptr) options.context = Context::Create();
   std::unique_ptr<RequestBatcher> batcher(new RequestBatcher(
-      std::make_shared<internal::RequestScheduler>(std::move(options))));
+      internal::MakeSharedInProcess<internal::RequestScheduler>(
+          std::move(options))));
   STOKER_RETURN_IF_ERROR(batcher->SetFunction(std::move(function)));
   STOKER_RETURN_IF_ERROR(batcher->scheduler_->Start());
   return batcher;

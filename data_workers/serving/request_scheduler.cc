@@ -50,9 +50,18 @@ absl::Status RequestScheduler::Start() {
 absl::Status RequestScheduler::Submit(const NamedTensors& inputs,
                                       std::optional<absl::Duration> timeout,
                                       std::function<void(Response)> done) {
+  STOKER_RETURN_IF_ERROR(context_.origin().Check(label_));
   const auto made = done != nullptr ? MakeServedRequest(options_, inputs)
                                     : InvalidArgument("the callback is null");
   const TimePoint now = context_.clock().Now();
+  const TimePoint deadline = After(now, timeout.value_or(options_.timeout));
+  // The nodes are allocated here, so that accepting the request cannot fail.
+  RequestList queue_node;
+  RequestsByExpiry expiry_node;
+  if (made.ok()) {
+    queue_node.push_back(*made);
+    expiry_node.emplace(deadline, *made);
+  }
   MutexLock lock(mutex_);
   ScheduleExport(now);
   if (!made.ok()) {
@@ -68,14 +77,12 @@ absl::Status RequestScheduler::Submit(const NamedTensors& inputs,
             FormatBytes(static_cast<double>(queue_.bytes())), " are waiting"));
   }
 
-  const absl::Duration limit = timeout.value_or(options_.timeout);
   request.arrival = now;
-  request.deadline = After(now, limit);
-  request.start_by = options_.max_delay == absl::ZeroDuration()
-                         ? now
-                         : After(now, std::min(options_.max_delay, limit / 2));
+  request.deadline = deadline;
   request.done = std::move(done);
-  const bool is_due_sooner = queue_.Push(*made);
+  request.expiry = unanswered_.insert(unanswered_.end(),
+                                      expiry_node.extract(expiry_node.begin()));
+  const bool is_due_sooner = queue_.Push(std::move(queue_node));
   alarms_.RingBy(Alarms::kExpiry, request.deadline);
   if (!alarms_.IsSet(Alarms::kStallCheck)) {
     alarms_.RingBy(Alarms::kStallCheck,
@@ -89,6 +96,7 @@ absl::Status RequestScheduler::Submit(const NamedTensors& inputs,
 }
 
 absl::Status RequestScheduler::SetFunction(BatchFunction function) {
+  STOKER_RETURN_IF_ERROR(context_.origin().Check(label_));
   if (function == nullptr)
     return InvalidArgument(label_, ": the function is null");
   auto other = std::make_shared<const BatchFunction>(std::move(function));
@@ -99,6 +107,7 @@ absl::Status RequestScheduler::SetFunction(BatchFunction function) {
 }
 
 absl::Status RequestScheduler::Stop(absl::Duration timeout) {
+  STOKER_RETURN_IF_ERROR(context_.origin().Check(label_));
   // This comes first, so that the function is destroyed outside the lock.
   std::shared_ptr<const BatchFunction> function;
   MutexLock lock(mutex_);
@@ -139,6 +148,7 @@ absl::Status RequestScheduler::Stop(absl::Duration timeout) {
 }
 
 BatcherMetrics RequestScheduler::metrics() const {
+  if (context_.origin().inherited()) return {.name = options_.name};
   MutexLock lock(mutex_);
   BatcherTally tally = tally_;
   tally.counts().queued_samples = queue_.samples();
@@ -181,11 +191,8 @@ bool RequestScheduler::AwaitBatch(MutexLock& lock) {
   bool may_spin = true;
   while (!stopping_ || !queue_.empty()) {
     const TimePoint now = context_.clock().Now();
-    if (alarms_.IsDue(Alarms::kExpiry, now)) {
-      EndRequests(now, /*all=*/false);
-    } else if (!queue_.empty() && (stopping_ || queue_.IsBatchDue(now))) {
-      return true;
-    } else if (std::exchange(may_spin, false) && !spinning_) {
+    if (!queue_.empty() && (stopping_ || queue_.IsBatchDue(now))) return true;
+    if (std::exchange(may_spin, false) && !spinning_) {
       spinning_ = true;
       has_work_.store(false, std::memory_order_relaxed);
       {
@@ -204,10 +211,13 @@ bool RequestScheduler::AwaitBatch(MutexLock& lock) {
 std::shared_ptr<const BatchFunction> RequestScheduler::TakeBatch(
     RunnerState& runner) {
   const TimePoint now = context_.clock().Now();
-  std::shared_ptr<const BatchFunction> function =
-      queue_.TakeBatch(function_, now, runner.parts());
-  int64_t size = 0;
-  for (const RequestPart& part : runner.parts()) size += part.count;
+  std::shared_ptr<const BatchFunction> function = queue_.TakeBatch(
+      function_, now,
+      [this](ServedRequest& request)
+          ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { Shed(request); },
+      runner.parts());
+  if (runner.parts().empty()) return nullptr;
+  const int64_t size = runner.CountSamples();
   ++tally_.counts().batch_sizes[size];
   tally_.counts().padded_samples += FillerSamples(options_, size);
   runner.BeginBatch(now, context_.stall_watch().warning());
@@ -218,11 +228,20 @@ std::shared_ptr<const BatchFunction> RequestScheduler::TakeBatch(
   return function;
 }
 
+void RequestScheduler::Shed(ServedRequest& request) {
+  RequestsByExpiry::node_type node = unanswered_.extract(request.expiry);
+  node.key() = TimePoint::min();
+  request.expiry = unanswered_.insert(std::move(node));
+  alarms_.RingBy(Alarms::kExpiry, TimePoint::min());
+}
+
 void RequestScheduler::RunBatch(RunnerState& runner, RunnerScratch& scratch,
                                 AnswerList& answers) {
   std::shared_ptr<const BatchFunction> taken = TakeBatch(runner);
   const std::vector<RequestPart>& parts = runner.parts();
+  if (parts.empty()) return;
   TimePoint now;
+  bool ran_once = false;
   {
     const MutexUnlock unlock(mutex_);
     // A function that has been replaced is destroyed here, outside the lock.
@@ -234,8 +253,11 @@ void RequestScheduler::RunBatch(RunnerState& runner, RunnerScratch& scratch,
     if (scratch.last_function.lock() != function) batches.ForgetOutputs();
     scratch.last_function = function;
     scratch.results.resize(parts.size());
-    batches.Run(*function, parts, scratch.results);
+    ran_once = batches.Run(*function, parts, scratch.results);
     now = context_.clock().Now();
+  }
+  if (ran_once) {
+    queue_.RecordBatch(runner.CountSamples(), now - runner.busy_since());
   }
   for (size_t i = 0; i < parts.size(); ++i) {
     FinishPart(parts[i], std::move(scratch.results[i]), now, answers);
@@ -259,7 +281,6 @@ void RequestScheduler::FinishPart(const RequestPart& part, Response result,
   } else {
     Claim(part.request, Annotate(result.status(), label_),
           &BatcherMetrics::failed, now, answers);
-    if (request.taken < request.size) queue_.Prune();
   }
 }
 
@@ -271,10 +292,9 @@ void RequestScheduler::FailBatchAndQueue(RunnerState& runner,
   for (const RequestPart& part : runner.parts()) {
     Claim(part.request, status, &BatcherMetrics::failed, now, answers);
   }
-  for (const std::shared_ptr<ServedRequest>& request : queue_.requests()) {
-    Claim(request, status, &BatcherMetrics::failed, now, answers);
+  while (!queue_.empty()) {
+    Claim(queue_.oldest(), status, &BatcherMetrics::failed, now, answers);
   }
-  queue_.Prune();
 }
 
 void RequestScheduler::Watch() {
@@ -298,6 +318,8 @@ void RequestScheduler::Watch() {
       alarms_.Sleep(context_.clock(), lock);
     }
   }
+  // The last batches may have shed requests.
+  EndRequests(context_.clock().Now(), /*all=*/false);
   watching_ = false;
   ended_.notify_all();
 }
@@ -337,47 +359,42 @@ void RequestScheduler::ExportMetrics() const {
 
 void RequestScheduler::EndRequests(TimePoint now, bool all) {
   AnswerList answers;
-  TimePoint next_expiry = TimePoint::max();
-  const auto check =
-      [&](const std::shared_ptr<ServedRequest>& request)
-          ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-            if (request->answered) return;
-            if (!all && now < request->deadline) {
-              next_expiry = std::min(next_expiry, request->deadline);
-              return;
-            }
-            const absl::Status status = CallCatching([&] {
-              const std::string text =
-                  Cat(label_, all ? " was stopped" : ": the request expired",
-                      " after ",
-                      FormatSeconds(absl::FromChrono(now - request->arrival)),
-                      request->taken > 0 ? ", while the request ran"
-                                         : " in the queue");
-              return all ? StoppedStatus(text) : TimeoutStatus(text);
-            });
-            Claim(request, status,
-                  all ? &BatcherMetrics::stopped : &BatcherMetrics::expired,
-                  now, answers);
-          };
-  for (const auto& request : queue_.requests()) check(request);
-  for (RunnerState& runner : runners_) {
-    for (const RequestPart& part : runner.parts()) check(part.request);
+  while (!unanswered_.empty() && (all || unanswered_.begin()->first <= now)) {
+    const std::shared_ptr<ServedRequest>& request = unanswered_.begin()->second;
+    const absl::Status status = CallCatching([&] {
+      const char* what =
+          all ? " was stopped"
+          : now < request->deadline
+              ? ": the request could not finish in time, and was shed"
+              : ": the request expired";
+      const std::string text =
+          Cat(label_, what, " after ",
+              FormatSeconds(absl::FromChrono(now - request->arrival)),
+              request->taken > 0 ? ", while the request ran" : " in the queue");
+      return all ? StoppedStatus(text) : TimeoutStatus(text);
+    });
+    Claim(request, status,
+          all ? &BatcherMetrics::stopped : &BatcherMetrics::expired, now,
+          answers);
   }
-  alarms_.Postpone(Alarms::kExpiry, next_expiry);
-  queue_.Prune();
+  alarms_.Postpone(Alarms::kExpiry, unanswered_.empty()
+                                        ? TimePoint::max()
+                                        : unanswered_.begin()->first);
   if (stopping_) work_.notify_all();
   const MutexUnlock unlock(mutex_);
   Deliver(answers);
 }
 
-void RequestScheduler::Claim(const std::shared_ptr<ServedRequest>& request,
+void RequestScheduler::Claim(std::shared_ptr<ServedRequest> request,
                              Response response, Outcome outcome, TimePoint now,
                              AnswerList& answers) {
   if (request->answered) return;
-  answers.Add(request, std::move(response));
+  unanswered_.erase(request->expiry);
+  queue_.Remove(*request);
   request->answered.store(true, std::memory_order_relaxed);
   ++(tally_.counts().*outcome);
   tally_.AddLatency(now - request->arrival);
+  answers.Add(std::move(request), std::move(response));
   ScheduleExport(now);
 }
 

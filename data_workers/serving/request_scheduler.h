@@ -56,6 +56,8 @@ class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
   bool AwaitBatch(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::shared_ptr<const BatchFunction> TakeBatch(RunnerState& runner)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Makes a request that cannot finish in time expire at once.
+  void Shed(ServedRequest& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RunBatch(RunnerState& runner, RunnerScratch& scratch,
                 AnswerList& answers) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Takes the result of one part, and claims its request if that has failed or
@@ -77,7 +79,7 @@ class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
   void EndRequests(TimePoint now, bool all)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Gives a request its response and adds it to `answers`, unless it has one.
-  void Claim(const std::shared_ptr<ServedRequest>& request, Response response,
+  void Claim(std::shared_ptr<ServedRequest> request, Response response,
              Outcome outcome, TimePoint now, AnswerList& answers)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Calls the callbacks of `answers`.
@@ -92,6 +94,8 @@ class RequestScheduler : public std::enable_shared_from_this<RequestScheduler> {
   std::condition_variable ended_;  // Stop waits on this.
   std::shared_ptr<const BatchFunction> function_ ABSL_GUARDED_BY(mutex_);
   RequestQueue queue_ ABSL_GUARDED_BY(mutex_);
+  // The requests that wait or run, until they are answered.
+  RequestsByExpiry unanswered_ ABSL_GUARDED_BY(mutex_);
   Alarms alarms_ ABSL_GUARDED_BY(mutex_);
   BatcherTally tally_ ABSL_GUARDED_BY(mutex_);
   std::vector<RunnerState> runners_ ABSL_GUARDED_BY(mutex_);

@@ -41,6 +41,13 @@ class RunnerState {
                    : Cat(" on a batch of ", parts_.size(), " requests"));
   }
 
+  int64_t CountSamples() const {
+    int64_t samples = 0;
+    for (const RequestPart& part : parts_) samples += part.count;
+    return samples;
+  }
+
+  TimePoint busy_since() const { return busy_since_; }
   int index() const { return index_; }
   bool is_busy() const { return is_busy_; }
   // The parts of the batch. It is empty again during the callbacks.

@@ -136,6 +136,7 @@ class RequestBatcher {
   // on one of the batcher's threads or on Stop's; it should be brief, and must
   // not stop the batcher. IsTimeout holds for the response of a request that
   // expires, even while the function runs, and what has not started is not run.
+  // It holds too for a request that is shed because it cannot finish in time.
   //
   // The tensors are shared, so nobody may write to them afterwards.
   absl::Status Submit(const NamedTensors& inputs,
