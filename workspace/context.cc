@@ -21,7 +21,7 @@ void WriteToStderr(LogLevel level, std::string_view message) {
 }  // namespace
 
 std::shared_ptr<Context> Context::Create(ContextOptions options) {
-  return std::shared_ptr<Context>(new Context(std::move(options)));
+  return {new Context(std::move(options)), internal::DeleteUnlessInherited()};
 }
 
 Context::Context(ContextOptions options)
@@ -42,9 +42,12 @@ Context::Context(ContextOptions options)
 Context::~Context() = default;
 
 void Context::Log(LogLevel level, std::string_view message) const {
-  internal::MutexLock lock(sinks_mutex_);
-  const std::shared_ptr<LogSink> sink = log_sink_;
-  lock.Unlock();
+  std::shared_ptr<LogSink> sink;
+  // In a forked child, this lock and the sink's own may be held for ever.
+  if (!origin_.inherited()) {
+    const internal::MutexLock lock(sinks_mutex_);
+    sink = log_sink_;
+  }
   try {
     if (sink != nullptr) {
       sink->Write(level, message);
@@ -57,6 +60,7 @@ void Context::Log(LogLevel level, std::string_view message) const {
 }
 
 void Context::Record(const Metric& metric) const {
+  if (origin_.inherited()) return;
   internal::MutexLock lock(sinks_mutex_);
   const std::shared_ptr<MetricSink> sink = metric_sink_;
   lock.Unlock();
@@ -68,11 +72,13 @@ void Context::Record(const Metric& metric) const {
 }
 
 void Context::SetLogSink(std::shared_ptr<LogSink> sink) {
+  if (origin_.inherited()) return;
   const internal::MutexLock lock(sinks_mutex_);
   log_sink_.swap(sink);
 }
 
 void Context::SetMetricSink(std::shared_ptr<MetricSink> sink) {
+  if (origin_.inherited()) return;
   const internal::MutexLock lock(sinks_mutex_);
   metric_sink_.swap(sink);
 }

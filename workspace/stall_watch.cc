@@ -65,6 +65,7 @@ absl::Status StallWatch::Wait(std::condition_variable& wakeup,
 }
 
 void StallWatch::Add(TimeoutGuard* guard) {
+  if (context_.origin().inherited()) return;
   internal::MutexLock lock(mutex_);
   // The thread is started before the guard is listed, since that may throw, and
   // a guard whose constructor throws is never removed.
@@ -88,6 +89,7 @@ void StallWatch::Add(TimeoutGuard* guard) {
 }
 
 void StallWatch::Remove(TimeoutGuard* guard) {
+  if (context_.origin().inherited()) return;
   internal::MutexLock lock(mutex_);
   changed_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return reporting_ != guard;
@@ -146,6 +148,7 @@ TimeoutGuard::TimeoutGuard(std::shared_ptr<Context> context,
 TimeoutGuard::~TimeoutGuard() { context_->stall_watch().Remove(this); }
 
 absl::Status TimeoutGuard::status() const {
+  STOKER_RETURN_IF_ERROR(context_->origin().Check("the guard's Context"));
   if (context_->clock().Now() < deadline_) return absl::OkStatus();
   return internal::TimeoutStatus("timed out: " + Describe());
 }

@@ -59,6 +59,11 @@ struct Workspace::Store {
   // A workspace shares it with its parent and children.
   std::shared_ptr<Mutex> tensor_mutex;
 
+  bool is_inherited() const { return context->origin().inherited(); }
+  absl::Status CheckOrigin() const {
+    return context->origin().Check("the Workspace or its Context");
+  }
+
   // Finds the blob here or in the nearest ancestor. If there is none, the
   // result has a null type.
   Blob Lookup(const std::string& name) {
@@ -74,7 +79,7 @@ struct Workspace::Store {
 Workspace::Workspace() : Workspace(nullptr) {}
 
 Workspace::Workspace(std::shared_ptr<Context> context)
-    : store_(std::make_shared<Store>()) {
+    : store_(internal::MakeSharedInProcess<Store>()) {
   store_->context = context ? std::move(context) : Context::Create();
   store_->tensor_mutex = std::make_shared<Mutex>();
 }
@@ -83,7 +88,7 @@ Workspace::Workspace(std::shared_ptr<Store> store, std::string prefix)
     : store_(std::move(store)), prefix_(std::move(prefix)) {}
 
 Workspace Workspace::Child() const {
-  auto child = std::make_shared<Store>();
+  auto child = internal::MakeSharedInProcess<Store>();
   child->context = store_->context;
   child->parent = store_;
   child->tensor_mutex = store_->tensor_mutex;
@@ -98,6 +103,7 @@ Workspace::Object Workspace::Insert(std::string_view name,
                                     const std::type_info& type,
                                     std::shared_ptr<void> object,
                                     bool may_exist) {
+  STOKER_RETURN_IF_ERROR(store_->CheckOrigin());
   if (name.empty()) return internal::InvalidArgument("a blob needs a name");
   const std::string full_name = Cat(prefix_, name);
   if (object == nullptr) {
@@ -119,6 +125,7 @@ Workspace::Object Workspace::Insert(std::string_view name,
 
 Workspace::Object Workspace::Find(std::string_view name,
                                   const std::type_info& type) const {
+  STOKER_RETURN_IF_ERROR(store_->CheckOrigin());
   const std::string full_name = Cat(prefix_, name);
   Blob blob = store_->Lookup(full_name);
   if (blob.type == nullptr) return NotFound(name);
@@ -140,6 +147,7 @@ absl::Status Workspace::NotFound(std::string_view name) const {
 }
 
 absl::Status Workspace::Feed(std::string_view name, Tensor tensor) {
+  STOKER_RETURN_IF_ERROR(store_->CheckOrigin());
   // The lock is taken before the blob is created, so that no Fetch sees it
   // without its value.
   const MutexLock lock(*store_->tensor_mutex);
@@ -158,10 +166,12 @@ absl::StatusOr<Tensor> Workspace::Fetch(std::string_view name) const {
 }
 
 bool Workspace::Has(std::string_view name) const {
-  return store_->Lookup(Cat(prefix_, name)).type != nullptr;
+  return !store_->is_inherited() &&
+         store_->Lookup(Cat(prefix_, name)).type != nullptr;
 }
 
 std::vector<std::string> Workspace::List() const {
+  if (store_->is_inherited()) return {};
   std::set<std::string> names;
   for (Store* store = store_.get(); store != nullptr;
        store = store->parent.get()) {
@@ -174,6 +184,7 @@ std::vector<std::string> Workspace::List() const {
 }
 
 absl::Status Workspace::Remove(std::string_view name) {
+  STOKER_RETURN_IF_ERROR(store_->CheckOrigin());
   const std::string full_name = Cat(prefix_, name);
   MutexLock lock(store_->mutex);
   const auto removed = store_->blobs.extract(full_name);
@@ -185,6 +196,7 @@ absl::Status Workspace::Remove(std::string_view name) {
 }
 
 void Workspace::Reset() {
+  if (store_->is_inherited()) return;
   std::map<std::string, Blob> removed;
   const MutexLock lock(store_->mutex);
   auto next = store_->blobs.lower_bound(prefix_);

@@ -24,6 +24,7 @@ BlobsQueue& Coordinator::queue(int replica) const {
 
 absl::StatusOr<int64_t> Coordinator::SetBatchSize(
     int64_t batch_size, std::optional<int64_t> from_batch) {
+  STOKER_RETURN_IF_ERROR(source_->origin().Check(source_->label()));
   return source_->SetBatchSize(batch_size, from_batch);
 }
 
@@ -31,10 +32,14 @@ absl::StatusOr<DataState> Coordinator::StateAfter(const Batch& batch) const {
   return source_->StateAfter(batch);
 }
 
-SourceMetrics Coordinator::metrics() const { return source_->metrics(); }
+SourceMetrics Coordinator::metrics() const {
+  return source_->origin().inherited() ? SourceMetrics() : source_->metrics();
+}
 
 const std::string& Coordinator::name() const { return source_->name(); }
 
-int Coordinator::num_threads() const { return source_->CountActiveThreads(); }
+int Coordinator::num_threads() const {
+  return source_->origin().inherited() ? 0 : source_->CountActiveThreads();
+}
 
 }  // namespace stoker

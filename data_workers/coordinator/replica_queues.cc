@@ -22,7 +22,7 @@ std::vector<std::shared_ptr<BatchRing>> MakeReplicaRings(
   std::vector<std::shared_ptr<BatchRing>> rings;
   rings.reserve(options.num_replicas);
   for (int replica = 0; replica < options.num_replicas; ++replica) {
-    rings.push_back(std::make_shared<BatchRing>(
+    rings.push_back(MakeSharedInProcess<BatchRing>(
         context, QueueOptionsOf(options, replica),
         options.num_replicas == 1 ? label
                                   : Cat("replica ", replica, " of ", label)));

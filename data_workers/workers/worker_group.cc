@@ -267,8 +267,9 @@ absl::Status WorkerGroup::AwaitStop(absl::Duration timeout) {
   return status;
 }
 
-void WorkerGroup::JoinExited() {
+bool WorkerGroup::JoinExited() {
   MutexLock lock(mutex_);
+  const bool all_have_exited = before_exit_ == 0;
   for (int id = 0; id < num_threads(); ++id) {
     Worker& worker = workers_[id];
     if (worker.activity != Activity::kExited || !worker.thread.joinable()) {
@@ -279,6 +280,7 @@ void WorkerGroup::JoinExited() {
     exited.join();
     lock.Lock();
   }
+  return all_have_exited;
 }
 
 void WorkerGroup::Detach() {

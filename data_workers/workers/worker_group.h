@@ -67,14 +67,16 @@ class WorkerGroup : public std::enable_shared_from_this<WorkerGroup> {
   void RequestStop();
   // Joins the threads that end in time, and names those that do not.
   absl::Status AwaitStop(absl::Duration timeout);
-  // Joins the threads that have ended, which frees their stacks.
-  void JoinExited();
+  // Joins the threads that have ended, which frees their stacks. Returns
+  // whether no thread is left.
+  bool JoinExited();
   // Detaches the threads that have not been joined.
   void Detach();
 
   bool stop_requested() const;
   const std::string& name() const { return options_.name; }
   const std::string& label() const { return label_; }
+  const Origin& origin() const { return context_->origin(); }
 
  protected:
   // A thread's work between the hooks. It may release the lock for a while, and

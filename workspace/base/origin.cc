@@ -6,19 +6,19 @@
 
 namespace stoker::internal {
 
-std::atomic<int> Origin::fork_count = 0;
-
 Origin::Origin() {
+  static std::atomic<int> fork_count = 0;
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, [] { ++fork_count; });
+  fork_count_ = &fork_count;
   forks_ = fork_count;
 }
 
 absl::Status Origin::InheritedError(std::string_view what) {
   return FailedPrecondition(
       what,
-      " was made before this process was forked, and its threads stayed in the "
-      "parent; make a new one in the child");
+      " was made before this process was forked, and works only in the parent; "
+      "make a new one in the child");
 }
 
 }  // namespace stoker::internal

@@ -1,7 +1,5 @@
 #include "stoker/batch.h"
 
-#include <algorithm>
-
 #include "workspace/base/text.h"
 #include "workspace/queue/batch_data.h"
 
@@ -39,8 +37,8 @@ const Tensor& Batch::operator[](std::string_view name) const {
 
 absl::StatusOr<const Tensor*> Batch::Find(std::string_view name) const {
   const std::span<const std::string> known = names();
-  const auto found = std::find(known.begin(), known.end(), name);
-  if (found != known.end()) return &data_->tensors[found - known.begin()];
+  const size_t blob = data_ != nullptr ? data_->batch_pool->IndexOf(name) : 0;
+  if (blob < known.size()) return &data_->tensors[blob];
   return absl::NotFoundError(internal::Cat("the batch has no blob ",
                                            internal::Quoted(name), "; it has ",
                                            internal::QuotedList(known)));

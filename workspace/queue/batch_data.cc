@@ -26,7 +26,18 @@ void DropReference::operator()(BatchData* data) const {
 
 BatchPool::BatchPool(std::vector<std::string> names,
                      std::shared_ptr<MemoryPool> pool, int stock)
-    : names_(std::move(names)), pool_(std::move(pool)), stock_to_make_(stock) {}
+    : names_(std::move(names)), pool_(std::move(pool)), stock_to_make_(stock) {
+  constexpr size_t kMostSearched = 16;
+  if (names_.size() <= kMostSearched) return;
+  for (size_t i = 0; i < names_.size(); ++i) index_of_.emplace(names_[i], i);
+}
+
+size_t BatchPool::IndexOf(std::string_view name) const {
+  if (index_of_.empty())
+    return std::ranges::find(names_, name) - names_.begin();
+  const auto found = index_of_.find(name);
+  return found != index_of_.end() ? found->second : names_.size();
+}
 
 OwnedBatch BatchPool::Take() {
   if (stock_to_make_ > 0) {

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "stoker/batch.h"
@@ -105,11 +107,15 @@ class STOKER_EXPORT BatchPool : public std::enable_shared_from_this<BatchPool> {
   bool MayKeepAll(const std::vector<Tensor>& tensors) const;
 
   const std::vector<std::string>& names() const { return names_; }
+  // Returns names().size() if there is no such blob.
+  size_t IndexOf(std::string_view name) const;
 
  private:
   bool MayKeep(const Tensor& tensor) const;
 
   const std::vector<std::string> names_;
+  // It is empty if the names are few enough to search.
+  std::unordered_map<std::string_view, size_t> index_of_;
   const std::shared_ptr<MemoryPool> pool_;
   alignas(kCacheLine) std::atomic<BatchData*> returned_{nullptr};
   alignas(kCacheLine) BatchData* spare_ = nullptr;

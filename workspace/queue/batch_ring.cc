@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 #include <utility>
 
 #include "stoker/timeline.h"
@@ -26,10 +27,11 @@ void Increase(std::atomic<int64_t>& counter, int64_t amount) {
 absl::Status CheckQueueOptions(const QueueOptions& options) {
   const std::vector<std::string>& blobs = options.blobs;
   if (blobs.empty()) return InvalidArgument("`blobs` names no blob");
-  for (auto blob = blobs.begin(); blob != blobs.end(); ++blob) {
-    if (blob->empty()) return InvalidArgument("`blobs` has an empty name");
-    if (std::find(blobs.begin(), blob, *blob) != blob) {
-      return InvalidArgument("`blobs` names ", Quoted(*blob), " twice");
+  std::set<std::string_view> seen;
+  for (const std::string& blob : blobs) {
+    if (blob.empty()) return InvalidArgument("`blobs` has an empty name");
+    if (!seen.insert(blob).second) {
+      return InvalidArgument("`blobs` names ", Quoted(blob), " twice");
     }
   }
   if (options.max_batches < 1 || options.max_batches > kMostBatches) {
@@ -141,6 +143,7 @@ void BatchRing::DropQueued() {
 
 absl::StatusOr<Batch> BatchRing::Take(std::optional<absl::Duration> timeout,
                                       bool cross_epochs) {
+  STOKER_RETURN_IF_ERROR(origin().Check(label_));
   if (prefetch_ != nullptr) return prefetch_->Take(timeout, cross_epochs);
   STOKER_ASSIGN_OR_RETURN(OwnedBatch batch, TakeOnHost(timeout, cross_epochs));
   return BatchData::Adopt(batch.release());

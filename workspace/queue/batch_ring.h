@@ -114,6 +114,7 @@ class STOKER_EXPORT BatchRing {
   const QueueOptions& options() const { return options_; }
   const std::string& label() const { return label_; }
   Context& context() const { return *context_; }
+  const Origin& origin() const { return context_->origin(); }
 
  private:
   struct alignas(kCacheLine) Slot {

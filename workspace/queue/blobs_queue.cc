@@ -116,17 +116,20 @@ absl::StatusOr<std::shared_ptr<BlobsQueue>> BlobsQueue::Create(
   std::string label = "queue " + internal::Quoted(options.name);
   STOKER_RETURN_IF_ERROR(
       internal::Annotate(internal::CheckQueueOptions(options), label));
+  if (context != nullptr) {
+    STOKER_RETURN_IF_ERROR(context->origin().Check("the queue's Context"));
+  }
   std::shared_ptr<internal::BatchRing> ring;
   // Large options can make this allocation fail.
   const absl::Status created = internal::CallCatching([&] {
-    ring = std::make_shared<internal::BatchRing>(
+    ring = internal::MakeSharedInProcess<internal::BatchRing>(
         context ? std::move(context) : Context::Create(), std::move(options),
         label);
     return absl::OkStatus();
   });
   STOKER_RETURN_IF_ERROR(internal::Annotate(created, label));
   auto queue = internal::BatchRing::MakeQueue(ring);
-  queue->producer_ = std::make_shared<Producer>(ring);
+  queue->producer_ = internal::MakeSharedInProcess<Producer>(ring);
   ring->SetFeeder(queue->producer_);
   return queue;
 }
@@ -137,6 +140,7 @@ BlobsQueue::BlobsQueue(std::shared_ptr<internal::BatchRing> ring)
 BlobsQueue::~BlobsQueue() = default;
 
 absl::Status BlobsQueue::CheckHasProducer() const {
+  STOKER_RETURN_IF_ERROR(ring_->origin().Check(ring_->label()));
   if (producer_ != nullptr) return absl::OkStatus();
   return internal::FailedPrecondition(ring_->label(),
                                       " is filled by its fetchers alone");
@@ -160,6 +164,7 @@ absl::Status BlobsQueue::Close(const absl::Status& error) {
 }
 
 void BlobsQueue::Stop() {
+  if (ring_->origin().inherited()) return;
   ring_->Stop();
   ring_->DropQueued();
 }
@@ -182,7 +187,9 @@ const std::vector<std::string>& BlobsQueue::blobs() const {
   return ring_->options().blobs;
 }
 
-int64_t BlobsQueue::size() const { return ring_->CountReadyBatches(); }
+int64_t BlobsQueue::size() const {
+  return ring_->origin().inherited() ? 0 : ring_->CountReadyBatches();
+}
 
 int64_t BlobsQueue::capacity() const { return ring_->options().max_batches; }
 

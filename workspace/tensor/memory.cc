@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "stoker/status.h"
+#include "workspace/base/errors.h"
 #include "workspace/base/process_limits.h"
 #include "workspace/base/text.h"
 #include "workspace/tensor/host_memory.h"
@@ -80,7 +81,8 @@ std::shared_ptr<MemoryPool> MemoryPool::Create(Options options) {
   if (options.allocator == nullptr) {
     options.allocator = std::make_shared<HeapAllocator>();
   }
-  return std::shared_ptr<MemoryPool>(new MemoryPool(std::move(options)));
+  return {new MemoryPool(std::move(options)),
+          internal::DeleteUnlessInherited()};
 }
 
 MemoryPool::MemoryPool(Options options)
@@ -91,6 +93,7 @@ MemoryPool::MemoryPool(Options options)
 MemoryPool::~MemoryPool() { Trim(); }
 
 absl::StatusOr<Buffer> MemoryPool::Allocate(size_t bytes) {
+  STOKER_RETURN_IF_ERROR(origin_.Check("the MemoryPool"));
   if (bytes > kLargestAllocation) return OutOfMemory(bytes);
   const SizeClass size = SizeClassOf(bytes);
   const int core = sched_getcpu();
@@ -115,6 +118,7 @@ absl::StatusOr<Buffer> MemoryPool::Allocate(size_t bytes) {
 }
 
 absl::StatusOr<Buffer> MemoryPool::AllocateExact(size_t bytes) {
+  STOKER_RETURN_IF_ERROR(origin_.Check("the MemoryPool"));
   if (bytes > kLargestAllocation) return OutOfMemory(bytes);
   bytes =
       (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment * kAlignment;
@@ -189,6 +193,7 @@ absl::Status MemoryPool::OutOfMemory(size_t bytes) const {
 }
 
 void MemoryPool::Recycle(Buffer::Block* block) {
+  if (origin_.inherited()) return;
   {
     const internal::MutexLock lock(mutex_);
     stats_.bytes_in_use -= block->capacity;
@@ -206,6 +211,7 @@ void MemoryPool::Recycle(Buffer::Block* block) {
 }
 
 void MemoryPool::Trim() {
+  if (origin_.inherited()) return;
   Buffer::Block* cached = nullptr;
   const auto take_all = [&](Buffer::Block*& head) {
     while (head != nullptr) {
@@ -234,6 +240,7 @@ void MemoryPool::Free(Buffer::Block* block) const {
 }
 
 MemoryPool::Stats MemoryPool::stats() const {
+  if (origin_.inherited()) return {};
   const internal::MutexLock lock(mutex_);
   return stats_;
 }

@@ -70,8 +70,12 @@ std::string TimelineFile::ReadFirstPage() const {
 }
 
 absl::Status TimelineFile::Reset(std::string_view first_element,
-                                 int64_t max_bytes) {
+                                 int64_t max_bytes,
+                                 const DiskReserve& reserve) {
   if (ftruncate(file_.get(), 0) != 0) return Failure(errno);
+  reserve_ = &reserve;
+  least_free_bytes_ =
+      std::min(FreeBytesBeside(file_.get()) / 2, int64_t{1} << 30);
   max_bytes_ = max_bytes;
   end_ = std::ssize(kArrayOpening) + std::ssize(first_element);
   bracket_ = end_ + 1;
@@ -121,6 +125,14 @@ absl::Status TimelineFile::Write() {
 
 absl::Status TimelineFile::GrowTo(int64_t size) {
   const int64_t old_size = bracket_ + 2;
+  const int64_t keep =
+      std::max(least_free_bytes_, reserve_->BytesBeside(file_.get()));
+  if (FreeBytesBeside(file_.get()) - (size - old_size) < keep) {
+    return absl::ResourceExhaustedError(
+        Cat("the timeline ", Quoted(path_), " has stopped, to leave ",
+            FormatBytes(static_cast<double>(keep)),
+            " of its disk for checkpoints and other files"));
+  }
   std::string blanks(size - old_size, ' ');
   blanks.back() = '\n';
   if (absl::Status status = WriteAt(old_size, blanks); !status.ok()) {

@@ -12,6 +12,7 @@
 #include <absl/status/statusor.h>
 
 #include "workspace/base/files.h"
+#include "workspace/timeline/disk_reserve.h"
 
 namespace stoker::internal {
 
@@ -30,8 +31,10 @@ class TimelineFile {
   // Returns the start of the file, up to a page of it.
   std::string ReadFirstPage() const;
 
-  // Replaces the contents by an array of one element.
-  absl::Status Reset(std::string_view first_element, int64_t max_bytes);
+  // Replaces the contents by an array of one element. `reserve` must outlive
+  // the writes.
+  absl::Status Reset(std::string_view first_element, int64_t max_bytes,
+                     const DiskReserve& reserve);
   // Replaces the first element by another of the same length.
   absl::Status RewriteFirst(std::string_view element);
 
@@ -57,8 +60,10 @@ class TimelineFile {
   std::string path_;
   FileDescriptor file_;
   int64_t max_bytes_ = 0;
-  int64_t end_ = 0;      // The offset after the last written element.
-  int64_t bracket_ = 0;  // The offset of "]".
+  const DiskReserve* reserve_ = nullptr;
+  int64_t least_free_bytes_ = 0;  // What stays free without a reserve.
+  int64_t end_ = 0;               // The offset after the last written element.
+  int64_t bracket_ = 0;           // The offset of "]".
   std::string queued_;
 };
 

@@ -13,6 +13,7 @@
 #include "workspace/base/threads.h"
 #include "workspace/timeline/buffer.h"
 #include "workspace/timeline/collector.h"
+#include "workspace/timeline/disk_reserve.h"
 #include "workspace/timeline/elements.h"
 #include "workspace/timeline/environment.h"
 #include "workspace/timeline/event.h"
@@ -97,6 +98,7 @@ struct Timeline::State {
   }
 
   internal::TimelineBuffer buffer;
+  internal::DiskReserve reserve;
 
   internal::Mutex control_mutex;  // Held throughout Start, Flush and Stop.
   std::thread thread ABSL_GUARDED_BY(control_mutex);
@@ -130,6 +132,7 @@ absl::Status Timeline::StartFromEnvironment() {
 }
 
 absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
+  STOKER_RETURN_IF_ERROR(origin_.Check("the Timeline"));
   STOKER_RETURN_IF_ERROR(CheckTimelineOptions(options));
   if (options.rank == kProcessRank) {
     STOKER_ASSIGN_OR_RETURN(options.rank,
@@ -159,7 +162,7 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
                            options.path, options.rank, /*copy=*/1)));
   auto writer = std::make_shared<internal::TimelineWriter>(context_, options,
                                                            std::move(file));
-  STOKER_RETURN_IF_ERROR(writer->Reset());
+  STOKER_RETURN_IF_ERROR(writer->Reset(state_->reserve));
   STOKER_ASSIGN_OR_RETURN(state_->thread,
                           internal::StartThread("timeline", [this, writer] {
                             writer->Run(state_->buffer);
@@ -174,6 +177,7 @@ absl::Status Timeline::Open(TimelineOptions options, bool find_free_file) {
 }
 
 absl::Status Timeline::Flush() {
+  STOKER_RETURN_IF_ERROR(origin_.Check("the Timeline"));
   const MutexLock control(state_->control_mutex);
   if (!enabled()) return absl::OkStatus();
   state_->Collect();
@@ -183,6 +187,7 @@ absl::Status Timeline::Flush() {
 }
 
 absl::Status Timeline::Stop() {
+  STOKER_RETURN_IF_ERROR(origin_.Check("the Timeline"));
   const MutexLock control(state_->control_mutex);
   if (!enabled()) return absl::OkStatus();
   state_->Collect();
@@ -196,7 +201,12 @@ absl::Status Timeline::Stop() {
   return writer->status();
 }
 
+void Timeline::KeepFree(const std::string& folder, int64_t bytes) {
+  if (!origin_.inherited()) state_->reserve.Raise(folder, bytes);
+}
+
 Timeline::Stats Timeline::stats() const {
+  if (origin_.inherited()) return {};
   const MutexLock lock(state_->writer_mutex);
   return state_->writer != nullptr ? state_->writer->stats()
                                    : state_->last_stats;
@@ -222,6 +232,8 @@ void Timeline::RecordSpan(TimelineRow row, std::string_view name,
 void Timeline::Record(char phase, TimelineRow row,
                       const internal::TimelineLabel& label, TimePoint start,
                       TimePoint end) {
+  // A span may have begun before a fork.
+  if (origin_.inherited()) return;
   internal::TimelineEvent event = {
       .phase = phase,
       .rank = row.rank,
@@ -258,6 +270,7 @@ TimelineCollector::TimelineCollector(Timeline& timeline,
 }
 
 TimelineCollector::~TimelineCollector() {
+  if (timeline_.origin_.inherited()) return;
   const MutexLock lock(timeline_.state_->collectors_mutex);
   std::erase(timeline_.state_->collectors, &collect_);
 }

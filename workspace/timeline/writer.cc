@@ -27,12 +27,13 @@ TimelineWriter::TimelineWriter(const Context& context,
   stats_.path = file_.path();
 }
 
-absl::Status TimelineWriter::Reset() {
+absl::Status TimelineWriter::Reset(const DiskReserve& reserve) {
   header_.process = ProcessIdentity();
   origin_ = context_.clock().Now();
   header_.start_unix_ns = std::chrono::system_clock::now().time_since_epoch() /
                           std::chrono::nanoseconds(1);
-  return file_.Reset(FormatTimelineHeader(header_), options_.max_file_bytes);
+  return file_.Reset(FormatTimelineHeader(header_), options_.max_file_bytes,
+                     reserve);
 }
 
 void TimelineWriter::Run(TimelineBuffer& buffer) {

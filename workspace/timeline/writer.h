@@ -34,7 +34,7 @@ class TimelineWriter {
                  TimelineFile file);
 
   // Makes the file an empty trace whose time starts now.
-  absl::Status Reset();
+  absl::Status Reset(const DiskReserve& reserve);
   // Writes what arrives in `buffer` until that finishes, and closes the file.
   void Run(TimelineBuffer& buffer);
 

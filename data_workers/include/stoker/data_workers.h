@@ -29,6 +29,8 @@
 namespace stoker {
 
 namespace internal {
+class Roster;
+struct RosterMember;
 class Source;
 struct SourcePlan;
 }  // namespace internal
@@ -70,8 +72,9 @@ struct SourceMetrics {
   }
 };
 
-// One source: its threads and its queue. It lives as long as its DataWorkers.
-// Safe for several threads.
+// One source: its threads and its queue. It lives as long as its DataWorkers,
+// but once its name has been used again, only until names have been used again
+// 100 more times. Safe for several threads.
 class Coordinator {
  public:
   Coordinator(const Coordinator&) = delete;
@@ -149,23 +152,15 @@ class DataWorkers {
   absl::StatusOr<Coordinator*> Find(std::string_view name) const;
 
  private:
-  struct Member;
-
+  absl::Status CheckOrigin() const;
   absl::StatusOr<Coordinator*> AddPlanned(
       std::string_view name, absl::StatusOr<internal::SourcePlan> plan);
-  absl::Status Admit(std::unique_ptr<Member> member);
-  absl::StatusOr<Member*> FindMember(std::string_view name) const;
-  std::vector<Member*> ListMembers() const;
-  absl::Status StopMembers(const std::vector<Member*>& members,
-                           absl::Duration timeout);
-  void RemoveQueues(const Member& member);
+  absl::StatusOr<std::shared_ptr<internal::RosterMember>> FindMember(
+      std::string_view name) const;
 
-  Workspace workspace_;
-  // Lets one Start run at a time, and guards each member's `start_result`.
-  internal::Mutex start_mutex_;
-  // It may be taken while `start_mutex_` is held.
-  mutable internal::Mutex mutex_;
-  std::vector<std::unique_ptr<Member>> members_ ABSL_GUARDED_BY(mutex_);
+  const std::shared_ptr<Context> context_;
+  internal::Mutex start_mutex_;  // Lets one Start run at a time.
+  const std::shared_ptr<internal::Roster> roster_;
 };
 
 #pragma GCC visibility pop

@@ -1,7 +1,9 @@
 // What a source takes from the heap, and what it holds on to.
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
+#include <vector>
 
 #include "tests/data_workers/sources.h"
 #include "tests/heap_counter.h"
@@ -50,6 +52,24 @@ TEST_F(SourceMemory, NorDoesAShuffledDataSetOrAMapOnIt) {
     EXPECT_TRUE(Settles(
         workers.AddSource({"train", {}, 4, 2}, source, {.shuffle = true})));
   }
+}
+
+TEST_F(SourceMemory, RestartsKeepOnlyTheLatestSources) {
+  const Workspace workspace;
+  DataWorkers restarted(workspace);
+  std::vector<std::weak_ptr<BlobsQueue>> queues;
+  std::vector<Coordinator*> sources;
+  for (int restart = 0; restart < 300; ++restart) {
+    sources.push_back(Ok(restarted.AddSource(IdOptions(2, 1), Counting(3, 2))));
+    queues.push_back(Ok(workspace.Get<BlobsQueue>("train")));
+    ASSERT_OK(restarted.Start());
+    ASSERT_EQ(ReadEpoch(sources.back()).ids, Range(0, 6));
+    ASSERT_OK(restarted.Stop("train"));
+  }
+  EXPECT_EQ(std::ranges::count_if(
+                queues, [](const auto& queue) { return queue.expired(); }),
+            199);
+  EXPECT_EQ(sources[199]->metrics().samples, 6);
 }
 
 TEST_F(SourceMemory, AFetcherThatAllocatesIsNoticed) {

@@ -149,5 +149,20 @@ TEST_F(Queue, EachBatchReachesOneConsumerInItsProducersOrder) {
   }
 }
 
+TEST(WideBatchTest, FindsEachOfManyBlobsByName) {
+  QueueOptions options = {.name = "wide"};
+  std::vector<Tensor> tensors;
+  for (int64_t i = 0; i < 100; ++i) {
+    options.blobs.push_back("c" + std::to_string(i));
+    tensors.push_back(Tensor::Zeros(DataType::kUint8, {1, i}));
+  }
+  const auto queue = Ok(BlobsQueue::Create(nullptr, options));
+  ASSERT_OK(queue->Enqueue(tensors));
+  const Batch batch = Ok(queue->Dequeue());
+  for (int64_t i = 0; i < 100; ++i)
+    EXPECT_EQ(batch[options.blobs[i]].dim(1), i);
+  EXPECT_TRUE(FailsWith(batch.Find("c100"), {"no blob"}));
+}
+
 }  // namespace
 }  // namespace stoker::test

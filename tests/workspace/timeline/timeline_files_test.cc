@@ -165,6 +165,25 @@ TEST_F(TimelineFilesTest, AWriteErrorIsReportedOnceAndKeepsWhatWasWritten) {
   EXPECT_THAT(world.log->lines(), ElementsAre(HasSubstr("File too large")));
 }
 
+TEST_F(TimelineFilesTest, LeavesTheDiskSpaceThatOtherFilesNeed) {
+  const FakeWorld world;
+  Timeline& timeline = world.context->timeline();
+  const std::string folder = std::filesystem::path(path_).parent_path();
+  const auto disk =
+      static_cast<int64_t>(std::filesystem::space(folder).capacity);
+  timeline.KeepFree("/proc", disk);  // That is another file system.
+  ASSERT_OK(timeline.Start({.path = path_}));
+  timeline.Instant({"row"}, "early");
+  ASSERT_OK(timeline.Flush());
+  const uintmax_t size = std::filesystem::file_size(path_);
+
+  timeline.KeepFree(folder, disk);
+  for (int i = 0; i < 500; ++i) timeline.Instant({"row"}, "late");
+  EXPECT_TRUE(FailsWith(timeline.Stop(), {path_, "for checkpoints"}));
+  EXPECT_LE(std::filesystem::file_size(path_), size);
+  EXPECT_EQ(Trace(path_).events.at(0)["name"], "early");
+}
+
 TEST_F(TimelineFilesTest, AStartThatFailsLeavesNoBrokenFile) {
   const FakeWorld world;
   const FileSizeLimit limit(10);
@@ -178,7 +197,8 @@ TEST_F(TimelineFilesTest, TheFileIsValidJsonWheneverItsWriterIsKilled) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 30; ++trial) {
     auto file = Ok(internal::TimelineFile::Lock(path_));
-    ASSERT_OK(file.Reset("0", 1 << 21));
+    const internal::DiskReserve reserve;
+    ASSERT_OK(file.Reset("0", 1 << 21, reserve));
     const std::string element = '"' + std::string(random() % 3000, 'x') + '"';
     const uintmax_t kill_at = 100 + random() % 200000;
     const pid_t child = fork();
@@ -202,7 +222,8 @@ TEST_F(TimelineFilesTest, TheFileIsValidJsonWheneverItsWriterIsKilled) {
 TEST_F(TimelineFilesTest, AWriteMayStopAtAnyPage) {
   constexpr size_t kPage = internal::TimelineFile::kPage;
   auto file = Ok(internal::TimelineFile::Lock(path_));
-  ASSERT_OK(file.Reset("0", 1 << 20));
+  const internal::DiskReserve reserve;
+  ASSERT_OK(file.Reset("0", 1 << 20, reserve));
   for (int i = 0; i < 100; ++i) {
     ASSERT_TRUE(file.Append('"' + std::string(i * 7, 'x') + '"'));
   }

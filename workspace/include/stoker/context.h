@@ -12,6 +12,7 @@
 #include "stoker/clock.h"
 #include "stoker/memory.h"
 #include "stoker/mutex.h"
+#include "stoker/origin.h"
 #include "stoker/stall_watch.h"
 #include "stoker/timeline.h"
 
@@ -64,6 +65,8 @@ class Context {
   MemoryPool& pool() const { return *pool_; }
   StallWatch& stall_watch() { return stall_watch_; }
   Timeline& timeline() { return timeline_; }
+  // Stoker's own. All that uses a context fails in a forked child.
+  const internal::Origin& origin() const { return origin_; }
 
   void Log(LogLevel level, std::string_view message) const;
   void Record(const Metric& metric) const;
@@ -75,6 +78,7 @@ class Context {
  private:
   explicit Context(ContextOptions options);
 
+  const internal::Origin origin_;
   const std::shared_ptr<Clock> clock_;
   const std::shared_ptr<MemoryPool> pool_;
   mutable internal::Mutex sinks_mutex_;

@@ -15,6 +15,7 @@
 #include <absl/status/statusor.h>
 
 #include "stoker/mutex.h"
+#include "stoker/origin.h"
 
 namespace stoker {
 #pragma GCC visibility push(default)
@@ -160,6 +161,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   void Recycle(Buffer::Block* block);
   void Free(Buffer::Block* block) const;
 
+  const internal::Origin origin_;
   const Options options_;
   const Device device_;
   mutable internal::Mutex mutex_;

@@ -22,9 +22,9 @@ class Origin {
  public:
   Origin();
 
-  // Whether this process is a fork of that one. It costs one load.
+  // Whether this process is a fork of that one.
   bool inherited() const {
-    return forks_ != fork_count.load(std::memory_order_relaxed);
+    return forks_ != fork_count_->load(std::memory_order_relaxed);
   }
 
   // Returns FailedPrecondition in a child. `what` is the object, as in "the
@@ -36,9 +36,9 @@ class Origin {
  private:
   static absl::Status InheritedError(std::string_view what);
 
-  // The forks between the program's start and this process.
-  static std::atomic<int> fork_count;
-
+  // Counts the forks that led to this process. A module that has a copy of this
+  // library has a counter of its own, so the object remembers which it read.
+  const std::atomic<int>* fork_count_;
   int forks_;
 };
 

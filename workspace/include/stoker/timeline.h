@@ -18,6 +18,7 @@
 #include <absl/status/statusor.h>
 
 #include "stoker/clock.h"
+#include "stoker/origin.h"
 
 namespace stoker {
 #pragma GCC visibility push(default)
@@ -109,7 +110,13 @@ class Timeline {
   // Flushes, ends open spans and closes the file. Does nothing while off.
   absl::Status Stop();
 
-  bool enabled() const { return enabled_.load(std::memory_order_relaxed); }
+  // Makes this and later recordings leave `bytes` free on the disk of `folder`.
+  // In any case they leave 1 GiB, or half of what was free at their start.
+  void KeepFree(const std::string& folder, int64_t bytes);
+
+  bool enabled() const {
+    return enabled_.load(std::memory_order_relaxed) && !origin_.inherited();
+  }
   Stats stats() const;
   // The context's time, for Span.
   TimePoint Now() const;
@@ -161,6 +168,7 @@ class Timeline {
 
   std::atomic<bool> enabled_{false};
   std::atomic<bool> mark_cycles_{false};
+  const internal::Origin origin_;
   const Context& context_;
   const std::unique_ptr<State> state_;
 };
