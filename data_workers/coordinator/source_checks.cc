@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include "data_workers/sampling/source_kind.h"
 #include "workspace/base/errors.h"
@@ -14,13 +15,6 @@ absl::Status CheckSetting(const char* name, int64_t value, int64_t least,
   if (value >= least && value <= most) return absl::OkStatus();
   return InvalidArgument("`", name, "` must be from ", least, " to ", most,
                          ", not ", value);
-}
-
-absl::Status CheckNamesBlob(const char* what, const std::string& name,
-                            const std::vector<std::string>& blobs) {
-  if (std::ranges::count(blobs, name) > 0) return absl::OkStatus();
-  return InvalidArgument("`", what, "` names ", Quoted(name),
-                         ", but the blobs are ", QuotedList(blobs));
 }
 
 absl::Status CheckMixPart(const MixPart& part,
@@ -38,7 +32,7 @@ absl::Status CheckMixPart(const MixPart& part,
                            part.weight);
   }
   if (const std::vector<std::string> own = source.blobs();
-      !std::ranges::is_permutation(own, blobs)) {
+      !AreSameNames(own, blobs)) {
     return InvalidArgument("it has the blobs ", QuotedList(own),
                            ", but part 0 has ", QuotedList(blobs));
   }
@@ -48,9 +42,15 @@ absl::Status CheckMixPart(const MixPart& part,
 absl::Status CheckBatching(const DataSource& source,
                            const std::vector<std::string>& blobs) {
   constexpr int64_t kLargest = int64_t{1} << 31;
+  const std::set<std::string_view> known(blobs.begin(), blobs.end());
+  const auto check_names_blob = [&](const char* what, const std::string& name) {
+    if (known.contains(name)) return absl::OkStatus();
+    return InvalidArgument("`", what, "` names ", Quoted(name),
+                           ", but the blobs are ", QuotedList(blobs));
+  };
   if (source.buckets) {
     const BucketOptions& buckets = *source.buckets;
-    STOKER_RETURN_IF_ERROR(CheckNamesBlob("buckets", buckets.blob, blobs));
+    STOKER_RETURN_IF_ERROR(check_names_blob("buckets", buckets.blob));
     STOKER_RETURN_IF_ERROR(CheckSetting("window", buckets.window, 1, kLargest));
     STOKER_RETURN_IF_ERROR(
         CheckSetting("max_tokens", buckets.max_tokens, 0, kLargest * kLargest));
@@ -59,14 +59,15 @@ absl::Status CheckBatching(const DataSource& source,
       return InvalidArgument("the buckets' `boundaries` must rise");
     }
   }
+  std::set<std::string_view> padded;
   for (const PadOptions& pad : source.padding) {
-    STOKER_RETURN_IF_ERROR(CheckNamesBlob("padding", pad.blob, blobs));
+    STOKER_RETURN_IF_ERROR(check_names_blob("padding", pad.blob));
     STOKER_RETURN_IF_ERROR(
         CheckSetting("multiple_of", pad.multiple_of, 1, kLargest));
-    if (std::ranges::count(source.padding, pad.blob, &PadOptions::blob) > 1) {
+    if (!padded.insert(pad.blob).second) {
       return InvalidArgument("`padding` names ", Quoted(pad.blob), " twice");
     }
-    if (std::ranges::count(blobs, pad.lengths) > 0) {
+    if (known.contains(pad.lengths)) {
       return InvalidArgument("the lengths of ", Quoted(pad.blob),
                              " cannot be named ", Quoted(pad.lengths),
                              ", as another blob is");
@@ -120,6 +121,12 @@ absl::Status CheckCursors(const DataState& saved,
 }
 
 }  // namespace
+
+bool AreSameNames(std::vector<std::string> a, std::vector<std::string> b) {
+  std::ranges::sort(a);
+  std::ranges::sort(b);
+  return a == b;
+}
 
 absl::Status CheckDataSource(const DataSource& source) {
   constexpr int64_t kUnlimited = int64_t{1} << 62;

@@ -9,6 +9,9 @@
 
 namespace stoker::internal {
 
+// Whether the lists are equal but for their order.
+bool AreSameNames(std::vector<std::string> a, std::vector<std::string> b);
+
 absl::Status CheckDataSource(const DataSource& source);
 
 // `fresh` is the source's state at its very start.

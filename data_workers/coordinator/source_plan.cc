@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "data_workers/coordinator/replica_queues.h"
@@ -43,8 +44,10 @@ absl::Status CheckSourceOptions(SourceOptions& options, int ranks) {
     return InvalidArgument("`feeds` needs one feed for each of the ",
                            options.num_replicas, " replicas");
   }
+  const std::set<std::string_view> blobs(options.blobs.begin(),
+                                         options.blobs.end());
   for (const auto& [blob, axis] : options.batch_axes) {
-    if (std::count(options.blobs.begin(), options.blobs.end(), blob) == 0) {
+    if (!blobs.contains(blob)) {
       return InvalidArgument("`batch_axes` names ", Quoted(blob),
                              ", but the blobs are ", QuotedList(options.blobs));
     }
@@ -112,11 +115,13 @@ absl::StatusOr<SourcePlan> BeginPlan(SourceOptions options,
 absl::StatusOr<SourcePlan> BeginDataPlan(SourceOptions options,
                                          const DataSource& source, int ranks) {
   const std::vector<std::string> blobs = source.blobs();
-  for (const PadOptions& pad : source.padding) {
-    std::erase(options.blobs, pad.lengths);
-  }
+  std::set<std::string_view> lengths;
+  for (const PadOptions& pad : source.padding) lengths.insert(pad.lengths);
+  std::erase_if(options.blobs, [&](const std::string& blob) {
+    return lengths.contains(blob);
+  });
   if (options.blobs.empty()) options.blobs = blobs;
-  if (!std::ranges::is_permutation(blobs, options.blobs)) {
+  if (!AreSameNames(blobs, options.blobs)) {
     return InvalidArgument("`blobs` is ", QuotedList(options.blobs),
                            ", but the data has ", QuotedList(blobs));
   }

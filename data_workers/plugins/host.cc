@@ -90,7 +90,7 @@ int HostDeclareBlob(StokerCall* raw, const char* name, int type) {
     PluginDeclarations& declared = InPhase(call.opening).declared;
     const std::string_view blob = PluginText(name);
     if (blob.empty()) ThrowPluginFault("it declared a blob without a name");
-    if (std::ranges::count(declared.blobs, blob) > 0) {
+    if (!call.opening->blob_names.emplace(blob).second) {
       ThrowPluginFault(Cat("it declared blob ", Quoted(blob), " twice"));
     }
     if (type < STOKER_BOOL || type > STOKER_BYTES) {

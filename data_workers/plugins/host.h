@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,6 +37,7 @@ struct PluginOpening {
   OptionLookup lookup;
   std::map<std::string, std::optional<std::string>> asked;
   PluginDeclarations declared;
+  std::set<std::string> blob_names;  // To find a repeated one.
 };
 
 const StokerHost& PluginHost();
