@@ -2,8 +2,12 @@
 // puts the next input there. The slot depends on the step's number alone, and
 // no record stays longer than a bound. So the saved state holds no records: it
 // is an earlier place of the input, from which Restore fills the slots again.
+//
+// The number of slots is fixed when they are filled. Once it no longer suits
+// the records' sizes, all slots are drained and a new round fills them afresh.
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "data_workers/sampling/permutation.h"
@@ -26,24 +30,33 @@ class ShuffleBuffer : public RecordFlow {
   }
 
   absl::Status Take(Call& call, int64_t count, RecordList& out) override {
-    if (slots_.empty()) STOKER_RETURN_IF_ERROR(Fill(call));
-    if (slots_.empty()) return absl::OkStatus();
     const int64_t end = out.size() + count;
-    STOKER_RETURN_IF_ERROR(Feed(call, count, &out));
-    if (out.size() == end) return absl::OkStatus();
-    const Permutation order(size(), key_, 0);
-    while (out.size() < end && drained_ < size()) {
-      STOKER_RETURN_IF_ERROR(GiveOut(call, slots_[order[drained_++]], out));
+    while (out.size() < end) {
+      if (drained_ == size()) STOKER_RETURN_IF_ERROR(BeginRound(call));
+      if (drained_ == size()) break;
+      if (drained_ == 0) STOKER_RETURN_IF_ERROR(Exchange(call, end, out));
+      if (out.size() == end) break;
+      const Permutation order(size(), key_, first_);
+      while (out.size() < end && drained_ < size()) {
+        STOKER_RETURN_IF_ERROR(GiveOut(call, slots_[order[drained_++]], out));
+      }
     }
     return absl::OkStatus();
   }
 
   absl::StatusOr<int64_t> Discard(Call& call) override {
     STOKER_ASSIGN_OR_RETURN(const int64_t unread, input_->Discard(call));
-    return unread + size() - std::exchange(drained_, size());
+    const int64_t rest = unread + waiting() + size() - drained_;
+    drained_ = size();
+    ClearIncoming();
+    return rest;
   }
 
   void Save(std::string& cursor) const override {
+    if (has_rounds_) {
+      AppendVarint(RoundTag(), cursor);
+      AppendVarint(first_, cursor);
+    }
     AppendVarint(size(), cursor);
     AppendVarint(drained_, cursor);
     AppendVarint(inputs_, cursor);
@@ -52,7 +65,13 @@ class ShuffleBuffer : public RecordFlow {
   }
 
   absl::Status Restore(Call& call, VarintReader& cursor) override {
-    slots_.resize(cursor.Int64(most_records_));
+    int64_t slots = cursor.Int64(RoundTag());
+    has_rounds_ = slots == RoundTag();
+    if (has_rounds_) {
+      first_ = cursor.Int64(kMaxCursorCount);
+      slots = cursor.Int64(most_records_);
+    }
+    slots_.resize(slots);
     drained_ = cursor.Int64(size());
     const int64_t wanted = cursor.Int64(kMaxCursorCount);
     inputs_ = cursor.Int64(wanted);
@@ -60,10 +79,20 @@ class ShuffleBuffer : public RecordFlow {
     if (!FillsEverySlot(inputs_, wanted)) return DamagedCursor();
     marks_.Pop();
     MarkInput();
-    STOKER_RETURN_IF_ERROR(Feed(call, wanted - inputs_, nullptr));
-    if (inputs_ == wanted) return absl::OkStatus();
-    return absl::DataLossError(
-        "the stream is shorter than when the state was saved");
+    while (inputs_ < wanted) {
+      STOKER_RETURN_IF_ERROR(ReadIfNoneWaits(call, 1));
+      if (waiting() == 0) {
+        return absl::DataLossError(
+            "the stream is shorter than when the state was saved");
+      }
+      if (inputs_ >= first_) {
+        STOKER_RETURN_IF_ERROR(
+            Store(call, NextInputs(1)[0], slots_[SlotOf(inputs_)]));
+      }
+      PassInputs(1);
+      MoveMarks();
+    }
+    return absl::OkStatus();
   }
 
  private:
@@ -89,33 +118,70 @@ class ShuffleBuffer : public RecordFlow {
   };
 
   int64_t size() const { return std::ssize(slots_); }
+  // The inputs that have been read, but not yet stored.
+  int64_t waiting() const { return incoming_.size() - next_incoming_; }
 
-  // Whether the inputs from `first` up to `end` are sure to write every slot.
-  bool FillsEverySlot(int64_t first, int64_t end) const {
-    if (slots_.empty()) return end == 0;
-    if (first == 0) return end >= size();
-    return end - std::max(first, size()) >= kSweepEvery * size();
+  // A cursor with a round starts with this, which is no number of slots.
+  int64_t RoundTag() const { return most_records_ + 1; }
+
+  // Whether the inputs from `begin` up to `end` are sure to write every slot.
+  bool FillsEverySlot(int64_t begin, int64_t end) const {
+    if (slots_.empty()) return end == 0 && first_ == 0;
+    if (begin <= first_) return end - first_ >= size();
+    return end - std::max(begin, first_ + size()) >= kSweepEvery * size();
   }
 
   // The slot into which input number `input` goes.
   int64_t SlotOf(int64_t input) const {
-    if (input < size()) return input;
-    const int64_t step = input - size();
+    const int64_t step = input - first_ - size();
+    if (step < 0) return input - first_;
     if (step % kSweepEvery == kSweepEvery - 1) {
       return step / kSweepEvery % size();
     }
-    const __uint128_t bits = MixBits(key_ + MixBits(step));
+    const __uint128_t bits = MixBits(key_ + MixBits(first_ + step));
     return static_cast<int64_t>((bits * size()) >> 64);
+  }
+
+  // Whether the round may go on with a new record in `slot`. It ends if the
+  // other slots are at the limit, or if the records have become so small that
+  // far more of them would fit.
+  bool MayReplace(const Slot& slot) const {
+    if (!has_rounds_) return true;
+    return bytes_ - std::ssize(slot.record.bytes) < most_bytes_ &&
+           (bytes_ >= most_bytes_ / 4 || size() == most_records_);
+  }
+
+  absl::Status ReadIfNoneWaits(Call& call, int64_t count) {
+    if (waiting() > 0) return absl::OkStatus();
+    return input_->Take(call, count, incoming_);
+  }
+
+  void ClearIncoming() {
+    incoming_.Clear();
+    next_incoming_ = 0;
+  }
+
+  // Marks the next `count` of the waiting inputs as done.
+  void PassInputs(int64_t count) {
+    inputs_ += count;
+    next_incoming_ += count;
+    if (waiting() == 0) ClearIncoming();
+  }
+
+  std::span<const RawRecord> NextInputs(int64_t count) const {
+    return std::span(incoming_.records).subspan(next_incoming_, count);
   }
 
   // Copies the record's bytes, since otherwise each record could keep a whole
   // block alive.
-  static absl::Status Store(Call& call, const RawRecord& record, Slot& slot) {
+  [[gnu::always_inline]] absl::Status Store(Call& call, const RawRecord& record,
+                                            Slot& slot) {
     const size_t size = record.bytes.size();
     const size_t room = slot.memory.capacity();
     if (room < size || room > kMostWaste * std::max(size, kLeastRoom)) {
       STOKER_ASSIGN_OR_RETURN(slot.memory, call.context->pool().Allocate(size));
     }
+    bytes_ += std::ssize(record.bytes) - std::ssize(slot.record.bytes);
     char* bytes = static_cast<char*>(slot.memory.data());
     slot.record = record;
     slot.record.bytes = {bytes, record.bytes.copy(bytes, size)};
@@ -144,41 +210,51 @@ class ShuffleBuffer : public RecordFlow {
     return absl::OkStatus();
   }
 
-  absl::Status Fill(Call& call) {
-    for (int64_t bytes = 0; size() < most_records_ && bytes < most_bytes_;) {
-      STOKER_RETURN_IF_ERROR(input_->Take(call, 1, incoming_));
-      if (incoming_.size() == 0) break;
-      const RawRecord& record = incoming_.records[0];
-      bytes += std::ssize(record.bytes);
-      STOKER_RETURN_IF_ERROR(Store(call, record, slots_.emplace_back()));
-      incoming_.Clear();
-      ++inputs_;
+  // Replaces the drained slots by full ones, unless the input has ended. A
+  // later round leaves room, so that sizes which merely vary do not end it.
+  absl::Status BeginRound(Call& call) {
+    MoveMarks();
+    STOKER_RETURN_IF_ERROR(ReadIfNoneWaits(call, 1));
+    if (waiting() == 0) return absl::OkStatus();
+    slots_.clear();
+    first_ = inputs_;
+    drained_ = bytes_ = 0;
+    const int64_t limit = most_bytes_ - (first_ > 0 ? most_bytes_ / 4 : 0);
+    while (size() < most_records_ && bytes_ < limit) {
+      STOKER_RETURN_IF_ERROR(ReadIfNoneWaits(call, 1));
+      if (waiting() == 0) break;
+      STOKER_RETURN_IF_ERROR(
+          Store(call, NextInputs(1)[0], slots_.emplace_back()));
+      PassInputs(1);
     }
     return absl::OkStatus();
   }
 
-  // Stores up to `count` inputs. What they replace goes to `out`, if not null.
-  absl::Status Feed(Call& call, int64_t count, RecordList* out) {
-    while (count > 0) {
-      const int64_t wanted = std::min(count, kMostAtOnce);
-      absl::Status status = input_->Take(call, wanted, incoming_);
-      for (const RawRecord& record : incoming_.records) {
-        Slot& slot = slots_[SlotOf(inputs_++)];
-        if (out != nullptr) STOKER_RETURN_IF_ERROR(GiveOut(call, slot, *out));
+  // Gives out records and stores inputs in their place, until `out` has `end`
+  // records, or the input or the round ends.
+  absl::Status Exchange(Call& call, int64_t end, RecordList& out) {
+    while (out.size() < end) {
+      absl::Status status =
+          ReadIfNoneWaits(call, std::min(end - out.size(), kMostAtOnce));
+      if (waiting() == 0) return status;
+      const int64_t wanted = std::min(waiting(), end - out.size());
+      int64_t done = 0;
+      for (const RawRecord& record : NextInputs(wanted)) {
+        Slot& slot = slots_[SlotOf(inputs_ + done)];
+        if (!MayReplace(slot)) break;
+        STOKER_RETURN_IF_ERROR(GiveOut(call, slot, out));
         STOKER_RETURN_IF_ERROR(Store(call, record, slot));
+        ++done;
       }
-      const bool ended = incoming_.size() < wanted;
-      incoming_.Clear();
-      if (!status.ok()) return status;
+      PassInputs(done);
+      if (!status.ok() || done < wanted) return status;
       MoveMarks();
-      if (ended) break;
-      count -= wanted;
     }
     return absl::OkStatus();
   }
 
   void MarkInput() {
-    spare_mark_.inputs = inputs_;
+    spare_mark_.inputs = inputs_ + waiting();
     spare_mark_.cursor.clear();
     input_->Save(spare_mark_.cursor);
     marks_.Push(std::move(spare_mark_));
@@ -188,8 +264,9 @@ class ShuffleBuffer : public RecordFlow {
   void MoveMarks() {
     if (inputs_ - marks_[marks_.size() - 1].inputs > size() / 2) MarkInput();
     const int64_t longest_stay = kSweepEvery * size();
-    if (inputs_ - size() < longest_stay) return;
-    while (marks_.size() > 1 && marks_[1].inputs <= inputs_ - longest_stay) {
+    const bool is_swept = inputs_ - first_ - size() >= longest_stay;
+    const int64_t oldest = is_swept ? inputs_ - longest_stay : first_;
+    while (marks_.size() > 1 && marks_[1].inputs <= oldest) {
       spare_mark_ = marks_.Pop();
     }
   }
@@ -198,12 +275,18 @@ class ShuffleBuffer : public RecordFlow {
   const int64_t most_records_;
   const int64_t most_bytes_;
   const uint64_t key_;
+  // False in a pass that release 1.0.0 began. Its state counts the samples that
+  // are done beyond the cursor, so the pass must keep its order.
+  bool has_rounds_ = true;
   std::vector<Slot> slots_;
+  int64_t bytes_ = 0;  // Of the slots' records, drained ones included.
   int64_t inputs_ = 0;
-  int64_t drained_ = 0;  // Slots given out since the input ended.
+  int64_t first_ = 0;    // The input with which the round began.
+  int64_t drained_ = 0;  // Slots given out since the round or the input ended.
   Fifo<Mark> marks_;
   Mark spare_mark_;
   RecordList incoming_;
+  int64_t next_incoming_ = 0;
   Buffer page_;
   size_t page_used_ = 0;
 };
