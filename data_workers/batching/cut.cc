@@ -1,7 +1,5 @@
 #include "data_workers/batching/cut.h"
 
-#include <algorithm>
-
 #include "data_workers/batching/buckets.h"
 #include "data_workers/batching/padding.h"
 #include "workspace/base/errors.h"
@@ -49,29 +47,30 @@ absl::Status Cut::ListRows(const BlobLayout& layout, size_t blob,
 absl::Status Cut::Assemble(const BlobLayout& layout,
                            std::span<const PadOptions> pads, MemoryPool& pool,
                            BatchData& batch) {
+  is_padded_.assign(layout.names.size(), 0);
+  size_t next_lengths = layout.names.size();
+  for (const PadOptions& pad : pads) {
+    const size_t blob = layout.Find(pad.blob);
+    is_padded_[blob] = 1;
+    STOKER_RETURN_IF_ERROR(ListRows(layout, blob, pool));
+    STOKER_RETURN_IF_ERROR(PadToLongest(
+        rows_, padding, pad, pool, batch.tensors[blob],
+        pad.lengths.empty() ? nullptr : &batch.tensors[next_lengths++]));
+    batch.tensors[blob].MakeReadOnly();
+  }
   for (size_t blob = 0; blob < layout.names.size(); ++blob) {
+    if (is_padded_[blob] != 0) continue;
     Tensor& tensor = batch.tensors[blob];
-    const auto pad =
-        std::ranges::find(pads, layout.names[blob], &PadOptions::blob);
-    if (pad == pads.end() && is_one_chunk) {
+    if (is_one_chunk) {
       tensor = pieces[0].chunk->tensors[blob];
       continue;
     }
     STOKER_RETURN_IF_ERROR(ListRows(layout, blob, pool));
-    if (pad != pads.end()) {
-      const std::vector<std::string>& names = batch.batch_pool->names();
-      const size_t lengths =
-          std::ranges::find(names, pad->lengths) - names.begin();
-      STOKER_RETURN_IF_ERROR(PadToLongest(
-          rows_, padding, *pad, pool, tensor,
-          lengths < names.size() ? &batch.tensors[lengths] : nullptr));
-    } else {
-      const int axis = layout.axes[blob];
-      STOKER_ASSIGN_OR_RETURN(const TensorLayout joined,
-                              ConcatenatedLayout(rows_, axis, padding));
-      STOKER_RETURN_IF_ERROR(tensor.Reallocate(joined, &pool));
-      Concatenate(rows_, axis, padding, tensor);
-    }
+    const int axis = layout.axes[blob];
+    STOKER_ASSIGN_OR_RETURN(const TensorLayout joined,
+                            ConcatenatedLayout(rows_, axis, padding));
+    STOKER_RETURN_IF_ERROR(tensor.Reallocate(joined, &pool));
+    Concatenate(rows_, axis, padding, tensor);
     tensor.MakeReadOnly();
   }
   no_rows_ = Tensor();

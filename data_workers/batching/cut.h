@@ -28,7 +28,8 @@ struct Cut {
     Buffer buckets;
   };
 
-  // Copies the pieces into `batch`. It needs no lock.
+  // Copies the pieces into `batch`. It needs no lock. The batch has the
+  // layout's blobs, and then the lengths of `pads` in their order.
   absl::Status Assemble(const BlobLayout& layout,
                         std::span<const PadOptions> pads, MemoryPool& pool,
                         BatchData& batch);
@@ -51,6 +52,7 @@ struct Cut {
   absl::Status ListRows(const BlobLayout& layout, size_t blob,
                         MemoryPool& pool);
 
+  std::vector<char> is_padded_;  // For each blob.
   std::vector<TensorRows> rows_;
   Tensor no_rows_;
 };
