@@ -51,7 +51,42 @@ void ForEachList(std::span<const TensorRows> parts, Visit visit) {
   }
 }
 
+template <typename T>
+bool HasZeroAmong(const Tensor& lists, int64_t begin, int64_t end) {
+  const T* const values = static_cast<const T*>(lists.data());
+  return std::find(values + begin, values + end, 0) != values + end;
+}
+
+bool HasIntegerZero(const Tensor& lists, int64_t begin, int64_t end) {
+  switch (lists.type()) {
+    case DataType::kInt8:
+    case DataType::kUint8:
+      return HasZeroAmong<uint8_t>(lists, begin, end);
+    case DataType::kInt16:
+    case DataType::kUint16:
+      return HasZeroAmong<uint16_t>(lists, begin, end);
+    case DataType::kInt32:
+    case DataType::kUint32:
+      return HasZeroAmong<uint32_t>(lists, begin, end);
+    case DataType::kInt64:
+    case DataType::kUint64:
+      return HasZeroAmong<uint64_t>(lists, begin, end);
+    default:
+      return false;
+  }
+}
+
 }  // namespace
+
+absl::Status CheckZeroIsFree(const Tensor& lists, int64_t begin, int64_t end,
+                             std::string_view blob) {
+  if (!HasIntegerZero(lists, begin, end)) return absl::OkStatus();
+  return InvalidArgument(
+      "a list of blob ", Quoted(blob),
+      " holds a 0, which could not be told from the padding; set option ", blob,
+      ".pad_value (PadOptions::value) to a number that no list holds, or to 0 "
+      "if 0 stands for padding or you mask by the lengths");
+}
 
 absl::Status FillWithPadding(double value, std::string_view blob, Tensor& out) {
   const std::optional<PadBytes> one = PadBytesFor(out.type(), value);
@@ -79,6 +114,13 @@ absl::Status PadToLongest(std::span<const TensorRows> parts,
                            ", which is ", first.Describe(),
                            "; that needs one list of numbers a sample");
   }
+  for (const TensorRows& part : parts) {
+    if (options.value.has_value()) break;
+    const std::span<const int64_t> offsets = part.tensor->list_offsets();
+    STOKER_RETURN_IF_ERROR(CheckZeroIsFree(*part.tensor, offsets[part.begin],
+                                           offsets[part.begin + part.count],
+                                           options.blob));
+  }
   int64_t samples = blank_samples;
   int64_t steps = 1;
   ForEachList(parts,
@@ -102,7 +144,8 @@ absl::Status PadToLongest(std::span<const TensorRows> parts,
   }
 
   const size_t width = DataTypeSize(first.type());
-  STOKER_RETURN_IF_ERROR(FillWithPadding(options.value, options.blob, out));
+  STOKER_RETURN_IF_ERROR(
+      FillWithPadding(options.value.value_or(0), options.blob, out));
   char* to = static_cast<char*>(out.mutable_data());
   int64_t sample = 0;
   ForEachList(parts, [&](const Tensor& from, int64_t begin, int64_t length) {

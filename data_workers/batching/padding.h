@@ -19,6 +19,12 @@ namespace stoker::internal {
 // hold that. `blob` is for the error.
 absl::Status FillWithPadding(double value, std::string_view blob, Tensor& out);
 
+// For lists that are padded with 0 because no value was given. Returns an error
+// if they are integers, which may be ids or labels, and one of the values from
+// `begin` up to `end` is 0 too.
+absl::Status CheckZeroIsFree(const Tensor& lists, int64_t begin, int64_t end,
+                             std::string_view blob);
+
 // Fills `out`, and `lengths` unless that is null, from the lists of `parts`,
 // which have one type, and `blank_samples` empty lists after them.
 absl::Status PadToLongest(std::span<const TensorRows> parts,

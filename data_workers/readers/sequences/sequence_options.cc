@@ -10,8 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/numbers.h>
 
+#include "data_workers/readers/sequences/sequence_transform.h"
 #include "stoker/sequences.h"
 #include "workspace/base/errors.h"
 
@@ -100,7 +102,11 @@ constexpr Option kPadValueOption = {
     .key = "pad_value",
     .type = OptionType::kNumber,
     .default_value = "0",
-    .help = "What to pad with. Keep id 0 for padding, or mask by the lengths.",
+    .help =
+        "What to pad with. Unless it is set, a vocabulary's `<pad>` or `[PAD]` "
+        "serves, and padding that would equal a token's id or an integer in "
+        "the "
+        "lists is an error.",
     .min = -1e38,
     .max = 1e38,
     .per_blob = true,
@@ -272,9 +278,10 @@ std::optional<PadOptions> TakePadding(const SequenceKeys& key, bool bucketed,
   if (const auto id = TakeToken(key, kPadTokenOption, sequence.vocabulary)) {
     key.Inapplicable({&kPadValueOption}, "does not go with pad_token");
     pad.value = static_cast<double>(*id);
-  } else {
+  } else if (key.Has(kPadValueOption)) {
     pad.value = options.Number(key(kPadValueOption));
   }
+  sequence.pad_value = pad.value;
   const std::string target = options.Choice(key(kPadToOption));
   if (target.empty() ? !has_limit || bucketed : target == "longest") {
     pad.time_major = options.Flag(key(kTimeMajorOption));
@@ -285,7 +292,6 @@ std::optional<PadOptions> TakePadding(const SequenceKeys& key, bool bucketed,
   key.Inapplicable({&kPadMultipleOption, &kTimeMajorOption},
                    "needs pad_to=longest");
   sequence.pad = pad.side;
-  sequence.pad_value = pad.value;
   sequence.lengths = pad.lengths;
   return std::nullopt;
 }
@@ -294,8 +300,9 @@ std::optional<PadOptions> TakePadding(const SequenceKeys& key, bool bucketed,
 absl::StatusOr<std::vector<std::string>> TakeSequenceBlobs(
     KeyValueOptions& options, const std::vector<std::string>& blobs) {
   std::vector<std::string> named = options.List(kSequenceOption);
+  const absl::flat_hash_set<std::string> known(blobs.begin(), blobs.end());
   for (const std::string& blob : named) {
-    if (std::ranges::count(blobs, blob) == 0) {
+    if (!known.contains(blob)) {
       return OptionError(kSequenceOption.key,
                          Cat("option sequence: there is no blob ", Quoted(blob),
                              "; there are ", QuotedList(blobs)));
@@ -366,12 +373,13 @@ absl::Status AddSequenceTransforms(
     KeyValueOptions& options,
     const std::shared_ptr<const FileSystem>& file_system, DataSource& source) {
   const std::vector<std::string> blobs = source.blobs();
-  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> plain,
+  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> named,
                           TakeSequenceBlobs(options, blobs));
+  const absl::flat_hash_set<std::string> plain(named.begin(), named.end());
   std::vector<SequenceKeys> keys;
   std::vector<std::string> sequences;
   for (const std::string& blob : blobs) {
-    const bool takes_plain = std::ranges::count(plain, blob) > 0;
+    const bool takes_plain = plain.contains(blob);
     const SequenceKeys key(options, blob, takes_plain);
     const bool has_keys = key.HasAny();
     if (takes_plain || has_keys) sequences.push_back(blob);
@@ -379,6 +387,7 @@ absl::Status AddSequenceTransforms(
   }
   std::optional<BucketOptions> buckets = TakeBuckets(options, blobs, sequences);
 
+  std::vector<SequenceBlob> steps;
   std::vector<PadOptions> padding;
   VocabularyFiles files;
   for (const SequenceKeys& key : keys) {
@@ -392,7 +401,7 @@ absl::Status AddSequenceTransforms(
     STOKER_ASSIGN_OR_RETURN(sequence.vocabulary,
                             TakeVocabulary(file_system, key, files));
     TakeUnknown(key, sequence);
-    const std::optional<PadOptions> pad =
+    std::optional<PadOptions> pad =
         TakePadding(key, buckets.has_value(), sequence);
     const bool counts = buckets.has_value() && buckets->blob == key.blob();
     if (key.Has(kSplitOption)) {
@@ -400,12 +409,21 @@ absl::Status AddSequenceTransforms(
     } else if (pad.has_value() || counts) {
       sequence.split = true;
     }
-    if (pad.has_value()) padding.push_back(*pad);
     if (counts && sequence.pad.has_value()) buckets->blob = sequence.lengths;
     STOKER_RETURN_IF_ERROR(options.status());
-    STOKER_ASSIGN_OR_RETURN(source,
-                            TransformSequence(source, key.blob(), sequence));
+    steps.push_back({key.blob(), std::move(sequence)});
+    if (!pad.has_value() && !steps.back().options.pad.has_value()) continue;
+    const absl::StatusOr<std::optional<double>> value =
+        ChoosePadValue(steps.back());
+    STOKER_RETURN_IF_ERROR(BlameOption(
+        value.status(),
+        {options.FullKey(
+            key(key.Has(kVocabOption) ? kVocabOption : kTokensOption))}));
+    if (!pad.has_value()) continue;
+    pad->value = *value;
+    padding.push_back(*pad);
   }
+  STOKER_ASSIGN_OR_RETURN(source, TransformSequences(source, std::move(steps)));
   source.buckets = std::move(buckets);
   source.padding = std::move(padding);
   return options.status();

@@ -1,5 +1,7 @@
-// The transform that splits, truncates, looks up and pads the sequences in one
-// blob.
+// The transform that splits, truncates, looks up and pads the sequences in some
+// blobs.
+
+#include "data_workers/readers/sequences/sequence_transform.h"
 
 #include <algorithm>
 #include <bit>
@@ -9,10 +11,10 @@
 #include <span>
 #include <utility>
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 
 #include "data_workers/batching/padding.h"
-#include "stoker/sequences.h"
 #include "stoker/transform.h"
 #include "workspace/base/errors.h"
 
@@ -38,8 +40,9 @@ void AppendWords(std::string_view text, std::vector<std::string_view>& words) {
   }
 }
 
-// Transforms the samples of one call. It collects each sample's values in the
-// scratch, then allocates the result and writes them there with any padding.
+// Transforms one blob's samples in a call. It collects each sample's values in
+// the scratch, then allocates the result and writes them there with any
+// padding.
 class SequenceCall {
  public:
   SequenceCall(const std::string& blob, const SequenceOptions& options,
@@ -55,17 +58,58 @@ class SequenceCall {
         splits_(is_single_ && is_text_ && options.split.value_or(needs_lists_)),
         type_(options.vocabulary ? DataType::kInt64 : column_.type()) {}
 
-  absl::Status Run(FetchContext& ctx, Chunk& out) {
-    STOKER_RETURN_IF_ERROR(CheckColumn());
+  const std::string& blob() const { return blob_; }
+
+  absl::Status Begin() {
     scratch_.lengths.clear();
     scratch_.words.clear();
     scratch_.numbers.clear();
-    for (int64_t i = 0; i < in_.size(); ++i) {
-      const absl::Status status = Collect(i);
-      if (status.ok()) continue;
-      const std::string place = Cat(in_.Describe(i), ", field ", Quoted(blob_));
-      STOKER_RETURN_IF_ERROR(ctx.SkipBadRecord(i, Annotate(status, place)));
+    STOKER_RETURN_IF_ERROR(CheckColumn());
+    return CheckPadding();
+  }
+
+  // Adds a sample to the scratch, or nothing if it is bad.
+  absl::Status Collect(int64_t sample) {
+    const auto [begin, end] = Kept(ValuesOf(sample));
+    if (!is_text_) {
+      const size_t width = DataTypeSize(type_);
+      const auto* numbers = static_cast<const std::byte*>(column_.data());
+      scratch_.numbers.insert(scratch_.numbers.end(), numbers + begin * width,
+                              numbers + end * width);
+      scratch_.lengths.push_back(end - begin);
+      return absl::OkStatus();
     }
+    std::vector<std::string_view>& words = scratch_.words;
+    if (options_.vocabulary.has_value()) words.clear();
+    const int64_t first = std::ssize(words);
+    if (splits_) {
+      AppendWords(column_.String(sample), words);
+      const auto [from, to] = Kept({first, std::ssize(words)});
+      words.resize(to);
+      words.erase(words.begin() + first, words.begin() + from);
+    } else {
+      for (int64_t i = begin; i < end; ++i) words.push_back(column_.String(i));
+    }
+    if (options_.vocabulary.has_value()) {
+      STOKER_RETURN_IF_ERROR(LookUp(*options_.vocabulary));
+    }
+    scratch_.lengths.push_back(std::ssize(words) - first);
+    return absl::OkStatus();
+  }
+
+  // Takes back the sample that was collected last.
+  void DropLast() {
+    const int64_t length = scratch_.lengths.back();
+    scratch_.lengths.pop_back();
+    if (type_ == DataType::kBytes) {
+      scratch_.words.resize(scratch_.words.size() - length);
+    } else {
+      scratch_.numbers.resize(scratch_.numbers.size() -
+                              length * DataTypeSize(type_));
+    }
+  }
+
+  absl::Status Write(Chunk& out) const {
     if (!options_.lengths.empty()) {
       std::ranges::copy(scratch_.lengths,
                         out.Add<int64_t>(options_.lengths, {rows()}).begin());
@@ -102,6 +146,21 @@ class SequenceCall {
     return absl::OkStatus();
   }
 
+  // A clash with the padding is no one record's fault, so none is skipped.
+  absl::Status CheckPadding() const {
+    if (!options_.pad.has_value() || options_.pad_value.has_value() ||
+        is_text_ ||
+        (!column_.is_ragged() && column_.dim(1) >= options_.max_length)) {
+      return absl::OkStatus();
+    }
+    for (int64_t i = 0; i < in_.size(); ++i) {
+      const auto [begin, end] = Kept(ValuesOf(i));
+      const absl::Status status = CheckZeroIsFree(column_, begin, end, blob_);
+      if (!status.ok()) return Annotate(status, in_.Describe(i));
+    }
+    return absl::OkStatus();
+  }
+
   // Where the values of a sample lie in the column.
   std::pair<int64_t, int64_t> ValuesOf(int64_t sample) const {
     if (column_.is_ragged()) return column_.ListRange(sample);
@@ -116,35 +175,6 @@ class SequenceCall {
     if (limit == 0 || end - begin <= limit) return range;
     return options_.truncate == Side::kBack ? std::pair(begin, begin + limit)
                                             : std::pair(end - limit, end);
-  }
-
-  // Adds a sample to the scratch, or nothing if it is bad.
-  absl::Status Collect(int64_t sample) {
-    const auto [begin, end] = Kept(ValuesOf(sample));
-    if (!is_text_) {
-      const size_t width = DataTypeSize(type_);
-      const auto* numbers = static_cast<const std::byte*>(column_.data());
-      scratch_.numbers.insert(scratch_.numbers.end(), numbers + begin * width,
-                              numbers + end * width);
-      scratch_.lengths.push_back(end - begin);
-      return absl::OkStatus();
-    }
-    std::vector<std::string_view>& words = scratch_.words;
-    if (options_.vocabulary.has_value()) words.clear();
-    const int64_t first = std::ssize(words);
-    if (splits_) {
-      AppendWords(column_.String(sample), words);
-      const auto [from, to] = Kept({first, std::ssize(words)});
-      words.resize(to);
-      words.erase(words.begin() + first, words.begin() + from);
-    } else {
-      for (int64_t i = begin; i < end; ++i) words.push_back(column_.String(i));
-    }
-    if (options_.vocabulary.has_value()) {
-      STOKER_RETURN_IF_ERROR(LookUp(*options_.vocabulary));
-    }
-    scratch_.lengths.push_back(std::ssize(words) - first);
-    return absl::OkStatus();
   }
 
   absl::Status LookUp(const Vocabulary& vocabulary) {
@@ -196,7 +226,8 @@ class SequenceCall {
 
   absl::Status WriteNumbers(Tensor& out) const {
     if (options_.pad.has_value()) {
-      STOKER_RETURN_IF_ERROR(FillWithPadding(options_.pad_value, blob_, out));
+      STOKER_RETURN_IF_ERROR(
+          FillWithPadding(options_.pad_value.value_or(0), blob_, out));
     }
     const size_t width = DataTypeSize(type_);
     const std::byte* from = scratch_.numbers.data();
@@ -241,6 +272,38 @@ class SequenceCall {
   const DataType type_;  // The type of the result.
 };
 
+// Adds a sample to all of `calls`, or to none if it is bad in one.
+absl::Status CollectSample(std::span<SequenceCall> calls, const Samples& in,
+                           int64_t sample) {
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const absl::Status status = calls[i].Collect(sample);
+    if (status.ok()) continue;
+    for (SequenceCall& earlier : calls.first(i)) earlier.DropLast();
+    return Annotate(
+        status, Cat(in.Describe(sample), ", field ", Quoted(calls[i].blob())));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunSequences(std::span<const SequenceBlob> blobs,
+                          FetchContext& ctx, const Samples& in, Chunk& out) {
+  thread_local std::vector<SequenceScratch> scratch;
+  thread_local std::vector<SequenceCall> calls;
+  if (scratch.size() < blobs.size()) scratch.resize(blobs.size());
+  calls.clear();
+  for (size_t i = 0; i < blobs.size(); ++i) {
+    calls.emplace_back(blobs[i].name, blobs[i].options, in, scratch[i]);
+    STOKER_RETURN_IF_ERROR(calls.back().Begin());
+  }
+  for (int64_t i = 0; i < in.size(); ++i) {
+    const absl::Status status = CollectSample(calls, in, i);
+    if (!status.ok()) STOKER_RETURN_IF_ERROR(ctx.SkipBadRecord(i, status));
+  }
+  for (const SequenceCall& call : calls)
+    STOKER_RETURN_IF_ERROR(call.Write(out));
+  return absl::OkStatus();
+}
+
 // Saved states hold this fingerprint, so it must not change. It leaves out
 // `split` and `unknown_id`, since an error may ask the user to set them and
 // resume.
@@ -252,40 +315,78 @@ uint64_t SequenceFingerprint(const std::string& blob,
     text += Cat(" vocab=", options.vocabulary->fingerprint());
   if (options.pad) {
     text += Cat(options.pad == Side::kFront ? " pad=front:" : " pad=back:",
-                std::bit_cast<uint64_t>(options.pad_value));
+                std::bit_cast<uint64_t>(options.pad_value.value_or(0)));
   }
   return HashBytes(text);
 }
 
 }  // namespace
+
+absl::StatusOr<std::optional<double>> ChoosePadValue(const SequenceBlob& blob) {
+  const SequenceOptions& options = blob.options;
+  if (options.pad_value.has_value() || !options.vocabulary.has_value()) {
+    return options.pad_value;
+  }
+  const std::optional<int64_t> id = options.vocabulary->padding_id();
+  if (id.has_value() && id != options.unknown_id) {
+    return std::optional(static_cast<double>(*id));
+  }
+  const int64_t unused =
+      options.vocabulary->size() +
+      (options.unknown_id == options.vocabulary->size() ? 1 : 0);
+  return InvalidArgument(
+      "the padding of blob ", Quoted(blob.name), " would share the id ",
+      id.value_or(0),
+      id.has_value()
+          ? " with unknown tokens"
+          : " with a token, since the vocabulary has no <pad> or [PAD]",
+      "; set option ", blob.name,
+      ".pad_value to an id that no token has, such as ", unused,
+      ", or name a token that stands for padding with ", blob.name,
+      ".pad_token");
+}
+
+absl::StatusOr<DataSource> TransformSequences(DataSource source,
+                                              std::vector<SequenceBlob> blobs) {
+  if (blobs.empty()) return source;
+  const std::vector<std::string> given = source.blobs();
+  absl::flat_hash_set<std::string> names(given.begin(), given.end());
+  Transform transform = {.name = "sequence"};
+  for (SequenceBlob& blob : blobs) {
+    SequenceOptions& options = blob.options;
+    if (options.max_length < (options.pad.has_value() ? 1 : 0)) {
+      return InvalidArgument("blob ", Quoted(blob.name),
+                             ": max_length must be at least 1");
+    }
+    if (options.pad.has_value()) {
+      STOKER_ASSIGN_OR_RETURN(options.pad_value, ChoosePadValue(blob));
+    }
+    transform.inputs.push_back(blob.name);
+    transform.outputs.push_back(blob.name);
+    transform.fused.push_back(SequenceFingerprint(blob.name, options));
+    if (options.lengths.empty()) continue;
+    if (!names.insert(options.lengths).second) {
+      return InvalidArgument(
+          "there is a blob ", Quoted(options.lengths),
+          " already; give the lengths another name, by option lengths");
+    }
+    transform.outputs.push_back(options.lengths);
+  }
+  transform.fingerprint = transform.fused.back();
+  transform.fused.pop_back();
+  transform.apply = [blobs = std::move(blobs)](FetchContext& ctx,
+                                               const Samples& in, Chunk& out) {
+    return RunSequences(blobs, ctx, in, out);
+  };
+  return Apply(std::move(source), std::move(transform));
+}
+
 }  // namespace internal
 
 absl::StatusOr<DataSource> TransformSequence(DataSource source,
                                              const std::string& blob,
                                              const SequenceOptions& options) {
-  if (options.max_length < (options.pad.has_value() ? 1 : 0)) {
-    return internal::InvalidArgument("blob ", internal::Quoted(blob),
-                                     ": max_length must be at least 1");
-  }
-  Transform transform = {
-      .name = "sequence",
-      .inputs = {blob},
-      .outputs = {blob},
-      .fingerprint = internal::SequenceFingerprint(blob, options)};
-  if (!options.lengths.empty()) {
-    if (std::ranges::count(source.blobs(), options.lengths) > 0) {
-      return internal::InvalidArgument(
-          "there is a blob ", internal::Quoted(options.lengths),
-          " already; give the lengths another name, by option lengths");
-    }
-    transform.outputs.push_back(options.lengths);
-  }
-  transform.apply = [blob, options](FetchContext& ctx, const Samples& in,
-                                    Chunk& out) {
-    thread_local internal::SequenceScratch scratch;
-    return internal::SequenceCall(blob, options, in, scratch).Run(ctx, out);
-  };
-  return Apply(std::move(source), std::move(transform));
+  return internal::TransformSequences(std::move(source), {{blob, options}});
 }
 
 }  // namespace stoker

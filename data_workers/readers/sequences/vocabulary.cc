@@ -22,6 +22,7 @@ struct Vocabulary::Table {
   std::optional<int64_t> Add(std::string_view token, int64_t id) {
     const auto [entry, is_new] = ids.try_emplace(std::string(token), id);
     size = std::max(size, id + 1);
+    uses_zero = uses_zero || id == 0;
     fingerprint += HashBytes(token, id);
     return is_new ? std::nullopt : std::optional(entry->second);
   }
@@ -31,6 +32,7 @@ struct Vocabulary::Table {
 
   absl::flat_hash_map<std::string, int64_t> ids;
   int64_t size = 0;
+  bool uses_zero = false;
   uint64_t fingerprint = 0;  // A sum, so the order in a file does not count.
 };
 
@@ -228,6 +230,26 @@ absl::StatusOr<Vocabulary> Vocabulary::Load(
 }
 
 int64_t Vocabulary::size() const { return table_->size; }
+
+std::optional<int64_t> Vocabulary::padding_id() const {
+  // Real words or pieces may be spelt like these, but would not come first.
+  constexpr std::string_view kPaddingIfFirst[] = {"", "PAD", "_PAD", "PADDING"};
+  constexpr std::string_view kPaddingTokens[] = {
+      "<pad>",     "[PAD]",       "<PAD>",   "[pad]",      "<|pad|>",
+      "<padding>", "<|padding|>", "<blank>", "__PAD__",    "__pad__",
+      "_PAD_",     "_pad_",       "xxpad",   "@@PADDING@@"};
+  const auto is_first = [this](std::string_view token) {
+    return Find(token) == 0;
+  };
+  if (!table_->uses_zero || std::ranges::any_of(kPaddingIfFirst, is_first) ||
+      std::ranges::any_of(kPaddingTokens, is_first)) {
+    return 0;
+  }
+  for (const std::string_view token : kPaddingTokens) {
+    if (const std::optional<int64_t> id = Find(token)) return id;
+  }
+  return std::nullopt;
+}
 
 uint64_t Vocabulary::fingerprint() const { return table_->fingerprint; }
 

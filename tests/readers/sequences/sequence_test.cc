@@ -8,6 +8,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "stoker/sequences.h"
+#include "stoker/transform.h"
 #include "tests/readers/served_source.h"
 
 namespace stoker::test {
@@ -159,6 +160,110 @@ TEST_F(SequenceTest, ErrorsNameThePlaceAndTheOption) {
   }
 }
 
+TEST_F(SequenceTest, PaddingHasAnIdOfItsOwnUnlessItIsGiven) {
+  for (const char* pad_to : {"max_length", "longest"}) {
+    const auto rows = [&](KeyValues options) {
+      options.insert({{"max_length", "3"}, {"pad_to", pad_to}});
+      return Rows("text", options);
+    };
+    EXPECT_TRUE(FailsWith(rows({{"tokens", "unseen,a,b,c,z"}}),
+                          {"id 0", "s.pad_value", "such as 5", "s.pad_token"}));
+    EXPECT_TRUE(
+        FailsWith(rows({{"tokens", "<unk>,a"}, {"unknown_token", "<unk>"}}),
+                  {"s.pad_value"}));
+    EXPECT_TRUE(FailsWith(rows({{"tokens", "<pad>,a"}, {"unknown_id", "0"}}),
+                          {"unknown tokens", "s.pad_value"}));
+    EXPECT_EQ(Ok(rows({{"tokens", "a,b,c,z"}, {"pad_value", "0"}})),
+              "[0,1,2]/3 [0,0,0]/0 [2,3,0]/2 ");
+    EXPECT_EQ(Ok(rows({{"tokens", "a,[PAD],b,c,z"}})),
+              "[0,2,3]/3 [1,1,1]/0 [3,4,1]/2 ");
+    EXPECT_EQ(
+        Ok(rows({{"vocab", dir_.Write("v", R"({"a":1,"b":2,"c":3,"z":4})")}})),
+        "[1,2,3]/3 [0,0,0]/0 [3,4,0]/2 ");
+  }
+}
+
+TEST_F(SequenceTest, AZeroInAListOfIntegersNeedsAPadValue) {
+  const std::string path =
+      dir_.Write("a.jsonl", "{\"s\":[2,0]}\n{\"s\":[1]}\n");
+  for (const char* pad_to : {"max_length", "longest"}) {
+    const auto read = [&](const std::string& type, KeyValues options) {
+      options.insert({{"columns", "s:" + type},
+                      {"max_length", "2"},
+                      {"pad_to", pad_to},
+                      {"on_error", "skip"}});
+      return ServeSource(OpenReader({.paths = {path}, .options = options}));
+    };
+    for (const char* type : {"uint8[]", "int16[]", "int32[]", "int64[]"}) {
+      EXPECT_TRUE(FailsWith(read(type, {}), {"holds a 0", "s.pad_value"}));
+    }
+    EXPECT_THAT(Ok(read("int64[]", {{"pad_value", "-100"}})).Json(),
+                ::testing::HasSubstr("[1,-100]"));
+    EXPECT_OK(read("int64[]", {{"pad_value", "0"}}));
+    EXPECT_OK(read("int64[]", {{"max_length", "1"}}));
+    EXPECT_OK(read("float32[]", {}));
+  }
+}
+
+// Saved states hold the chain's fingerprint, and later maps draw by its length.
+TEST_F(SequenceTest, SeveralBlobsInOneStepAreAsAChainOfSteps) {
+  const std::string path =
+      dir_.Write("a.csv", "w,x,y\np q,a b,a\nr,b,z\ns t,a,b\n");
+  const Vocabulary tokens = Ok(Vocabulary::FromTokens({"<pad>", "a", "b"}));
+  DataSource chain =
+      Ok(OpenReader({.paths = {path}, .options = {{"on_error", "skip"}}}));
+  chain = Ok(TransformSequence(chain, "w", {.split = true}));
+  chain = Ok(TransformSequence(chain, "x",
+                               {.max_length = 2,
+                                .vocabulary = tokens,
+                                .pad = Side::kBack,
+                                .lengths = "x_length"}));
+  chain = Ok(TransformSequence(chain, "y", {.vocabulary = tokens}));
+  const DataSource one = Ok(OpenReader({.paths = {path},
+                                        .options = {{"on_error", "skip"},
+                                                    {"w.split", "true"},
+                                                    {"sequence", "x,y"},
+                                                    {"tokens", "<pad>,a,b"},
+                                                    {"x.max_length", "2"}}}));
+  EXPECT_EQ(one.fingerprint(), chain.fingerprint());
+  const auto with_draws = [](const DataSource& source) {
+    return Ok(ServeSource(Map(source, {.outputs = {{"n", DataType::kUint64}}},
+                              [](Sample& in, SampleWriter& out) {
+                                out.Add<uint64_t>("n", in.rng()());
+                                return absl::OkStatus();
+                              })))
+        .Json();
+  };
+  EXPECT_EQ(with_draws(one), with_draws(chain));
+  EXPECT_THAT(with_draws(one),
+              ::testing::HasSubstr(R"({"w":["s","t"],"x":[1,0],"y":2,)"));
+}
+
+TEST_F(SequenceTest, ManyBlobsKeepTheirOwnPaddingAndLengths) {
+  std::string row;
+  std::string wanted;
+  std::string lengths;
+  KeyValues options;
+  for (int i = 1; i <= 30; ++i) {
+    absl::StrAppend(&row, i > 1 ? "," : "{", "\"b", i, "\":[", i, "]");
+    const bool is_padded = i % 3 != 0;
+    absl::StrAppend(&wanted, i > 1 ? "," : "{", "\"b", i, "\":[", i,
+                    is_padded ? absl::StrCat(",", -i) : "", "]");
+    if (!is_padded) continue;
+    options[absl::StrCat("b", i, ".pad")] = "back";
+    options[absl::StrCat("b", i, ".pad_multiple")] = "2";
+    options[absl::StrCat("b", i, ".pad_value")] = absl::StrCat(-i);
+    options[absl::StrCat("b", i, ".lengths")] =
+        i % 2 ? "" : absl::StrCat("n", i);
+    if (i % 2 == 0) absl::StrAppend(&lengths, ",\"n", i, "\":1");
+  }
+  EXPECT_EQ(
+      Ok(ServeSource(OpenReader({.paths = {dir_.Write("a.jsonl", row + "}\n")},
+                                 .options = options})))
+          .Json(),
+      wanted + lengths + "}\n");
+}
+
 TEST_F(SequenceTest, EachBlobHasItsOwnOptions) {
   const auto read = [this](const KeyValues& options) {
     return ServeSource(
@@ -166,7 +271,7 @@ TEST_F(SequenceTest, EachBlobHasItsOwnOptions) {
                     .options = options}));
   };
   EXPECT_EQ(Ok(read({{"sequence", "x,y"},
-                     {"tokens", "-,a,b"},
+                     {"tokens", "<pad>,a,b"},
                      {"max_length", "1"},
                      {"y.max_length", "2"},
                      {"kind.tokens", "cat,dog"}}))
@@ -188,7 +293,7 @@ TEST_F(SequenceTest, BucketsKeepTheTokenBudgetAndEverySample) {
   const ServedSource served =
       Ok(ServeSource(OpenReader({.paths = {dir_.Write("a.csv", text)},
                                  .options = {{"columns", "id:int64,words"},
-                                             {"words.tokens", "-,a"},
+                                             {"words.tokens", "<pad>,a"},
                                              {"words.max_length", "16"},
                                              {"buckets", "5"},
                                              {"max_tokens", "48"}}}),

@@ -38,6 +38,9 @@ class Vocabulary {
   // One more than the greatest id: the rows that an embedding needs.
   int64_t size() const;
   std::optional<int64_t> Find(std::string_view token) const;
+  // An id that no real token has, if one is known: 0 if it is unused, or that
+  // of a token such as <pad> or [PAD].
+  std::optional<int64_t> padding_id() const;
   // Of the tokens and ids, however they were stored.
   uint64_t fingerprint() const;
 
@@ -66,7 +69,10 @@ struct SequenceOptions {
 
   // Makes the lists dense: [samples, max_length]. Strings get empty ones.
   std::optional<Side> pad;
-  double pad_value = 0;
+  // By default it is the vocabulary's padding_id, which must exist and not be
+  // `unknown_id`. Without a vocabulary it is 0, and a 0 in a list of integers
+  // is then an error.
+  std::optional<double> pad_value;
   // If not empty, an int64 blob of this name has the lengths before padding.
   std::string lengths;
 };
