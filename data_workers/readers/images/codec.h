@@ -13,6 +13,9 @@
 
 namespace stoker::internal {
 
+// How a file stores its pixels. All but the first are kinds of PNG.
+enum class ImageKind { kJpeg, kColour, kGrey, kPalette };
+
 struct ImageHeader {
   // The size as stored, before the EXIF orientation is applied.
   int width = 0;
@@ -20,6 +23,8 @@ struct ImageHeader {
   int orientation = 1;  // The EXIF orientation, from 1 to 8.
   // The codec can decode at 1/n scale, for powers of two n up to this.
   int max_reduction = 1;
+  ImageKind kind = ImageKind::kColour;
+  bool has_16_bits = false;
 };
 
 struct ImageRequest {
@@ -30,6 +35,10 @@ struct ImageRequest {
   // Whether the rows may be delivered in strips of kPixelStrip, which stay in
   // the cache, instead of all at once.
   bool in_strips = false;
+  // These are as in ImageOptions. An id comes as a grey pixel. A pixel that
+  // keeps its 16 bits takes two words of its row.
+  bool ids = false;
+  int depth = 0;
 };
 
 // Receives `count` decoded rows, starting at the region's row `top`. They stay

@@ -41,7 +41,8 @@ double FilterAt(ImageFilter filter, double position) {
 // Appends the weights of `count` inputs, the first of which is at `position` in
 // the filter. Rounding their running sum keeps the total exact.
 void AppendWeights(ImageFilter filter, double position, double step, int count,
-                   std::vector<int16_t>& weights) {
+                   bool is_exact, FilterTaps& taps) {
+  std::vector<int16_t>& weights = taps.weights;
   double total = 0;
   for (int i = 0; i < count; ++i) {
     total += FilterAt(filter, position + i * step);
@@ -56,6 +57,42 @@ void AppendWeights(ImageFilter filter, double position, double step, int count,
     given = due;
   }
   if (count % 2 != 0) weights.push_back(0);
+  if (!is_exact) return;
+  for (int i = 0; i < count; ++i) {
+    taps.exact_weights.push_back(FilterAt(filter, position + i * step) / total);
+  }
+  taps.exact_weights.resize(weights.size());
+}
+
+// Gives each output one input. Where a centre lies just between two pixels,
+// rounding decides, so this repeats Pillow's arithmetic: on the upright image,
+// it adds up the steps, but multiplies for 16-bit grey.
+void PickNearest(const AxisView& view, const StoredAxis& stored,
+                 FilterTaps& taps) {
+  const double step =
+      static_cast<double>(view.length) / static_cast<double>(view.scaled);
+  // The middle of a very thin image is too many steps away.
+  const bool multiplies = stored.is_16_bit_grey || view.offset > kMaxImageSide;
+  taps.outputs.resize(view.size);
+  double center = step / 2;
+  for (int64_t i = multiplies ? 0 : -view.offset; i < view.size; ++i) {
+    if (multiplies)
+      center = (static_cast<double>(view.offset + i) + 0.5) * step;
+    const int pixel =
+        view.begin + std::min(static_cast<int>(center), view.length - 1);
+    center += step;
+    if (i < 0) continue;
+    taps.outputs[view.flipped ? view.size - 1 - i : i] = {
+        stored.mirrored ? stored.length - 1 - pixel : pixel, 1, 0};
+  }
+  const int front = taps.outputs.front().first;
+  const int back = taps.outputs.back().first;
+  taps.begin = std::min(front, back);
+  taps.length = std::abs(back - front) + 1;
+  for (FilterTaps::Output& output : taps.outputs) output.first -= taps.begin;
+  taps.is_copy = view.length == view.scaled && view.flipped == stored.mirrored;
+  taps.weights = {1 << kTapBits, 0};
+  taps.exact_weights = {1, 0};
 }
 
 }  // namespace
@@ -111,7 +148,8 @@ ImageView ChooseView(const ImageOptions& options, int width, int height,
 }
 
 void FilterTaps::Compute(const AxisView& view, const StoredAxis& stored,
-                         ImageFilter filter) {
+                         ImageFilter filter, bool is_exact) {
+  if (filter == ImageFilter::kNearest) return PickNearest(view, stored, *this);
   // From here on, positions are in decoded pixels, in the file's direction.
   const int stored_begin =
       stored.mirrored ? stored.length - view.begin - view.length : view.begin;
@@ -127,6 +165,7 @@ void FilterTaps::Compute(const AxisView& view, const StoredAxis& stored,
 
   outputs.resize(view.size);
   weights.clear();
+  exact_weights.clear();
   begin = most;
   int end = least;
   for (int64_t i = 0; i < view.size; ++i) {
@@ -139,7 +178,7 @@ void FilterTaps::Compute(const AxisView& view, const StoredAxis& stored,
     const int last = std::min(most, static_cast<int>(after + reach));
     outputs[i] = {first, last - first, static_cast<int32_t>(weights.size())};
     AppendWeights(filter, (first + 0.5 - center) / widening, 1 / widening,
-                  last - first, weights);
+                  last - first, is_exact, *this);
     begin = std::min(begin, first);
     end = std::max(end, last);
   }

@@ -44,6 +44,7 @@ struct StoredAxis {
   int length = 0;
   bool mirrored = false;
   int reduction = 1;  // It is decoded at 1/reduction scale.
+  bool is_16_bit_grey = false;
 };
 
 // Weights are multiples of 2^-14, and those of one output sum to exactly 1.
@@ -61,8 +62,9 @@ struct FilterTaps {
   };
 
   // Fills in the fields below, reusing their memory from earlier calls.
+  // `exact_weights` are valid only with `is_exact`.
   void Compute(const AxisView& view, const StoredAxis& stored,
-               ImageFilter filter);
+               ImageFilter filter, bool is_exact = false);
 
   // The range of decoded pixels that the outputs need.
   int begin = 0;
@@ -70,6 +72,7 @@ struct FilterTaps {
   bool is_copy = false;  // Output i is input i.
   std::vector<Output> outputs;
   std::vector<int16_t> weights;
+  std::vector<double> exact_weights;  // The same, before they are rounded.
 };
 
 // Whether the result is CHW.

@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "data_workers/readers/images/codec.h"
+#include "data_workers/readers/images/deep_resample.h"
 #include "data_workers/readers/images/geometry.h"
+#include "data_workers/readers/images/image_output.h"
 #include "data_workers/readers/images/simd/resample.h"
 #include "data_workers/readers/options/option_errors.h"
 #include "data_workers/readers/records/simd/normalize.h"
@@ -91,7 +93,12 @@ absl::StatusOr<ImagePlan> PlanImage(const ImageOptions& options,
   const AxisView& y = plan.view.y;
   STOKER_RETURN_IF_ERROR(CheckImageSize("the resized image would have", x.size,
                                         y.size, options.max_pixels));
-  int reduction = options.reduced_decode ? header.max_reduction : 1;
+  plan.x.is_16_bit_grey = plan.y.is_16_bit_grey =
+      header.has_16_bits && header.kind == ImageKind::kGrey;
+  int reduction =
+      options.reduced_decode && options.filter != ImageFilter::kNearest
+          ? header.max_reduction
+          : 1;
   while (reduction > 1 &&
          (x.length < x.scaled * reduction || y.length < y.scaled * reduction)) {
     reduction /= 2;
@@ -101,30 +108,52 @@ absl::StatusOr<ImagePlan> PlanImage(const ImageOptions& options,
 }
 
 Shape ImageShape(const ImageOptions& options, int64_t height, int64_t width) {
+  if (options.ids) return {height, width};
   return IsPlanar(options) ? Shape{options.channels, height, width}
                            : Shape{height, width, options.channels};
 }
 
-absl::StatusOr<resample::PixelSink> MakePixelSink(const ImageOptions& options,
-                                                  const ImageView& view,
-                                                  const ImageOutput& out) {
-  const auto* floats = std::get_if<std::span<float>>(&out);
-  const auto room = static_cast<int64_t>(
-      std::visit([](auto values) { return values.size(); }, out));
-  if (room != options.channels * view.x.size * view.y.size ||
-      (floats != nullptr) != options.normalize.has_value()) {
-    return FailedPrecondition(
-        "the image is ", options.normalize ? "float32 " : "uint8 ",
-        ShapeToString(ImageShape(options, view.y.size, view.x.size)),
-        ", but the output has ", room, " values of ",
-        floats != nullptr ? "float32" : "uint8");
+DataType ImageType(const ImageOptions& options) {
+  if (options.normalize.has_value()) return DataType::kFloat32;
+  return options.depth == 16 ? DataType::kUint16 : DataType::kUint8;
+}
+
+absl::Status CheckImageOutput(const ImageOptions& options,
+                              const ImageView& view, const ImageOutput& out) {
+  const auto [type, room] = std::visit(
+      []<typename T>(std::span<T> values) {
+        return std::pair(DataTypeOf<T>(), std::ssize(values));
+      },
+      out);
+  if (room == options.channels * view.x.size * view.y.size &&
+      type == ImageType(options)) {
+    return absl::OkStatus();
   }
+  return FailedPrecondition(
+      "the image is ", DataTypeName(ImageType(options)), " ",
+      ShapeToString(ImageShape(options, view.y.size, view.x.size)),
+      ", but the output has ", room, " values of ", DataTypeName(type));
+}
+
+absl::Status CheckHoldsIds(const ImageHeader& header, int depth) {
+  if (header.kind == ImageKind::kJpeg) {
+    return InvalidArgument(
+        "option ids needs a PNG, since a JPEG does not keep exact values");
+  }
+  if (header.has_16_bits && depth != 16) {
+    return InvalidArgument("the ids have 16 bits; set option depth=16");
+  }
+  return absl::OkStatus();
+}
+
+resample::PixelSink MakePixelSink(const ImageOptions& options,
+                                  const ImageOutput& out) {
   resample::PixelSink sink = {.planar = IsPlanar(options)};
   if (!options.normalize.has_value()) {
     sink.bytes = std::get<std::span<uint8_t>>(out).data();
     return sink;
   }
-  sink.floats = floats->data();
+  sink.floats = std::get<std::span<float>>(out).data();
   for (int channel = 0; channel < 3; ++channel) {
     const auto numbers = ByteScaling::Of(options.normalize->mean[channel],
                                          options.normalize->stddev[channel]);
@@ -135,7 +164,7 @@ absl::StatusOr<resample::PixelSink> MakePixelSink(const ImageOptions& options,
 }
 
 // Runs the vertical pass into the scratch buffer `room`, and writes the
-// result's luma to `sink`, with Pillow's coefficients.
+// result's luma to `sink`.
 void WriteGrey(const PixelRows& rows, int width, const FilterTaps& taps,
                PixelBuffer& room, const resample::PixelSink& sink) {
   const int64_t count = width * std::ssize(taps.outputs);
@@ -143,9 +172,7 @@ void WriteGrey(const PixelRows& rows, int width, const FilterTaps& taps,
   resample::Rows(rows, width, taps, {.bytes = rgb});
   uint8_t* const grey = sink.bytes != nullptr ? sink.bytes : rgb;
   for (int64_t i = 0; i < count; ++i) {
-    grey[i] = (rgb[3 * i] * 19595 + rgb[3 * i + 1] * 38470 +
-               rgb[3 * i + 2] * 7471 + 0x8000) >>
-              16;
+    grey[i] = Luma(rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]);
   }
   if (sink.floats == nullptr) return;
   const std::span<const char> bytes(reinterpret_cast<const char*>(grey), count);
@@ -155,17 +182,18 @@ void WriteGrey(const PixelRows& rows, int width, const FilterTaps& taps,
 
 absl::Status RunImagePlan(const ImagePlan& plan, const ImageOptions& options,
                           OpenImage& image, ImageScratch& scratch,
-                          const resample::PixelSink& sink) {
+                          const ImageOutput& out) {
   const StageTimer transforming(Stage::kTransform);
   FilterTaps& x = scratch.x;
   FilterTaps& y = scratch.y;
-  x.Compute(plan.view.x, plan.x, options.filter);
-  y.Compute(plan.view.y, plan.y, options.filter);
+  const bool is_deep = options.depth == 16;
+  x.Compute(plan.view.x, plan.x, options.filter, is_deep);
+  y.Compute(plan.view.y, plan.y, options.filter, is_deep);
   const PixelRect region =
       plan.transposed ? PixelRect{y.begin, x.begin, y.length, x.length}
                       : PixelRect{x.begin, y.begin, x.length, y.length};
   const auto width = static_cast<int>(plan.view.x.size);
-  const bool mixes_columns = plan.transposed || !x.is_copy;
+  const bool mixes_columns = !is_deep && (plan.transposed || !x.is_copy);
   PixelRows rows;
   if (mixes_columns) rows = scratch.narrowed.Reserve(width, y.length);
   const auto take = [&](const PixelRows& decoded, int top, int count) {
@@ -180,14 +208,18 @@ absl::Status RunImagePlan(const ImagePlan& plan, const ImageOptions& options,
   };
   {
     const StageTimer timer(Stage::kDecode);
-    STOKER_RETURN_IF_ERROR(image.Read(
-        {region, plan.x.reduction, mixes_columns && !plan.transposed},
-        scratch.decoded, take));
+    STOKER_RETURN_IF_ERROR(
+        image.Read({region, plan.x.reduction, mixes_columns && !plan.transposed,
+                    options.ids, options.depth},
+                   scratch.decoded, take));
   }
-  if (options.channels == 1) {
-    WriteGrey(rows, width, y, scratch.strips, sink);
+  if (is_deep) {
+    ResampleDeep({rows, image.header(), plan.transposed}, x, y, options,
+                 scratch.narrowed, out);
+  } else if (options.channels == 1) {
+    WriteGrey(rows, width, y, scratch.strips, MakePixelSink(options, out));
   } else {
-    resample::Rows(rows, width, y, sink);
+    resample::Rows(rows, width, y, MakePixelSink(options, out));
   }
   return absl::OkStatus();
 }
@@ -196,12 +228,14 @@ absl::Status RenderImage(const ImageOptions& options, OpenImage& image,
                          Rng& rng, const ImageOutput& out) {
   STOKER_ASSIGN_OR_RETURN(const ImagePlan plan,
                           PlanImage(options, image.header(), rng));
-  STOKER_ASSIGN_OR_RETURN(const resample::PixelSink sink,
-                          MakePixelSink(options, plan.view, out));
+  STOKER_RETURN_IF_ERROR(CheckImageOutput(options, plan.view, out));
+  if (options.ids) {
+    STOKER_RETURN_IF_ERROR(CheckHoldsIds(image.header(), options.depth));
+  }
   thread_local ImageScratch scratch;
   absl::Status status;
   try {
-    status = RunImagePlan(plan, options, image, scratch, sink);
+    status = RunImagePlan(plan, options, image, scratch, out);
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError(
         Cat("no memory to decode an image of ", image.header().width, " x ",
@@ -264,6 +298,13 @@ absl::Status CheckImageNumbers(const ImageOptions& options) {
   }
   if (options.channels != 1 && options.channels != 3)
     return OptionError("channels", "channels must be 1 or 3");
+  if (options.depth != 0 && options.depth != 8 && options.depth != 16) {
+    return OptionError("depth", "depth must be 8 or 16");
+  }
+  if (options.ids && (options.normalize.has_value() ||
+                      options.filter == ImageFilter::kBicubic)) {
+    return OptionError("ids", "ids does not go with normalising or smoothing");
+  }
   const ImageNormalization numbers =
       options.normalize.value_or(ImageNormalization());
   for (int channel = 0; channel < 3; ++channel) {
@@ -289,12 +330,15 @@ absl::Status CheckImageNumbers(const ImageOptions& options) {
 absl::StatusOr<ImageDecoder> ImageDecoder::Create(const ImageOptions& options) {
   STOKER_RETURN_IF_ERROR(internal::CheckImageGeometry(options));
   STOKER_RETURN_IF_ERROR(internal::CheckImageNumbers(options));
-  return ImageDecoder(options);
+  ImageDecoder decoder(options);
+  if (options.ids) {
+    decoder.options_.filter = ImageFilter::kNearest;
+    decoder.options_.channels = 1;
+  }
+  return decoder;
 }
 
-DataType ImageDecoder::type() const {
-  return options_.normalize.has_value() ? DataType::kFloat32 : DataType::kUint8;
-}
+DataType ImageDecoder::type() const { return internal::ImageType(options_); }
 
 std::optional<Shape> ImageDecoder::FixedShape() const {
   if (options_.height == 0) return std::nullopt;
@@ -327,10 +371,8 @@ absl::StatusOr<Tensor> ImageDecoder::Decode(std::string_view encoded,
                                             Rng& rng) const {
   STOKER_ASSIGN_OR_RETURN(const Shape shape, ShapeOf(encoded));
   STOKER_ASSIGN_OR_RETURN(Tensor image, Tensor::Allocate(type(), shape));
-  STOKER_RETURN_IF_ERROR(Decode(encoded, rng,
-                                type() == DataType::kUint8
-                                    ? ImageOutput(image.MutableSpan<uint8_t>())
-                                    : ImageOutput(image.MutableSpan<float>())));
+  STOKER_RETURN_IF_ERROR(Decode(
+      encoded, rng, internal::ImageOutputIn(image, 0, image.num_elements())));
   return image;
 }
 
@@ -340,6 +382,10 @@ absl::Status ImageDecoder::Transform(std::span<const uint8_t> rgb, int height,
   if (height < 1 || width < 1 || rgb.size() != size_t{3} * height * width) {
     return internal::InvalidArgument(rgb.size(), " bytes are no image of ",
                                      height, " x ", width, " x 3");
+  }
+  if (options_.ids) {
+    return internal::InvalidArgument(
+        "RGB holds no ids; use ImageFilter::kNearest");
   }
   internal::RawImage image(rgb.data(), height, width);
   return internal::RenderImage(options_, image, rng, out);

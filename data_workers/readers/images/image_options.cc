@@ -2,16 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "data_workers/readers/images/image_blob.h"
 #include "data_workers/readers/images/pixels.h"
 #include "stoker/images.h"
 #include "workspace/base/errors.h"
@@ -24,8 +26,9 @@ constexpr Option kDecodeOption = {
     .type = OptionType::kList,
     .help =
         "The blobs to decode, or `true`, or `false` to keep the bytes. By "
-        "default it is the blob that is named like an image. A sample's images "
-        "of one size share their crop and flip."};
+        "default it is the blob that is named like an image, and those with "
+        "options of their own. A sample's images of one size share their crop "
+        "and flip."};
 constexpr Option kSizeOption = {.key = "size",
                                 .help =
                                     "`224`, or `224x320` for height x width. "
@@ -56,11 +59,33 @@ constexpr Option kCropRatioOption = {
     .help =
         "The least and the greatest width over height of a random crop. The "
         "default is 3/4 to 4/3."};
-constexpr Option kFilterOption = {.key = "filter",
-                                  .type = OptionType::kChoice,
-                                  .default_value = "bilinear",
-                                  .help = "Both filters are antialiased.",
-                                  .choices = "bilinear|bicubic"};
+constexpr Option kFilterOption = {
+    .key = "filter",
+    .type = OptionType::kChoice,
+    .default_value = "bilinear",
+    .help =
+        "The first two are antialiased. A mask gets `nearest`, unless its blob "
+        "has a filter of its own.",
+    .choices = "bilinear|bicubic|nearest",
+    .per_blob = true};
+constexpr Option kIdsOption = {
+    .key = "ids",
+    .type = OptionType::kFlag,
+    .help =
+        "`true` gives a mask's palette indexes or grey values, as height x "
+        "width, unsmoothed and not normalised. `false` says that the blob "
+        "holds "
+        "pictures.",
+    .per_blob = true};
+constexpr Option kDepthOption = {
+    .key = "depth",
+    .type = OptionType::kChoice,
+    .help =
+        "16 gives a file's values as they are, in uint16. 8 keeps the upper 8 "
+        "of 16 bits. So does the default, but it refuses a mask or a dim "
+        "image.",
+    .choices = "8|16",
+    .per_blob = true};
 constexpr Option kFlipOption = {
     .key = "flip",
     .type = OptionType::kFlag,
@@ -74,6 +99,7 @@ constexpr Option kImageNormalizeOption = {
         "`unit` gives float32 from 0 to 1, and `imagenet` also applies "
         "ImageNet's mean and std.",
     .choices = "none|unit|imagenet",
+    .per_blob = true,
     .gives_meaning = true};
 constexpr Option kImageMeanOption = {
     .key = "mean",
@@ -81,18 +107,20 @@ constexpr Option kImageMeanOption = {
     .help =
         "One number or three, on the scale from 0 to 1. It turns normalising "
         "on.",
+    .per_blob = true,
     .gives_meaning = true};
 constexpr Option kImageStdOption = {
     .key = "std",
     .type = OptionType::kList,
     .help = "One number or three, on the same scale. It turns normalising on.",
+    .per_blob = true,
     .gives_meaning = true};
 constexpr Option kLayoutOption = {
     .key = "layout",
     .type = OptionType::kChoice,
     .help =
         "The default is `chw` if images are normalised, and else `hwc`. "
-        "Without normalising, either is uint8.",
+        "Without normalising, either holds integers.",
     .choices = "hwc|chw"};
 constexpr Option kChannelsOption = {
     .key = "channels",
@@ -101,7 +129,8 @@ constexpr Option kChannelsOption = {
     .help =
         "1 gives grey, as Pillow's mode L, after resizing. It needs one `mean` "
         "and `std`.",
-    .choices = "1|3"};
+    .choices = "1|3",
+    .per_blob = true};
 constexpr Option kExifOption = {
     .key = "exif",
     .type = OptionType::kFlag,
@@ -134,7 +163,7 @@ constexpr Option kRaggedOption = {
 // Reads `N` numbers, or one that stands for all. `numbers` stay as they are if
 // the option has neither a value nor a default.
 template <typename T, size_t N>
-void TakeNumbers(KeyValueOptions& options, const Option& option,
+void TakeNumbers(KeyValueOptions& options, const OptionKey& option,
                  std::array<T, N>& numbers) {
   const std::vector<std::string> items = options.List(option);
   if (items.empty()) return;
@@ -175,41 +204,78 @@ void TakeImageCrop(KeyValueOptions& options, ImageOptions& image) {
   options.Inapplicable(kCropRatioOption, "needs crop=random");
 }
 
-void TakeImageNormalization(KeyValueOptions& options, ImageOptions& image) {
-  const std::string name = options.Choice(kImageNormalizeOption);
-  if (name == "none" && options.Has(kImageNormalizeOption)) {
-    options.Inapplicable(kImageMeanOption, "does not go with normalize=none");
-    options.Inapplicable(kImageStdOption, "does not go with normalize=none");
+// The plain key if `blob` is empty, and else that blob's own.
+OptionKey ImageKey(const Option& option, std::string_view blob) {
+  return blob.empty() ? OptionKey(option) : OptionKey(option, blob);
+}
+
+void TakeImageNormalization(KeyValueOptions& options, std::string_view blob,
+                            ImageBlobOptions& image) {
+  const OptionKey normalize = ImageKey(kImageNormalizeOption, blob);
+  const OptionKey mean = ImageKey(kImageMeanOption, blob);
+  const OptionKey stddev = ImageKey(kImageStdOption, blob);
+  const std::string name = options.Choice(normalize);
+  if (name == "none" && options.Has(normalize)) {
+    options.Inapplicable(mean, "does not go with normalize=none");
+    options.Inapplicable(stddev, "does not go with normalize=none");
+    image.keep_integers = true;
     return;
   }
   ImageNormalization numbers =
       name == "imagenet" ? kImageNetNormalization : ImageNormalization();
-  TakeNumbers(options, kImageMeanOption, numbers.mean);
-  TakeNumbers(options, kImageStdOption, numbers.stddev);
+  TakeNumbers(options, mean, numbers.mean);
+  TakeNumbers(options, stddev, numbers.stddev);
   if (std::ranges::max(numbers.mean) > 1) {
-    options.Refuse(kImageMeanOption,
-                   "must be on the scale from 0 to 1, not 0 to 255");
+    options.Refuse(mean, "must be on the scale from 0 to 1, not 0 to 255");
   }
-  if (name != "none" || options.Has(kImageMeanOption) ||
-      options.Has(kImageStdOption)) {
+  if (name != "none" || options.Has(mean) || options.Has(stddev)) {
     image.normalize = numbers;
   }
 }
 
-absl::StatusOr<ImageOptions> TakeImageOptions(KeyValueOptions& options) {
+// Reads the options that a blob can have of its own, or their plain keys if
+// `blob` is empty.
+ImageBlobOptions TakeBlobOptions(KeyValueOptions& options,
+                                 std::string_view blob) {
+  const auto key = [&](const Option& option) { return ImageKey(option, blob); };
+  ImageBlobOptions image;
+  TakeImageNormalization(options, blob, image);
+  if (options.Has(key(kIdsOption))) image.ids = options.Flag(key(kIdsOption));
+  if (options.Has(key(kDepthOption))) {
+    image.depth = options.Choice(key(kDepthOption)) == "16" ? 16 : 8;
+  }
+  if (options.Has(key(kChannelsOption))) {
+    image.channels = options.Choice(key(kChannelsOption)) == "1" ? 1 : 3;
+  }
+  if (options.Has(key(kFilterOption))) {
+    const std::string name = options.Choice(key(kFilterOption));
+    image.filter = name == "nearest"   ? ImageFilter::kNearest
+                   : name == "bicubic" ? ImageFilter::kBicubic
+                                       : ImageFilter::kBilinear;
+  }
+  if (image.ids == true &&
+      (image.channels == 3 || image.filter == ImageFilter::kBilinear)) {
+    options.Refuse(key(kIdsOption), "does not go with 3 channels or smoothing");
+  }
+  return image;
+}
+
+// `plain` has the plain keys of the options that a blob can have of its own.
+absl::StatusOr<ImageOptions> TakeImageOptions(KeyValueOptions& options,
+                                              const ImageBlobOptions& plain) {
   ImageOptions image;
   TakeImageSize(options, image);
   TakeImageCrop(options, image);
-  TakeImageNormalization(options, image);
   image.resize = static_cast<int>(options.Integer(kResizeOption));
-  if (options.Choice(kFilterOption) == "bicubic") {
-    image.filter = ImageFilter::kBicubic;
-  }
+  image.filter = plain.filter.value_or(image.filter);
+  image.normalize = plain.normalize;
+  image.channels = plain.channels.value_or(image.channels);
+  image.ids = plain.ids.value_or(image.ids);
+  image.depth = plain.depth.value_or(image.depth);
   if (const std::string layout = options.Choice(kLayoutOption);
       !layout.empty()) {
     image.layout = layout == "chw" ? ImageLayout::kChw : ImageLayout::kHwc;
   }
-  if (options.Choice(kChannelsOption) == "1") image.channels = 1;
   image.flip = options.Flag(kFlipOption);
   image.exif = options.Flag(kExifOption);
   image.reduced_decode = options.Flag(kReducedDecodeOption);
@@ -233,6 +299,31 @@ bool IsNamedLikeAnImage(const std::string& blob) {
   });
 }
 
+// The blobs with options of their own, and the one other that is named like an
+// image.
+absl::StatusOr<std::vector<std::string>> GuessBlobsToDecode(
+    const KeyValueOptions& options, bool is_wanted,
+    const std::vector<std::string>& all) {
+  const OptionList declared = ImageOptionList();
+  std::vector<std::string> blobs;
+  size_t guessed = 0;
+  for (const std::string& blob : all) {
+    const bool has_own =
+        std::ranges::any_of(declared, [&](const Option* option) {
+          return option->per_blob && options.IsUnclaimed({*option, blob});
+        });
+    if (!has_own && !IsNamedLikeAnImage(blob)) continue;
+    blobs.push_back(blob);
+    if (!has_own) ++guessed;
+  }
+  if (!is_wanted && guessed == blobs.size()) return std::vector<std::string>();
+  if (!blobs.empty() && guessed <= 1) return blobs;
+  return OptionError(kDecodeOption.key,
+                     Cat("option decode must be set for the image options, "
+                         "to say which of ",
+                         QuotedList(all), " holds JPEG or PNG bytes"));
+}
+
 absl::StatusOr<std::vector<std::string>> BlobsToDecode(
     KeyValueOptions& options, bool holds_images,
     const std::vector<std::string>& all) {
@@ -251,18 +342,12 @@ absl::StatusOr<std::vector<std::string>> BlobsToDecode(
       holds_images || std::ranges::any_of(declared, [&](const Option* option) {
         return options.IsUnclaimed(*option);
       });
-  if (word == "true" || (blobs.empty() && is_wanted)) {
-    blobs.clear();
-    std::ranges::copy_if(all, std::back_inserter(blobs), IsNamedLikeAnImage);
-    if (blobs.size() != 1) {
-      return OptionError(kDecodeOption.key,
-                         Cat("option decode must be set for the image options, "
-                             "to say which of ",
-                             QuotedList(all), " holds JPEG or PNG bytes"));
-    }
+  if (word == "true" || blobs.empty()) {
+    return GuessBlobsToDecode(options, is_wanted || word == "true", all);
   }
+  const absl::flat_hash_set<std::string> known(all.begin(), all.end());
   for (const std::string& blob : blobs) {
-    if (std::ranges::count(all, blob) > 0) continue;
+    if (known.contains(blob)) continue;
     return OptionError(kDecodeOption.key,
                        Cat("option decode: there is no blob ", Quoted(blob),
                            "; there are ", QuotedList(all)));
@@ -273,12 +358,13 @@ absl::StatusOr<std::vector<std::string>> BlobsToDecode(
 }  // namespace
 
 OptionList ImageOptionList() {
-  return {&kDecodeOption,    &kSizeOption,     &kCropOption,
-          &kResizeOption,    &kCropAreaOption, &kCropRatioOption,
-          &kFilterOption,    &kFlipOption,     &kImageNormalizeOption,
-          &kImageMeanOption, &kImageStdOption, &kLayoutOption,
-          &kChannelsOption,  &kExifOption,     &kReducedDecodeOption,
-          &kMaxPixelsOption, &kRaggedOption};
+  return {&kDecodeOption,    &kSizeOption,          &kCropOption,
+          &kResizeOption,    &kCropAreaOption,      &kCropRatioOption,
+          &kFilterOption,    &kFlipOption,          &kImageNormalizeOption,
+          &kImageMeanOption, &kImageStdOption,      &kLayoutOption,
+          &kChannelsOption,  &kIdsOption,           &kDepthOption,
+          &kExifOption,      &kReducedDecodeOption, &kMaxPixelsOption,
+          &kRaggedOption};
 }
 
 absl::Status AddImageTransforms(KeyValueOptions& options, bool holds_images,
@@ -296,7 +382,18 @@ absl::Status AddImageTransforms(KeyValueOptions& options, bool holds_images,
                  " for the array, or name the images first and zip the array "
                  "to them"));
   }
-  STOKER_ASSIGN_OR_RETURN(const ImageOptions image, TakeImageOptions(options));
+  const ImageBlobOptions plain = TakeBlobOptions(options, "");
+  STOKER_ASSIGN_OR_RETURN(const ImageOptions image,
+                          TakeImageOptions(options, plain));
+  std::map<std::string, ImageBlobOptions> blob_options;
+  for (const std::string& blob : blobs) {
+    ImageBlobOptions& own = blob_options[blob] = TakeBlobOptions(options, blob);
+    if (!own.ids.has_value()) own.ids = plain.ids;
+    const absl::Status status = ImageBlob::Create(blob, image, own).status();
+    if (status.ok()) continue;
+    const std::string key = OptionAtFault(status).value_or(OptionFault()).key;
+    return OptionError(Cat(blob, ".", key), FromAbsl(status.message()));
+  }
   if (image.width > 0) {
     options.Inapplicable(kRaggedOption, "does not go with size");
     ragged = false;
@@ -306,7 +403,8 @@ absl::Status AddImageTransforms(KeyValueOptions& options, bool holds_images,
   STOKER_RETURN_IF_ERROR(options.status());
   const ImageBatching batching =
       ragged ? ImageBatching::kRagged : ImageBatching::kDense;
-  STOKER_ASSIGN_OR_RETURN(source, DecodeImages(source, blobs, image, batching));
+  STOKER_ASSIGN_OR_RETURN(
+      source, DecodeImages(source, blobs, image, batching, blob_options));
   return absl::OkStatus();
 }
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
+#include <map>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,6 +14,8 @@
 #include <absl/strings/str_join.h>
 
 #include "data_workers/readers/images/geometry.h"
+#include "data_workers/readers/images/image_blob.h"
+#include "data_workers/readers/images/image_output.h"
 #include "data_workers/readers/storage/environment.h"
 #include "stoker/images.h"
 #include "stoker/transform.h"
@@ -25,27 +30,31 @@ std::string ImageShapeBlob(std::string_view blob) {
 }
 
 int64_t ValuesInImage(const Shape& shape) {
-  return shape[0] * shape[1] * shape[2];
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1},
+                         std::multiplies());
 }
 
 // Decodes one blob's images in one call. Allocate makes the output tensor,
 // Decode writes each image to a row, and Finish accounts for skipped images.
 class ImageColumn {
  public:
-  ImageColumn(const ImageDecoder& decoder, std::string_view blob,
-              const Samples& in, bool ragged)
-      : decoder_(decoder), blob_(blob), in_(in), ragged_(ragged) {}
+  ImageColumn(const ImageBlob& blob, const Samples& in, bool ragged)
+      : blob_(blob),
+        decoder_(blob.decoder),
+        in_(in),
+        ragged_(ragged),
+        rank_(decoder_.options().ids ? 2 : 3) {}
 
-  std::string_view blob() const { return blob_; }
+  const ImageBlob& blob() const { return blob_; }
 
   // If the options fix no size, this reads every image's header for its shape.
   // An image with a bad header gets no room, and Decode then reports the error.
   absl::Status Allocate(Chunk& out) {
     const int64_t count = in_.size();
-    encoded_ = &in_[blob_];
+    encoded_ = &in_[blob_.name];
     if (count > 0 && (encoded_->type() != DataType::kBytes ||
                       encoded_->num_elements() != encoded_->dim(0))) {
-      return InvalidArgument("blob ", Quoted(blob_), " holds ",
+      return InvalidArgument("blob ", Quoted(blob_.name), " holds ",
                              encoded_->Describe(), ", not an image's bytes");
     }
     std::optional<Shape> shape = decoder_.FixedShape();
@@ -54,21 +63,29 @@ class ImageColumn {
         const absl::StatusOr<std::string_view> bytes = Bytes(i);
         const absl::StatusOr<Shape> own = decoder_.ShapeOf(bytes.value_or(""));
         if (!own.ok() && !IsFaultOfRecord(own.status())) return own.status();
-        shapes_.push_back(own.value_or(Shape(3)));
+        shapes_.push_back(own.value_or(Shape(rank_)));
       }
       if (ragged_) return AllocateRagged(out);
       STOKER_ASSIGN_OR_RETURN(shape, CommonShape());
     }
     row_values_ = ValuesInImage(*shape);
     shape->insert(shape->begin(), count);
-    STOKER_ASSIGN_OR_RETURN(images_,
-                            out.TryAllocate(blob_, decoder_.type(), *shape));
+    STOKER_ASSIGN_OR_RETURN(
+        images_, out.TryAllocate(blob_.name, decoder_.type(), *shape));
     return absl::OkStatus();
+  }
+
+  absl::Status ReadHeader(int64_t sample, ImageHeader& header) const {
+    STOKER_ASSIGN_OR_RETURN(const std::string_view bytes, Bytes(sample));
+    return WithImage(bytes, [&](OpenImage& image) {
+      header = image.header();
+      return absl::OkStatus();
+    });
   }
 
   // Decodes input `sample` into output `row`. Rows must come in order. After a
   // sample is skipped, its row is written again.
-  absl::Status Decode(int64_t sample, int64_t row) {
+  absl::Status Decode(int64_t sample, int64_t row, bool is_mask) {
     STOKER_ASSIGN_OR_RETURN(const std::string_view bytes, Bytes(sample));
     int64_t first = row * row_values_;
     int64_t count = row_values_;
@@ -77,15 +94,11 @@ class ImageColumn {
       first = offsets[row];
       count = ValuesInImage(shapes_[sample]);
       offsets[row + 1] = first + count;
-      std::ranges::copy(shapes_[sample], &dims_[3 * row]);
+      std::ranges::copy(shapes_[sample], &dims_[rank_ * row]);
     }
     Rng rng = in_.rng(sample);
-    if (decoder_.type() == DataType::kUint8) {
-      return decoder_.Decode(
-          bytes, rng, images_->MutableSpan<uint8_t>().subspan(first, count));
-    }
-    return decoder_.Decode(bytes, rng,
-                           images_->MutableSpan<float>().subspan(first, count));
+    return (is_mask ? blob_.mask_decoder : decoder_)
+        .Decode(bytes, rng, ImageOutputIn(*images_, first, count));
   }
 
   // In a ragged tensor, this gives the room of skipped images to the unused
@@ -119,27 +132,29 @@ class ImageColumn {
           "; set option size (such as size=224 with crop=center), or "
           "ragged=true to keep each one's own");
     }
-    return first.has_value() ? shapes_[*first] : Shape(3);
+    return first.has_value() ? shapes_[*first] : Shape(rank_);
   }
 
   absl::Status AllocateRagged(Chunk& out) {
     int64_t total = 0;
     for (const Shape& shape : shapes_) total += ValuesInImage(shape);
-    STOKER_ASSIGN_OR_RETURN(images_,
-                            out.TryAllocate(blob_, TensorLayout{decoder_.type(),
-                                                                {in_.size()},
-                                                                /*ragged=*/true,
-                                                                total}));
+    STOKER_ASSIGN_OR_RETURN(
+        images_, out.TryAllocate(blob_.name, TensorLayout{decoder_.type(),
+                                                          {in_.size()},
+                                                          /*ragged=*/true,
+                                                          total}));
     images_->mutable_list_offsets()[0] = 0;
     STOKER_ASSIGN_OR_RETURN(
-        dims_, out.TryAdd<int64_t>(ImageShapeBlob(blob_), {in_.size(), 3}));
+        dims_,
+        out.TryAdd<int64_t>(ImageShapeBlob(blob_.name), {in_.size(), rank_}));
     return absl::OkStatus();
   }
 
+  const ImageBlob& blob_;
   const ImageDecoder& decoder_;
-  const std::string_view blob_;
   const Samples& in_;
   const bool ragged_;
+  const int rank_;  // Of one image.
   const Tensor* encoded_ = nullptr;
   // Each sample's shape, if the options fix no size.
   std::vector<Shape> shapes_;
@@ -148,26 +163,56 @@ class ImageColumn {
   std::span<int64_t> dims_;
 };
 
+absl::Status InField(const absl::Status& error, const Samples& in,
+                     int64_t sample, const ImageColumn& column) {
+  return Annotate(
+      error, Cat(in.Describe(sample), ", field ", Quoted(column.blob().name)));
+}
+
+absl::Status ReadHeaders(std::span<const ImageColumn> columns,
+                         const Samples& in, int64_t sample,
+                         std::span<SampleImage> images) {
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const absl::Status status = columns[i].ReadHeader(sample, images[i].header);
+    if (!status.ok()) return InField(status, in, sample, columns[i]);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status DecodeSample(std::span<ImageColumn> columns, const Samples& in,
-                          int64_t sample, int64_t row) {
-  for (ImageColumn& column : columns) {
-    if (const absl::Status status = column.Decode(sample, row); !status.ok()) {
-      return Annotate(
-          status, Cat(in.Describe(sample), ", field ", Quoted(column.blob())));
-    }
+                          int64_t sample, int64_t row,
+                          std::span<const SampleImage> images) {
+  if (const absl::Status status = CheckMasksFit(images); !status.ok()) {
+    return Annotate(status, in.Describe(sample));
+  }
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const absl::Status status =
+        columns[i].Decode(sample, row, images[i].is_mask);
+    if (!status.ok()) return InField(status, in, sample, columns[i]);
   }
   return absl::OkStatus();
 }
 
 absl::Status DecodeColumns(std::span<ImageColumn> columns, FetchContext& ctx,
                            const Samples& in, Chunk& out) {
+  absl::InlinedVector<SampleImage, 4> images;
   for (ImageColumn& column : columns) {
     STOKER_RETURN_IF_ERROR(column.Allocate(out));
+    images.push_back({&column.blob()});
   }
+  const bool may_have_masks =
+      images.size() != 1 || images[0].blob->role != ImageBlob::Role::kUnknown;
   int64_t rows = 0;
   for (int64_t i = 0; i < in.size(); ++i) {
     if (ctx.cancelled()) return ReadingStopped();
-    absl::Status status = DecodeSample(columns, in, i, rows);
+    absl::Status status;
+    if (may_have_masks) status = ReadHeaders(columns, in, i, images);
+    if (may_have_masks && status.ok()) {
+      // A doubt lies in the options, so no record is skipped for it.
+      const absl::Status doubt = FindMasks(images);
+      if (!doubt.ok()) return Annotate(doubt, in.Describe(i));
+    }
+    if (status.ok()) status = DecodeSample(columns, in, i, rows, images);
     if (status.ok()) {
       ++rows;
     } else {
@@ -179,14 +224,13 @@ absl::Status DecodeColumns(std::span<ImageColumn> columns, FetchContext& ctx,
   return absl::OkStatus();
 }
 
-// Saved states hold this fingerprint, so it must not change: a new option adds
-// to the text only where it is set. It leaves out `max_pixels`, since an error
-// may ask the user to raise it and resume.
-uint64_t ImageFingerprint(const std::vector<std::string>& blobs,
-                          const ImageOptions& options) {
-  std::string text = Cat(absl::StrJoin(blobs, ","), " size=", options.height,
-                         "x", options.width, " resize=", options.resize,
-                         " channels=", options.channels);
+// Saved states hold a digest of this text, so it must not change: a new option
+// adds to it only where it is set. It leaves out `max_pixels` and a depth of 8,
+// since an error may ask the user to set them and resume.
+std::string FingerprintText(const ImageOptions& options) {
+  std::string text =
+      Cat(" size=", options.height, "x", options.width,
+          " resize=", options.resize, " channels=", options.channels);
   const auto add_exactly = [&](const auto& numbers) {
     for (const double number : numbers)
       text += Cat(" ", std::bit_cast<uint64_t>(number));
@@ -207,35 +251,51 @@ uint64_t ImageFingerprint(const std::vector<std::string>& blobs,
   if (options.flip) text += " flip";
   if (options.exif) text += " exif";
   if (options.reduced_decode) text += " reduced_decode";
-  return HashBytes(text);
+  if (options.filter == ImageFilter::kNearest) text += " nearest";
+  if (options.ids) text += " ids";
+  if (options.depth == 16) text += " depth=16";
+  return text;
 }
 
 }  // namespace
 }  // namespace internal
 
-absl::StatusOr<DataSource> DecodeImages(DataSource source,
-                                        const std::vector<std::string>& blobs,
-                                        const ImageOptions& options,
-                                        ImageBatching batching) {
+absl::StatusOr<DataSource> DecodeImages(
+    DataSource source, const std::vector<std::string>& blobs,
+    const ImageOptions& options, ImageBatching batching,
+    const std::map<std::string, ImageBlobOptions>& blob_options) {
   STOKER_ASSIGN_OR_RETURN(const ImageDecoder decoder,
                           ImageDecoder::Create(options));
   const bool ragged = batching == ImageBatching::kRagged;
   if (ragged && decoder.FixedShape().has_value()) {
     return internal::InvalidArgument("images with a size are not ragged");
   }
-  Transform transform = {
-      .name = "decode",
-      .inputs = blobs,
-      .outputs = blobs,
-      .fingerprint = internal::ImageFingerprint(blobs, options)};
+  Transform transform = {.name = "decode", .inputs = blobs, .outputs = blobs};
+  const std::string shared = internal::FingerprintText(decoder.options());
+  std::string text = absl::StrJoin(blobs, ",") + shared;
+  std::vector<internal::ImageBlob> images;
+  std::map<std::string, ImageBlobOptions> unused = blob_options;
   for (const std::string& blob : blobs) {
+    STOKER_ASSIGN_OR_RETURN(
+        internal::ImageBlob image,
+        internal::ImageBlob::Create(blob, options, unused[blob]));
+    unused.erase(blob);
+    const std::string own = internal::FingerprintText(image.decoder.options());
+    if (own != shared) text += internal::Cat("; ", blob, own);
+    images.push_back(std::move(image));
     if (ragged) transform.outputs.push_back(internal::ImageShapeBlob(blob));
   }
-  transform.apply = [decoder, blobs, ragged](FetchContext& ctx,
-                                             const Samples& in, Chunk& out) {
+  if (!unused.empty()) {
+    return internal::InvalidArgument("blob ",
+                                     internal::Quoted(unused.begin()->first),
+                                     " has options, but is not decoded");
+  }
+  transform.fingerprint = HashBytes(text);
+  transform.apply = [images = std::move(images), ragged](
+                        FetchContext& ctx, const Samples& in, Chunk& out) {
     absl::InlinedVector<internal::ImageColumn, 4> columns;
-    for (const std::string& blob : blobs) {
-      columns.emplace_back(decoder, blob, in, ragged);
+    for (const internal::ImageBlob& blob : images) {
+      columns.emplace_back(blob, in, ragged);
     }
     return internal::DecodeColumns(columns, ctx, in, out);
   };

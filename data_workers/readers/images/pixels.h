@@ -17,6 +17,11 @@ inline constexpr int kMaxImageSide = 65535;
 // write this many beyond the edge of an image.
 inline constexpr int kPixelStrip = 16;
 
+// The grey of values of up to 16 bits, with Pillow's coefficients.
+inline uint32_t Luma(uint32_t red, uint32_t green, uint32_t blue) {
+  return (red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16;
+}
+
 struct PixelRect {
   int left = 0;
   int top = 0;

@@ -31,6 +31,43 @@ int FindPngOrientation(std::string_view bytes) {
   return 1;
 }
 
+// Tells an image that uses too little of its 16 bits to show in the upper 8.
+class DimImageCheck {
+ public:
+  // Each pixel is four little-endian values, of which the last does not count.
+  void AddRow(const uint8_t* bytes, size_t pixels) {
+    for (size_t i = 0; i < 4 * pixels; ++i) {
+      const uint8_t low = bytes[2 * i];
+      const uint8_t high = bytes[2 * i + 1];
+      // Black, white and whatever was widened from 8 bits lose nothing.
+      if (i % 4 == 3 || low == 0 || low == high) continue;
+      ++(high < 64 ? dim_ : bright_);
+    }
+  }
+
+  // A few hot pixels do not make it bright.
+  bool is_dim() const { return dim_ > 100 * bright_; }
+
+ private:
+  int64_t dim_ = 0;
+  int64_t bright_ = 0;
+};
+
+// Narrows pixels from 16 bits to their upper 8, in place.
+void KeepUpperBytes(uint32_t* row, int64_t pixels) {
+  auto* const bytes = reinterpret_cast<uint8_t*>(row);
+  for (int64_t i = 0; i < 4 * pixels; ++i) bytes[i] = bytes[2 * i + 1];
+}
+
+bool IsGreyRow(const uint32_t* row, int64_t pixels, size_t value_bytes) {
+  const auto* red = reinterpret_cast<const uint8_t*>(row);
+  for (int64_t x = 0; x < pixels; ++x, red += 4 * value_bytes) {
+    // This compares red with green, and green with blue.
+    if (std::memcmp(red, red + value_bytes, 2 * value_bytes) != 0) return false;
+  }
+  return true;
+}
+
 class PngImage final : public OpenImage {
  public:
   PngImage() = default;
@@ -59,7 +96,9 @@ class PngImage final : public OpenImage {
     }));
     header_ = {.width = static_cast<int>(png_get_image_width(png_, info_)),
                .height = static_cast<int>(png_get_image_height(png_, info_)),
-               .orientation = FindPngOrientation(bytes)};
+               .orientation = FindPngOrientation(bytes),
+               .kind = Kind(),
+               .has_16_bits = png_get_bit_depth(png_, info_) == 16};
     return absl::OkStatus();
   }
 
@@ -68,10 +107,19 @@ class PngImage final : public OpenImage {
   absl::Status Read(const ImageRequest& request, PixelBuffer& buffer,
                     TakeRows take) override {
     const PixelRect& region = request.region;
-    const PixelRows rows = buffer.Reserve(header_.width, region.height);
+    const bool is_deep = header_.has_16_bits;
+    const bool is_bilevel =
+        header_.kind == ImageKind::kGrey && png_get_bit_depth(png_, info_) == 1;
+    const int words = is_deep ? 2 : 1;  // Of one pixel.
+    PixelRows rows = buffer.Reserve(words * header_.width, region.height);
     STOKER_RETURN_IF_ERROR(Guard([&] {
+      if (request.ids && header_.kind == ImageKind::kPalette) UseIdsAsPalette();
+      if (is_deep) png_set_swap(png_);
+      if (is_deep && request.depth == 0) {
+        // It sees every row, so that the verdict does not depend on the crop.
+        png_set_read_user_transform_fn(png_, CheckRow);
+      }
       png_set_expand(png_);
-      png_set_strip_16(png_);
       png_set_gray_to_rgb(png_);
       png_set_filler(png_, 0, PNG_FILLER_AFTER);
       const int passes = png_set_interlace_handling(png_);
@@ -84,11 +132,50 @@ class PngImage final : public OpenImage {
       }
       png_read_end(png_, nullptr);
     }));
-    take({rows.first + region.left, rows.stride}, 0, region.height);
+    if (dim_check_.is_dim()) {
+      return InvalidArgument(
+          "the image has 16 bits, but is so dim that their upper 8 hold little "
+          "of it; set option depth=16 to keep all, or depth=8 if it is a "
+          "picture that is meant to be dark");
+    }
+    rows.first += words * region.left;
+    for (int y = 0; y < region.height; ++y) {
+      uint32_t* const row = rows.row(y);
+      if (request.ids && header_.kind == ImageKind::kColour &&
+          !IsGreyRow(row, region.width, words)) {
+        return InvalidArgument(
+            "the image has colours, and no ids; set option filter=nearest in "
+            "place of ids=true to keep the colours unmixed");
+      }
+      if (is_deep && request.depth != 16) KeepUpperBytes(row, region.width);
+      if (!request.ids || !is_bilevel) continue;
+      for (int x = 0; x < region.width; ++x) row[x] &= 0x010101;
+    }
+    take(rows, 0, region.height);
     return absl::OkStatus();
   }
 
  private:
+  ImageKind Kind() const {
+    const int type = png_get_color_type(png_, info_);
+    if (type == PNG_COLOR_TYPE_PALETTE) return ImageKind::kPalette;
+    return (type & PNG_COLOR_MASK_COLOR) != 0 ? ImageKind::kColour
+                                              : ImageKind::kGrey;
+  }
+
+  void UseIdsAsPalette() {
+    png_color greys[PNG_MAX_PALETTE_LENGTH];
+    for (int i = 0; i < PNG_MAX_PALETTE_LENGTH; ++i) {
+      greys[i].red = greys[i].green = greys[i].blue = static_cast<png_byte>(i);
+    }
+    png_set_PLTE(png_, info_, greys, 1 << png_get_bit_depth(png_, info_));
+  }
+
+  static void CheckRow(png_structp png, png_row_infop about, png_bytep row) {
+    auto& self = *static_cast<PngImage*>(png_get_io_ptr(png));
+    self.dim_check_.AddRow(row, about->width);
+  }
+
   [[noreturn]] static void Fail(png_structp png, png_const_charp message) {
     auto& self = *static_cast<PngImage*>(png_get_error_ptr(png));
     std::snprintf(self.message_, sizeof(self.message_), "%s", message);
@@ -134,6 +221,7 @@ class PngImage final : public OpenImage {
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;
   std::string_view unread_;
+  DimImageCheck dim_check_;
   bool is_cut_off_ = false;
   bool is_out_of_memory_ = false;
   char message_[200] = {};

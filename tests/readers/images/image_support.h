@@ -45,6 +45,9 @@ inline std::vector<double> LevelsOf(const Tensor& image) {
   if (image.type() == DataType::kUint8) {
     return {image.Span<uint8_t>().begin(), image.Span<uint8_t>().end()};
   }
+  if (image.type() == DataType::kUint16) {
+    return {image.Span<uint16_t>().begin(), image.Span<uint16_t>().end()};
+  }
   return {image.Span<float>().begin(), image.Span<float>().end()};
 }
 

@@ -1,11 +1,12 @@
-// Decoding JPEG and PNG to RGB, and the usual transforms, in one pass. The
-// readers use it for their image options; a fetcher of your own can too.
+// Decoding JPEG and PNG to RGB or ids, and the usual transforms, in one pass.
+// The readers use it for their image options; a fetcher of your own can too.
 
 #ifndef STOKER_IMAGES_H_
 #define STOKER_IMAGES_H_
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,12 +30,13 @@ enum class ImageCrop {
   kRandom,  // A random part, stretched to the size: RandomResizedCrop.
 };
 
-// Both are antialiased.
-enum class ImageFilter { kBilinear, kBicubic };
+// The first two are antialiased. kNearest picks the pixels that Pillow does.
+enum class ImageFilter { kBilinear, kBicubic, kNearest };
 
 enum class ImageLayout { kHwc, kChw };
 
-// A value becomes the float (value / 255 - mean) / stddev.
+// A value becomes the float (value / 255 - mean) / stddev. One that keeps its
+// 16 bits is divided by 65,535.
 struct ImageNormalization {
   std::array<float, 3> mean = {0, 0, 0};
   std::array<float, 3> stddev = {1, 1, 1};
@@ -57,7 +59,7 @@ struct ImageOptions {
   // Mirrors half of the images from left to right, at random.
   bool flip = false;
 
-  // With it the result is float32, and otherwise uint8.
+  // With it the result is float32, and otherwise uint8 or uint16.
   std::optional<ImageNormalization> normalize;
   // By default CHW if normalised, and otherwise HWC.
   std::optional<ImageLayout> layout;
@@ -71,10 +73,28 @@ struct ImageOptions {
   // 3 gives RGB, and 1 gives grey, as Pillow's convert("L"). Normalising then
   // needs the same mean, and the same stddev, for all channels.
   int channels = 3;
+
+  // For a mask: gives a PNG's palette indexes or grey values, as height x
+  // width. They are resized by kNearest, and cannot be normalised.
+  bool ids = false;
+  // 16 gives a file's values as they are, in uint16. 8 keeps the upper 8 of 16
+  // bits. So does 0, but an image that this leaves nearly black is an error.
+  int depth = 0;
+};
+
+// The options in which one of a sample's images differs from the others.
+struct ImageBlobOptions {
+  std::optional<ImageFilter> filter;
+  std::optional<bool> ids;  // False says that the blob holds pictures.
+  std::optional<int> depth;
+  std::optional<int> channels;
+  std::optional<ImageNormalization> normalize;
+  bool keep_integers = false;  // Leaves out the others' `normalize`.
 };
 
 // Room for exactly one result, such as a row of a batch.
-using ImageOutput = std::variant<std::span<uint8_t>, std::span<float>>;
+using ImageOutput =
+    std::variant<std::span<uint8_t>, std::span<float>, std::span<uint16_t>>;
 
 // Safe for several threads, each of which keeps scratch memory for its next
 // image. The result's bytes are the same on every instruction set.
@@ -113,10 +133,16 @@ enum class ImageBatching {
 // Replaces the bytes in `blobs` by images, in the fetcher threads. A sample's
 // images get the same crop and flip if they are of one size. One that cannot be
 // decoded makes a bad record.
+//
+// A grey or palette PNG beside another image is taken for a mask, as is any PNG
+// in a blob with a name such as "mask". Unless `blob_options` say otherwise, a
+// mask is resized by kNearest, and it is an error if it would be normalised,
+// lose bits, or give its palette's colours.
 absl::StatusOr<DataSource> DecodeImages(
     DataSource source, const std::vector<std::string>& blobs,
     const ImageOptions& options = {},
-    ImageBatching batching = ImageBatching::kDense);
+    ImageBatching batching = ImageBatching::kDense,
+    const std::map<std::string, ImageBlobOptions>& blob_options = {});
 
 #pragma GCC visibility pop
 }  // namespace stoker
