@@ -19,6 +19,7 @@
 #endif
 
 #include "data_workers/readers/images/codec.h"
+#include "data_workers/readers/images/jpeg_audit.h"
 #include "data_workers/readers/images/jpeg_shortcut.h"
 #include "workspace/base/errors.h"
 
@@ -127,7 +128,8 @@ class JpegImage final : public OpenImage {
     header_ = {.width = static_cast<int>(info_.image_width),
                .height = static_cast<int>(info_.image_height),
                .orientation = FindOrientation(),
-               .max_reduction = 8};
+               .max_reduction = 8,
+               .kind = ImageKind::kJpeg};
     return absl::OkStatus();
   }
 
@@ -176,7 +178,27 @@ class JpegImage final : public OpenImage {
       }
       take({rows.first + (region.left - left), rows.stride}, top, count);
     }
-    return absl::OkStatus();
+    if (unused_bytes_ == 0) return absl::OkStatus();
+    JpegImage again;
+    STOKER_RETURN_IF_ERROR(again.Open(bytes_));
+    STOKER_ASSIGN_OR_RETURN(const bool is_whole, again.Audit());
+    if (is_whole) return absl::OkStatus();
+    return absl::DataLossError(
+        Cat("the JPEG image is damaged: its pixels end too early, with ",
+            unused_bytes_, " extraneous bytes before the end mark"));
+  }
+
+  // Whether all scans pass a JpegAudit. Call it in place of Decode.
+  absl::StatusOr<bool> Audit() {
+    info_.buffered_image = TRUE;
+    STOKER_RETURN_IF_ERROR(Guard([&] { jpeg_start_decompress(&info_); }));
+    JpegAudit audit;
+    for (int reached = JPEG_REACHED_SOS; reached != JPEG_REACHED_EOI;) {
+      if (reached == JPEG_REACHED_SOS && !audit.AddScan(info_)) return false;
+      STOKER_RETURN_IF_ERROR(
+          Guard([&] { reached = jpeg_consume_input(&info_); }));
+    }
+    return audit.IsComplete(info_);
   }
 
   static absl::Status CutOff() {
@@ -192,9 +214,16 @@ class JpegImage final : public OpenImage {
   }
 
   // For most damage, libjpeg only warns and fills in grey. Here such a warning
-  // is an error.
+  // is an error, but bytes before the end mark are left to an audit.
   static void Warn(j_common_ptr info, int level) {
-    if (level < 0 && !Self(info).WarningIsHarmless()) Fail(info);
+    JpegImage& self = Self(info);
+    if (level >= 0 || self.WarningIsHarmless()) return;
+    const jpeg_error_mgr& errors = self.errors_;
+    if (errors.msg_code != JWRN_EXTRANEOUS_DATA ||
+        errors.msg_parm.i[1] != JPEG_EOI) {
+      Fail(info);
+    }
+    self.unused_bytes_ = errors.msg_parm.i[0];
   }
 
   static void CountScans(j_common_ptr info) {
@@ -219,7 +248,7 @@ class JpegImage final : public OpenImage {
     }
   }
 
-  // Cameras pad a scan with zeros or a few stray bytes. Anything more means
+  // Cameras pad a scan with zeros or a few stray bytes. Anything more may mean
   // that the decoder lost its place and finished early.
   bool SkippedOnlyPadding() const {
     const uint8_t* end = info_.src->next_input_byte;
@@ -282,6 +311,7 @@ class JpegImage final : public OpenImage {
   std::string_view bytes_;
   // The bytes after the header. Empty until the header is read.
   std::string_view scans_;
+  int unused_bytes_ = 0;  // Before the end mark, unless they are padding.
 };
 
 }  // namespace

@@ -64,10 +64,12 @@ TEST(ImageDecodeTest, DamageIsAnErrorAndNoGreyImage) {
   EXPECT_TRUE(FailsWith(DecodeWith({}, half + "\xff\xd9"), {"premature end"}));
   EXPECT_TRUE(
       FailsWith(DecodeWith({}, half + std::string(9000, '\0')), {"cut off"}));
-  const std::string scan = jpeg.substr(0, jpeg.size() - 2);
-  EXPECT_TRUE(
-      FailsWith(DecodeWith({}, scan + std::string(99, 'x') + "\xff\xd9"),
-                {"extraneous bytes"}));
+  std::string lower = jpeg;
+  lower[lower.find("\xff\xc0") + 6] -= 16;  // The height.
+  EXPECT_TRUE(FailsWith(DecodeWith({}, lower), {"extraneous bytes"}));
+  std::string unmarked = ImageFile("progressive.jpg");
+  unmarked[unmarked.rfind("\xff\xda")] = 'x';  // The last scan's marker.
+  EXPECT_TRUE(FailsWith(DecodeWith({}, unmarked), {"extraneous bytes"}));
 
   std::string restarts = ImageFile("422.jpg");
   restarts.replace(restarts.rfind("\xff\xd2"), 2, "\xff\xd5");
@@ -85,7 +87,8 @@ TEST(ImageDecodeTest, PaddingAndTrailersAreHarmless) {
   in_header.insert(in_header.find("\xff\xdb"), std::string(40, 'x'));
   for (const std::string& bytes :
        {jpeg + "a video follows", scan + std::string(500, '\0') + "\xff\xd9",
-        scan + "stray bytes\xff\xd9", in_header}) {
+        scan + std::string(99, 'x') + "\xff\xd9", scan + "stray bytes\xff\xd9",
+        in_header}) {
     EXPECT_TRUE(
         LooksLike(Ok(DecodeWith({}, bytes)), Ok(DecodeWith({}, jpeg)), 0));
   }

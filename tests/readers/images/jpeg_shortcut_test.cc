@@ -93,10 +93,15 @@ class LibjpegRun {
     errors_.error_exit = [](j_common_ptr info) {
       std::longjmp(static_cast<LibjpegRun*>(info->client_data)->on_error_, 1);
     };
-    errors_.output_message = [](j_common_ptr /*info*/) {};
+    errors_.output_message = [](j_common_ptr info) {
+      if (info->err->msg_code != JWRN_EXTRANEOUS_DATA) return;
+      static_cast<LibjpegRun*>(info->client_data)->unused_bytes_ =
+          info->err->msg_parm.i[0];
+    };
     if (setjmp(on_error_) == 0) {
       Decode(file, part, takes_shortcut);
       is_clean = errors_.num_warnings == 0;
+      if (errors_.num_warnings == 1) unused_bytes = unused_bytes_;
     }
     jpeg_destroy_decompress(&info_);
   }
@@ -105,6 +110,7 @@ class LibjpegRun {
 
   std::string pixels;
   bool is_clean = false;
+  int unused_bytes = 0;  // Before the end mark, if that is the only fault.
 
  private:
   void Decode(const std::string& file, const Part& part, bool takes_shortcut) {
@@ -134,6 +140,7 @@ class LibjpegRun {
   jpeg_decompress_struct info_ = {};
   jpeg_error_mgr errors_ = {};
   std::jmp_buf on_error_ = {};
+  int unused_bytes_ = 0;
   std::optional<internal::JpegShortcut> shortcut_;
 };
 
@@ -250,6 +257,60 @@ TEST(JpegShortcut, DamageGivesLibjpegsPixelsOrAnError) {
   }
   EXPECT_GT(decoded, kTrials / 10);
   EXPECT_LT(decoded, kTrials * 9 / 10);
+}
+
+const JpegKind kAuditedKinds[] = {{},
+                                  {.components = 1, .across = 1, .down = 1},
+                                  {.quality = 60, .own_tables = true},
+                                  {.restart_rows = 2},
+                                  {.progressive = true},
+                                  {.progressive = true, .restart_rows = 2}};
+
+std::string BytesWithoutMarker(size_t count, Rng& rng) {
+  std::string bytes(count, 0);
+  for (char& byte : bytes) byte = static_cast<char>(rng.Below(255));
+  return bytes;
+}
+
+TEST(JpegAudit, UnusedBytesBeforeTheEndMarkAreHarmless) {
+  Rng rng;
+  for (const JpegKind& kind : kAuditedKinds) {
+    for (const size_t count : {40, 120, 240, 5000}) {
+      std::string file = MakeJpeg(kind, rng);
+      const Tensor clean = Ok(DecodeWith({}, file));
+      file.insert(file.rfind("\xff\xd9"), BytesWithoutMarker(count, rng));
+      EXPECT_TRUE(BytesOfTensor(Ok(DecodeWith({}, file))) ==
+                  BytesOfTensor(clean));
+    }
+  }
+}
+
+TEST(JpegAudit, DamageThatLeavesBytesOverIsAnError) {
+  Rng rng;
+  for (const JpegKind& kind : kAuditedKinds) {
+    const std::string whole = MakeJpeg(kind, rng);
+    const std::string pixels = LibjpegRun(whole, {}, false).pixels;
+    const size_t scan = whole.rfind("\xff\xda") + 14;
+    const size_t end = whole.rfind("\xff\xd9");
+    int cases = 0;
+    for (int trial = 0; trial < 300; ++trial) {
+      std::string file = whole;
+      const size_t at = scan + rng.Below(end - scan - 40);
+      const size_t count = trial % 3 == 0 ? 1 : 1 + rng.Below(40);
+      file.replace(at, trial % 3 == 2 ? 0 : count,
+                   BytesWithoutMarker(count, rng));
+      const LibjpegRun theirs(file, {}, false);
+      if (theirs.unused_bytes <= internal::kStrayJpegBytes ||
+          theirs.pixels == pixels) {
+        continue;
+      }
+      ++cases;
+      EXPECT_FALSE(DecodeWith({}, file).ok())
+          << "kind " << &kind - kAuditedKinds << ": " << count << " bytes, "
+          << end - at << " before the end; " << theirs.unused_bytes;
+    }
+    EXPECT_GT(cases, 0);
+  }
 }
 
 }  // namespace
