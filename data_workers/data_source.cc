@@ -28,7 +28,7 @@ uint64_t DataSource::fingerprint() const {
   uint64_t all = internal::KindOf(*this).Fingerprint(*this);
   for (const PadOptions& pad : padding) {
     all = CombineKeys({HashBytes(pad.blob, all),
-                       std::bit_cast<uint64_t>(pad.value),
+                       std::bit_cast<uint64_t>(pad.value.value_or(0)),
                        pad.side == Side::kFront ? 1U : 0U});
   }
   return all;

@@ -40,6 +40,14 @@ def shard(samples: int) -> bytes:
     return out.getvalue()
 
 
+def scenes() -> bytes:
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w") as tar:
+        tar.add(JPEG.parent / "masks/photo.jpg", "0.jpg")
+        tar.add(JPEG.parent / "masks/palette.png", "0.mask.png")
+    return out.getvalue()
+
+
 def idx(shape: tuple[int, ...], values: bytes) -> bytes:
     return gzip.compress(struct.pack(f">4B{len(shape)}I", 0, 0, 8, len(shape), *shape) + values)
 
@@ -64,6 +72,7 @@ def contents() -> dict[str, bytes | str]:
         "films.tsv": table,
         "books-0.jsonl.gz": gzip.compress(lines.encode()),
         "vocab.txt": "\n".join(["<pad>", "<unk>", *WORDS[:3]]),
+        "scenes.tar": scenes(),
         "g.csv": "price\n" + "1.5\n" * 5 + "cheap\n",
         "images.npy": npy((40, 28, 28), pixels),
         "labels.npy": npy((40,), labels),

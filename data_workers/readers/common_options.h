@@ -66,7 +66,9 @@ inline constexpr Option kShuffleBytesOption = {
     .type = OptionType::kInteger,
     .default_value = "268435456",
     .help =
-        "The shuffle buffer stops growing at this size. It chooses a stream.",
+        "The shuffle buffer holds at most this and one more record. It chooses "
+        "a "
+        "stream.",
     .max = int64_t{1} << 48,
     .needs_shuffle = true};
 

@@ -67,8 +67,8 @@ std::unique_ptr<RecordFlow> InterleavedFlow(
     StreamPtr stream, const std::vector<ShardInfo>& shards, int width,
     const FlowOrder& order, ReadTurns& turns);
 
-// Shuffles `input` through a buffer that is filled until it reaches either
-// limit.
+// Shuffles `input` through a buffer of up to `most_records`, which holds at
+// most `most_bytes` and one more record.
 std::unique_ptr<RecordFlow> ShuffledFlow(std::unique_ptr<RecordFlow> input,
                                          int64_t most_records,
                                          int64_t most_bytes, uint64_t key);

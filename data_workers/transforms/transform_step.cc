@@ -76,6 +76,7 @@ absl::StatusOr<TransformStep> TransformStep::Create(
     if (!HasName(step.blobs_, name)) step.blobs_.push_back(name);
   }
   if (step.blobs_.empty()) return InvalidArgument("no blob is left");
+  depth += static_cast<int>(transform.fused.size());
   step.key_ = HashBytes(transform.name, depth);
   step.depth_ = depth;
   step.transform_ = std::move(transform);

@@ -61,6 +61,10 @@ class TransformStep {
   const std::vector<std::string>& blobs() const { return blobs_; }
   // The fingerprint of a source after this step, given the one before it.
   uint64_t FingerprintAfter(uint64_t input) const {
+    int depth = depth_ - static_cast<int>(transform_.fused.size());
+    for (const uint64_t one : transform_.fused) {
+      input = CombineKeys({input, HashBytes(transform_.name, depth++), one});
+    }
     return CombineKeys({input, key_, transform_.fingerprint});
   }
   int depth() const { return depth_; }

@@ -71,7 +71,9 @@ stoker::DataSource MakeData(int64_t samples, uint64_t seed) {
             Tensor::FromValues({std::ssize(tokens)}, tokens), lengths))},
        {"label", Tensor::FromValues({samples}, labels)}}));
   data.buckets = {.blob = "tokens", .window = 256};
-  data.padding = {{.blob = "tokens", .lengths = "lengths", .time_major = true}};
+  // 0 is a digit too, but the LSTM stops at the lengths.
+  data.padding = {
+      {.blob = "tokens", .lengths = "lengths", .value = 0, .time_major = true}};
   return data;
 }
 

@@ -117,8 +117,8 @@ void WriteJobData() {
                    std::string(128, 'x')));
   WriteScratch("job/y.idx",
                std::string_view("\0\0\x08\1\0\0\0\x08\0\1\0\1\0\1\0\1", 16));
-  WriteScratch("job/t.csv", "a,words,label\n1,x y,0\n2,y,1\n3,z x z,1\n");
-  WriteScratch("job/vocab.txt", "x\ny\nz\n");
+  WriteScratch("job/t.csv", "a,words,label\n1,x y,0\n2,y,1\n3,y x y,1\n");
+  WriteScratch("job/vocab.txt", "<pad>\nx\ny\n");
 }
 
 // Whether it names no plugin and no path outside its own folder, and does not

@@ -68,7 +68,8 @@ enum class Side { kFront, kBack };
 struct PadOptions {
   std::string blob;
   std::string lengths;  // If not empty, an int64 blob of this name is added.
-  double value = 0;
+  // By default it is 0, and a 0 in a list of integers is then an error.
+  std::optional<double> value;
   Side side = Side::kBack;  // Where the padding goes.
   bool time_major = false;  // [longest, samples].
   int64_t multiple_of = 1;  // Rounds `longest` up, for fewer distinct shapes.
@@ -115,7 +116,7 @@ struct DataSource {
   // 8 with shuffling, and else 1.
   int interleave = 0;
   // For a stream that is shuffled: the records in each rank's buffer, which
-  // stops growing earlier if they reach `shuffle_bytes`.
+  // holds fewer if they reach `shuffle_bytes`.
   int64_t shuffle_buffer = 10000;
   int64_t shuffle_bytes = int64_t{256} << 20;
 

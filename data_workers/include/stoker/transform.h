@@ -69,6 +69,9 @@ struct Transform {
   // Differs when the same input gives another output, so that a saved state
   // refuses the change. It does not key the randomness.
   uint64_t fingerprint = 0;
+  // If it does the work of a chain of transforms of its name, the fingerprints
+  // of all but the last. Saved states then take it for that chain.
+  std::vector<uint64_t> fused;
 };
 
 absl::StatusOr<DataSource> Apply(DataSource source, Transform transform);

@@ -44,6 +44,7 @@ TEST(ChangedOptions, OfSequences) {
           {{"vocab", folder.Write("v", "a\nb\n")},
            {"max_length", "4"},
            {"pad_to", pad_to},
+           {"pad_value", "0"},
            {"index", index}},
           {{{"vocab", folder.Write("swapped", "b\na\n")}},
            {{"vocab", folder.Write("longer", "a\nb\nc\n")}},
@@ -68,7 +69,7 @@ struct Changes {
 std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
   const std::string table = folder.Write("a.csv", "a,b\nx y,1\ny,2\nx,3\n");
   const std::string lines = folder.Write("a.txt", "x y\ny\nx\n");
-  const std::string vocab = folder.Write("vocab", "x\ny\n");
+  const std::string vocab = folder.Write("vocab", "<pad>\nx\ny\n");
   const std::string pictures = DataPath("images/{420,422}.jpg");
   return {
       {table,
@@ -105,12 +106,12 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
        {{"blank_lines", "skip"}, {"zip.format", "tsv"}}},
       {lines,
        {{"vocab", vocab}, {"max_length", "4"}, {"pad_to", "longest"}},
-       {{"vocab", folder.Write("swapped", "y\nx\n")},
+       {{"vocab", folder.Write("swapped", "<pad>\ny\nx\n")},
         {"split", "true"},
         {"max_length", "5"},
         {"truncate", "front"},
         {"unknown_token", "x"},
-        {"unknown_id", "0"},
+        {"unknown_id", "1"},
         {"pad", "front"},
         {"pad_to", "max_length"},
         {"pad_value", "1"},
@@ -147,6 +148,8 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
         {"std", "0.5"},
         {"layout", "chw"},
         {"channels", "1"},
+        {"ids", "true"},
+        {"depth", "16"},
         {"exif", "false"},
         {"reduced_decode", "true"},
         {"max_pixels", "99999"}}},
