@@ -57,11 +57,13 @@ absl::Duration ProcessCpuTime() {
 }
 
 bool HoldsImages(const Batch& batch) {
-  return std::ranges::any_of(batch.names(), [&batch](const std::string& name) {
-    const Tensor& blob = batch[name];
-    return name.ends_with(":shape") ||
-           (blob.rank() == 4 && (blob.dim(1) == 3 || blob.dim(3) == 3));
-  });
+  return std::ranges::any_of(batch.names(),
+                             [](const std::string& name) {
+                               return name.ends_with(":shape");
+                             }) ||
+         std::ranges::any_of(batch.tensors(), [](const Tensor& blob) {
+           return blob.rank() == 4 && (blob.dim(1) == 3 || blob.dim(3) == 3);
+         });
 }
 
 void TakeStageTimes(const SourceMetrics& metrics, SourceProfile& profile) {

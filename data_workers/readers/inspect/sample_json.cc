@@ -1,6 +1,7 @@
 #include "stoker/sample_json.h"
 
-#include <algorithm>
+#include <map>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -103,25 +104,23 @@ std::span<const int64_t> ShapeInRow(const Tensor& shapes, int64_t sample) {
   return shapes.Span<int64_t>().subspan(sample * shapes.dim(1), shapes.dim(1));
 }
 
-// The blob NAME:shape, if it gives a shape that fits each of NAME's lists.
-const Tensor* FindListShapes(const Batch& batch, const std::string& name) {
-  const Tensor& lists = batch[name];
-  if (!lists.is_ragged() || lists.rank() != 1) return nullptr;
-  const Tensor* shapes = batch.Find(name + ":shape").value_or(nullptr);
-  if (shapes == nullptr || shapes->type() != DataType::kInt64 ||
-      shapes->is_ragged() || shapes->rank() != 2) {
-    return nullptr;
+// Whether `shapes` gives a shape that fits each of the lists.
+bool ShapesFit(const Batch& batch, const Tensor& lists, const Tensor& shapes) {
+  if (!lists.is_ragged() || lists.rank() != 1 ||
+      shapes.type() != DataType::kInt64 || shapes.is_ragged() ||
+      shapes.rank() != 2) {
+    return false;
   }
   for (int64_t sample = 0; sample < batch.size(); ++sample) {
     const auto [begin, end] = lists.ListRange(sample);
     int64_t left = end - begin;
-    for (const int64_t side : ShapeInRow(*shapes, sample)) {
-      if (side < 1 || left % side != 0) return nullptr;
+    for (const int64_t side : ShapeInRow(shapes, sample)) {
+      if (side < 1 || left % side != 0) return false;
       left /= side;
     }
-    if (left != 1) return nullptr;
+    if (left != 1) return false;
   }
-  return shapes;
+  return true;
 }
 
 struct JsonField {
@@ -131,8 +130,17 @@ struct JsonField {
 };
 
 absl::StatusOr<std::vector<JsonField>> ListJsonFields(const Batch& batch) {
-  for (const std::string& name : batch.names()) {
-    const Tensor& tensor = batch[name];
+  constexpr std::string_view kShapeSuffix = ":shape";
+  const std::span<const std::string> names = batch.names();
+  const std::span<const Tensor> tensors = batch.tensors();
+  // For each NAME that has one, the blob NAME:shape.
+  std::map<std::string_view, const Tensor*> shapes_of;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::string_view name = names[i];
+    const Tensor& tensor = tensors[i];
+    if (name.ends_with(kShapeSuffix)) {
+      shapes_of[name.substr(0, name.size() - kShapeSuffix.size())] = &tensor;
+    }
     if (!tensor.device().is_cpu() || tensor.rank() == 0 ||
         tensor.dim(0) != batch.size() + batch.padding()) {
       return internal::InvalidArgument("blob ", internal::Quoted(name), " is ",
@@ -142,14 +150,18 @@ absl::StatusOr<std::vector<JsonField>> ListJsonFields(const Batch& batch) {
     }
   }
   std::vector<JsonField> fields;
-  std::vector<const Tensor*> shown_as_nesting;
-  for (const std::string& name : batch.names()) {
-    const Tensor* shapes = FindListShapes(batch, name);
-    if (shapes != nullptr) shown_as_nesting.push_back(shapes);
-    fields.push_back({internal::JsonString(name), &batch[name], shapes});
+  std::set<const Tensor*> shown_as_nesting;
+  for (size_t i = 0; i < names.size(); ++i) {
+    fields.push_back({internal::JsonString(names[i]), &tensors[i], nullptr});
+    const auto found = shapes_of.find(names[i]);
+    if (found != shapes_of.end() &&
+        ShapesFit(batch, tensors[i], *found->second)) {
+      fields.back().shapes = found->second;
+      shown_as_nesting.insert(found->second);
+    }
   }
   std::erase_if(fields, [&](const JsonField& field) {
-    return std::ranges::count(shown_as_nesting, field.values) > 0;
+    return shown_as_nesting.contains(field.values);
   });
   return fields;
 }
