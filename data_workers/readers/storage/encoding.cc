@@ -85,6 +85,35 @@ class HeldBytes : public ByteStream {
   size_t given_ = 0;
 };
 
+// U+0A00, which is no character.
+constexpr std::string_view kSwappedLineBreak = "\xE0\xA8\x80";
+
+// UTF-16 without a line break need have no zero in what seems its first line.
+// But each letter of Cyrillic, Arabic, Thai or an Indic script has the byte of
+// a control character.
+bool MayBeOneWideLine(std::string_view text) {
+  constexpr size_t kInspectedBytes = 256;
+  if (text.size() % 2 != 0 || text.ends_with('\n') || text.ends_with('\r')) {
+    return false;
+  }
+  const bool is_short = text.size() <= kInspectedBytes;
+  text = text.substr(0, kInspectedBytes);
+  const size_t controls = std::ranges::count_if(text, [](char byte) {
+    // Text has these as delimiters, colours and end marks.
+    constexpr std::string_view kUsual = "\x01\t\n\f\r\x1a\x1b\x1c\x1d\x1e\x1f";
+    return static_cast<uint8_t>(byte) < ' ' &&
+           kUsual.find(byte) == std::string_view::npos;
+  });
+  if (controls > 0 && (is_short ? 8 : 3) * controls >= text.size()) return true;
+  // Devanagari and Bengali have the byte of a tab.
+  const auto has_tabs_from = [text](size_t at) {
+    while (at < text.size() && text[at] == '\t') at += 2;
+    return at >= text.size();
+  };
+  return text.size() > 2 && text.find("\t\t") == std::string_view::npos &&
+         (has_tabs_from(0) || has_tabs_from(1));
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> EncodingOf(std::string_view start,
@@ -128,18 +157,27 @@ absl::Status CheckIsText(std::string_view text, const std::string& stated,
   const auto has = [text](std::string_view bytes) {
     return text.find(bytes) != std::string_view::npos;
   };
-  if (!has("\0"sv)) return absl::OkStatus();
-  if (text.find('\0') < text.find_first_of("\r\n")) {
+  if (!stated.empty() && !has("\n") && has(kSwappedLineBreak)) {
+    return InvalidArgument("it is not ", stated,
+                           ", but has the other byte order");
+  }
+  if (has("\0"sv) && text.find('\0') < text.find_first_of("\r\n")) {
     return InvalidArgument(
         "line 1 has a zero byte, so it is not text, or its encoding is UTF-16 "
         "or "
         "UTF-32 without a byte-order mark; ",
         advice);
   }
+  if (!stated.empty() || text.starts_with(kUtf8Mark)) return absl::OkStatus();
+  if (MayBeOneWideLine(text)) {
+    return InvalidArgument(
+        "it has control characters and no final line break, so its encoding "
+        "may be UTF-16 without a byte-order mark, rather than utf-8; ",
+        advice);
+  }
   // Letters such as U+4E0A hold the byte of a line break, so the first line may
   // seem to end before any zero.
-  const bool is_declared = !stated.empty() || text.starts_with(kUtf8Mark);
-  if (is_declared ||
+  if (!has("\0"sv) ||
       std::ranges::none_of(std::array{"\n\0"sv, "\0\n"sv, "\r\0"sv, "\0\r"sv},
                            has)) {
     return absl::OkStatus();

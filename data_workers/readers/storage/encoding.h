@@ -27,9 +27,10 @@ absl::StatusOr<std::string> EncodingOf(std::string_view start,
 absl::StatusOr<ByteStreamPtr> ConvertedToUtf8(ByteStreamPtr text,
                                               const std::string& encoding);
 
-// Refuses converted text whose zero bytes suggest UTF-16 or UTF-32 that was
-// taken for another encoding: one in the first line or, if neither the user nor
-// a mark names the encoding, one beside a line break. `advice` ends the
+// Refuses converted text that suggests UTF-16 or UTF-32 which was taken for
+// another encoding. The signs are a zero byte in the first line, line breaks in
+// the other byte order and, if neither the user nor a mark names the encoding,
+// a zero beside a line break or many control characters. `advice` ends the
 // message.
 absl::Status CheckIsText(std::string_view text, const std::string& stated,
                          std::string_view advice);

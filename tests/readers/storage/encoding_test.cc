@@ -64,6 +64,31 @@ TEST(Encodings, UnmarkedWideTextIsRefusedInAnyScript) {
   }
 }
 
+TEST(Encodings, UnmarkedWideTextIsRefusedWithoutALineBreak) {
+  // Russian, Hindi, and a letter with a line break's byte before the zeros.
+  for (const std::u16string text :
+       {u"\u043C\u0438\u0440", u"\u0928\u092E\u0938", u"\u4E0A ab"}) {
+    std::string little;
+    std::string big;
+    for (const char16_t letter : text) {
+      little += {static_cast<char>(letter), static_cast<char>(letter >> 8)};
+      big += {static_cast<char>(letter >> 8), static_cast<char>(letter)};
+    }
+    ExpectErrors({{"a.txt", little, {}, {"encoding=utf-16le"}},
+                  {"a.txt", big, {}, {"encoding=utf-16be"}}});
+  }
+  ExpectSamples(
+      {{"a.txt", "a\tbc", {}, {R"({'text':'a\tbc'})"}},
+       {"a.txt", "<\x04", {{"encoding", "utf-8"}}, {R"({'text':'<\u0004'})"}}});
+}
+
+TEST(Encodings, TheWrongByteOrderIsAnError) {
+  ExpectErrors({{"a.txt",
+                 Widened("a\nb\n", 2, true),
+                 {{"encoding", "utf-16le"}},
+                 {"other byte order"}}});
+}
+
 TEST(Encodings, Utf8MayHoldZeroBytesBelowItsFirstLine) {
   using std::string_literals::operator""s;
   ExpectSamples(
