@@ -6,9 +6,11 @@
 #include <cstring>
 #include <utility>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "data_workers/readers/columns/string_list.h"
 #include "workspace/base/errors.h"
 #include "workspace/tensor/type_kinds.h"
 
@@ -99,10 +101,9 @@ absl::Status UnwrapNumberList(std::string_view& text, DataType type,
 }  // namespace
 
 std::span<char> ByteArena::Allocate(size_t size) {
-  constexpr size_t kSmallestBlock = 64 << 10;
   if (blocks_.empty() || blocks_.back().size() - used_ < size) {
     const size_t last = blocks_.empty() ? 0 : blocks_.back().size();
-    blocks_.emplace_back(std::max({size, kSmallestBlock, 2 * last}));
+    blocks_.emplace_back(std::max({size, smallest_block_, 2 * last}));
     used_ = 0;
   }
   used_ += size;
@@ -123,9 +124,11 @@ void ColumnBuffer::Reset(const Column& column) {
   column_ = &column;
   one_value_ = column.has_one_value();
   one_string_ = one_value_ && column.type == DataType::kBytes;
+  one_real_ = one_value_ && IsFloating(column.type);
   number_bytes_ = 0;
   strings_.clear();
   list_offsets_.assign(1, 0);
+  if (!one_value_) arena_.Clear();
 }
 
 int64_t ColumnBuffer::values() const {
@@ -247,14 +250,17 @@ absl::Status ColumnBuffer::AddText(std::string_view text, NumberStyle style) {
   std::string scratch;
   STOKER_ASSIGN_OR_RETURN(std::string_view plain,
                           PlainNumber(text, style, scratch));
-  // Data frames write "3.0" for 3. An exponent stays an error, since
-  // spreadsheets use one when they round a long id.
+  // Data frames write "3.0" for 3.
   if (const size_t last = plain.find_last_not_of('0');
       !IsFloating(type) && last != std::string_view::npos &&
       plain[last] == '.') {
     plain = plain.substr(0, last);
   }
   if (AddPlainNumber(plain)) return absl::OkStatus();
+  if (int64_t whole = 0;
+      !IsFloating(type) && ParseWholeWithExponent(plain, whole)) {
+    return AddWhole(whole);
+  }
   return InvalidArgument(
       QuotedStart(text),
       LooksLikeNumber(text) ? " does not fit " : " is not a value of type ",
@@ -275,6 +281,74 @@ absl::Status ColumnBuffer::EndSample() {
 absl::Status ColumnBuffer::AddListFromText(std::string_view text,
                                            NumberStyle style,
                                            char list_delimiter) {
+  if (std::ssize(text) > kMostValuesInText &&
+      std::ranges::count_if(text, [list_delimiter](char letter) {
+        return letter == list_delimiter || letter == ',' || letter == '\'' ||
+               letter == '"' || absl::ascii_isspace(letter);
+      }) > kMostValuesInText) {
+    return InvalidArgument("the list has more than ", kMostValuesInText,
+                           " delimiters");
+  }
+  if (column_->type == DataType::kBytes) {
+    STOKER_ASSIGN_OR_RETURN(
+        const bool was_in_brackets,
+        ParseStringList(text, list_delimiter, arena_, strings_));
+    if (was_in_brackets) return EndSample();
+  } else if (text.starts_with('[')) {
+    // NumPy wraps a long array.
+    if (text.find('\n') != std::string_view::npos) {
+      const std::span<char> line = arena_.Allocate(text.size());
+      std::ranges::replace_copy_if(
+          text, line.begin(),
+          [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+      text = {line.data(), line.size()};
+    }
+    const absl::Status status =
+        column_->shape.size() > 1 && text.starts_with("[[")
+            ? AddNestedValues(text, column_->shape, style, list_delimiter)
+            : AddListValues(text, style, list_delimiter);
+    if (status.ok()) return EndSample();
+    return text.find(" ...") == std::string_view::npos ? status
+                                                       : ShortenedListError();
+  }
+  STOKER_RETURN_IF_ERROR(AddListValues(text, style, list_delimiter));
+  return EndSample();
+}
+
+absl::Status ColumnBuffer::AddNestedValues(std::string_view text,
+                                           std::span<const int64_t> shape,
+                                           NumberStyle style,
+                                           char list_delimiter) {
+  int64_t count = 0;
+  text = TrimBlanks(text);
+  const auto misfit = [&, whole = text] {
+    return InvalidArgument(QuotedStart(whole), " does not fit ",
+                           column_->TypeName());
+  };
+  if (!text.starts_with('[') || !text.ends_with(']')) return misfit();
+  if (shape.size() == 1) {
+    const int64_t before = values();
+    STOKER_RETURN_IF_ERROR(AddListValues(text, style, list_delimiter));
+    return values() - before == shape[0] ? absl::OkStatus() : misfit();
+  }
+  for (text = text.substr(1, text.size() - 2); !text.empty(); ++count) {
+    size_t end = 0;
+    for (int64_t depth = 0; end < text.size();) {
+      const char letter = text[end++];
+      if (letter == '[') ++depth;
+      if (letter == ']' && --depth == 0) break;
+    }
+    STOKER_RETURN_IF_ERROR(AddNestedValues(
+        text.substr(0, end), shape.subspan(1), style, list_delimiter));
+    text = TrimBlanks(text.substr(end));
+    if (text.starts_with(',')) text.remove_prefix(1);
+  }
+  return count == shape[0] ? absl::OkStatus() : misfit();
+}
+
+absl::Status ColumnBuffer::AddListValues(std::string_view text,
+                                         NumberStyle style,
+                                         char list_delimiter) {
   const bool has_numbers = column_->type != DataType::kBytes;
   if (has_numbers) {
     STOKER_RETURN_IF_ERROR(
@@ -283,7 +357,11 @@ absl::Status ColumnBuffer::AddListFromText(std::string_view text,
   if (list_delimiter == 0 || list_delimiter == ' ') {
     while (!text.empty()) {
       const size_t end = std::min(text.find(' '), text.size());
-      if (end > 0) STOKER_RETURN_IF_ERROR(AddText(text.substr(0, end), style));
+      if (end > 0 && has_numbers) {
+        STOKER_RETURN_IF_ERROR(AddText(text.substr(0, end), style));
+      } else if (end > 0) {
+        AddString(text.substr(0, end));
+      }
       text.remove_prefix(std::min(end + 1, text.size()));
     }
   } else if (!TrimBlanks(text).empty()) {
@@ -300,11 +378,16 @@ absl::Status ColumnBuffer::AddListFromText(std::string_view text,
       STOKER_RETURN_IF_ERROR(AddText(one, style));
     }
   }
-  return EndSample();
+  return absl::OkStatus();
 }
 
 absl::Status ColumnBuffer::AddMissingSample(
     const std::optional<std::string>& filler) {
+  if (!filler && !column_->near_field.empty()) {
+    return InvalidArgument("it has no value; did you mean ",
+                           Quoted(column_->near_field),
+                           "? If not, the option missing fills such gaps");
+  }
   if (!filler) {
     return InvalidArgument(
         "it has no value; set missing=0, or another number, to fill such gaps");

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,11 +24,15 @@ namespace stoker::internal {
 // for reuse.
 class ByteArena {
  public:
+  ByteArena() = default;
+  explicit ByteArena(size_t smallest_block) : smallest_block_(smallest_block) {}
+
   std::span<char> Allocate(size_t size);
   std::string_view Copy(std::string_view bytes);
   void Clear();
 
  private:
+  size_t smallest_block_ = 64 << 10;
   std::vector<std::vector<char>> blocks_;
   size_t used_ = 0;  // The bytes in use in the last block.
 };
@@ -43,6 +48,7 @@ class ColumnBuffer {
   int64_t values() const;
   bool takes_one_value() const { return one_value_; }
   bool takes_one_string() const { return one_string_; }
+  bool takes_one_real() const { return one_real_; }
 
   // Adds a value to a column of strings. The bytes must last until Emit.
   void AddString(std::string_view bytes) { strings_.push_back(bytes); }
@@ -54,13 +60,16 @@ class ColumnBuffer {
   char* AddRaw(size_t bytes);
   // Parses `text` as one value of the column's type, and adds that.
   absl::Status AddText(std::string_view text, NumberStyle style);
+  // Adds `text` if it is a number that needs no cleaning and fits the type.
+  // Otherwise it adds nothing, and returns false.
+  bool AddPlainNumber(std::string_view text);
 
   // Ends a sample, whose count of values must fit the column's shape.
   absl::Status EndSample();
 
   // Adds and ends a sample. A list's values are separated by `list_delimiter`
-  // or, if that is 0, by spaces. Numbers in brackets may also be separated by
-  // commas.
+  // or, if that is 0, by spaces. A list may also be in brackets, as Python,
+  // NumPy and JSON write it.
   absl::Status AddSampleFromText(std::string_view text, NumberStyle style,
                                  char list_delimiter = 0) {
     return one_value_ ? AddText(text, style)
@@ -82,19 +91,25 @@ class ColumnBuffer {
   absl::Status AddWhole(Integer value);
   absl::Status AddListFromText(std::string_view text, NumberStyle style,
                                char list_delimiter);
-  // Adds `text` if it is a number that needs no cleaning and fits the type.
-  // Otherwise it adds nothing, and returns false.
-  bool AddPlainNumber(std::string_view text);
+  absl::Status AddListValues(std::string_view text, NumberStyle style,
+                             char list_delimiter);
+  // Adds an array such as `[[1, 2], [3, 4]]`, whose sizes must be `shape`.
+  absl::Status AddNestedValues(std::string_view text,
+                               std::span<const int64_t> shape,
+                               NumberStyle style, char list_delimiter);
 
   const Column* column_ = nullptr;
   bool one_value_ = true;  // Each sample has exactly one value.
   bool one_string_ = false;
+  bool one_real_ = false;
   std::vector<char> numbers_;
   size_t number_bytes_ = 0;  // How much of `numbers_` is in use.
   std::vector<std::string_view> strings_;
   // Where each sample's values start, and the end. It is unused if
   // `one_value_`.
   std::vector<int64_t> list_offsets_;
+  // Holds rewritten text. It starts small, as there may be many columns.
+  ByteArena arena_{256};
 };
 
 // The buffers that a parser fills. Each thread reuses one set.
@@ -105,6 +120,10 @@ struct RecordBuffers {
   // for each column that the record has had.
   std::vector<std::string_view> fields;
   std::vector<char> seen;
+  // If it is set, FieldPicker adds the names of fields that have no column.
+  std::set<std::string, std::less<>>* unwanted_fields = nullptr;
+  // The call that is parsing, if any. Long work polls it for cancellation.
+  const FetchContext* call = nullptr;
 };
 
 }  // namespace stoker::internal

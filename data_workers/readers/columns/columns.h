@@ -26,6 +26,12 @@ inline constexpr Option kMissingOption = {
         "and lists are then empty.",
     .effect = OptionEffect::kResumable};
 
+// The most fields that become columns when the option `columns` is not set, and
+// the most values of a list that is written as text. Each takes many times the
+// byte that makes it, which compression shrinks further.
+inline constexpr size_t kMostInferredColumns = 1 << 18;
+inline constexpr int64_t kMostValuesInText = 1 << 24;
+
 struct Column {
   std::string name;  // The name of the blob.
   // The field to read, or several alternatives of which a record has one.
@@ -35,6 +41,8 @@ struct Column {
   bool is_list = false;
   // The shape of a sample. It is empty for one value and for a list.
   Shape shape;
+  // If the first records lack the field, one of theirs with a like name.
+  std::string near_field;
 
   static Column Named(const std::string& name) { return {name, {name}}; }
   bool has_one_value() const { return !is_list && shape.empty(); }

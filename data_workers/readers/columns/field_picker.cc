@@ -25,9 +25,22 @@ bool MergeTypes(Column& kept, const Column& other) {
   return true;
 }
 
+// The names are for a message, so there need not be all of them.
+void NoteField(std::string_view name,
+               std::set<std::string, std::less<>>& names) {
+  constexpr size_t kMostNames = 1 << 16;
+  constexpr size_t kLongestName = 256;
+  name = name.substr(0, kLongestName);
+  if (names.size() < kMostNames && !names.contains(name)) names.emplace(name);
+}
+
 }  // namespace
 
 void FieldSurvey::Add(const Column& column) {
+  if (fields_.size() == kMostInferredColumns &&
+      !by_name_.contains(column.name)) {
+    return;
+  }
   const auto [place, is_new] = by_name_.emplace(column.name, fields_.size());
   if (is_new) fields_.push_back({.fallback = Column::Named(column.name)});
   Field& field = fields_[place->second];
@@ -63,6 +76,12 @@ std::vector<Column> FieldSurvey::Columns(bool all) const {
     }
   }
   return columns.empty() && !all ? Columns(true) : columns;
+}
+
+bool FieldSurvey::Has(const Column& column) const {
+  return std::ranges::any_of(column.fields, [this](const std::string& name) {
+    return by_name_.contains(name);
+  });
 }
 
 void FieldSurvey::Complete(Column& column) const {
@@ -107,6 +126,7 @@ absl::StatusOr<ColumnBuffer*> FieldPicker::Take(std::string_view field,
                                                 RecordBuffers& out) const {
   const auto found = columns_by_field_.find(ToAbsl(field));
   if (found == columns_by_field_.end()) {
+    if (out.unwanted_fields != nullptr) NoteField(field, *out.unwanted_fields);
     if (!takes_all_) return nullptr;
     return InvalidArgument(
         "field ", QuotedStart(field),

@@ -31,6 +31,8 @@ class FieldSurvey {
   // that fewer than half the records have, so that a record with a stray field
   // is the bad one, and not all the others.
   std::vector<Column> Columns(bool all) const;
+  // Whether a record had one of the column's fields.
+  bool Has(const Column& column) const;
   // Gives `column` the inferred type, unless the user gave it one.
   void Complete(Column& column) const;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 
 #include "data_workers/readers/columns/columns.h"
@@ -13,7 +14,7 @@
 namespace stoker::internal {
 namespace {
 
-constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+constexpr std::string_view kMinusSign = "\xe2\x88\x92";
 
 template <typename Real>
 bool ParseAllOf(std::string_view text, Real& value) {
@@ -40,27 +41,57 @@ bool IsGroupedBy(std::string_view text, char mark) {
   return true;
 }
 
-// ImpliedMark's answer for a number such as "1,234" or "1.234".
-constexpr char kAmbiguousMark = '?';
+}  // namespace
 
-// Returns the decimal mark that the points and commas in `text` imply, or 0 if
-// it has none. That is the last of them, unless it groups thousands.
 char ImpliedMark(std::string_view text) {
-  const size_t last = text.find_last_of(".,");
-  if (last == std::string_view::npos) return 0;
+  size_t last = text.size();
+  while (last > 0 && text[last - 1] != '.' && text[last - 1] != ',') --last;
+  if (last-- == 0) return 0;
   const char mark = text[last];
+  constexpr size_t kGroupSize = 4;
+  if (text.size() - last < kGroupSize) return mark;
+  text = TrimBlanks(text);
+  if (text.starts_with(kMinusSign)) text.remove_prefix(kMinusSign.size());
   if (!IsGroupedBy(text, mark)) return mark;
-  if (text.find(mark) == last) return kAmbiguousMark;
+  if (text.find(mark) == text.size() - kGroupSize) return kAmbiguousMark;
   return mark == '.' ? ',' : '.';
 }
 
-}  // namespace
+bool IsGap(std::string_view text) {
+  text = TrimBlanks(text);
+  return text.empty() || text == "NA" || text == "N/A" || text == "n/a" ||
+         text == "#N/A" || text == "NULL" || text == "null" || text == "None" ||
+         text == "\\N";
+}
 
-bool ParseReal(std::string_view text, float& value) {
+bool ParseWholeWithExponent(std::string_view plain, int64_t& value) {
+  // R and printf's %g drop only zeros below this power of ten.
+  constexpr int64_t kFirstRoundedPower = 6;
+  const size_t letter = plain.find_first_of("eE");
+  double real = 0;
+  int32_t power = 0;
+  if (letter == std::string_view::npos || !ParseReal(plain, real) ||
+      !absl::SimpleAtoi(ToAbsl(plain.substr(letter + 1)), &power) ||
+      power < 0 || !(std::abs(real) < 0x1p53) || real != std::trunc(real)) {
+    return false;
+  }
+  const std::string_view mantissa = plain.substr(0, letter);
+  const std::string_view decimals =
+      mantissa.substr(std::min(mantissa.find('.'), letter - 1) + 1);
+  const bool has_fraction =
+      decimals.find_first_not_of('0', power) != std::string_view::npos;
+  value = static_cast<int64_t>(real);
+  return !has_fraction && (power <= std::ssize(decimals) ||
+                           std::abs(real) < std::pow(10, kFirstRoundedPower));
+}
+
+// Whether the compiler inlines the parser by itself depends on the other files
+// of a unity build.
+[[gnu::flatten]] bool ParseReal(std::string_view text, float& value) {
   return ParseAllOf(text, value);
 }
 
-bool ParseReal(std::string_view text, double& value) {
+[[gnu::flatten]] bool ParseReal(std::string_view text, double& value) {
   return ParseAllOf(text, value);
 }
 
@@ -87,18 +118,13 @@ bool LooksLikeNumber(std::string_view text) {
   return false;
 }
 
-char EvidentDecimalMark(std::string_view text) {
-  const char mark = ImpliedMark(TrimBlanks(text));
-  return (mark == '.' || mark == ',') && LooksLikeNumber(text) ? mark : '\0';
-}
-
 absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
                                              NumberStyle style,
                                              std::string& scratch) {
   text = TrimBlanks(text);
   // Unicode's minus sign, and the spaces and apostrophe that group thousands,
   // become their ASCII forms.
-  scratch = absl::StrReplaceAll(ToAbsl(text), {{"\xe2\x88\x92", "-"},
+  scratch = absl::StrReplaceAll(ToAbsl(text), {{ToAbsl(kMinusSign), "-"},
                                                {"\xc2\xa0", " "},
                                                {"\xe2\x80\xaf", " "},
                                                {"\xe2\x80\x99", "'"}});
@@ -109,7 +135,7 @@ absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
   if (decimal == kAmbiguousMark) {
     // Such a mark is decimal only if it is the file's decimal mark.
     decimal = scratch[scratch.find_last_of(".,")];
-    if (decimal != style.decimal) {
+    if (decimal != style.decimal || (decimal == ',' && !style.shown)) {
       return InvalidArgument(
           QuotedStart(text), " is ambiguous: the ",
           decimal == ',' ? "comma" : "point",

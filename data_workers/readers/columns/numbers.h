@@ -18,14 +18,27 @@ struct NumberStyle {
   // Whether the user set the mark. If so, the other mark groups thousands. If
   // not, the other mark is an error in such a number.
   bool stated = false;
+  // Whether other numbers show the mark. "1,234" is an error unless they do or
+  // the mark is stated.
+  bool shown = false;
 };
+
+// ImpliedMark's answer for a number such as "1,234" or "1.234".
+inline constexpr char kAmbiguousMark = '?';
+
+// Returns the decimal mark that the points and commas in `text` imply, or 0 if
+// it has none. That is the last of them, unless it groups thousands.
+char ImpliedMark(std::string_view text);
+
+// Whether `text` is what spreadsheets, R or databases write for a missing
+// number.
+bool IsGap(std::string_view text);
+
+inline constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
 
 // Removes spaces, tabs and no-break spaces from both ends.
 std::string_view TrimBlanks(std::string_view text);
 
-// Returns '.' or ',' if `text` is a number that can only have that decimal
-// mark, and otherwise 0.
-char EvidentDecimalMark(std::string_view text);
 // Whether `text` has digits, and is a number with either decimal mark.
 bool LooksLikeNumber(std::string_view text);
 
@@ -34,6 +47,11 @@ bool LooksLikeNumber(std::string_view text);
 absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
                                              NumberStyle style,
                                              std::string& scratch);
+
+// Parses the result of PlainNumber if it is a whole number with an exponent,
+// such as NumPy's "7.000000000000000000e+00". It fails if the writer may have
+// rounded digits away, as spreadsheets do to a long id in "1.23E+15".
+bool ParseWholeWithExponent(std::string_view plain, int64_t& value);
 
 // Each parses all of `text` or fails. "1e999" fails; "inf" and "nan" do not.
 bool ParseReal(std::string_view text, float& value);

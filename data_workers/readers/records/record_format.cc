@@ -2,9 +2,21 @@
 
 #include <utility>
 
+#include <absl/strings/cord.h>
+
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
+namespace {
+
+constexpr char kFaultOfFilePayload[] = "stoker/fault_of_file";
+
+}  // namespace
+
+absl::Status FaultOfFile(absl::Status error) {
+  error.SetPayload(kFaultOfFilePayload, absl::Cord());
+  return error;
+}
 
 std::string_view FileParser::Trim(std::string_view bytes) const {
   Frame frame;
@@ -43,6 +55,7 @@ absl::Status RecordFormat::Parse(FetchContext& ctx,
   thread_local RecordBuffers reused;
   RecordBuffers& buffers = reused;
   buffers.arena.Clear();
+  buffers.call = &ctx;
   // The vector never shrinks. Zipped formats share it, and would otherwise free
   // each other's buffers on every call.
   if (buffers.columns.size() < columns_.size()) {
@@ -59,7 +72,9 @@ absl::Status RecordFormat::Parse(FetchContext& ctx,
       ++kept;
       continue;
     }
-    if (!IsFaultOfRecord(status)) return Annotate(status, place(i));
+    if (!IsFaultOfRecord(status) || status.GetPayload(kFaultOfFilePayload)) {
+      return Annotate(status, place(i));
+    }
     STOKER_RETURN_IF_ERROR(ctx.SkipBadRecord(i, Annotate(status, place(i))));
     for (ColumnBuffer& column : columns) column.Truncate(kept);
   }

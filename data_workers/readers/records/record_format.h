@@ -40,6 +40,10 @@ struct Frame {
   uint64_t needs = 0;
 };
 
+// Marks an error of FileParser::Parse as one that puts other records in doubt,
+// so that on_error=skip does not pass over it.
+absl::Status FaultOfFile(absl::Status error);
+
 // Frames and parses the records of one file. Several threads call it at once.
 // The caller adds the file and the position to an error.
 class FileParser {
@@ -79,6 +83,13 @@ class RecordFormat {
   // records. Saved states and cached indexes depend on it, so its spelling must
   // not change.
   virtual std::string FramingKey() const = 0;
+  // The same for a cached index, where an option that may change on resuming
+  // decides which rows are records.
+  virtual std::string IndexKey() const { return FramingKey(); }
+
+  // Fails if gaps are filled, and no record has the field of some column. It
+  // reads until each field has turned up, which is usually in the first record.
+  absl::Status CheckFieldsOccur();
 
   // Returns the file's parser. The first call reads the header. Errors name the
   // file.
@@ -161,6 +172,7 @@ absl::StatusOr<OpenedFilesPtr> OpenRecords(FormatInput input,
   auto format =
       std::make_shared<Records>(MakeFileSet(std::move(input), options));
   STOKER_RETURN_IF_ERROR(format->SetUp(options));
+  STOKER_RETURN_IF_ERROR(format->CheckFieldsOccur());
   return OpenedRecords(std::move(format));
 }
 

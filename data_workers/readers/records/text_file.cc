@@ -69,11 +69,18 @@ absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
       break;
     }
   }
+  // After one long line, as much again may have been read of short ones.
+  if (const size_t first = head.text.find(head.line_end);
+      first != std::string::npos && head.text.size() > first + kManyBytes) {
+    head.text.resize(first + kManyBytes);
+    head.is_whole = false;
+  }
   if (encoding != kBinaryEncoding) {
-    STOKER_RETURN_IF_ERROR(CheckIsText(
-        head.text, encoding,
-        "name its encoding, as in encoding=utf-16le, or else set another "
-        "format or encoding=binary"));
+    STOKER_RETURN_IF_ERROR(
+        CheckIsText(head.text, encoding,
+                    "name its encoding, as in encoding=utf-16le or "
+                    "encoding=utf-16be, or else set another "
+                    "format or encoding=binary"));
   }
   return head;
 }

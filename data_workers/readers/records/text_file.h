@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include <absl/base/attributes.h>
 #include <absl/status/statusor.h>
 
 #include "data_workers/readers/records/record_format.h"
@@ -41,7 +42,8 @@ absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
 absl::Status CheckUtf8(std::string_view text);
 
 // Ends `frame` at the line break at `end`, or at the end of `bytes`.
-inline void EndFrameAt(std::string_view bytes, size_t end, Frame& frame) {
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline void EndFrameAt(std::string_view bytes,
+                                                    size_t end, Frame& frame) {
   frame.size = end + (end < bytes.size() ? 1 : 0);
   if (end < bytes.size() && bytes[end] == '\r' &&
       bytes.substr(end + 1).starts_with('\n')) {

@@ -316,29 +316,6 @@ TEST(Delimited, ShardsAreMatchedByName) {
       FailsWith(ReadBothWays(folder.path()), {"3.csv", "no column \"b\""}));
 }
 
-TEST(Delimited, ALayoutThatMayBeUnwantedGetsAWarning) {
-  const TempDir folder;
-  const std::string quoted = "a\tb\n\"27\"\" tv\"\tx\n";
-  for (const TextCase& one : std::vector<TextCase>{
-           {"a.tsv", quoted, {}, {"line 2: .*quote=true"}},
-           {"a.tsv", quoted, {{"quote", "false"}}, {}},
-           {"a.csv", "Report\na,b\nx,y\n", {}, {"line 2 for the header"}},
-           {"a.csv", "Report\na,b\nx,y\n", {{"columns", "a"}}, {}},
-           {"a.csv",
-            "v,w\na,b\nx,y\n",
-            {{"columns", "a"}},
-            {"line 1: .*data"}}}) {
-    const FakeWorld world;
-    EXPECT_OK(OpenReader({.paths = {folder.Write(one.name, one.bytes)},
-                          .options = one.options,
-                          .context = world.context}));
-    const std::vector<std::string> lines = world.log->lines();
-    ASSERT_EQ(lines.size(), one.expected.size()) << one.bytes;
-    if (lines.empty()) continue;
-    EXPECT_THAT(lines[0], ::testing::ContainsRegex(one.expected[0]));
-  }
-}
-
 TEST(Delimited, AStrayQuoteCostsOneRow) {
   ExpectSamples({{"a.csv",
                   "a,b\n1,\"open\n2,x\n3,\"y\"\n",

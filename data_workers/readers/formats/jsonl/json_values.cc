@@ -1,5 +1,6 @@
 #include "data_workers/readers/formats/jsonl/json_values.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <limits>
 #include <set>
@@ -191,6 +192,13 @@ absl::StatusOr<simdjson::dom::object> ParseJsonLine(std::string_view line) {
     }
     return parser.parse(padded.data(), size, false).get(value);
   };
+  if (std::ssize(line) > kMostValuesInText &&
+      std::ranges::count_if(line, [](char letter) {
+        return letter == ',' || letter == ':' || letter == '[' || letter == '{';
+      }) > kMostValuesInText) {
+    return InvalidArgument("the line has more than ", kMostValuesInText,
+                           " commas, colons and brackets");
+  }
   padded = line = WithoutUtf8Mark(line);
   JsonElement value;
   simdjson::error_code error = parse(value);

@@ -1,32 +1,56 @@
 #include "data_workers/readers/formats/table/ambiguity.h"
 
 #include <algorithm>
+#include <span>
+#include <string>
+#include <string_view>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 
+#include "data_workers/readers/formats/table/header_names.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
-// Whether a row has numbers that are unlikely to be names. Numbers pass for
-// names if they count up and are years, or a data frame's 0, 1, 2.
-bool LooksLikeData(const std::vector<std::string>& cells) {
+bool IsYear(std::string_view cell) {
+  constexpr int32_t kEarliestYear = 1900;
+  constexpr int32_t kLatestYear = 2100;
+  int32_t value = 0;
+  return absl::SimpleAtoi(ToAbsl(cell), &value) && value >= kEarliestYear &&
+         value <= kLatestYear;
+}
+
+// Whether there are rows, and each has a cell in `column` that passes `test`.
+bool AllCells(std::span<const HeadRow> rows, size_t column,
+              bool (*test)(std::string_view)) {
+  return !rows.empty() && std::ranges::all_of(rows, [&](const HeadRow& row) {
+    return column < row.cells.size() && test(row.cells[column]);
+  });
+}
+
+// Whether the first of `rows` has numbers that are unlikely to be names.
+// Numbers pass for names if they count up and are a data frame's 0, 1, 2, or
+// years that are not above more years.
+bool LooksLikeData(std::span<const HeadRow> rows) {
+  const std::vector<std::string>& cells = rows[0].cells;
   int64_t numbers = 0;
   int64_t previous = 0;
-  for (const std::string& cell : cells) {
-    if (!LooksLikeNumber(cell)) continue;
+  bool years = false;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (!LooksLikeNumber(cells[i])) continue;
     int32_t value = 0;
-    if (!absl::SimpleAtoi(cell, &value) ||
+    if (!absl::SimpleAtoi(cells[i], &value) ||
         (numbers > 0 && value != previous + 1)) {
       return true;
     }
+    years =
+        IsYear(cells[i]) && (years || !AllCells(rows.subspan(1), i, IsYear));
     previous = value;
     ++numbers;
   }
-  constexpr int64_t kEarliestYear = 1900;
-  constexpr int64_t kLatestYear = 2100;
-  const bool years = previous >= kEarliestYear && previous <= kLatestYear;
   return numbers > 0 && !years && (numbers == 1 || previous != numbers - 1);
 }
 
@@ -35,13 +59,30 @@ bool HasOnlyWords(const HeadRow& row) {
          std::ranges::none_of(row.cells, LooksLikeNumber);
 }
 
-// Whether some column has only numbers below `rows[1]`.
-bool NumbersFollowSecondRow(const std::vector<HeadRow>& rows) {
-  for (size_t i = 0; i < rows[1].cells.size(); ++i) {
-    const auto has_number = [i](const HeadRow& row) {
-      return i < row.cells.size() && LooksLikeNumber(row.cells[i]);
-    };
-    if (std::all_of(rows.begin() + 2, rows.end(), has_number)) return true;
+// Whether a cell is a word, and not one that people write for a missing number.
+bool IsWord(std::string_view cell) {
+  constexpr std::string_view kNoWords[] = {
+      "-",   "--",   ".",        "?",    "na",   "n/a",     "nan",
+      "inf", "-inf", "infinity", "null", "none", "unknown", "missing"};
+  return !IsGap(cell) && !LooksLikeNumber(cell) &&
+         std::ranges::count(
+             kNoWords, absl::AsciiStrToLower(ToAbsl(TrimBlanks(cell)))) == 0;
+}
+
+// Whether the first of `rows` has a word in a column that has at least `least`
+// numbers below it, and no other word.
+bool HasWordAboveNumbers(std::span<const HeadRow> rows, int64_t least) {
+  for (size_t i = 0; i < rows[0].cells.size(); ++i) {
+    if (!IsWord(rows[0].cells[i])) continue;
+    int64_t numbers = 0;
+    const bool has_word =
+        std::ranges::any_of(rows.subspan(1), [&](const HeadRow& row) {
+          if (i >= row.cells.size()) return false;
+          if (!LooksLikeNumber(row.cells[i])) return IsWord(row.cells[i]);
+          ++numbers;
+          return false;
+        });
+    if (!has_word && numbers >= least) return true;
   }
   return false;
 }
@@ -71,33 +112,66 @@ bool MayBeTitle(const Candidate& candidate) {
   // sign of a title is enough.
   return FirstRowStandsApart(candidate) ||
          ((rows[0].before_blank || IsSpacedLikeProse(rows[0])) &&
-          NumbersFollowSecondRow(rows));
+          HasWordAboveNumbers(std::span(rows).subspan(1), 1));
+}
+
+// Whether a line of one cell could be a header: one name, or a name for each of
+// `width` columns with another delimiter.
+bool MayBeNames(const HeadRow& title, size_t width) {
+  if (title.cells.empty() || title.text.starts_with('#')) return false;
+  const auto words = absl::StrSplit(title.cells[0], absl::ByAnyChar(" \t,;|"),
+                                    absl::SkipEmpty());
+  const size_t count = std::distance(words.begin(), words.end());
+  return count == 1 || count == width;
 }
 
 // Refuses a header below titles if the file may also be a single column whose
-// values have the delimiter in them, such as "1,5" or "Smith, John".
+// values have the delimiter in them, such as "1,5" or "Smith, John", or a table
+// whose header lacks names.
 absl::Status CheckHeaderBelowTitles(const Candidate& candidate) {
   const std::vector<HeadRow>& rows = candidate.rows;
-  const HeadRow& header = rows[candidate.title_rows];
+  const auto table = std::span(rows).subspan(candidate.title_rows);
+  const HeadRow& header = table[0];
   const HeadRow& title = rows[candidate.title_rows - 1];
-  const bool like_prose = !title.before_blank && title.cells.size() < 2 &&
-                          IsSpacedLikeProse(header);
-  if (!like_prose && !LooksLikeData(header.cells)) return absl::OkStatus();
+  const bool like_prose = title.cells.size() < 2 && IsSpacedLikeProse(header);
+  const bool like_names = candidate.title_rows == 1 &&
+                          MayBeNames(title, header.cells.size()) &&
+                          !HasWordAboveNumbers(table, 1);
+  const bool is_data = LooksLikeData(table);
+  if (!is_data && (title.before_blank || (!like_prose && !like_names))) {
+    return absl::OkStatus();
+  }
   return InvalidArgument(
       "line ", rows[0].begin.line, " has one field and line ",
       header.begin.line, " has ", header.cells.size(), ", parted by ",
       DelimiterName(candidate.dialect.delimiter),
       ". If the first is a title, set skip_rows=", header.begin.line - 1,
-      "; if it is the header, set delimiter=none");
+      "; if it is the header of a single column, set delimiter=none; if it is "
+      "a header that lacks names, set skip_rows=",
+      header.begin.line - 1, " and header=false");
 }
 
-// Whether a cell is in quotes and has doubled quotes within. Spreadsheets quote
-// a TSV's cells in that way, but in other TSV files quotes are text.
-bool HasCsvQuoting(const HeadRow& row) {
-  return std::ranges::any_of(row.cells, [](std::string_view cell) {
-    return cell.size() > 3 && cell.front() == '"' && cell.back() == '"' &&
-           cell.substr(1, cell.size() - 2).find("\"\"") !=
-               std::string_view::npos;
+// The fields that `columns` reads as numbers.
+std::vector<int> NumberFields(const HeadRow& header,
+                              const std::vector<Column>& columns) {
+  std::vector<int> fields;
+  if (columns.empty()) return fields;
+  const HeaderNames names(header.cells);
+  for (const Column& column : columns) {
+    if (column.type == DataType::kBytes || column.type == DataType::kBool ||
+        !column.has_one_value()) {
+      continue;
+    }
+    const std::vector<int> found = names.Find(column);
+    if (!found.empty()) fields.push_back(found[0]);
+  }
+  return fields;
+}
+
+// Whether a row cannot be a sample, since it has no number in such a field.
+bool LacksNumber(const HeadRow& row, const std::vector<int>& fields) {
+  return std::ranges::any_of(fields, [&](int field) {
+    return field >= std::ssize(row.cells) || IsWord(row.cells[field]);
   });
 }
 
@@ -115,7 +189,7 @@ absl::Status CheckGuessedHeader(const Candidate& candidate,
                            "skip_rows=",
                            header.begin.line);
   }
-  if (!settings.header_stated && LooksLikeData(header.cells)) {
+  if (!settings.header_stated && LooksLikeData(candidate.rows)) {
     return InvalidArgument("line ", header.begin.line, ", ",
                            QuotedStart(header.text),
                            ", has numbers, so it may be a header or data; set "
@@ -124,27 +198,84 @@ absl::Status CheckGuessedHeader(const Candidate& candidate,
   return absl::OkStatus();
 }
 
-std::string LayoutWarning(const Candidate& candidate,
-                          const TableSettings& settings) {
-  const bool quotes_are_text = candidate.dialect.quote == 0 &&
-                               candidate.dialect.delimiter != 0 &&
-                               !settings.quote_stated;
-  const HeadRow& first = candidate.rows[candidate.title_rows];
-  for (const HeadRow& row : candidate.rows) {
-    if (&row < &first && !row.IsTitle() &&
-        row.FilledCells() >= first.FilledCells()) {
-      return Cat("line ", row.begin.line,
-                 ": this looks like data, but is passed over, as the header is "
-                 "below it; skip_rows sets where the table starts");
+absl::Status CheckRowsAboveHeader(const Candidate& candidate,
+                                  const std::vector<Column>& columns) {
+  // Above a blank line, this many rows pass for notes such as "Year,2024".
+  constexpr int kMostNotes = 3;
+  if (candidate.title_rows == 0) return absl::OkStatus();
+  const HeadRow& header = candidate.rows[candidate.title_rows];
+  const std::vector<int> numbers = NumberFields(header, columns);
+  const int64_t width = header.FilledCells();
+  bool is_apart = false;
+  int notes = 0;
+  for (size_t i = candidate.title_rows; i-- > 0;) {
+    const HeadRow& row = candidate.rows[i];
+    is_apart = is_apart || row.before_blank;
+    // A title may be padded to the table's width, and a row may have gaps.
+    const bool fits = row.cells.size() == header.cells.size() &&
+                      (width == 1 || 2 * row.FilledCells() > width);
+    if (!fits || row.text.starts_with('#') || LacksNumber(row, numbers) ||
+        (IsSpacedLikeProse(row) && !IsSpacedLikeProse(header)) ||
+        ((is_apart || width == 1) && ++notes <= kMostNotes)) {
+      continue;
     }
-    if (quotes_are_text && HasCsvQuoting(row)) {
-      return Cat(
-          "line ", row.begin.line,
-          ": a field is quoted as spreadsheets do it, but its quotes are "
-          "kept as text; set quote=true, or else quote=false");
+    return InvalidArgument(
+        "line ", row.begin.line, " looks like data, but the header is on line ",
+        header.begin.line,
+        ". If all above the header is a title, set skip_rows=",
+        header.begin.line - 1, "; if not, move the header to the top");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> SkipsUnitsRow(const Candidate& candidate,
+                                   const TableSettings& settings,
+                                   const std::vector<Column>& columns) {
+  const HeadRow& header = candidate.rows[candidate.title_rows];
+  const auto rows = std::span(candidate.rows).subspan(candidate.title_rows + 1);
+  if (rows.empty() || settings.units_row == RowChoice::kKeep) return false;
+  // A file that lacks the row of units keeps its first sample.
+  if (settings.units_row == RowChoice::kSkip) {
+    return HasWordAboveNumbers(rows, 0) &&
+           (rows.size() == 1 || HasWordAboveNumbers(rows, 1));
+  }
+  // A word in a typed column is a bad record, which needs no other error.
+  if (header.cells.size() < 2 || rows[0].cells.size() != header.cells.size() ||
+      std::ranges::any_of(rows[0].cells, LooksLikeNumber) ||
+      !HasWordAboveNumbers(rows, 2) ||
+      LacksNumber(rows[0], NumberFields(header, columns))) {
+    return false;
+  }
+  return InvalidArgument(
+      "line ", rows[0].begin.line, ", ", QuotedStart(rows[0].text),
+      ", has words above numbers. If it holds units, set units_row=skip; if it "
+      "is data, set units_row=keep; if it is the header, set skip_rows=",
+      rows[0].begin.line - 1);
+}
+
+absl::Status CheckQuotedColumns(const Candidate& candidate,
+                                const TableSettings& settings) {
+  constexpr size_t kFewestRows = 3;
+  const auto rows =
+      std::span(candidate.rows)
+          .subspan(candidate.title_rows + (settings.header ? 1 : 0));
+  if (!settings.QuotesAreInDoubt(candidate.dialect) ||
+      rows.size() < kFewestRows) {
+    return absl::OkStatus();
+  }
+  for (size_t i = 0; i < rows[0].cells.size(); ++i) {
+    if (AllCells(rows, i, IsInQuotes)) {
+      return Annotate(QuotedFieldError(), Cat("line ", rows[0].begin.line));
     }
   }
-  return "";
+  return absl::OkStatus();
+}
+
+absl::Status QuotedFieldError() {
+  return InvalidArgument(
+      "a field is quoted as spreadsheets and data frames do it; set "
+      "quote=true, "
+      "or quote=false if its quotes are text");
 }
 
 }  // namespace stoker::internal

@@ -3,9 +3,9 @@
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_AMBIGUITY_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_AMBIGUITY_H_
 
-#include <string>
+#include <vector>
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include "data_workers/readers/formats/table/table_head.h"
 
@@ -16,11 +16,23 @@ namespace stoker::internal {
 absl::Status CheckGuessedHeader(const Candidate& candidate,
                                 const TableSettings& settings);
 
-// Returns a warning such as "line 3: ..." if data seems to lie above the
-// header, or if quoted fields are being read as text. Otherwise the result is
-// empty. `candidate` must have rows.
-std::string LayoutWarning(const Candidate& candidate,
-                          const TableSettings& settings);
+// Checks a header that was found by the names in `columns`. It fails if the
+// rows above it may be data.
+absl::Status CheckRowsAboveHeader(const Candidate& candidate,
+                                  const std::vector<Column>& columns);
+
+// Whether the row below the header is to be passed over as one of units. It
+// fails if that row has words above numbers, and nothing says what it is.
+absl::StatusOr<bool> SkipsUnitsRow(const Candidate& candidate,
+                                   const TableSettings& settings,
+                                   const std::vector<Column>& columns);
+
+// Fails if quotes are text by default, but all cells of a column have them.
+absl::Status CheckQuotedColumns(const Candidate& candidate,
+                                const TableSettings& settings);
+
+// The error for a row whose quotes are text by default, but do not seem to be.
+absl::Status QuotedFieldError();
 
 }  // namespace stoker::internal
 

@@ -1,10 +1,12 @@
 // The formats csv, tsv and text.
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/formats/table/delimited_parser.h"
+#include "data_workers/readers/formats/table/doubtful_rows.h"
 #include "data_workers/readers/formats/table/header_names.h"
 #include "data_workers/readers/formats/table/table_layout.h"
 #include "workspace/base/errors.h"
@@ -44,7 +46,14 @@ class DelimitedFormat : public RecordFormat {
                table.delimiters.size() == 1 ? table.delimiters : "any", " ",
                int{table.quote}, " ", table.quote_stated, table.header,
                options_.keep_blank, " ", table.skip_rows.value_or(-1), " ",
-               options_.encoding);
+               options_.encoding,
+               table.units_row == RowChoice::kSkip ? " no units" : "",
+               options_.totals_row == RowChoice::kSkip ? " no totals" : "");
+  }
+
+  std::string IndexKey() const override {
+    return options_.rows_of_gaps == RowChoice::kUnset ? FramingKey() + " gaps"
+                                                      : FramingKey();
   }
 
  private:
@@ -68,12 +77,14 @@ class DelimitedFormat : public RecordFormat {
       STOKER_RETURN_IF_ERROR(Annotate(CheckUtf8(layout.header_row),
                                       Cat("line ", layout.header_line)));
     }
-    if (layout.has_titles) {
-      files().environment().context->Log(
-          LogLevel::kWarning,
-          Cat(files().path(file), ": taking line ", layout.header_line,
-              " for the header, and what is above it for a title; skip_rows "
-              "sets where the table starts"));
+    const size_t width = options_.table.header || layout.rows.empty()
+                             ? layout.names.size()
+                             : layout.rows[0].size();
+    if (width > kMostInferredColumns) {
+      return InvalidArgument(
+          "it has ", width,
+          " columns; pick some with the option columns, which is needed above ",
+          kMostInferredColumns);
     }
     for (const std::string& name : FullNames(layout.names)) {
       options_.columns.push_back(Column::Named(name));
@@ -100,15 +111,16 @@ class DelimitedFormat : public RecordFormat {
 
   absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
       int file) const override {
+    return MakeTableParser(file);
+  }
+
+  absl::StatusOr<std::unique_ptr<DelimitedParser>> MakeTableParser(
+      int file) const {
     STOKER_ASSIGN_OR_RETURN(const TextHead head,
                             ReadTextHead(files(), file, options_.encoding));
     STOKER_ASSIGN_OR_RETURN(
         const TableLayout layout,
         FindTableLayout(head, options_.table, ExpectedColumns(file)));
-    if (!layout.warning.empty()) {
-      files().environment().context->Log(
-          LogLevel::kWarning, Cat(files().path(file), ", ", layout.warning));
-    }
     auto parser = std::make_unique<DelimitedParser>(options_);
     parser->start = layout.start;
     parser->encoding = head.encoding;
@@ -118,7 +130,20 @@ class DelimitedFormat : public RecordFormat {
                                ? MapColumnsByHeader(layout, *parser)
                                : MapColumnsInOrder(layout, *parser));
     parser->allows_empty_tail = parser->width > 1 || layout.names.size() > 1;
-    parser->style = StyleOf(layout, *parser);
+    parser->doubts_quotes = options_.table.QuotesAreInDoubt(layout.dialect);
+    RowStarts& starts = parser->doubtful_starts = RowStarts(layout.dialect);
+    if (parser->width > 1) {
+      for (const std::string& name : layout.names) starts.Add(name);
+      for (const std::string_view label : kTotalsLabels) starts.Add(label);
+    }
+    parser->has_byte_order_mark = head.text.starts_with(kUtf8Mark);
+    if (options_.decimal != 0) {
+      parser->style = {.decimal = options_.decimal, .stated = true};
+    } else {
+      parser->marks.emplace(*this, file, layout, parser->field_of_column,
+                            [this] { return SomeFileHasDecimalCommas(); });
+      parser->style = parser->marks->LikelyStyle();
+    }
     return parser;
   }
 
@@ -128,7 +153,7 @@ class DelimitedFormat : public RecordFormat {
     parser.names = FullNames(layout.names);
     parser.width = parser.names.size();
     parser.max_filled = takes_all_ ? parser.width : layout.names.size();
-    if (parser.width > 1) parser.repeated_header = layout.header_row;
+    if (parser.width > 1) parser.later_header = LaterHeader(layout);
     if (parser.names.empty()) {
       // The file's head has only blank rows.
       parser.field_of_column.resize(columns().size());
@@ -177,29 +202,24 @@ class DelimitedFormat : public RecordFormat {
     return absl::OkStatus();
   }
 
-  // Infers the decimal mark from the numbers in a file's first rows. It decides
-  // how a number such as "1,234" is read.
-  NumberStyle StyleOf(const TableLayout& layout,
-                      const DelimitedParser& parser) const {
-    if (options_.decimal != 0) return {options_.decimal, true};
-    bool points = false;
-    bool commas = false;
-    for (size_t i = 0; i < parser.field_of_column.size(); ++i) {
-      const auto field = static_cast<size_t>(parser.field_of_column[i]);
-      const Column& column = columns()[i];
-      if (column.type == DataType::kBytes) continue;
-      for (const std::vector<std::string>& row : layout.rows) {
-        if (field >= row.size()) continue;
-        const char mark = EvidentDecimalMark(row[field]);
-        points = points || mark == '.';
-        // In a list, a comma may separate values.
-        commas = commas || (mark == ',' && column.has_one_value());
+  // Whether the first rows of some files show decimal commas. It looks at a few
+  // that are spread over the source, once.
+  absl::StatusOr<bool> SomeFileHasDecimalCommas() const {
+    constexpr int kMostFiles = 16;
+    if (looked_for_commas_.load(std::memory_order_acquire))
+      return has_commas_.load();
+    const int count = std::min(files().count(), kMostFiles);
+    for (int64_t i = 0; count > 1 && i < count && !has_commas_; ++i) {
+      const auto parser = MakeTableParser(
+          static_cast<int>(i * (files().count() - 1) / (count - 1)));
+      if (!parser.ok() && !IsFaultOfRecord(parser.status())) {
+        return parser.status();
       }
+      if (parser.ok() && (*parser)->marks->head().all.commas)
+        has_commas_ = true;
     }
-    if (points && commas) return {0};
-    if (points || commas) return {points ? '.' : ','};
-    // Spreadsheets write semicolons where the comma marks decimals.
-    return {layout.dialect.delimiter == ';' ? ',' : '.'};
+    looked_for_commas_.store(true, std::memory_order_release);
+    return has_commas_.load();
   }
 
   DelimitedOptions options_;
@@ -209,6 +229,9 @@ class DelimitedFormat : public RecordFormat {
   int named_by_ = -1;
   // The columns that have a name in that file's header.
   std::vector<Column> header_columns_;
+  // The answer of SomeFileHasDecimalCommas, which threads may work out at once.
+  mutable std::atomic<bool> has_commas_ = false;
+  mutable std::atomic<bool> looked_for_commas_ = false;
 };
 
 template <TableKind kKind>
@@ -257,13 +280,13 @@ std::vector<Format> TableFormats() {
            .blobs = "One for each column",
            .extensions = {"csv"},
            .probe_text = ProbeCsv,
-           .options = OptionsOfTable(TableKind::kCsv),
+           .options = OptionsOfTable(),
            .open = OpenTable<TableKind::kCsv>},
           {.name = "tsv",
            .blobs = "One for each column",
            .extensions = {"tsv", "tab"},
            .probe_text = ProbeTsv,
-           .options = OptionsOfTable(TableKind::kTsv),
+           .options = OptionsOfTable(),
            .open = OpenTable<TableKind::kTsv>},
           {.name = "text",
            .blobs = "`text`, a line",
@@ -271,7 +294,7 @@ std::vector<Format> TableFormats() {
            .probe_text = ProbePlainText,
            .zip_advice = "; blank lines of text count, unless blank_lines=skip "
                          "or zip.blank_lines=skip",
-           .options = OptionsOfTable(TableKind::kText),
+           .options = OptionsOfTable(),
            .open = OpenTable<TableKind::kText>}};
 }
 

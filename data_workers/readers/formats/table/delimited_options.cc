@@ -52,9 +52,29 @@ constexpr Option kBlankLinesOption = {
     .key = "blank_lines",
     .type = OptionType::kChoice,
     .help =
-        "`keep` makes a sample of each blank line. The default is `skip`, or "
-        "`keep` for zipped files.",
+        "`keep` makes a sample of each blank line of a single column, and of "
+        "each row of empty cells. The default is `skip`, but zipped lines of "
+        "`text` are kept, and so are rows of empty cells with `missing`.",
     .choices = "skip|keep"};
+constexpr Option kUnitsRowOption = {
+    .key = "units_row",
+    .type = OptionType::kChoice,
+    .help =
+        "What to do with a row of words between the header and numbers. By "
+        "default it is an error.",
+    .choices = "skip|keep"};
+constexpr Option kTotalsRowOption = {
+    .key = "totals_row",
+    .type = OptionType::kChoice,
+    .help =
+        "What to do with a last row of numbers that is labelled like `Total`. "
+        "By default it is an error.",
+    .choices = "skip|keep"};
+
+RowChoice ReadRowChoice(KeyValueOptions& options, const Option& option) {
+  if (!options.Has(option)) return RowChoice::kUnset;
+  return options.Choice(option) == "keep" ? RowChoice::kKeep : RowChoice::kSkip;
+}
 
 // Reads an option that is one character, or one of the words for it.
 std::optional<char> CharacterOption(KeyValueOptions& options,
@@ -114,13 +134,12 @@ char ReadDecimalOption(KeyValueOptions& options) {
 
 }  // namespace
 
-OptionList OptionsOfTable(TableKind kind) {
-  OptionList options = {
-      &kColumnsOption,       &kMissingOption,   &kEncodingOption,
-      &kHeaderOption,        &kDelimiterOption, &kQuoteOption,
-      &kListDelimiterOption, &kDecimalOption,   &kSkipRowsOption};
-  if (kind == TableKind::kText) options.push_back(&kBlankLinesOption);
-  return WithRecordOptions(std::move(options));
+OptionList OptionsOfTable() {
+  return WithRecordOptions({&kColumnsOption, &kMissingOption, &kEncodingOption,
+                            &kHeaderOption, &kDelimiterOption, &kQuoteOption,
+                            &kListDelimiterOption, &kDecimalOption,
+                            &kSkipRowsOption, &kBlankLinesOption,
+                            &kUnitsRowOption, &kTotalsRowOption});
 }
 
 DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,
@@ -168,16 +187,20 @@ DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,
   if (table.quote != 0 && table.delimiters[0] == table.quote) {
     options.Refuse(kQuoteOption, "must differ from the delimiter");
   }
-  options.Inapplicable(kBlankLinesOption,
-                       "is for plain lines, not for a table");
-  if (lines) {
-    // Zipped files are paired by line number, so their blank lines count.
-    chosen.keep_blank = options.Has(kBlankLinesOption)
-                            ? options.Choice(kBlankLinesOption) == "keep"
-                            : is_zipped;
-    if (chosen.columns.empty() && !table.header) {
-      chosen.columns.push_back(Column::Named("text"));
-    }
+  options.Inapplicable(kUnitsRowOption, "is for a table with a header");
+  options.Inapplicable(kTotalsRowOption, "is for a table");
+  if (table.header) table.units_row = ReadRowChoice(options, kUnitsRowOption);
+  const RowChoice blank = ReadRowChoice(options, kBlankLinesOption);
+  // Zipped files are paired by line number, so their blank lines count.
+  chosen.keep_blank = blank == RowChoice::kKeep ||
+                      (blank == RowChoice::kUnset && lines && is_zipped);
+  if (!lines) {
+    chosen.rows_of_gaps = blank == RowChoice::kUnset && !chosen.missing
+                              ? RowChoice::kSkip
+                              : blank;
+    chosen.totals_row = ReadRowChoice(options, kTotalsRowOption);
+  } else if (chosen.columns.empty() && !table.header) {
+    chosen.columns.push_back(Column::Named("text"));
   }
   if (!chosen.columns.empty() &&
       std::ranges::all_of(chosen.columns, [](const Column& column) {

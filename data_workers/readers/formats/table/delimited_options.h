@@ -20,13 +20,17 @@ struct DelimitedOptions {
   char decimal = 0;
   char list_delimiter = 0;
   std::optional<std::string> missing;
-  bool keep_blank = false;
+  bool keep_blank = false;  // A blank line of a single column is a sample.
+  // What to do with a row of empty cells. If only `missing` is set, this is
+  // unset, and the file decides.
+  RowChoice rows_of_gaps = RowChoice::kSkip;
+  RowChoice totals_row = RowChoice::kUnset;
 };
 
 // The three formats differ only in their defaults.
 enum class TableKind { kCsv, kTsv, kText };
 
-OptionList OptionsOfTable(TableKind kind);
+OptionList OptionsOfTable();
 
 // A bad option shows in `options.status()`.
 DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,

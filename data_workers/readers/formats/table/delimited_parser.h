@@ -3,11 +3,15 @@
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DELIMITED_PARSER_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_TABLE_DELIMITED_PARSER_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "data_workers/readers/formats/table/decimal_marks.h"
 #include "data_workers/readers/formats/table/delimited_options.h"
+#include "data_workers/readers/formats/table/later_header.h"
+#include "data_workers/readers/formats/table/row_starts.h"
 
 namespace stoker::internal {
 
@@ -29,6 +33,11 @@ class DelimitedParser : public FileParser {
 
   Dialect dialect;
   NumberStyle style;
+  // Without the option `decimal`, it gives single real numbers their style.
+  std::optional<DecimalMarks> marks;
+  // Whether a row that is plainly quoted is an error.
+  bool doubts_quotes = false;
+  bool has_byte_order_mark = false;
   // The number of fields that a row needs. Empty ones may follow.
   size_t width = 0;
   // How many of a row's fields may have values. It exceeds `width` where the
@@ -40,12 +49,23 @@ class DelimitedParser : public FileParser {
   std::vector<int> field_of_column;  // For each column, the index of its field.
   // The fields' names, for errors.
   std::vector<std::string> names;
-  // The header's text. Rows that repeat it, as in joined files, are skipped.
-  std::string repeated_header;
+  LaterHeader later_header;
+  // How a row starts that may be blank, another header or a row of totals.
+  RowStarts doubtful_starts;
 
  private:
   std::string FieldName(size_t field) const;
-  absl::Status AddTyped(std::string_view text, ColumnBuffer& column) const;
+  absl::Status FrameBlankRow(std::string_view bytes, bool at_end,
+                             Frame& frame) const;
+  absl::Status FrameDoubtfulRow(std::string_view bytes, bool at_end,
+                                Frame& frame) const;
+  absl::Status AddTyped(std::string_view text, ColumnBuffer& column,
+                        const RecordBuffers& out) const;
+  absl::Status AddUnusualReal(std::string_view text, ColumnBuffer& column,
+                              const RecordBuffers& out) const;
+  // Returns `error`, unless the row's fields show a worse fault.
+  absl::Status BadRow(const std::vector<std::string_view>& fields,
+                      const absl::Status& error) const;
   absl::Status CheckWidth(const std::vector<std::string_view>& fields) const;
   absl::Status CheckLastRow(std::string_view row) const;
 

@@ -82,6 +82,25 @@ absl::Status Dialect::FindRow(std::string_view bytes, bool at_end,
   return absl::OkStatus();
 }
 
+absl::Status Dialect::SplitLongRow(
+    std::string_view row, ByteArena& arena,
+    std::vector<std::string_view>& fields) const {
+  fields.clear();
+  for (size_t begin = 0; delimiter != 0 && begin <= row.size();) {
+    if (fields.size() == kMostFields) {
+      return InvalidArgument("the row has more than ", kMostFields, " fields");
+    }
+    size_t end = SkipSpaces(*this, row, begin);
+    if (quote != 0 && row.substr(end).starts_with(quote)) {
+      end = ClosingQuote(row, end);
+    }
+    end = std::min(row.find(delimiter, end), row.size());
+    fields.push_back(row.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return FieldsFromPieces(row, arena, fields);
+}
+
 absl::Status Dialect::FieldsFromPieces(
     std::string_view row, ByteArena& arena,
     std::vector<std::string_view>& fields) const {

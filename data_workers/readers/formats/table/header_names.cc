@@ -13,10 +13,7 @@
 #include "data_workers/readers/columns/numbers.h"
 
 namespace stoker::internal {
-namespace {
 
-// The name without its case, spaces, "_" and "-". It is empty for a name that
-// is not UTF-8, which can then only match exactly.
 std::string LooseName(std::string_view name) {
   utf8proc_uint8_t* folded = nullptr;
   const utf8proc_ssize_t size = utf8proc_map(
@@ -26,16 +23,13 @@ std::string LooseName(std::string_view name) {
   const std::unique_ptr<void, void (*)(void*)> owner(folded, std::free);
   if (size == UTF8PROC_ERROR_NOMEM) throw std::bad_alloc();
   if (size <= 0) return "";
-  constexpr char kNoBreakSpace[] = "\xC2\xA0";
   std::string loose = absl::StrReplaceAll(std::string(folded, folded + size),
-                                          {{kNoBreakSpace, ""}});
+                                          {{ToAbsl(kNoBreakSpace), ""}});
   std::erase_if(loose, [](char letter) {
     return absl::ascii_isspace(letter) || letter == '_' || letter == '-';
   });
   return loose;
 }
-
-}  // namespace
 
 HeaderNames::HeaderNames(const std::vector<std::string>& names) {
   for (int i = 0; i < std::ssize(names); ++i) {

@@ -5,11 +5,16 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "data_workers/readers/columns/columns.h"
 
 namespace stoker::internal {
+
+// The name without its case, spaces, "_" and "-". It is empty for a name that
+// is not UTF-8, which can then only match exactly.
+std::string LooseName(std::string_view name);
 
 class HeaderNames {
  public:

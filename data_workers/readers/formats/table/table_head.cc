@@ -15,7 +15,11 @@ Candidate ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
   ByteArena arena;
   std::vector<std::string_view> fields;
   std::string_view rest = std::string_view(head.text).substr(at.offset);
-  while (!rest.empty() && candidate.rows.size() < kInspectedRows) {
+  constexpr size_t kFewestRows = 4;
+  size_t cells = 0;
+  while (!rest.empty() &&
+         candidate.rows.size() <
+             (cells < kMostFields ? kInspectedRows : kFewestRows)) {
     Frame frame;
     absl::Status status = dialect.FindRow(rest, head.is_whole, frame);
     if (frame.size == 0) {
@@ -36,7 +40,13 @@ Candidate ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
     }
     row.end = at;
     row.status = dialect.Split(row.text, arena, fields);
-    row.cells.assign(fields.begin(), fields.end());
+    if (!row.status.ok() && fields.size() == kMostFields) fields.clear();
+    row.cells.reserve(fields.size());
+    for (const std::string_view field : fields) {
+      row.cells.emplace_back(field.substr(0, kLongestHeadCell));
+    }
+    cells += fields.size();
+    arena.Clear();
     candidate.rows.push_back(std::move(row));
   }
   return candidate;
@@ -45,9 +55,7 @@ Candidate ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
 // Whether the first row quotes every field, as R's and some exports do.
 bool QuotesAll(const Candidate& unquoted) {
   return !unquoted.rows.empty() &&
-         std::ranges::all_of(unquoted.rows[0].cells, [](const auto& cell) {
-           return cell.size() > 1 && cell.front() == '"' && cell.back() == '"';
-         });
+         std::ranges::all_of(unquoted.rows[0].cells, IsInQuotes);
 }
 
 }  // namespace

@@ -18,6 +18,11 @@
 namespace stoker::internal {
 
 inline constexpr size_t kInspectedRows = 200;
+// A longer cell is cut to this size, and cannot be a column's name.
+inline constexpr size_t kLongestHeadCell = 64 << 10;
+
+// What an option says to do with a kind of row that may be data.
+enum class RowChoice { kUnset, kSkip, kKeep };
 
 // What the options say about a table's layout.
 struct TableSettings {
@@ -30,6 +35,12 @@ struct TableSettings {
   bool header = true;
   bool header_stated = false;  // The user set the option `header`.
   std::optional<int64_t> skip_rows;
+  RowChoice units_row = RowChoice::kUnset;
+
+  // Whether a table's quotes are text only for want of the option `quote`.
+  bool QuotesAreInDoubt(const Dialect& dialect) const {
+    return !quote_stated && dialect.quote == 0 && dialect.delimiter != 0;
+  }
 };
 
 // One of a table's first rows.

@@ -146,12 +146,19 @@ absl::Status MissingColumnError(const HeadRow& header,
   const std::string place = Cat("line ", header.begin.line);
   STOKER_RETURN_IF_ERROR(Annotate(header.status, place));
   STOKER_RETURN_IF_ERROR(Annotate(CheckUtf8(header.text), place));
-  const std::string& name =
-      HeaderNames(header.cells).FirstAbsent(columns)->fields[0];
-  return InvalidArgument(place, ": the header has no column ", Quoted(name),
-                         SuggestionOrStop(name, header.cells), " It has ",
-                         QuotedList(header.cells),
-                         ". If the file has no header, set header=false");
+  const HeaderNames names(header.cells);
+  const std::string& name = names.FirstAbsent(columns)->fields[0];
+  // With header=false, a row that is plainly a header would become a sample.
+  const bool is_header =
+      NearSpelling(name, header.cells) ||
+      std::ranges::any_of(columns, [&](const Column& column) {
+        return !names.Find(column).empty();
+      });
+  return InvalidArgument(
+      place, ": the header has no column ", Quoted(name),
+      SuggestionOrStop(name, header.cells), " It has ",
+      QuotedList(header.cells),
+      is_header ? "" : ". If the file has no header, set header=false");
 }
 
 // Picks the candidate that has a header with all `columns`, and sets its
@@ -181,11 +188,11 @@ bool IsPadded(const std::vector<std::string>& cells) {
 }
 
 // Takes the layout from the chosen candidate, and moves its cells there.
-TableLayout LayoutOf(Candidate& chosen, ShardPosition start,
-                     const TableSettings& settings) {
-  TableLayout layout{.dialect = chosen.dialect,
-                     .start = start,
-                     .warning = LayoutWarning(chosen, settings)};
+absl::StatusOr<TableLayout> LayoutOf(Candidate& chosen, ShardPosition start,
+                                     const TableSettings& settings,
+                                     const std::vector<Column>& columns) {
+  STOKER_RETURN_IF_ERROR(CheckQuotedColumns(chosen, settings));
+  TableLayout layout{.dialect = chosen.dialect, .start = start};
   size_t next_row = chosen.title_rows;
   if (settings.header) {
     const HeadRow& header = chosen.rows[next_row++];
@@ -193,10 +200,17 @@ TableLayout LayoutOf(Candidate& chosen, ShardPosition start,
     layout.start = header.end;
     layout.header_row = header.text;
     layout.header_line = header.begin.line;
-    layout.has_titles = chosen.title_rows > 0;
     for (const std::string& cell : header.cells) {
+      if (cell.size() == kLongestHeadCell) {
+        return InvalidArgument("line ", header.begin.line,
+                               ": the header has a name of ",
+                               FormatBytes(kLongestHeadCell), " or more");
+      }
       layout.names.emplace_back(TrimBlanks(cell));
     }
+    STOKER_ASSIGN_OR_RETURN(const bool skips_units,
+                            SkipsUnitsRow(chosen, settings, columns));
+    if (skips_units) layout.start = chosen.rows[next_row++].end;
   }
   for (; next_row < chosen.rows.size(); ++next_row) {
     layout.rows.push_back(std::move(chosen.rows[next_row].cells));
@@ -230,10 +244,16 @@ absl::StatusOr<TableLayout> FindTableLayout(
     }
     return TableLayout{chosen->dialect, start};
   }
-  if (settings.header && !by_names) {
+  if (by_names) {
+    STOKER_RETURN_IF_ERROR(CheckRowsAboveHeader(*chosen, columns));
+  } else if (settings.header) {
     STOKER_RETURN_IF_ERROR(CheckGuessedHeader(*chosen, settings));
+  } else if (columns.empty()) {
+    const HeadRow& first = chosen->rows[0];
+    STOKER_RETURN_IF_ERROR(
+        Annotate(first.status, Cat("line ", first.begin.line)));
   }
-  return LayoutOf(*chosen, start, settings);
+  return LayoutOf(*chosen, start, settings, columns);
 }
 
 }  // namespace stoker::internal

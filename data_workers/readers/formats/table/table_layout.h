@@ -26,10 +26,6 @@ struct TableLayout {
   std::string header_row;
   std::vector<std::string> names;
   int64_t header_line = 0;
-  // Whether titles were passed over, besides the lines of `skip_rows`.
-  bool has_titles = false;
-  // A warning such as "line 3: ...", if the file may be meant in another way.
-  std::string warning;
   // The fields of the first rows after the header.
   std::vector<std::vector<std::string>> rows;
 };

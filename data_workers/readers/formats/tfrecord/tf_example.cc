@@ -173,6 +173,18 @@ absl::Status AddFeature(const ExampleFeature& feature, ColumnBuffer& column,
   return column.EndSample();
 }
 
+using FeaturePlaces =
+    absl::flat_hash_map<absl::string_view, const ExampleFeature*>;
+
+// Finds the last feature of each name.
+FeaturePlaces LastPlaces(const std::vector<ExampleFeature>& features) {
+  FeaturePlaces places;
+  for (const ExampleFeature& feature : features) {
+    places[ToAbsl(feature.name)] = &feature;
+  }
+  return places;
+}
+
 }  // namespace
 
 void SurveyExample(std::string_view data, FieldSurvey& survey) {
@@ -198,14 +210,14 @@ absl::Status ParseExample(std::string_view data, const FieldPicker& picker,
   // If several features have one name, the last counts, as when Examples are
   // merged by joining their bytes. So the loop runs backwards, and ignores
   // Take's error for a name that it has met already.
+  FeaturePlaces last;
   for (auto feature = features.rbegin(); feature != features.rend();
        ++feature) {
     const absl::StatusOr<ColumnBuffer*> column =
         picker.Take(feature->name, out);
-    if (!column.ok() &&
-        std::ranges::find(features.rbegin(), feature, feature->name,
-                          &ExampleFeature::name) != feature) {
-      continue;
+    if (!column.ok()) {
+      if (last.empty()) last = LastPlaces(features);
+      if (last[ToAbsl(feature->name)] != &*feature) continue;
     }
     STOKER_RETURN_IF_ERROR(column.status());
     if (*column == nullptr) continue;

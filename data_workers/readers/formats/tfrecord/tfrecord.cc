@@ -107,7 +107,13 @@ class TfRecordFormat : public RecordFormat {
     const std::vector<Column> found = survey.Columns(true);
     const bool takes_all = wanted.empty();
     for (Column& column : wanted) {
-      STOKER_RETURN_IF_ERROR(CheckSeen(column, found));
+      if (!column.typed && !found.empty() && !survey.Has(column)) {
+        return InvalidArgument(
+            files().path(0), ": the first records have no feature ",
+            Quoted(column.fields[0]),
+            SuggestionOrStop(column.fields[0], BlobNames(found)),
+            " If later records have it, give its type");
+      }
       survey.Complete(column);
     }
     if (takes_all) {
@@ -128,25 +134,6 @@ class TfRecordFormat : public RecordFormat {
   absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
       int /*file*/) const override {
     return std::make_unique<TfRecordParser>(raw_ ? nullptr : &picker_);
-  }
-
-  // Checks that the first records have the column's feature. An absent feature
-  // reads as an empty list, so a misspelt name would otherwise pass unnoticed.
-  absl::Status CheckSeen(const Column& column,
-                         const std::vector<Column>& found) const {
-    const std::vector<std::string> names = BlobNames(found);
-    if (names.empty() ||
-        std::ranges::find_first_of(names, column.fields) != names.end()) {
-      return absl::OkStatus();
-    }
-    const std::string message = Cat(
-        files().path(0), ": the first records have no feature ",
-        Quoted(column.fields[0]), SuggestionOrStop(column.fields[0], names));
-    if (!column.typed)
-      return InvalidArgument(message,
-                             " If later records have it, give its type");
-    files().environment().context->Log(LogLevel::kWarning, message);
-    return absl::OkStatus();
   }
 
   bool raw_ = false;
