@@ -35,7 +35,7 @@ absl::StatusOr<uint64_t> IndexStamp(const RecordFormat& format) {
   const FileSet& files = format.files();
   STOKER_ASSIGN_OR_RETURN(const uint64_t content, files.Fingerprint());
   uint64_t stamp = HashBytes(
-      Cat(format.FramingKey(), " ", files.environment().max_record_bytes),
+      Cat(format.IndexKey(), " ", files.environment().max_record_bytes),
       content);
   for (int file = 0; file < files.count(); ++file) {
     STOKER_ASSIGN_OR_RETURN(const FileParser* parser, format.Parser(file));

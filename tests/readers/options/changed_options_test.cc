@@ -83,6 +83,8 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
         {"quote", "false"},
         {"decimal", "."},
         {"skip_rows", "0"},
+        {"units_row", "skip"},
+        {"totals_row", "skip"},
         {"on_error", "skip"},
         {"interleave", "2"},
         {"shuffle_buffer", "2"},
