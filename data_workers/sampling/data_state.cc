@@ -26,9 +26,14 @@ bool ParseField(absl::string_view word, absl::string_view key, Number* value) {
          absl::SimpleAtoi(word, value);
 }
 
-// Parses "ranks=W", which a data set's state lacks, and then any number of
-// "cursorR=BYTES".
-bool ParseCursors(std::span<const absl::string_view> words, DataState& state) {
+// Parses "content=D" and "ranks=W", either of which may be absent, and then any
+// number of "cursorR=BYTES".
+bool ParseOptionalFields(std::span<const absl::string_view> words,
+                         DataState& state) {
+  if (!words.empty() &&
+      ParseField(words[0], "content", &state.content_digest)) {
+    words = words.subspan(1);
+  }
   if (!words.empty() && ParseField(words[0], "ranks", &state.world_size)) {
     words = words.subspan(1);
   }
@@ -60,6 +65,7 @@ std::string DataState::Serialize() const {
       Cat(kStateMagic, " version=", kStateVersion, " fingerprint=", fingerprint,
           " size=", size, " seed=", seed, " shuffle=", shuffle ? 1 : 0,
           " epoch=", epoch, " position=", position);
+  if (content_digest != 0) absl::StrAppend(&body, " content=", content_digest);
   if (world_size != 0) absl::StrAppend(&body, " ranks=", world_size);
   for (const auto& [rank, cursor] : cursors) {
     absl::StrAppend(&body, " cursor", rank, "=",
@@ -86,14 +92,15 @@ absl::StatusOr<DataState> DataState::Parse(std::string_view text) {
   }
   DataState state;
   int shuffled = 0;
-  const bool parsed = words.size() >= 9 &&
-                      ParseField(words[2], "fingerprint", &state.fingerprint) &&
-                      ParseField(words[3], "size", &state.size) &&
-                      ParseField(words[4], "seed", &state.seed) &&
-                      ParseField(words[5], "shuffle", &shuffled) &&
-                      ParseField(words[6], "epoch", &state.epoch) &&
-                      ParseField(words[7], "position", &state.position) &&
-                      ParseCursors({words.data() + 8, words.size() - 9}, state);
+  const bool parsed =
+      words.size() >= 9 &&
+      ParseField(words[2], "fingerprint", &state.fingerprint) &&
+      ParseField(words[3], "size", &state.size) &&
+      ParseField(words[4], "seed", &state.seed) &&
+      ParseField(words[5], "shuffle", &shuffled) &&
+      ParseField(words[6], "epoch", &state.epoch) &&
+      ParseField(words[7], "position", &state.position) &&
+      ParseOptionalFields({words.data() + 8, words.size() - 9}, state);
   state.shuffle = shuffled != 0;
   if (!parsed || state.Serialize() != line || IsOutOfReach(state)) {
     return absl::DataLossError("the data state is damaged or cut short");
@@ -121,7 +128,11 @@ absl::StatusOr<DataState> DataState::Merge(std::span<const DataState> states) {
 }
 
 DataState DataState::NextEpoch() const {
-  return {fingerprint, size, seed, shuffle, epoch + 1, 0, world_size};
+  DataState next = *this;
+  ++next.epoch;
+  next.position = 0;
+  next.cursors.clear();
+  return next;
 }
 
 }  // namespace stoker

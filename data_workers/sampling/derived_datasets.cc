@@ -20,6 +20,7 @@ class ZippedDataset : public Dataset {
   int64_t size() const override { return parts_[0]->size(); }
   std::vector<std::string> blobs() const override { return zipper_.blobs(); }
   uint64_t fingerprint() const override { return zipper_.fingerprint(); }
+  uint64_t content_digest() const override { return zipper_.content_digest(); }
   uint64_t identity(int64_t record) const override {
     return parts_[0]->identity(record);
   }
@@ -61,6 +62,7 @@ class Subset : public Dataset {
   int64_t size() const override { return std::ssize(members_); }
   std::vector<std::string> blobs() const override { return whole_->blobs(); }
   uint64_t fingerprint() const override { return fingerprint_; }
+  uint64_t content_digest() const override { return whole_->content_digest(); }
   uint64_t identity(int64_t record) const override {
     return whole_->identity(members_.at(record));
   }
@@ -102,7 +104,8 @@ absl::StatusOr<DatasetPtr> ZipDatasets(std::vector<DatasetPtr> parts) {
                              part->size(), " of ",
                              internal::QuotedList(part->blobs()));
     }
-    STOKER_RETURN_IF_ERROR(zipper.AddPart(part->blobs(), part->fingerprint()));
+    STOKER_RETURN_IF_ERROR(zipper.AddPart(part->blobs(), part->fingerprint(),
+                                          part->content_digest()));
   }
   return std::make_shared<ZippedDataset>(std::move(parts), std::move(zipper));
 }

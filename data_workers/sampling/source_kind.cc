@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "data_workers/sampling/record_source.h"
+#include "data_workers/sampling/zip.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -32,6 +33,9 @@ class DatasetKind : public SourceKind {
   uint64_t Fingerprint(const DataSource& source) const override {
     return source.dataset->fingerprint();
   }
+  uint64_t ContentDigest(const DataSource& source) const override {
+    return source.dataset->content_digest();
+  }
   absl::Status Check(const DataSource& source) const override {
     if (source.dataset->size() >= 0) return absl::OkStatus();
     return InvalidArgument("the data set says that its size is ",
@@ -55,6 +59,9 @@ class StreamKind : public SourceKind {
   }
   uint64_t Fingerprint(const DataSource& source) const override {
     return source.stream->fingerprint();
+  }
+  uint64_t ContentDigest(const DataSource& source) const override {
+    return source.stream->content_digest();
   }
   absl::Status Wrap(DataSource& source,
                     const DataWrapper& wrapper) const override {
@@ -113,6 +120,14 @@ class MixKind : public SourceKind {
     uint64_t digest = 0;
     for (const MixPart& part : source.mix) {
       digest = ExtendDigest(digest, {part.source.fingerprint()});
+    }
+    return digest;
+  }
+  uint64_t ContentDigest(const DataSource& source) const override {
+    uint64_t digest = 0;
+    for (const MixPart& part : source.mix) {
+      digest = ExtendContentDigest(
+          digest, KindOf(part.source).ContentDigest(part.source));
     }
     return digest;
   }

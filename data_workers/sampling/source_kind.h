@@ -40,6 +40,10 @@ class SourceKind {
   virtual std::vector<std::string> Blobs(const DataSource& source) const = 0;
   // The fingerprint of the data, without the source's padding.
   virtual uint64_t Fingerprint(const DataSource& source) const = 0;
+  // As Dataset::content_digest.
+  virtual uint64_t ContentDigest(const DataSource& /*source*/) const {
+    return 0;
+  }
   // Such as "60000 records" or "a stream". Checkpoints hold this text.
   virtual std::string Describe(const DataSource& source) const = 0;
   // Checks the member that holds the data, but not the parts of a mix.

@@ -11,7 +11,7 @@
 namespace stoker::internal {
 
 absl::Status Zipper::AddPart(std::vector<std::string> blobs,
-                             uint64_t fingerprint) {
+                             uint64_t fingerprint, uint64_t content_digest) {
   for (const std::string& name : blobs) {
     if (std::ranges::count(blobs_, name) > 0) {
       return InvalidArgument("cannot zip two blobs named ", Quoted(name));
@@ -20,6 +20,7 @@ absl::Status Zipper::AddPart(std::vector<std::string> blobs,
   }
   parts_.push_back(std::move(blobs));
   fingerprint_ = CombineKeys({fingerprint_, fingerprint});
+  content_digest_ = ExtendContentDigest(content_digest_, content_digest);
   return absl::OkStatus();
 }
 

@@ -114,6 +114,7 @@ class ZippedStream : public Stream {
 
   std::vector<std::string> blobs() const override { return zipper_.blobs(); }
   uint64_t fingerprint() const override { return zipper_.fingerprint(); }
+  uint64_t content_digest() const override { return zipper_.content_digest(); }
 
   std::vector<ShardInfo> shards() const override {
     std::vector<ShardInfo> all = shards_[0];
@@ -183,7 +184,8 @@ absl::StatusOr<StreamPtr> ZipStreams(std::vector<StreamPtr> parts) {
                              part->shards().size(), " of ",
                              internal::QuotedList(part->blobs()));
     }
-    STOKER_RETURN_IF_ERROR(zipper.AddPart(part->blobs(), part->fingerprint()));
+    STOKER_RETURN_IF_ERROR(zipper.AddPart(part->blobs(), part->fingerprint(),
+                                          part->content_digest()));
   }
   return std::make_shared<ZippedStream>(std::move(parts), std::move(zipper));
 }

@@ -25,6 +25,7 @@ class Transformed : public Data {
   uint64_t fingerprint() const override {
     return step_.FingerprintAfter(inner_->fingerprint());
   }
+  uint64_t content_digest() const override { return inner_->content_digest(); }
   const TransformStep& step() const { return step_; }
 
  protected:

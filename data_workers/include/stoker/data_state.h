@@ -29,6 +29,7 @@ struct DataState {
   int64_t position = 0;
   int world_size = 0;                  // 0 for a data set.
   std::map<int, std::string> cursors;  // By rank. None at an epoch's start.
+  uint64_t content_digest = 0;         // Dataset::content_digest; 0 if unknown.
 
   // One line of text with a version and a checksum.
   std::string Serialize() const;

@@ -45,6 +45,11 @@ class Dataset {
 
   // For messages: "record 7", or better a file and a line.
   virtual std::string Describe(int64_t record) const;
+
+  // A closer look at the data than the fingerprint's, or 0 for none. A saved
+  // state that has one refuses another. A data set that wraps another should
+  // pass it on.
+  virtual uint64_t content_digest() const { return 0; }
 };
 
 using DatasetPtr = std::shared_ptr<const Dataset>;

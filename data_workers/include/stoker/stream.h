@@ -95,6 +95,9 @@ class Stream {
 
   // For messages: `"a.tsv", line 7`, or else the offset.
   virtual std::string Describe(const RawRecord& record) const;
+
+  // As Dataset::content_digest.
+  virtual uint64_t content_digest() const { return 0; }
 };
 
 using StreamPtr = std::shared_ptr<const Stream>;
