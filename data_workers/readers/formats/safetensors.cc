@@ -1,22 +1,32 @@
 // The format safetensors: the header's length, the header, and the tensors.
 
+#include <algorithm>
 #include <cstring>
 
 #include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/records/arrays.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/json.h"
 #include "workspace/tensor/safetensors_header.h"
 
 namespace stoker::internal {
 namespace {
 
-absl::StatusOr<int64_t> CountRemainingBytes(ByteStream& stream) {
-  std::string unwanted(64 << 10, '\0');
-  for (int64_t total = 0;;) {
-    STOKER_ASSIGN_OR_RETURN(const size_t count, stream.Read(unwanted));
-    if (count == 0) return total;
-    total += static_cast<int64_t>(count);
-  }
+// Where the header says that its last tensor ends. ParseSafetensorsHeader finds
+// any fault in it.
+int64_t DeclaredDataBytes(std::string_view json) {
+  constexpr int64_t kMostBytes = int64_t{1} << 60;
+  int64_t end = 0;
+  const auto visit_offset = [&](const std::string& /*key*/, JsonView offset) {
+    end = std::max(end, offset.AsCount().value_or(0));
+    return absl::OkStatus();
+  };
+  const auto visit_tensor = [&](const std::string& /*name*/, JsonView tensor) {
+    return tensor.Member("data_offsets").ForEach(visit_offset);
+  };
+  const absl::StatusOr<JsonView> root = JsonView::Parse(json);
+  if (root.ok()) root->ForEach(visit_tensor).IgnoreError();
+  return std::min(end, kMostBytes);
 }
 
 // A file starts with a 64-bit length below 4 GiB, and then a JSON object. A
@@ -44,14 +54,12 @@ absl::StatusOr<ArrayHeader> ReadSafetensorsHeader(const FileSet& files,
   if (std::ssize(bytes) < start) {
     return absl::DataLossError("the safetensors header is cut short");
   }
-  int64_t data_bytes = files.info(file).size - start;
-  if (!stream->is_plain()) {
-    STOKER_ASSIGN_OR_RETURN(data_bytes, CountRemainingBytes(*stream));
-  }
-  STOKER_ASSIGN_OR_RETURN(
-      const SafetensorsHeader stored,
-      ParseSafetensorsHeader(std::string_view(bytes).substr(sizeof(length)),
-                             data_bytes));
+  const std::string_view json = std::string_view(bytes).substr(sizeof(length));
+  // The size of compressed content is checked when it is read.
+  const int64_t data_bytes = stream->is_plain() ? files.info(file).size - start
+                                                : DeclaredDataBytes(json);
+  STOKER_ASSIGN_OR_RETURN(const SafetensorsHeader stored,
+                          ParseSafetensorsHeader(json, data_bytes));
   ArrayHeader header{.content_size = start + data_bytes};
   for (const SafetensorsEntry& entry : stored.entries) {
     // This checks the size of a row, which can overflow even in an empty

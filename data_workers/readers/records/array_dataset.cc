@@ -1,13 +1,17 @@
 // Reads the rows of array files as a data set, with random access.
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
 #include "data_workers/readers/records/arrays.h"
 #include "data_workers/readers/records/record_numbering.h"
+#include "data_workers/readers/storage/free_memory.h"
+#include "data_workers/readers/storage/mapped_copy.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/process_limits.h"
 #include "workspace/tensor/host_memory.h"
 
 namespace stoker::internal {
@@ -16,9 +20,16 @@ namespace {
 // Linux allows a process about 65,000 mappings.
 constexpr int kMostMappedFiles = 8192;
 
-// Copies a row of an array whose first axis varies fastest.
-void GatherColumnMajor(const StoredArray& array, const char* content,
-                       int64_t row, std::span<char> out) {
+// Files are held in memory until they have this size together. They count whole
+// in the content digest, however they are read, so it must not change.
+constexpr int64_t kSmallArrayBytes = 256 << 20;
+// The most that is gathered between two looks for a stop, besides one row.
+constexpr int64_t kGatherStepBytes = 4 << 20;
+
+// Calls `visit` with the offset of each value in a row of an array whose first
+// axis varies fastest.
+template <typename Visit>
+void VisitColumnMajor(const StoredArray& array, int64_t row, Visit visit) {
   const auto width = static_cast<int64_t>(DataTypeSize(array.type));
   const size_t rank = array.shape.size();
   Shape strides(rank, width);
@@ -27,8 +38,8 @@ void GatherColumnMajor(const StoredArray& array, const char* content,
   }
   Shape place(rank, 0);
   int64_t from = array.offset + row * width;
-  for (size_t at = 0; at < out.size(); at += width) {
-    std::memcpy(out.data() + at, content + from, width);
+  for (int64_t left = array.row_bytes(); left > 0; left -= width) {
+    visit(from);
     for (size_t axis = rank - 1; axis > 0; --axis) {
       from += strides[axis];
       if (++place[axis] < array.shape[axis]) break;
@@ -37,6 +48,64 @@ void GatherColumnMajor(const StoredArray& array, const char* content,
   }
 }
 
+// Copies pieces of a file end to end. The kernel copies them from the file's
+// mapping, and what it cannot copy is read.
+class PieceGatherer {
+ public:
+  // `mapping` may be null.
+  PieceGatherer(FetchContext& ctx, FileSet::Reads& reads, int file,
+                const char* mapping, char* out)
+      : ctx_(ctx), reads_(reads), file_(file), mapping_(mapping), out_(out) {}
+
+  void Add(int64_t offset, size_t size) {
+    if (mapping_ == nullptr) return Read(offset, size);
+    if (count_ == pieces_.size()) Flush();
+    PrefetchRow(mapping_ + offset, 1);  // That never faults.
+    pieces_[count_++] = {const_cast<char*>(mapping_ + offset), size};
+    bytes_ += size;
+  }
+
+  absl::Status Finish() {
+    if (count_ > 0) Flush();
+    return status_;
+  }
+
+ private:
+  bool MayGoOn() {
+    if (ctx_.cancelled()) status_.Update(ReadingStopped());
+    return status_.ok();
+  }
+
+  void Read(int64_t offset, size_t size) {
+    if (MayGoOn()) status_ = reads_.Read(file_, offset, {out_, size});
+    out_ += size;
+  }
+
+  void Flush() {
+    const std::span pieces(pieces_.data(), std::exchange(count_, 0));
+    const std::span out(out_, std::exchange(bytes_, 0));
+    if (MayGoOn() && CopyFromMapping(pieces, out)) {
+      CountStageBytes(Stage::kRead, std::ssize(out));
+      out_ += out.size();
+      return;
+    }
+    for (const iovec& piece : pieces) {
+      Read(static_cast<const char*>(piece.iov_base) - mapping_, piece.iov_len);
+    }
+  }
+
+  FetchContext& ctx_;
+  FileSet::Reads& reads_;
+  const int file_;
+  const char* const mapping_;
+  char* out_;
+  absl::Status status_;
+  // The first `count_` are yet to be copied, and have `bytes_` together.
+  std::array<iovec, kMostMappedPieces> pieces_;
+  size_t count_ = 0;
+  size_t bytes_ = 0;
+};
+
 class ArrayDataset : public Dataset {
  public:
   explicit ArrayDataset(ArrayFiles arrays)
@@ -44,18 +113,20 @@ class ArrayDataset : public Dataset {
 
   absl::Status Load(ArrayAccess access) {
     const FileSet& files = *arrays_.files;
+    Room room = {kSmallArrayBytes, FreeMemory()};
     for (int file = 0; file < files.count(); ++file) {
-      STOKER_RETURN_IF_ERROR(
-          Annotate(LoadFile(file, access), files.path(file)));
+      STOKER_RETURN_IF_ERROR(LoadFile(file, access, room));
       numbering_.AddFile(arrays_.headers[file].arrays[0].shape[0]);
     }
     STOKER_ASSIGN_OR_RETURN(const uint64_t data, files.Fingerprint());
     fingerprint_ = HashBytes(arrays_.ValuesKey(), data);
+    STOKER_ASSIGN_OR_RETURN(content_digest_, files.ContentDigest());
     return absl::OkStatus();
   }
 
   int64_t size() const override { return numbering_.size(); }
   uint64_t fingerprint() const override { return fingerprint_; }
+  uint64_t content_digest() const override { return content_digest_; }
 
   std::vector<std::string> blobs() const override {
     return ArrayNames(arrays_.blobs);
@@ -80,62 +151,108 @@ class ArrayDataset : public Dataset {
           Tensor * tensor,
           out.TryAllocate(first.name, first.blob_type(), shape));
       if (tensor->num_bytes() == 0) continue;
-      STOKER_RETURN_IF_ERROR(Gather(
-          ctx, blob, records, static_cast<char*>(tensor->mutable_data())));
+      char* const rows = static_cast<char*>(tensor->mutable_data());
+      STOKER_RETURN_IF_ERROR(
+          arrays_.files->ReadTogether([&](FileSet::Reads& reads) {
+            return Gather(ctx, reads, blob, records, rows);
+          }));
     }
     return absl::OkStatus();
   }
 
  private:
   struct Content {
-    // The content in `mapped` or `held`. If it is null, rows are read from the
-    // file.
+    // The content in `held`, or in `mapped` if this process may touch that.
     const char* data = nullptr;
     Buffer mapped;
     std::string held;
   };
 
-  absl::Status LoadFile(int file, ArrayAccess access) {
+  // The bytes that are left of kSmallArrayBytes, and of the host's memory.
+  struct Room {
+    int64_t small;
+    int64_t memory;
+  };
+
+  absl::Status LoadFile(int file, ArrayAccess access, Room& room) {
+    const FileSet& files = *arrays_.files;
+    const std::string& path = files.path(file);
+    const int64_t size = files.info(file).size;
+    const absl::StatusOr<ByteStreamPtr> stream = OpenBytes(files, file);
+    STOKER_RETURN_IF_ERROR(Annotate(stream.status(), path));
+    const bool is_plain = (*stream)->is_plain();
+    const bool is_small = is_plain && size <= room.small;
+    if (is_small) room.small -= size;
+    // Holding a file is only faster, so it must leave most of the memory.
+    if (!is_plain ||
+        (access == ArrayAccess::kAutomatic && is_small &&
+         size < room.memory / 4 && MemoryLimitAllows(4 * size + 1))) {
+      access = ArrayAccess::kHold;
+    }
+    const auto load = [&] {
+      if (is_plain) {
+        STOKER_RETURN_IF_ERROR(
+            Annotate(CheckContentSize(arrays_.headers[file], size), path));
+      }
+      return Annotate(MapOrHold(file, access, room.memory), path);
+    };
+    if (is_plain && !is_small) return load();
+    STOKER_ASSIGN_OR_RETURN(const uint64_t digest,
+                            files.DigestWhile(file, load));
+    files.SetDigest(file, digest);
+    return absl::OkStatus();
+  }
+
+  absl::Status MapOrHold(int file, ArrayAccess access, int64_t& free_memory) {
     const FileSet& files = *arrays_.files;
     const ArrayHeader& header = arrays_.headers[file];
     Content& content = contents_[file];
-    STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream, OpenBytes(files, file));
-    if (stream->is_plain() && access != ArrayAccess::kHold) {
-      STOKER_RETURN_IF_ERROR(CheckContentSize(header, files.info(file).size));
-      if (access == ArrayAccess::kMap && file < kMostMappedFiles) {
-        STOKER_ASSIGN_OR_RETURN(const std::shared_ptr<const File> opened,
-                                files.Open(file));
-        content.mapped = opened->Map(header.content_size).value_or(Buffer());
+    if ((access == ArrayAccess::kAutomatic || access == ArrayAccess::kMap) &&
+        file < kMostMappedFiles) {
+      STOKER_ASSIGN_OR_RETURN(const std::shared_ptr<const File> opened,
+                              files.Open(file));
+      content.mapped = opened->Map(header.content_size).value_or(Buffer());
+      if (access == ArrayAccess::kMap) {
         content.data = static_cast<const char*>(content.mapped.data());
       }
-      // A row in column-major order is scattered over the whole file.
-      if (content.data != nullptr || !header.arrays[0].column_major) {
-        return absl::OkStatus();
-      }
     }
-    STOKER_ASSIGN_OR_RETURN(content.held, LoadContent(files, file, header));
+    // A row in column-major order is scattered over the whole file.
+    if (access != ArrayAccess::kHold &&
+        (content.mapped.data() != nullptr || !header.arrays[0].column_major)) {
+      return absl::OkStatus();
+    }
+    STOKER_ASSIGN_OR_RETURN(content.held,
+                            LoadContent(files, file, header, free_memory));
+    free_memory -= header.content_size;
     content.data = content.held.data();
     return absl::OkStatus();
   }
 
-  absl::Status Gather(FetchContext& ctx, size_t blob,
+  absl::Status Gather(FetchContext& ctx, FileSet::Reads& reads, size_t blob,
                       std::span<const int64_t> records, char* out) const {
+    const int64_t row_bytes = arrays_.blobs[blob].row_bytes();
     const int64_t out_bytes = arrays_.blobs[blob].blob_row_bytes();
+    const size_t step = kGatherStepBytes / row_bytes + 1;
     while (!records.empty()) {
+      if (ctx.cancelled()) return ReadingStopped();
       const int file = numbering_.FileOf(records[0]);
+      std::span<const int64_t> some =
+          records.first(std::min(step, records.size()));
       const std::span<const int64_t> own =
-          numbering_.TakeLeadingInFile(file, records);
+          numbering_.TakeLeadingInFile(file, some);
+      records = records.subspan(own.size());
       const StoredArray& array = arrays_.headers[file].arrays[blob];
-      const std::string& path = arrays_.files->path(file);
-      ctx.SetNote(path);
-      if (contents_[file].data != nullptr) {
-        CountStageBytes(Stage::kRead, std::ssize(own) * array.row_bytes());
+      const Content& content = contents_[file];
+      ctx.SetNote(arrays_.files->path(file));
+      if (content.held.empty()) STOKER_RETURN_IF_ERROR(reads.Include(file));
+      if (content.data != nullptr) {
+        CountStageBytes(Stage::kRead, std::ssize(own) * row_bytes);
       }
-      if (contents_[file].data != nullptr && !array.column_major) {
+      if (content.data != nullptr && !array.column_major) {
         GatherInPlace(file, array, own, out);
       } else {
         STOKER_RETURN_IF_ERROR(
-            Annotate(GatherByCopies(file, array, own, out), path));
+            GatherByCopies(ctx, reads, file, array, own, out));
       }
       out += std::ssize(own) * out_bytes;
     }
@@ -161,30 +278,41 @@ class ArrayDataset : public Dataset {
     }
   }
 
-  // Gathers rows that are in column-major order, or must be read from the file.
-  // Consecutive rows take one read.
-  absl::Status GatherByCopies(int file, const StoredArray& array,
+  // Gathers rows that are in column-major order, or are not in memory.
+  // Consecutive rows of the other order take one read.
+  absl::Status GatherByCopies(FetchContext& ctx, FileSet::Reads& reads,
+                              int file, const StoredArray& array,
                               std::span<const int64_t> records,
                               char* out) const {
     thread_local std::vector<char> staging;
+    const Content& content = contents_[file];
     const int64_t row_bytes = array.row_bytes();
+    const size_t width = DataTypeSize(array.type);
+    std::span stored(out, records.size() * row_bytes);
+    if (array.normalization) {
+      staging.resize(std::max(staging.size(), stored.size()));
+      stored = {staging.data(), stored.size()};
+    }
+    char* next = stored.data();
+    PieceGatherer pieces(ctx, reads, file,
+                         static_cast<const char*>(content.mapped.data()), next);
     for (size_t i = 0, end = 0; i < records.size(); i = end) {
       end = array.column_major ? i + 1 : EndOfConsecutive(records, i);
-      char* const place = out + i * array.blob_row_bytes();
-      std::span stored(place, (end - i) * row_bytes);
-      if (array.normalization) {
-        staging.resize(std::max(staging.size(), stored.size()));
-        stored = {staging.data(), stored.size()};
-      }
       const int64_t row = records[i] - numbering_.first(file);
-      if (array.column_major) {
-        GatherColumnMajor(array, contents_[file].data, row, stored);
+      if (!array.column_major) {
+        pieces.Add(array.offset + row * row_bytes, (end - i) * row_bytes);
+      } else if (content.data == nullptr) {
+        VisitColumnMajor(array, row,
+                         [&](int64_t offset) { pieces.Add(offset, width); });
       } else {
-        STOKER_RETURN_IF_ERROR(
-            arrays_.files->Read(file, array.offset + row * row_bytes, stored));
+        VisitColumnMajor(array, row, [&](int64_t offset) {
+          std::memcpy(next, content.data + offset, width);
+          next += width;
+        });
       }
-      array.CopyToBlob(stored, place);
     }
+    STOKER_RETURN_IF_ERROR(pieces.Finish());
+    array.CopyToBlob(stored, out);
     return absl::OkStatus();
   }
 
@@ -192,6 +320,7 @@ class ArrayDataset : public Dataset {
   std::vector<Content> contents_;
   RecordNumbering numbering_;
   uint64_t fingerprint_ = 0;
+  uint64_t content_digest_ = 0;
 };
 
 }  // namespace

@@ -64,12 +64,7 @@ class ArrayRowFormat : public RecordFormat {
 
 absl::StatusOr<StreamPtr> StreamArrays(ArrayFiles arrays) {
   for (const ArrayHeader& header : arrays.headers) {
-    const StoredArray& array = header.arrays[0];
-    if (header.arrays.size() > 1 || array.column_major ||
-        array.offset + array.row_bytes() * array.shape[0] !=
-            header.content_size) {
-      return nullptr;
-    }
+    if (!header.is_streamable()) return nullptr;
   }
   return StreamRecords(std::make_shared<ArrayRowFormat>(std::move(arrays)));
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "workspace/base/errors.h"
+#include "workspace/base/process_limits.h"
 #include "workspace/tensor/host_memory.h"
 
 namespace stoker::internal {
@@ -18,7 +19,22 @@ std::string PromiseOf(const ArrayHeader& header) {
              header.arrays.size() > 1 ? " and more" : "");
 }
 
+absl::Status TooLargeToHold(const ArrayHeader& header, bool is_plain) {
+  return absl::ResourceExhaustedError(Cat(
+      PromiseOf(header), ", and there is no memory to hold its ",
+      FormatBytes(static_cast<double>(header.content_size)), MemoryLimitNote(),
+      is_plain ? "; without in_memory, a local file is not held"
+               : "; decompress it",
+      header.is_streamable() ? ", or stream it with index=false" : ""));
+}
+
 }  // namespace
+
+bool ArrayHeader::is_streamable() const {
+  const StoredArray& array = arrays[0];
+  return arrays.size() == 1 && !array.column_major &&
+         array.offset + array.row_bytes() * array.shape[0] == content_size;
+}
 
 int64_t StoredArray::row_bytes() const {
   auto bytes = static_cast<int64_t>(DataTypeSize(type));
@@ -94,12 +110,24 @@ absl::Status CheckContentSize(const ArrayHeader& header, int64_t size) {
 }
 
 absl::StatusOr<std::string> LoadContent(const FileSet& files, int file,
-                                        const ArrayHeader& header) {
-  constexpr int64_t kUsualRatio = 16;
+                                        const ArrayHeader& header,
+                                        int64_t free_memory) {
+  // A damaged header may promise any size, so this much is read before it is
+  // believed.
+  constexpr int64_t kTrialBytes = 1 << 20;
   STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream, OpenBytes(files, file));
   std::string content;
-  content.reserve(
-      std::min(header.content_size, kUsualRatio * files.info(file).size) + 1);
+  if (header.content_size >= kTrialBytes) {
+    STOKER_RETURN_IF_ERROR(stream->ReadUpTo(kTrialBytes, content));
+    if (std::ssize(content) < kTrialBytes) {
+      return CheckContentSize(header, std::ssize(content));
+    }
+    if (header.content_size > free_memory ||
+        !MemoryLimitAllows(header.content_size)) {
+      return TooLargeToHold(header, stream->is_plain());
+    }
+  }
+  content.reserve(header.content_size + 1);
   AdviseHugePages(content.data(), content.capacity());
   // Reading on to the end also checks the compression's checksum.
   STOKER_RETURN_IF_ERROR(stream->ReadUpTo(header.content_size + 1, content));

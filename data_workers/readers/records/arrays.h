@@ -51,6 +51,9 @@ std::vector<std::string> ArrayNames(const std::vector<StoredArray>& arrays);
 struct ArrayHeader {
   std::vector<StoredArray> arrays;
   int64_t content_size = 0;  // The size of the decompressed file.
+
+  // Whether the file ends with its only wanted array, in row-major order.
+  bool is_streamable() const;
 };
 
 // Makes the header of a file that ends with `array`, its only one. It refuses a
@@ -58,9 +61,11 @@ struct ArrayHeader {
 absl::StatusOr<ArrayHeader> HeaderOfOneArray(StoredArray array);
 // Fails unless `size` is the size of content that the header promises.
 absl::Status CheckContentSize(const ArrayHeader& header, int64_t size);
-// Reads all of the content, and checks its size.
+// Reads all of the content, and checks its size. It refuses more than
+// `free_memory` bytes before it takes them.
 absl::StatusOr<std::string> LoadContent(const FileSet& files, int file,
-                                        const ArrayHeader& header);
+                                        const ArrayHeader& header,
+                                        int64_t free_memory);
 
 // Files whose arrays differ only in their number of rows.
 struct ArrayFiles {
@@ -94,7 +99,13 @@ absl::StatusOr<OpenedFilesPtr> OpenArrays(FormatInput input,
 
 // How a data set reads a file that is not compressed. A compressed file is
 // always held in memory.
-enum class ArrayAccess { kMap, kRead, kHold };
+enum class ArrayAccess {
+  // Small files are held. The kernel copies from a mapping of the others.
+  kAutomatic,
+  kMap,  // A file that shrinks may end the process.
+  kRead,
+  kHold,
+};
 absl::StatusOr<DatasetPtr> IndexArrays(ArrayFiles arrays, ArrayAccess access);
 // Returns null unless each file is a header and then one row-major array.
 absl::StatusOr<StreamPtr> StreamArrays(ArrayFiles arrays);

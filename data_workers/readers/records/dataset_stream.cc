@@ -31,6 +31,9 @@ class DatasetInSequence : public Stream {
   std::vector<ShardInfo> shards() const override { return {{name_}}; }
   std::vector<std::string> blobs() const override { return dataset_->blobs(); }
   uint64_t fingerprint() const override { return dataset_->fingerprint(); }
+  uint64_t content_digest() const override {
+    return dataset_->content_digest();
+  }
 
   absl::StatusOr<std::unique_ptr<ShardReader>> Open(
       FetchContext& /*ctx*/, int /*shard*/,

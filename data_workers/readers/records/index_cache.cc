@@ -65,45 +65,119 @@ bool IsInOrder(const FileIndex& index) {
              index.offsets.end();
 }
 
+// Tells one copy of the files from others with the same stamp, and from itself
+// after an edit that has kept the sizes and the times.
+int64_t KeyOfCopy(const FileSet& files) {
+  uint64_t key = 0;
+  for (int file = 0; file < files.count(); ++file) {
+    key = CombineKeys({key, files.info(file).change_time});
+  }
+  return static_cast<int64_t>(key);
+}
+
+// The end of an index file, which names the files that it is known to fit. It
+// is empty if the file lacks it.
+struct IndexTrailer {
+  std::vector<int64_t> digests;  // Each file's.
+  std::vector<int64_t> copies;   // Their KeyOfCopy, the oldest first.
+};
+
+struct StoredIndex {
+  bool Fits(int64_t copy) const {
+    return std::ranges::count(trailer.copies, copy) > 0;
+  }
+
+  RecordIndex index;
+  IndexTrailer trailer;
+};
+
+// Reads the parts of an index file in order.
+class IndexReader {
+ public:
+  IndexReader(int file, int64_t size) : file_(file), size_(size) {}
+
+  template <typename Words>
+  bool Read(int64_t count, Words& words) {
+    if (count < 0 || count > (size_ - offset_) / 8) return false;
+    words.resize(count);
+    const std::span bytes(reinterpret_cast<char*>(words.data()), count * 8);
+    if (!ReadFully(file_, offset_, bytes).ok()) return false;
+    offset_ += count * 8;
+    checksum_ = HashBytes(BytesOfWords(words), checksum_);
+    return true;
+  }
+
+  // Reads the checksum of the parts since the last one, and says if it fits.
+  bool ReadChecksum() {
+    const auto expected = static_cast<int64_t>(checksum_);
+    std::vector<int64_t> word;
+    const bool fits = Read(1, word) && word[0] == expected;
+    checksum_ = 0;
+    return fits;
+  }
+
+ private:
+  const int file_;
+  const int64_t size_;
+  int64_t offset_ = 0;
+  uint64_t checksum_ = 0;
+};
+
 // Returns nothing if the file is absent, damaged or of another version.
-std::optional<RecordIndex> LoadIndex(const std::string& path,
+std::optional<StoredIndex> LoadIndex(const std::string& path,
                                      const IndexHeader& wanted) {
   const absl::StatusOr<FileDescriptor> file =
       OpenRegularFile(path, O_RDONLY, "");
   struct stat about = {};
   if (!file.ok() || fstat(file->get(), &about) != 0) return std::nullopt;
-  int64_t offset = 0;
-  uint64_t checksum = 0;
-  const auto read = [&](int64_t count, std::vector<int64_t>& words) {
-    if (count < 0 || count > (about.st_size - offset) / 8) return false;
-    words.resize(count);
-    const std::span bytes(reinterpret_cast<char*>(words.data()), count * 8);
-    if (!ReadFully(file->get(), offset, bytes).ok()) return false;
-    offset += count * 8;
-    checksum = HashBytes(BytesOfWords(words), checksum);
-    return true;
-  };
+  IndexReader reader(file->get(), about.st_size);
   std::vector<int64_t> words;
-  if (!read(wanted.size(), words) || !std::ranges::equal(words, wanted) ||
-      !read(wanted.back(), words)) {
+  if (!reader.Read(wanted.size(), words) ||
+      !std::ranges::equal(words, wanted) ||
+      !reader.Read(wanted.back(), words)) {
     return std::nullopt;
   }
   RecordIndex index(words.size());
   for (size_t i = 0; i < index.size(); ++i) {
-    if (!read(words[i], index[i].offsets) ||
-        !read((words[i] + kRecordsPerLineMark - 1) / kRecordsPerLineMark,
-              index[i].lines) ||
+    if (!reader.Read(words[i], index[i].offsets) ||
+        !reader.Read((words[i] + kRecordsPerLineMark - 1) / kRecordsPerLineMark,
+                     index[i].lines) ||
         !IsInOrder(index[i])) {
       return std::nullopt;
     }
   }
-  const auto expected = static_cast<int64_t>(checksum);
-  if (!read(1, words) || words[0] != expected) return std::nullopt;
-  return index;
+  if (!reader.ReadChecksum()) return std::nullopt;
+  IndexTrailer trailer;
+  if (!reader.Read(std::ssize(index), trailer.digests) ||
+      !reader.Read(1, words) || !reader.Read(words[0], trailer.copies) ||
+      !reader.ReadChecksum()) {
+    return StoredIndex();
+  }
+  for (size_t i = 0; i < index.size(); ++i) {
+    index[i].digest = trailer.digests[i];
+  }
+  return StoredIndex{std::move(index), std::move(trailer)};
 }
 
+// Saves an index that was built from `copy`. The copies in the trailer `before`
+// stay if they had the same content.
 absl::Status SaveIndex(const std::string& path, const IndexHeader& header,
-                       const RecordIndex& index) {
+                       const RecordIndex& index, int64_t copy,
+                       const IndexTrailer& before) {
+  constexpr size_t kMostCopies = 4096;
+  std::vector<int64_t> counts;
+  IndexTrailer trailer;
+  for (const FileIndex& part : index) {
+    counts.push_back(std::ssize(part.offsets));
+    trailer.digests.push_back(static_cast<int64_t>(part.digest));
+  }
+  if (trailer.digests == before.digests) {
+    trailer.copies.assign(
+        before.copies.end() - std::min(before.copies.size(), kMostCopies - 1),
+        before.copies.end());
+  }
+  trailer.copies.push_back(copy);
+
   STOKER_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
   uint64_t checksum = 0;
   // Append's errors can be ignored, since Commit then fails too.
@@ -111,37 +185,99 @@ absl::Status SaveIndex(const std::string& path, const IndexHeader& header,
     checksum = HashBytes(BytesOfWords(words), checksum);
     file.Append(BytesOfWords(words)).IgnoreError();
   };
-  std::vector<int64_t> counts;
-  counts.reserve(index.size());
-  for (const FileIndex& part : index)
-    counts.push_back(std::ssize(part.offsets));
+  const auto write_checksum = [&] {
+    write(std::array{static_cast<int64_t>(checksum)});
+    checksum = 0;
+  };
   write(header);
   write(counts);
   for (const FileIndex& part : index) {
     write(part.offsets);
     write(part.lines);
   }
-  write(std::array{static_cast<int64_t>(checksum)});
+  write_checksum();
+  write(trailer.digests);
+  write(std::array<int64_t, 1>{std::ssize(trailer.copies)});
+  write(trailer.copies);
+  write_checksum();
   return file.Commit();
 }
 
-// The lock lasts until the result is closed, or its process ends.
-absl::StatusOr<FileDescriptor> LockIndex(const std::string& path,
-                                         const ReaderEnvironment& environment) {
-  FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (!file.is_open()) return SystemError(errno, Cat("cannot create ", path));
+// Waits for a lock on the file at `path`. `try_lock` returns as flock does.
+absl::Status AwaitIndexLock(const std::string& path,
+                            const ReaderEnvironment& environment,
+                            absl::FunctionRef<int()> try_lock) {
   const TimeoutGuard guard(
       environment.context,
       Cat("waiting for the rank that holds ", path, " to build the index"),
       kLongestIndexWait);
-  while (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-    // On storage without locks, each rank builds the index for itself.
-    if (errno != EWOULDBLOCK && errno != EINTR) break;
+  // On storage without locks, each rank builds the index for itself.
+  while (try_lock() != 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
     STOKER_RETURN_IF_ERROR(guard.status());
     STOKER_RETURN_IF_ERROR(environment.opening->status());
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  return file;
+  return absl::OkStatus();
+}
+
+// Builds and saves the index, unless another rank does so first.
+absl::StatusOr<StoredIndex> CreateIndex(const RecordFormat& format,
+                                        const std::string& path,
+                                        const IndexHeader& header,
+                                        const OptionFault& folder_fault) {
+  const ReaderEnvironment& environment = format.files().environment();
+  const std::string lock_path = path + ".lock";
+  const FileDescriptor lock(
+      open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  STOKER_RETURN_IF_ERROR(BlameOption(
+      lock.is_open()
+          ? AwaitIndexLock(lock_path, environment,
+                           [&] { return flock(lock.get(), LOCK_EX | LOCK_NB); })
+          : SystemError(errno, Cat("cannot create ", lock_path)),
+      folder_fault));
+  if (auto stored = LoadIndex(path, header)) return *std::move(stored);
+  if (std::error_code error; std::filesystem::exists(path, error)) {
+    environment.context->Log(
+        LogLevel::kWarning,
+        Cat(path, " is damaged or of another version; building it again"));
+  }
+  STOKER_ASSIGN_OR_RETURN(RecordIndex index, BuildIndex(format));
+  const int64_t copy = KeyOfCopy(format.files());
+  STOKER_RETURN_IF_ERROR(
+      BlameOption(SaveIndex(path, header, index, copy, {}), folder_fault));
+  return StoredIndex{std::move(index), {.copies = {copy}}};
+}
+
+// For an index that is not known to fit this copy of the files. Only reading
+// them could tell, so it is built again, and saved with this copy's key.
+absl::StatusOr<RecordIndex> RenewIndex(const RecordFormat& format,
+                                       const std::string& path,
+                                       const IndexHeader& header) {
+  const ReaderEnvironment& environment = format.files().environment();
+  const int64_t copy = KeyOfCopy(format.files());
+  // Each copy locks a byte of its own, so hosts do not wait for each other.
+  const FileDescriptor lock(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  struct flock range = {.l_type = F_WRLCK,
+                        .l_whence = SEEK_SET,
+                        .l_start = copy & INT32_MAX,
+                        .l_len = 1};
+  STOKER_RETURN_IF_ERROR(AwaitIndexLock(path, environment, [&] {
+    return fcntl(lock.get(), F_OFD_SETLK, &range);
+  }));
+  IndexTrailer before;
+  if (auto stored = LoadIndex(path, header)) {
+    if (stored->Fits(copy)) return std::move(stored->index);
+    before = std::move(stored->trailer);
+  }
+  STOKER_ASSIGN_OR_RETURN(RecordIndex index, BuildIndex(format));
+  // A cache may be read-only, which costs only time.
+  if (const absl::Status saved = SaveIndex(path, header, index, copy, before);
+      !saved.ok()) {
+    environment.context->Log(
+        LogLevel::kWarning,
+        Cat(saved.message(), "; so each start reads all of the files"));
+  }
+  return index;
 }
 
 }  // namespace
@@ -154,30 +290,22 @@ absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
                               static_cast<int64_t>(stamp),
                               format.files().count()};
   const std::string path = Cat(folder, "/", IndexName(format.files(), stamp));
-  if (auto index = LoadIndex(path, header)) return *std::move(index);
-
-  const OptionFault folder_fault = {key, /*in_file=*/true};
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) {
-    return BlameOption(
-        SystemError(error.value(), Cat("cannot create index_cache ", folder)),
-        folder_fault);
+  std::optional<StoredIndex> stored = LoadIndex(path, header);
+  if (!stored) {
+    const OptionFault folder_fault = {key, /*in_file=*/true};
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error) {
+      return BlameOption(
+          SystemError(error.value(), Cat("cannot create index_cache ", folder)),
+          folder_fault);
+    }
+    STOKER_ASSIGN_OR_RETURN(stored,
+                            CreateIndex(format, path, header, folder_fault));
   }
-  const ReaderEnvironment& environment = format.files().environment();
-  const absl::StatusOr<FileDescriptor> lock =
-      LockIndex(path + ".lock", environment);
-  STOKER_RETURN_IF_ERROR(BlameOption(lock.status(), folder_fault));
-  if (auto index = LoadIndex(path, header)) return *std::move(index);
-  if (std::filesystem::exists(path, error)) {
-    environment.context->Log(
-        LogLevel::kWarning,
-        Cat(path, " is damaged or of another version; building it again"));
-  }
-  STOKER_ASSIGN_OR_RETURN(RecordIndex index, BuildIndex(format));
-  STOKER_RETURN_IF_ERROR(
-      BlameOption(SaveIndex(path, header, index), folder_fault));
-  return index;
+  if (stored->Fits(KeyOfCopy(format.files()))) return std::move(stored->index);
+  stored.reset();
+  return RenewIndex(format, path, header);
 }
 
 }  // namespace stoker::internal

@@ -15,10 +15,10 @@ namespace {
 constexpr Option kMmapOption = {
     .key = "mmap",
     .type = OptionType::kFlag,
-    .default_value = "true",
     .help =
-        "Maps the files into memory. With `false` they are read, and a file "
-        "that shrinks is an ordinary error.",
+        "With `true` rows are copied straight from a mapping, and a file that "
+        "shrinks can end the process. With `false` they are read. By default "
+        "small files are held, and the kernel copies the rows of the others.",
     .effect = OptionEffect::kNone};
 constexpr Option kArrayNormalizeOption = {
     .key = "normalize",
@@ -175,11 +175,13 @@ class OpenedArrays : public OpenedFiles {
   explicit OpenedArrays(ArrayFiles arrays) : arrays_(std::move(arrays)) {}
 
   absl::StatusOr<DatasetPtr> Index(KeyValueOptions& options) const override {
-    const bool maps = options.Flag(kMmapOption);
-    return IndexArrays(arrays_, options.Flag(kInMemoryOption)
-                                    ? ArrayAccess::kHold
-                                : maps ? ArrayAccess::kMap
-                                       : ArrayAccess::kRead);
+    ArrayAccess access = ArrayAccess::kAutomatic;
+    if (options.Has(kMmapOption)) {
+      access =
+          options.Flag(kMmapOption) ? ArrayAccess::kMap : ArrayAccess::kRead;
+    }
+    if (options.Flag(kInMemoryOption)) access = ArrayAccess::kHold;
+    return IndexArrays(arrays_, access);
   }
 
   absl::StatusOr<StreamPtr> Stream(KeyValueOptions& options) const override {

@@ -13,7 +13,8 @@
 namespace stoker::internal {
 namespace {
 
-absl::Status IndexFile(const RecordFormat& format, int file, FileIndex& index) {
+absl::Status FindOffsets(const RecordFormat& format, int file,
+                         FileIndex& index) {
   MemoryPool& pool = format.files().environment().context->pool();
   RecordScanner scanner(format, file);
   RecordBlock block;
@@ -31,6 +32,13 @@ absl::Status IndexFile(const RecordFormat& format, int file, FileIndex& index) {
   return absl::OkStatus();
 }
 
+absl::Status IndexFile(const RecordFormat& format, int file, FileIndex& index) {
+  STOKER_ASSIGN_OR_RETURN(index.digest, format.files().DigestWhile(file, [&] {
+    return FindOffsets(format, file, index);
+  }));
+  return absl::OkStatus();
+}
+
 class IndexedRecords : public Dataset {
  public:
   IndexedRecords(RecordFormatPtr format, RecordIndex index)
@@ -42,6 +50,7 @@ class IndexedRecords : public Dataset {
     const FileSet& files = format_->files();
     STOKER_ASSIGN_OR_RETURN(fingerprint_, files.Fingerprint());
     for (int file = 0; file < files.count(); ++file) {
+      files.SetDigest(file, index_[file].digest);
       numbering_.AddFile(std::ssize(index_[file].offsets));
       fingerprint_ =
           HashBytes(BytesOfWords(index_[file].offsets), fingerprint_);
@@ -50,19 +59,21 @@ class IndexedRecords : public Dataset {
         STOKER_RETURN_IF_ERROR(
             Annotate(Hold(file, parser->encoding), files.path(file)));
       }
-      const std::vector<int64_t>& offsets = index_[file].offsets;
+      const WordArray& offsets = index_[file].offsets;
       if (!offsets.empty() && offsets.back() >= ContentSize(file)) {
         return absl::DataLossError(Cat(
             files.path(file),
-            ": the index has a record past its end: the file shrank while it "
-            "was read, or else index_cache is damaged and should be deleted"));
+            ": the index has a record past its end, so index_cache is damaged "
+            "and should be deleted"));
       }
     }
+    STOKER_ASSIGN_OR_RETURN(content_digest_, files.ContentDigest());
     return absl::OkStatus();
   }
 
   int64_t size() const override { return numbering_.size(); }
   uint64_t fingerprint() const override { return fingerprint_; }
+  uint64_t content_digest() const override { return content_digest_; }
   std::vector<std::string> blobs() const override {
     return BlobNames(format_->columns());
   }
@@ -78,23 +89,11 @@ class IndexedRecords : public Dataset {
                     Chunk& out) const override {
     thread_local std::vector<RawRecord> raw;
     thread_local ByteArena bytes;
-    raw.clear();
-    bytes.Clear();
     STOKER_RETURN_IF_ERROR(numbering_.Check(records));
-    for (std::span<const int64_t> rest = records; !rest.empty();) {
-      const int file = numbering_.FileOf(rest[0]);
-      const std::span<const int64_t> own =
-          numbering_.TakeLeadingInFile(file, rest);
-      const std::string& path = format_->files().path(file);
-      ctx.SetNote(path);
-      for (size_t i = 0, end = 0; i < own.size(); i = end) {
-        if (ctx.cancelled()) return ReadingStopped();
-        end = EndOfConsecutive(own, i);
-        const absl::Status status =
-            ReadRun(file, own[i] - numbering_.first(file), end - i, bytes, raw);
-        STOKER_RETURN_IF_ERROR(Annotate(status, path));
-      }
-    }
+    STOKER_RETURN_IF_ERROR(
+        format_->files().ReadTogether([&](FileSet::Reads& reads) {
+          return ReadRaw(ctx, reads, records, bytes, raw);
+        }));
     // The note names the last file that was read. It is cleared if there were
     // several, since a bad record may come from another one.
     if (!raw.empty() && !std::ranges::all_of(raw, [&](const RawRecord& record) {
@@ -116,17 +115,41 @@ class IndexedRecords : public Dataset {
     STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream,
                             OpenBytes(format_->files(), file, encoding));
     std::string& content = held_[file].emplace();
+    if (stream->is_plain()) {
+      content.reserve(format_->files().info(file).size + kStreamStepBytes);
+    }
     STOKER_RETURN_IF_ERROR(
         stream->ReadUpTo(std::numeric_limits<size_t>::max(), content));
-    content.shrink_to_fit();
+    if (content.capacity() > content.size() / 8 * 9) content.shrink_to_fit();
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadRaw(FetchContext& ctx, FileSet::Reads& reads,
+                       std::span<const int64_t> records, ByteArena& arena,
+                       std::vector<RawRecord>& out) const {
+    out.clear();
+    arena.Clear();
+    while (!records.empty()) {
+      const int file = numbering_.FileOf(records[0]);
+      const std::span<const int64_t> own =
+          numbering_.TakeLeadingInFile(file, records);
+      ctx.SetNote(format_->files().path(file));
+      for (size_t i = 0, end = 0; i < own.size(); i = end) {
+        if (ctx.cancelled()) return ReadingStopped();
+        end = EndOfConsecutive(own, i);
+        STOKER_RETURN_IF_ERROR(ReadRun(
+            reads, file, own[i] - numbering_.first(file), end - i, arena, out));
+      }
+    }
     return absl::OkStatus();
   }
 
   // Appends `count` consecutive records to `out`, with one read.
-  absl::Status ReadRun(int file, size_t first, size_t count, ByteArena& arena,
+  absl::Status ReadRun(FileSet::Reads& reads, int file, size_t first,
+                       size_t count, ByteArena& arena,
                        std::vector<RawRecord>& out) const {
     const FileSet& files = format_->files();
-    const std::vector<int64_t>& offsets = index_[file].offsets;
+    const WordArray& offsets = index_[file].offsets;
     const int64_t limit = files.environment().max_record_bytes;
     const auto end_of = [&](size_t row) {
       const int64_t next =
@@ -142,7 +165,7 @@ class IndexedRecords : public Dataset {
     } else {
       const std::span<char> room =
           arena.Allocate(end_of(first + count - 1) - begin);
-      STOKER_RETURN_IF_ERROR(files.Read(file, begin, room));
+      STOKER_RETURN_IF_ERROR(reads.Read(file, begin, room));
       data = room.data();
     }
     STOKER_ASSIGN_OR_RETURN(const FileParser* parser, format_->Parser(file));
@@ -183,6 +206,7 @@ class IndexedRecords : public Dataset {
   std::vector<std::optional<std::string>> held_;
   RecordNumbering numbering_;
   uint64_t fingerprint_ = 0;
+  uint64_t content_digest_ = 0;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <absl/status/statusor.h>
 
 #include "data_workers/readers/records/record_format.h"
+#include "data_workers/readers/records/word_array.h"
 #include "stoker/dataset.h"
 
 namespace stoker::internal {
@@ -18,10 +19,11 @@ namespace stoker::internal {
 inline constexpr int64_t kRecordsPerLineMark = 256;
 
 struct FileIndex {
-  std::vector<int64_t> offsets;
+  WordArray offsets;
   // The line of every 256th record. An error counts lines on from the nearest
   // one.
-  std::vector<int64_t> lines;
+  WordArray lines;
+  uint64_t digest = 0;  // That of the whole file, from FileSet::DigestWhile.
 };
 
 using RecordIndex = std::vector<FileIndex>;
@@ -34,8 +36,9 @@ inline std::string_view BytesOfWords(std::span<const int64_t> words) {
 absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format);
 
 // Loads the index from a file in the local `folder`, or builds and saves it if
-// that file is absent or damaged. Of the ranks that ask at once, one builds it
-// and the rest wait. A fault of the folder is blamed on the option `key`.
+// that file is absent or damaged, or the files may have changed since. Of the
+// ranks that ask at once, one builds it and the rest wait. A fault of the
+// folder is blamed on the option `key`.
 absl::StatusOr<RecordIndex> CachedIndex(const RecordFormat& format,
                                         const std::string& folder,
                                         const std::string& key);

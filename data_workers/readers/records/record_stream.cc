@@ -35,8 +35,11 @@ class FileShardReader : public ShardReader {
 
 class FileStream : public Stream {
  public:
-  FileStream(RecordFormatPtr format, uint64_t fingerprint)
-      : format_(std::move(format)), fingerprint_(fingerprint) {}
+  FileStream(RecordFormatPtr format, uint64_t fingerprint,
+             uint64_t content_digest)
+      : format_(std::move(format)),
+        fingerprint_(fingerprint),
+        content_digest_(content_digest) {}
 
   std::vector<ShardInfo> shards() const override {
     const FileSet& files = format_->files();
@@ -50,6 +53,7 @@ class FileStream : public Stream {
     return BlobNames(format_->columns());
   }
   uint64_t fingerprint() const override { return fingerprint_; }
+  uint64_t content_digest() const override { return content_digest_; }
 
   absl::StatusOr<std::unique_ptr<ShardReader>> Open(
       FetchContext& /*ctx*/, int shard,
@@ -70,6 +74,7 @@ class FileStream : public Stream {
  private:
   const RecordFormatPtr format_;
   const uint64_t fingerprint_;
+  const uint64_t content_digest_;
 };
 
 }  // namespace
@@ -190,7 +195,9 @@ absl::Status RecordScanner::FindRecords(std::vector<RawRecord>& records) {
 absl::StatusOr<StreamPtr> StreamRecords(RecordFormatPtr format) {
   STOKER_ASSIGN_OR_RETURN(const uint64_t data, format->files().Fingerprint());
   const uint64_t fingerprint = HashBytes(format->FramingKey(), data);
-  return std::make_shared<FileStream>(std::move(format), fingerprint);
+  STOKER_ASSIGN_OR_RETURN(const uint64_t content,
+                          format->files().ContentDigest());
+  return std::make_shared<FileStream>(std::move(format), fingerprint, content);
 }
 
 }  // namespace stoker::internal

@@ -10,6 +10,7 @@
 
 #include <absl/status/status.h>
 
+#include "data_workers/readers/storage/file_changes.h"
 #include "stoker/context.h"
 #include "stoker/file_system.h"
 
@@ -38,9 +39,11 @@ struct FoundFile {
 };
 
 // Whether the record is at fault, so that it may be skipped. It is false for a
-// fault of the host, such as a lack of memory or storage that does not answer.
-// Skipping a record for that would make the samples differ from run to run.
+// fault of the host, such as a lack of memory or storage that does not answer,
+// and for a file that has changed. Skipping a record for those would make the
+// samples differ from run to run.
 inline bool IsFaultOfRecord(const absl::Status& error) {
+  if (IsFileChanged(error)) return false;
   return absl::IsInvalidArgument(error) || absl::IsDataLoss(error) ||
          absl::IsOutOfRange(error) || absl::IsFailedPrecondition(error) ||
          absl::IsUnimplemented(error) || absl::IsNotFound(error) ||

@@ -23,6 +23,9 @@ class WatchedFile : public File {
   absl::StatusOr<Buffer> Map(int64_t size) const override {
     return watch_->Run("mapping", path_, [&] { return file_->Map(size); });
   }
+  absl::StatusOr<FileInfo> Stat() const override {
+    return watch_->Run("looking up", path_, [&] { return file_->Stat(); });
+  }
 
  private:
   const std::unique_ptr<File> file_;

@@ -13,7 +13,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "tests/local_storage.h"
+#include "tests/readers/changing_files.h"
 #include "tests/readers/reading.h"
 #include "workspace/base/files.h"
 #include "workspace/base/text.h"
@@ -22,33 +22,6 @@ namespace stoker::test {
 namespace {
 
 using ::testing::HasSubstr;
-
-// Counts what is read of local files.
-class CountingStorage : public LocalStorage {
- public:
-  absl::StatusOr<std::unique_ptr<File>> Open(
-      const std::string& path) const override {
-    return std::make_unique<Counted>(Ok(LocalStorage::Open(path)), bytes);
-  }
-
-  mutable std::atomic<int64_t> bytes = 0;
-
- private:
-  class Counted : public File {
-   public:
-    Counted(std::unique_ptr<File> file, std::atomic<int64_t>& bytes)
-        : file_(std::move(file)), bytes_(bytes) {}
-    absl::StatusOr<size_t> Read(int64_t offset,
-                                std::span<char> out) const override {
-      bytes_ += std::ssize(out);
-      return file_->Read(offset, out);
-    }
-
-   private:
-    const std::unique_ptr<File> file_;
-    std::atomic<int64_t>& bytes_;
-  };
-};
 
 class IndexCache : public ::testing::Test {
  public:
@@ -101,13 +74,49 @@ TEST_F(IndexCache, IsBuiltOnceForAllRanks) {
   EXPECT_LT(std::filesystem::file_size(IndexPath()), 8 * kLines + 100);
 }
 
-TEST_F(IndexCache, SurvivesAMoveOfTheFiles) {
-  Open();
+TEST_F(IndexCache, SurvivesAMoveOfTheFolder) {
+  std::filesystem::create_directory(folder.Path("first"));
+  folder.Write("first/a.txt", text);
+  const uint64_t digest = Open("first/a.txt")->content_digest();
   EXPECT_EQ(Passes(), 1);
-  std::filesystem::create_directory(folder.Path("moved"));
-  std::filesystem::rename(folder.Path("a.txt"), folder.Path("moved/a.txt"));
-  EXPECT_EQ(Open("moved/a.txt")->size(), kLines);
+  std::filesystem::rename(folder.Path("first"), folder.Path("moved"));
+  EXPECT_EQ(Open("moved/a.txt")->content_digest(), digest);
   EXPECT_EQ(Passes(), 0);
+}
+
+TEST_F(IndexCache, EachCopyWithTheSameTimeIsReadOnce) {
+  std::filesystem::create_directory(folder.Path("copy"));
+  RewriteKeepingTime(folder.Path("a.txt"), folder.Path("copy/a.txt"), text);
+  for (const int passes : {2, 0}) {
+    EXPECT_EQ(Open()->content_digest(), Open("copy/a.txt")->content_digest());
+    EXPECT_EQ(Passes(), passes);
+  }
+  EXPECT_THAT(world.log->lines(), ::testing::IsEmpty());
+}
+
+TEST_F(IndexCache, AnEditThatKeepsSizeAndTimeIsNoticed) {
+  std::filesystem::create_directory(folder.Path("copy"));
+  RewriteKeepingTime(folder.Path("a.txt"), folder.Path("copy/a.txt"), text);
+  Open();
+  Open("copy/a.txt");
+  text[text.size() / 2 + 10] = '\n';
+  RewriteKeepingTime(folder.Path("a.txt"), folder.Path("a.txt"), text);
+  EXPECT_EQ(Open()->size(), kLines + 1);
+  EXPECT_EQ(Open("copy/a.txt")->size(), kLines);
+}
+
+// Release 1.0.0 wrote no trailer.
+TEST_F(IndexCache, OneWithoutATrailerGetsOneQuietly) {
+  Open();
+  const std::string sound = FileContents(IndexPath());
+  std::filesystem::resize_file(IndexPath(), sound.size() - 4 * 8);
+  Passes();
+  for (const int passes : {1, 0}) {
+    EXPECT_EQ(Open()->size(), kLines);
+    EXPECT_EQ(Passes(), passes);
+  }
+  EXPECT_EQ(FileContents(IndexPath()), sound);
+  EXPECT_THAT(world.log->lines(), ::testing::IsEmpty());
 }
 
 TEST_F(IndexCache, TheWaitForAnotherRankCanBeCancelled) {

@@ -151,6 +151,20 @@ TEST(ReaderStorage, AFileThatShrinksOrIsReplacedIsAnError) {
   EXPECT_TRUE(FailsWith(ReadSource(source).status, {"b.csv", "changed"}));
 }
 
+// The storage has no File::Stat, so the path is looked up.
+TEST(ReaderStorage, AChangeIsNoticedOnAUsersOwn) {
+  const auto storage = std::make_shared<MemoryStorage>();
+  for (const std::string index : {"true", "false"}) {
+    storage->files = {{"a.csv", NumberedCsv(0, 2)}};
+    const DataSource source =
+        Ok(OpenReader({{"mem://b"}, "", {{"index", index}}, true, storage}));
+    storage->files["a.csv"] = NumberedCsv(1, 3);
+    const ReadResult result = ReadSource(source);
+    EXPECT_TRUE(FailsWith(result.status, {"a.csv", "changed"}));
+    EXPECT_EQ(result.json, "");
+  }
+}
+
 TEST(ReaderStorage, ALackOfDescriptorsMakesItHoldFewerFiles) {
   const auto storage = std::make_shared<MemoryStorage>();
   for (int i = 0; i < 20; ++i) {

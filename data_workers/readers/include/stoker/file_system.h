@@ -23,6 +23,14 @@ struct FileInfo {
   int64_t size = 0;
   // Changes when the content does, such as a time or an ETag's hash.
   uint64_t version = 0;
+
+  // The rest is for storage on which `version` can be set back, as a time can.
+  // Changes whenever anything about the file does, as POSIX's ctime does.
+  uint64_t change_time = 0;
+  // Differs when another file has taken the path.
+  uint64_t inode = 0;
+  // A digest of what else moves `change_time`: mode, owner and count of links.
+  uint64_t attributes = 0;
 };
 
 // An open file. Called from several threads at once.
@@ -38,6 +46,12 @@ class File {
   // If it fails, readers use Read.
   virtual absl::StatusOr<Buffer> Map(int64_t /*size*/) const {
     return absl::UnimplementedError("this storage cannot be mapped");
+  }
+
+  // As FileSystem::Stat, for the bytes that Read gives now. Readers ask after
+  // they have read, to notice a change. If it fails, they look up the path.
+  virtual absl::StatusOr<FileInfo> Stat() const {
+    return absl::UnimplementedError("");
   }
 };
 

@@ -20,6 +20,21 @@ namespace {
 
 using internal::SystemError;
 
+uint64_t KeyOfTime(const timespec& time) {
+  return CombineKeys({static_cast<uint64_t>(time.tv_sec),
+                      static_cast<uint64_t>(time.tv_nsec)});
+}
+
+FileInfo InfoOfLocalFile(const struct stat& about) {
+  return {.is_folder = S_ISDIR(about.st_mode),
+          .size = about.st_size,
+          .version = KeyOfTime(about.st_mtim),
+          .change_time = KeyOfTime(about.st_ctim),
+          .inode = about.st_ino,
+          .attributes = CombineKeys(
+              {about.st_mode, about.st_uid, about.st_gid, about.st_nlink})};
+}
+
 class LocalFile : public File {
  public:
   explicit LocalFile(internal::FileDescriptor file) : file_(std::move(file)) {}
@@ -37,6 +52,14 @@ class LocalFile : public File {
     void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, file_.get(), 0);
     if (data == MAP_FAILED) return SystemError(errno, "cannot map it");
     return Buffer::Wrap(data, size, {}, [data, size] { munmap(data, size); });
+  }
+
+  absl::StatusOr<FileInfo> Stat() const override {
+    struct stat about = {};
+    if (fstat(file_.get(), &about) != 0) {
+      return SystemError(errno, "cannot look at it");
+    }
+    return InfoOfLocalFile(about);
   }
 
  private:
@@ -65,10 +88,7 @@ class LocalFiles : public FileSystem {
       return internal::InvalidArgument(
           "it is a pipe or a device, and readers need a regular file");
     }
-    return FileInfo{
-        S_ISDIR(about.st_mode), about.st_size,
-        CombineKeys({static_cast<uint64_t>(about.st_mtim.tv_sec),
-                     static_cast<uint64_t>(about.st_mtim.tv_nsec)})};
+    return InfoOfLocalFile(about);
   }
 
   absl::StatusOr<std::vector<std::string>> List(
