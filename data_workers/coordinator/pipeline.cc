@@ -144,7 +144,7 @@ RoundOffer Pipeline::BeginRound() {
   return {.epoch = epochs_.epoch(),
           .samples = rebatcher_.HasBatch() ? rebatcher_.NextSize() : 0,
           .place = CombineKeys({plan_.start->fingerprint, plan_.start->seed,
-                                plan_.settings,
+                                plan_.start->content_digest, plan_.settings,
                                 static_cast<uint64_t>(epochs_.epoch()),
                                 static_cast<uint64_t>(rebatcher_.position())})};
 }

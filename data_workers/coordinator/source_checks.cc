@@ -85,7 +85,13 @@ absl::Status CheckSameData(const DataState& saved, const DataState& fresh) {
                               ", but this is ", kind(fresh));
   }
   if (saved.size == fresh.size && saved.fingerprint == fresh.fingerprint) {
-    return absl::OkStatus();
+    if (saved.content_digest == fresh.content_digest ||
+        saved.content_digest == 0 || fresh.content_digest == 0) {
+      return absl::OkStatus();
+    }
+    return FailedPrecondition(
+        "the saved state is for other data: the files have the same sizes, but "
+        "their content or their order has changed");
   }
   const auto describe = [](const DataState& state) {
     return Cat(state.world_size == 0 ? Cat(state.size, " records with ") : "",

@@ -283,7 +283,8 @@ absl::StatusOr<SourcePlan> PlanDataSource(SourceOptions options,
   STOKER_RETURN_IF_ERROR(CheckDataSource(source));
   DataState fresh{.fingerprint = source.fingerprint(),
                   .seed = options.seed,
-                  .shuffle = sampling.shuffle};
+                  .shuffle = sampling.shuffle,
+                  .content_digest = KindOf(source).ContentDigest(source)};
   if (source.is_indexed()) {
     fresh.size = source.dataset->size();
   } else {
@@ -295,6 +296,7 @@ absl::StatusOr<SourcePlan> PlanDataSource(SourceOptions options,
       BeginDataPlan(std::move(options), source, sampling.world_size));
   plan.start = sampling.resume.value_or(fresh);
   plan.start->world_size = fresh.world_size;
+  plan.start->content_digest = fresh.content_digest;
   std::erase_if(plan.start->cursors, [&](const auto& cursor) {
     return cursor.first != sampling.rank;
   });

@@ -32,6 +32,14 @@ std::string SourceText(const DataSource& source) {
              FingerprintText(source.fingerprint()));
 }
 
+// Ranks compare the content too. A checkpoint has that in its data state.
+std::string SourceAndContentText(const DataSource& source) {
+  const uint64_t content = KindOf(source).ContentDigest(source);
+  if (content == 0) return SourceText(source);
+  return Cat(SourceText(source), " and content ",
+             absl::Hex(content, absl::kZeroPad16));
+}
+
 std::string OptimizerText(const OptimizerOptions& optimizer) {
   const std::string decay = ExactText(optimizer.weight_decay);
   if (optimizer.kind == OptimizerKind::kSgd) {
@@ -81,7 +89,8 @@ Settings RunSettings(const TrainingJob& job) {
   Settings settings = SettingsOfFields(job);
   settings["net"] = FingerprintText(job.model.forward.Fingerprint());
   settings["max_steps"] = job.max_steps ? Cat(*job.max_steps) : "none";
-  settings["evaluation_data"] = SourceText(job.evaluation);
+  settings["train_data"] = SourceAndContentText(job.train);
+  settings["evaluation_data"] = SourceAndContentText(job.evaluation);
   settings["evaluate_every"] = Cat(job.evaluate_every);
   settings["checkpoint_dir"] = job.checkpoints.dir.empty() ? "none" : "one";
   settings["checkpoint_every"] = Cat(job.checkpoints.every_steps);

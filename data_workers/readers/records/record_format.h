@@ -94,6 +94,10 @@ class RecordFormat {
   // Returns the file's parser. The first call reads the header. Errors name the
   // file.
   absl::StatusOr<const FileParser*> Parser(int file) const;
+  // Frees the file's parser, which nobody may be using. Parser makes it anew.
+  void ReleaseParser(int file) const {
+    delete parsers_[file].exchange(nullptr);
+  }
   // Describes a position: "a.csv, line 7", or the offset in a format without
   // lines.
   std::string Place(int file, ShardPosition position) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data_workers/readers/records/parser_leases.h"
 #include "data_workers/readers/records/record_format.h"
 #include "data_workers/sampling/cursor.h"
 #include "workspace/base/errors.h"
@@ -19,9 +20,11 @@ uint64_t ScanBlockBytes(const ReaderEnvironment& environment, bool has_lines) {
 
 class FileShardReader : public ShardReader {
  public:
-  FileShardReader(const RecordFormat& format, int file,
+  FileShardReader(const RecordFormat& format, ParserLeases& parsers, int file,
                   std::optional<ShardPosition> from)
-      : path_(format.files().path(file)), scanner_(format, file, from) {}
+      : path_(format.files().path(file)),
+        lease_(parsers, file),
+        scanner_(format, file, from) {}
 
   absl::Status Next(FetchContext& ctx, RecordBlock& block) override {
     ctx.SetNote(path_);
@@ -30,6 +33,7 @@ class FileShardReader : public ShardReader {
 
  private:
   const std::string& path_;
+  const ParserLeases::Lease lease_;
   RecordScanner scanner_;
 };
 
@@ -39,7 +43,9 @@ class FileStream : public Stream {
              uint64_t content_digest)
       : format_(std::move(format)),
         fingerprint_(fingerprint),
-        content_digest_(content_digest) {}
+        content_digest_(content_digest),
+        parsers_(format_->files().count(),
+                 [this](int file) { format_->ReleaseParser(file); }) {}
 
   std::vector<ShardInfo> shards() const override {
     const FileSet& files = format_->files();
@@ -58,11 +64,12 @@ class FileStream : public Stream {
   absl::StatusOr<std::unique_ptr<ShardReader>> Open(
       FetchContext& /*ctx*/, int shard,
       std::optional<ShardPosition> from) const override {
-    return std::make_unique<FileShardReader>(*format_, shard, from);
+    return std::make_unique<FileShardReader>(*format_, parsers_, shard, from);
   }
 
   absl::Status Parse(FetchContext& ctx, std::span<const RawRecord> records,
                      Chunk& out) const override {
+    const ParserLeases::Lease lease(parsers_, records);
     return format_->Parse(
         ctx, records, [&](int64_t i) { return Describe(records[i]); }, out);
   }
@@ -75,6 +82,7 @@ class FileStream : public Stream {
   const RecordFormatPtr format_;
   const uint64_t fingerprint_;
   const uint64_t content_digest_;
+  mutable ParserLeases parsers_;
 };
 
 }  // namespace
