@@ -43,7 +43,7 @@ absl::StatusOr<Tensor*> AllocateBlob(ChunkDraft& draft, std::string_view name,
 }  // namespace
 
 BlobLayout::BlobLayout(const std::vector<std::string>& blobs)
-    : BlobLayout(blobs, {}, /*passes_whole=*/false) {}
+    : names(blobs), axes(blobs.size()) {}
 
 BlobLayout::BlobLayout(const std::vector<std::string>& blobs,
                        const std::map<std::string, int>& batch_axes,
@@ -53,15 +53,6 @@ BlobLayout::BlobLayout(const std::vector<std::string>& blobs,
     const auto found = batch_axes.find(name);
     axes.push_back(found == batch_axes.end() ? 0 : found->second);
   }
-  constexpr size_t kMostCompared = 32;
-  if (names.size() <= kMostCompared) return;
-  for (size_t i = 0; i < names.size(); ++i) indexes_.emplace(names[i], i);
-}
-
-size_t BlobLayout::Find(std::string_view name) const {
-  if (indexes_.empty()) return std::ranges::find(names, name) - names.begin();
-  const auto found = indexes_.find(name);
-  return found == indexes_.end() ? names.size() : found->second;
 }
 
 void ChunkDraft::Begin(OwnedBatch storage) {
@@ -89,7 +80,7 @@ size_t ChunkDraft::FindBlob(std::string_view name) const {
   // Most fetchers add their blobs in order.
   if (added_count_ < names.size() && names[added_count_] == name)
     return added_count_;
-  return layout_.Find(name);
+  return chunk_->batch_pool->IndexOf(name);
 }
 
 [[gnu::cold]] absl::Status ChunkDraft::CannotClaim(

@@ -4,7 +4,6 @@
 #define STOKER_DATA_WORKERS_BATCHING_CHUNK_DRAFT_H_
 
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -29,18 +28,11 @@ struct BlobLayout {
   BlobLayout(const std::vector<std::string>& blobs,
              const std::map<std::string, int>& batch_axes, bool passes_whole);
 
-  // The blob's index, or the number of blobs if there is none of that name.
-  size_t Find(std::string_view name) const;
-
   std::vector<std::string> names;
   std::vector<int> axes;
   // If chunks pass whole and no axis was given, the first blob alone tells the
   // number of samples.
   bool first_blob_counts = false;
-
- private:
-  // Empty if the names are so few that comparing them all is faster.
-  std::map<std::string, size_t, std::less<>> indexes_;
 };
 
 // The state behind a Chunk. Begin gives it storage, the call claims and fills a

@@ -50,7 +50,7 @@ absl::Status Cut::Assemble(const BlobLayout& layout,
   is_padded_.assign(layout.names.size(), 0);
   size_t next_lengths = layout.names.size();
   for (const PadOptions& pad : pads) {
-    const size_t blob = layout.Find(pad.blob);
+    const size_t blob = batch.batch_pool->IndexOf(pad.blob);
     is_padded_[blob] = 1;
     STOKER_RETURN_IF_ERROR(ListRows(layout, blob, pool));
     STOKER_RETURN_IF_ERROR(PadToLongest(

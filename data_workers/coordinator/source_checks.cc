@@ -6,6 +6,7 @@
 
 #include "data_workers/sampling/source_kind.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/name_index.h"
 
 namespace stoker::internal {
 namespace {
@@ -42,9 +43,9 @@ absl::Status CheckMixPart(const MixPart& part,
 absl::Status CheckBatching(const DataSource& source,
                            const std::vector<std::string>& blobs) {
   constexpr int64_t kLargest = int64_t{1} << 31;
-  const std::set<std::string_view> known(blobs.begin(), blobs.end());
+  const NameIndex known(blobs);
   const auto check_names_blob = [&](const char* what, const std::string& name) {
-    if (known.contains(name)) return absl::OkStatus();
+    if (known.Contains(name)) return absl::OkStatus();
     return InvalidArgument("`", what, "` names ", Quoted(name),
                            ", but the blobs are ", QuotedList(blobs));
   };
@@ -67,7 +68,7 @@ absl::Status CheckBatching(const DataSource& source,
     if (!padded.insert(pad.blob).second) {
       return InvalidArgument("`padding` names ", Quoted(pad.blob), " twice");
     }
-    if (known.contains(pad.lengths)) {
+    if (known.Contains(pad.lengths)) {
       return InvalidArgument("the lengths of ", Quoted(pad.blob),
                              " cannot be named ", Quoted(pad.lengths),
                              ", as another blob is");

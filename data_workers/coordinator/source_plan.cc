@@ -13,6 +13,7 @@
 #include "data_workers/sampling/stream_fetcher.h"
 #include "data_workers/workers/worker_group.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/name_index.h"
 
 namespace stoker::internal {
 namespace {
@@ -44,10 +45,9 @@ absl::Status CheckSourceOptions(SourceOptions& options, int ranks) {
     return InvalidArgument("`feeds` needs one feed for each of the ",
                            options.num_replicas, " replicas");
   }
-  const std::set<std::string_view> blobs(options.blobs.begin(),
-                                         options.blobs.end());
+  const NameIndex blobs(options.blobs);
   for (const auto& [blob, axis] : options.batch_axes) {
-    if (!blobs.contains(blob)) {
+    if (!blobs.Contains(blob)) {
       return InvalidArgument("`batch_axes` names ", Quoted(blob),
                              ", but the blobs are ", QuotedList(options.blobs));
     }

@@ -7,13 +7,15 @@
 #include "data_workers/batching/chunk_draft.h"
 #include "data_workers/workers/call.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/name_index.h"
 
 namespace stoker::internal {
 
 absl::Status Zipper::AddPart(std::vector<std::string> blobs,
                              uint64_t fingerprint, uint64_t content_digest) {
+  const NameIndex earlier(blobs_);
   for (const std::string& name : blobs) {
-    if (std::ranges::count(blobs_, name) > 0) {
+    if (earlier.Contains(name)) {
       return InvalidArgument("cannot zip two blobs named ", Quoted(name));
     }
     blobs_.push_back(name);

@@ -7,6 +7,7 @@
 #include "data_workers/workers/call.h"
 #include "stoker/transform.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/name_index.h"
 
 namespace stoker {
 
@@ -31,6 +32,13 @@ std::pair<int64_t, int64_t> ValuesOfRow(const Tensor& tensor, int64_t row) {
   return {offsets[row * per_row], offsets[(row + 1) * per_row]};
 }
 
+std::vector<std::string> NamesOfSpecs(const std::vector<BlobSpec>& specs) {
+  std::vector<std::string> names;
+  names.reserve(specs.size());
+  for (const BlobSpec& spec : specs) names.push_back(spec.name);
+  return names;
+}
+
 void RequireType(std::string_view blob, DataType has, DataType wanted) {
   if (has == wanted) return;
   throw Error(InvalidArgument("blob ", Quoted(blob), " holds ",
@@ -53,7 +61,8 @@ class SampleRows {
     std::vector<int64_t> string_offsets = {0};
   };
 
-  explicit SampleRows(const std::vector<BlobSpec>& specs) {
+  explicit SampleRows(const std::vector<BlobSpec>& specs)
+      : names_(NamesOfSpecs(specs)) {
     for (const BlobSpec& spec : specs) columns_.push_back({&spec});
   }
 
@@ -61,13 +70,13 @@ class SampleRows {
   bool has_open_sample() const { return has_open_sample_; }
 
   Column& Open(std::string_view blob, DataType type) {
-    for (Column& column : columns_) {
-      if (column.spec->name != blob) continue;
-      RequireType(blob, column.spec->type, type);
-      has_open_sample_ = true;
-      return column;
+    const size_t index = names_.Find(blob);
+    if (index == columns_.size()) {
+      throw Error(InvalidArgument(Quoted(blob), " is not among the outputs"));
     }
-    throw Error(InvalidArgument(Quoted(blob), " is not among the outputs"));
+    RequireType(blob, columns_[index].spec->type, type);
+    has_open_sample_ = true;
+    return columns_[index];
   }
 
   void EndSample() {
@@ -124,6 +133,7 @@ class SampleRows {
   }
 
  private:
+  const NameIndex names_;
   std::vector<Column> columns_;
   int64_t size_ = 0;
   bool has_open_sample_ = false;

@@ -7,15 +7,15 @@
 #include "data_workers/batching/scratch_chunk.h"
 #include "data_workers/workers/call.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/name_index.h"
 
 namespace stoker {
 
 int64_t Samples::size() const { return input_.chunk.size; }
 
 const Tensor& Samples::operator[](std::string_view blob) const {
-  for (size_t i = 0; i < input_.names.size(); ++i) {
-    if (input_.names[i] == blob) return input_.chunk.tensors[i];
-  }
+  const size_t index = input_.chunk.batch_pool->IndexOf(blob);
+  if (index < input_.names.size()) return input_.chunk.tensors[index];
   throw Error(internal::InvalidArgument("the samples have no blob ",
                                         internal::Quoted(blob), "; they have ",
                                         internal::QuotedList(input_.names)));
@@ -33,13 +33,6 @@ std::string Samples::Describe(int64_t sample) const {
 }
 
 namespace internal {
-namespace {
-
-bool HasName(const std::vector<std::string>& names, const std::string& name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-}  // namespace
 
 struct TransformStep::Memory {
   Memory(const std::vector<std::string>& blobs, MemoryPool& pool)
@@ -55,25 +48,29 @@ struct TransformStep::Memory {
 absl::StatusOr<TransformStep> TransformStep::Create(
     Transform transform, std::vector<std::string> input_blobs, int depth) {
   if (!transform.apply) return InvalidArgument("the function is empty");
+  const NameIndex inputs(input_blobs);
+  const NameIndex outputs(transform.outputs);
+  const NameIndex dropped(transform.drop);
   for (const auto* names : {&transform.inputs, &transform.drop}) {
     for (const std::string& name : *names) {
-      if (HasName(input_blobs, name)) continue;
+      if (inputs.Contains(name)) continue;
       return InvalidArgument("the source has no blob ", Quoted(name),
                              "; it has ", QuotedList(input_blobs));
     }
   }
   TransformStep step;
   for (size_t i = 0; i < input_blobs.size(); ++i) {
-    const bool replaced = HasName(transform.outputs, input_blobs[i]);
-    if (!replaced && HasName(transform.drop, input_blobs[i])) continue;
+    const bool replaced = outputs.Contains(input_blobs[i]);
+    if (!replaced && dropped.Contains(input_blobs[i])) continue;
     step.blobs_.push_back(input_blobs[i]);
     if (!replaced) step.passed_.push_back(i);
   }
-  for (const std::string& name : transform.outputs) {
-    if (std::ranges::count(transform.outputs, name) > 1) {
+  for (size_t i = 0; i < transform.outputs.size(); ++i) {
+    const std::string& name = transform.outputs[i];
+    if (outputs.Find(name) != i) {
       return InvalidArgument("two outputs are named ", Quoted(name));
     }
-    if (!HasName(step.blobs_, name)) step.blobs_.push_back(name);
+    if (!inputs.Contains(name)) step.blobs_.push_back(name);
   }
   if (step.blobs_.empty()) return InvalidArgument("no blob is left");
   depth += static_cast<int>(transform.fused.size());

@@ -26,18 +26,7 @@ void DropReference::operator()(BatchData* data) const {
 
 BatchPool::BatchPool(std::vector<std::string> names,
                      std::shared_ptr<MemoryPool> pool, int stock)
-    : names_(std::move(names)), pool_(std::move(pool)), stock_to_make_(stock) {
-  constexpr size_t kMostSearched = 16;
-  if (names_.size() <= kMostSearched) return;
-  for (size_t i = 0; i < names_.size(); ++i) index_of_.emplace(names_[i], i);
-}
-
-size_t BatchPool::IndexOf(std::string_view name) const {
-  if (index_of_.empty())
-    return std::ranges::find(names_, name) - names_.begin();
-  const auto found = index_of_.find(name);
-  return found != index_of_.end() ? found->second : names_.size();
-}
+    : names_(std::move(names)), pool_(std::move(pool)), stock_to_make_(stock) {}
 
 OwnedBatch BatchPool::Take() {
   if (stock_to_make_ > 0) {
@@ -48,7 +37,7 @@ OwnedBatch BatchPool::Take() {
   }
   if (spare_ == nullptr) {
     auto fresh = std::make_unique<BatchData>();
-    fresh->tensors.resize(names_.size());
+    fresh->tensors.resize(names().size());
     fresh->batch_pool = shared_from_this();
     return OwnedBatch(fresh.release());
   }

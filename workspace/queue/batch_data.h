@@ -7,14 +7,13 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "stoker/batch.h"
 #include "stoker/memory.h"
 #include "stoker/tensor.h"
 #include "workspace/base/export.h"
+#include "workspace/base/name_index.h"
 
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
@@ -106,16 +105,14 @@ class STOKER_EXPORT BatchPool : public std::enable_shared_from_this<BatchPool> {
   // Whether all of `tensors` may stay with a batch while it is pooled.
   bool MayKeepAll(const std::vector<Tensor>& tensors) const;
 
-  const std::vector<std::string>& names() const { return names_; }
+  const std::vector<std::string>& names() const { return names_.names(); }
   // Returns names().size() if there is no such blob.
-  size_t IndexOf(std::string_view name) const;
+  size_t IndexOf(std::string_view name) const { return names_.Find(name); }
 
  private:
   bool MayKeep(const Tensor& tensor) const;
 
-  const std::vector<std::string> names_;
-  // It is empty if the names are few enough to search.
-  std::unordered_map<std::string_view, size_t> index_of_;
+  const NameIndex names_;
   const std::shared_ptr<MemoryPool> pool_;
   alignas(kCacheLine) std::atomic<BatchData*> returned_{nullptr};
   alignas(kCacheLine) BatchData* spare_ = nullptr;
