@@ -5,15 +5,13 @@
 #include <algorithm>
 #include <map>
 #include <type_traits>
-#include <utility>
+#include <vector>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/format_table.h"
 #include "data_workers/readers/records/text_file.h"
-#include "data_workers/readers/storage/paths.h"
 #include "stoker/reader.h"
 #include "workspace/base/errors.h"
 
@@ -25,39 +23,6 @@ const Format* FormatOfExtension(std::string_view extension) {
     if (std::ranges::count(format.extensions, extension) > 0) return &format;
   }
   return nullptr;
-}
-
-// Null if the name does not tell. What follows the extension may be that of a
-// compression or a shard's number: "a.csv.gz", "a.tfrecord-00000-of-00004".
-const Format* FormatByName(std::string_view path) {
-  const std::string name = absl::AsciiStrToLower(ToAbsl(BaseName(path)));
-  for (const Format& format : AllFormats()) {
-    for (const char* pattern : format.name_patterns) {
-      if (fnmatch(pattern, name.c_str(), 0) == 0) return &format;
-    }
-  }
-  std::vector<std::string> parts = absl::StrSplit(name, '.');
-  for (; parts.size() > 1; parts.pop_back()) {
-    const std::string word = parts.back().substr(0, parts.back().find('-'));
-    if (const Format* format = FormatOfExtension(word)) return format;
-    const bool is_number =
-        word.find_first_not_of("0123456789") == std::string::npos;
-    if (!is_number && !absl::StrContains(" gz gzip z zz zlib deflate zst zstd ",
-                                         Cat(" ", word, " "))) {
-      break;
-    }
-  }
-  return nullptr;
-}
-
-// What people and pipelines put beside their data.
-bool IsNoteFile(std::string_view path) {
-  const std::string name = absl::AsciiStrToLower(ToAbsl(BaseName(path)));
-  const std::string stem = name.substr(0, name.find('.'));
-  return stem == "readme" || stem == "license" || stem == "licence" ||
-         name == "_success" || name == "dataset_info.json" ||
-         name == "features.json" || name.ends_with(".stoker-index") ||
-         name.ends_with(".stoker-index.lock");
 }
 
 // The format whose `probe` is surest of `content`, or null if none accepts it.
@@ -114,27 +79,30 @@ absl::StatusOr<const Format*> FormatOfFile(const ReaderEnvironment& environment,
       head.ok() ? "" : ". Taken as text: ", head.status().message());
 }
 
-// The first file that holds something decides.
-absl::StatusOr<const Format*> FormatByContent(
-    const ReaderEnvironment& environment, const std::vector<FoundFile>& files,
-    const Format* by_name, const std::string& encoding) {
-  for (const FoundFile& file : files) {
-    if (file.info.size == 0) continue;
-    const absl::StatusOr<const Format*> told =
-        FormatOfFile(environment, file, by_name, encoding);
-    if (!told.ok()) return Annotate(told.status(), file.path);
-    if (*told != nullptr) return *told;
+}  // namespace
+
+const Format* FormatByName(std::string_view path) {
+  const std::string name = absl::AsciiStrToLower(ToAbsl(BaseName(path)));
+  for (const Format& format : AllFormats()) {
+    for (const char* pattern : format.name_patterns) {
+      if (fnmatch(pattern, name.c_str(), 0) == 0) return &format;
+    }
   }
-  return by_name != nullptr ? by_name
-                            : LikeliestFormat(&Format::probe_text, {});
+  std::vector<std::string> parts = absl::StrSplit(name, '.');
+  for (; parts.size() > 1; parts.pop_back()) {
+    const std::string word = parts.back().substr(0, parts.back().find('-'));
+    if (const Format* format = FormatOfExtension(word)) return format;
+    const bool is_number =
+        word.find_first_not_of("0123456789") == std::string::npos;
+    if (!is_number && !WithoutCompression("." + word).empty()) break;
+  }
+  return nullptr;
 }
 
-// The format that the names of `files` agree on, or null if none tells.
-absl::StatusOr<const Format*> FormatByNames(
-    const std::vector<FoundFile>& files) {
+absl::StatusOr<const Format*> FormatByNames(FileList files) {
   std::map<const Format*, std::vector<const FoundFile*>> named;
-  for (const FoundFile& file : files) {
-    named[FormatByName(file.path)].push_back(&file);
+  for (const FoundFile* file : files) {
+    named[FormatByName(file->path)].push_back(file);
   }
   named.erase(nullptr);
   // A format that walks folders leaves out the lists and notes among its files.
@@ -144,71 +112,25 @@ absl::StatusOr<const Format*> FormatByNames(
   if (named.size() < 2) return named.empty() ? nullptr : named.begin()->first;
   const auto& [format, some] = *named.begin();
   const auto& [other_format, others] = *named.rbegin();
-  return InvalidArgument(some[0]->path, " is ", format->name,
-                         " by its name, but ", others[0]->path, " is ",
-                         other_format->name,
-                         "; name the format, or files of one format");
+  return InvalidArgument(
+      some[0]->path, " is ", format->name, " by its name, but ",
+      others[0]->path, " is ", other_format->name,
+      "; name files of one format, or name the format, which leaves out a "
+      "folder's other files");
 }
 
-// Adds the files of a folder that are of the chosen format by their names or,
-// if there are none, all.
-void TakeFromFolder(std::vector<FoundFile> files, FormatChoice& choice) {
-  const auto is_of_format = [&](const FoundFile& file) {
-    return choice.format != nullptr && FormatByName(file.path) == choice.format;
-  };
-  const bool picks = std::ranges::any_of(files, is_of_format);
-  for (FoundFile& file : files) {
-    if (picks && !is_of_format(file)) {
-      choice.passed_over.push_back(file.path);
-    } else {
-      choice.files.push_back(std::move(file));
-    }
+absl::StatusOr<const Format*> FormatByContent(
+    const ReaderEnvironment& environment, FileList files, const Format* by_name,
+    const std::string& encoding) {
+  for (const FoundFile* file : files) {
+    if (file->info.size == 0) continue;
+    const absl::StatusOr<const Format*> told =
+        FormatOfFile(environment, *file, by_name, encoding);
+    if (!told.ok()) return Annotate(told.status(), file->path);
+    if (*told != nullptr) return *told;
   }
-}
-
-bool WalksFolders(const Format* format) {
-  return format != nullptr && format->walks_folders;
-}
-
-}  // namespace
-
-absl::StatusOr<FormatChoice> ChooseFormat(const ReaderEnvironment& environment,
-                                          const std::vector<FoundFile>& roots,
-                                          const Format* stated,
-                                          const std::string& encoding) {
-  if (WalksFolders(stated)) return FormatChoice{stated, roots};
-  std::vector<std::vector<FoundFile>> contents;
-  std::vector<FoundFile> all;
-  for (const FoundFile& root : roots) {
-    std::vector<FoundFile>& files = contents.emplace_back(1, root);
-    if (root.info.is_folder) {
-      int64_t hidden = 0;
-      STOKER_ASSIGN_OR_RETURN(
-          files, WalkFolder(*environment.file_system, root.path, hidden));
-      std::erase_if(
-          files, [](const FoundFile& file) { return IsNoteFile(file.path); });
-    }
-    if (files.empty()) {
-      return absl::NotFoundError(
-          Cat(root.path, ": the folder has no data file"));
-    }
-    all.insert(all.end(), files.begin(), files.end());
-  }
-  FormatChoice choice{stated};
-  if (stated == nullptr) {
-    STOKER_ASSIGN_OR_RETURN(choice.format, FormatByNames(all));
-  }
-  if (WalksFolders(choice.format)) return FormatChoice{choice.format, roots};
-  for (std::vector<FoundFile>& files : contents) {
-    TakeFromFolder(std::move(files), choice);
-  }
-  if (stated == nullptr) {
-    STOKER_ASSIGN_OR_RETURN(
-        choice.format,
-        FormatByContent(environment, choice.files, choice.format, encoding));
-  }
-  if (WalksFolders(choice.format)) return FormatChoice{choice.format, roots};
-  return choice;
+  return by_name != nullptr ? by_name
+                            : LikeliestFormat(&Format::probe_text, {});
 }
 
 }  // namespace stoker::internal

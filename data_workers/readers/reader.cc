@@ -4,13 +4,16 @@
 #include "stoker/reader.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <type_traits>
 #include <utility>
 
+#include <absl/strings/ascii.h>
+
 #include "data_workers/plugins/open_plugin.h"
 #include "data_workers/readers/common_options.h"
-#include "data_workers/readers/format_choice.h"
+#include "data_workers/readers/data_files.h"
 #include "data_workers/readers/format_table.h"
 #include "data_workers/readers/images/image_options.h"
 #include "data_workers/readers/option_table.h"
@@ -20,6 +23,7 @@
 #include "data_workers/readers/storage/opening_watch.h"
 #include "data_workers/readers/storage/paths.h"
 #include "data_workers/readers/storage/scheme.h"
+#include "data_workers/readers/unaugmented.h"
 #include "workspace/base/errors.h"
 
 namespace stoker {
@@ -98,11 +102,11 @@ absl::Status OpenPart(const ReaderOptions& reader, FormatInput input,
   environment.max_record_bytes = options.Integer(kMaxRecordBytesOption);
   environment.is_local = reader.file_system == nullptr &&
                          std::ranges::all_of(part.paths, IsLocalPath);
-  STOKER_ASSIGN_OR_RETURN(const std::vector<FoundFile> roots,
+  STOKER_ASSIGN_OR_RETURN(const std::vector<NamedPath> named,
                           ExpandPatterns(*environment.file_system, part.paths));
-  STOKER_ASSIGN_OR_RETURN(FormatChoice choice,
-                          ChooseFormat(environment, roots, part.format,
-                                       options.Text(kEncodingOption)));
+  STOKER_ASSIGN_OR_RETURN(DataFiles choice,
+                          FindDataFiles(environment, named, part.format,
+                                        options.Text(kEncodingOption)));
   part.format = choice.format;
   STOKER_RETURN_IF_ERROR(options.CheckKeys(
       part.format->name, part.format->options, SharedOptionsOf(part)));
@@ -225,20 +229,56 @@ void ReadSourceOptions(KeyValueOptions& options, DataSource& source) {
   source.shuffle_bytes = options.Integer(kShuffleBytesOption);
 }
 
+// The options that the format has left unread, with a central crop for a random
+// one and without flips. There are none if nothing is random.
+std::optional<KeyValueOptions> WithoutAugmentation(
+    const ReaderOptions& reader, const KeyValueOptions& options) {
+  std::map<std::string, std::string> rest;
+  bool is_random = false;
+  for (const auto& [key, value] : reader.options) {
+    const Option* option = FindOption(key);
+    if (option == nullptr) continue;
+    OptionKey name(*option);
+    name.key = key;
+    if (!options.IsUnclaimed(name)) continue;
+    rest[key] = value;
+    if (option->key == "flip") {
+      rest[key] = "false";
+    } else if (option->key == "crop" &&
+               absl::AsciiStrToLower(absl::StripAsciiWhitespace(value)) ==
+                   "random") {
+      rest[key] = "center";
+    }
+    is_random = is_random || rest[key] != value;
+  }
+  if (!is_random) return std::nullopt;
+  return KeyValueOptions(std::move(rest));
+}
+
 // Adds what the options ask for, whether a format or a plugin reads the
-// records.
+// records. `unaugmented` may be null.
 absl::Status AddOptionalStages(const ReaderOptions& reader,
                                const ReaderEnvironment& environment,
                                bool holds_images, KeyValueOptions& options,
-                               DataSource& source) {
-  ReadSourceOptions(options, source);
-  STOKER_RETURN_IF_ERROR(
-      AddImageTransforms(options, holds_images, reader.ragged_images, source));
-  return AddSequenceTransforms(options, environment.file_system, source);
+                               DataSource& source, DataSource* unaugmented) {
+  const auto add = [&](KeyValueOptions& asked, DataSource& to) {
+    ReadSourceOptions(asked, to);
+    STOKER_RETURN_IF_ERROR(
+        AddImageTransforms(asked, holds_images, reader.ragged_images, to));
+    return AddSequenceTransforms(asked, environment.file_system, to);
+  };
+  if (unaugmented == nullptr) return add(options, source);
+  std::optional<KeyValueOptions> plain = WithoutAugmentation(reader, options);
+  *unaugmented = source;
+  STOKER_RETURN_IF_ERROR(add(options, source));
+  if (plain) return add(*plain, *unaugmented);
+  *unaugmented = source;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<DataSource> OpenPluginSource(
-    const ReaderOptions& reader, const ReaderEnvironment& environment) {
+    const ReaderOptions& reader, const ReaderEnvironment& environment,
+    DataSource* unaugmented) {
   if (!reader.format.empty()) {
     return InvalidArgument("a source has a format or a plugin, not both");
   }
@@ -253,13 +293,14 @@ absl::StatusOr<DataSource> OpenPluginSource(
       options.CheckKeys("plugin", {}, SharedOptionsOf(part)));
   STOKER_RETURN_IF_ERROR(AddOptionalStages(reader, environment,
                                            /*holds_images=*/false, options,
-                                           source));
+                                           source, unaugmented));
   STOKER_RETURN_IF_ERROR(options.Finish(source.blobs()));
   return source;
 }
 
-absl::StatusOr<DataSource> OpenFileSource(
-    const ReaderOptions& reader, const ReaderEnvironment& environment) {
+absl::StatusOr<DataSource> OpenFileSource(const ReaderOptions& reader,
+                                          const ReaderEnvironment& environment,
+                                          DataSource* unaugmented) {
   std::vector<ReaderPart> parts = SplitIntoParts(reader);
   for (ReaderPart& part : parts) {
     STOKER_RETURN_IF_ERROR(part.Blame(OpenPart(
@@ -277,7 +318,8 @@ absl::StatusOr<DataSource> OpenFileSource(
     holds_images = holds_images || part.files->holds_images;
   }
   STOKER_RETURN_IF_ERROR(AddOptionalStages(reader, environment, holds_images,
-                                           parts[0].options, source));
+                                           parts[0].options, source,
+                                           unaugmented));
   for (const ReaderPart& part : parts) {
     STOKER_RETURN_IF_ERROR(part.options.Finish(source.blobs()));
   }
@@ -285,33 +327,38 @@ absl::StatusOr<DataSource> OpenFileSource(
 }
 
 }  // namespace
-}  // namespace internal
 
-absl::StatusOr<DataSource> OpenReader(const ReaderOptions& options) {
+absl::StatusOr<DataSource> OpenWithUnaugmented(const ReaderOptions& options,
+                                               DataSource* unaugmented) {
   const std::shared_ptr<Context> context =
       options.context != nullptr
           ? options.context
           : Context::Create({.timeline_from_environment = false});
-  const auto opening =
-      std::make_shared<internal::OpeningWatch>(options, context);
-  const internal::ReaderEnvironment environment{
-      .file_system = internal::WatchedStorage(options.file_system != nullptr
-                                                  ? options.file_system
-                                                  : FileSystemByScheme(),
-                                              opening),
+  const auto opening = std::make_shared<OpeningWatch>(options, context);
+  const ReaderEnvironment environment{
+      .file_system =
+          WatchedStorage(options.file_system != nullptr ? options.file_system
+                                                        : FileSystemByScheme(),
+                         opening),
       .context = context,
       .opening = opening,
-      .is_uncompressed = internal::StartsWithLengthOfFormat};
+      .is_uncompressed = StartsWithLengthOfFormat};
   absl::StatusOr<DataSource> source;
   try {
     source = options.plugin.empty()
-                 ? internal::OpenFileSource(options, environment)
-                 : internal::OpenPluginSource(options, environment);
+                 ? OpenFileSource(options, environment, unaugmented)
+                 : OpenPluginSource(options, environment, unaugmented);
   } catch (...) {
-    source = internal::CurrentExceptionStatus();
+    source = CurrentExceptionStatus();
   }
   STOKER_RETURN_IF_ERROR(opening->End());
   return source;
+}
+
+}  // namespace internal
+
+absl::StatusOr<DataSource> OpenReader(const ReaderOptions& options) {
+  return internal::OpenWithUnaugmented(options, nullptr);
 }
 
 }  // namespace stoker

@@ -6,7 +6,9 @@
 #include <optional>
 #include <utility>
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
@@ -111,7 +113,8 @@ absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                           ListInOrder(file_system, path));
   for (const std::string& name : names) {
-    if (fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) != 0) continue;
+    if (fnmatch(part.c_str(), name.c_str(), 0) != 0) continue;
+    if (IsHiddenOrJunk(name) && HasWildcard(part.substr(0, 1))) continue;
     STOKER_RETURN_IF_ERROR(MatchGlob(file_system, JoinPath(path, name),
                                      any_depth ? rest : after, depth + 1,
                                      found));
@@ -119,23 +122,24 @@ absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
   return absl::OkStatus();
 }
 
-absl::Status ExpandName(const FileSystem& file_system, const std::string& name,
-                        std::vector<FoundFile>& found) {
+absl::StatusOr<NamedPath> ExpandName(const FileSystem& file_system,
+                                     const std::string& name) {
   const absl::StatusOr<FileInfo> info = file_system.Stat(name);
-  if (info.ok()) found.push_back({name, *info});
+  if (info.ok()) return NamedPath{name, {{name, *info}}};
   if (!absl::IsNotFound(info.status()) || !HasWildcard(name)) {
     return Annotate(info.status(), name);
   }
-  const auto before = std::ssize(found);
+  std::vector<FoundFile> found;
   STOKER_RETURN_IF_ERROR(MatchGlob(file_system, "", name, 0, found));
-  if (std::ssize(found) == before) {
+  if (name.ends_with('/')) {
+    std::erase_if(found,
+                  [](const FoundFile& file) { return !file.info.is_folder; });
+  }
+  if (found.empty()) {
     return absl::NotFoundError(Cat(name, ": no file matches this pattern"));
   }
-  std::sort(found.begin() + before, found.end(),
-            [](const FoundFile& left, const FoundFile& right) {
-              return NaturalLess(left.path, right.path);
-            });
-  return absl::OkStatus();
+  std::ranges::sort(found, NaturalLess, &FoundFile::path);
+  return NamedPath{name, std::move(found), /*is_glob=*/true};
 }
 
 absl::Status WalkBelow(const FileSystem& file_system, const std::string& folder,
@@ -184,9 +188,40 @@ bool NaturalLess(std::string_view left, std::string_view right) {
   return a.size() == b.size() ? left < right : a.empty();
 }
 
+bool IsJobLeftover(std::string_view name) {
+  return name.starts_with('_') &&
+         (name == "_SUCCESS" || name == "_temporary" || name == "_logs" ||
+          name == "_spark_metadata" || name == "_delta_log" ||
+          name.starts_with("_started_") || name.starts_with("_committed_") ||
+          name.starts_with("_tmp.") || name.starts_with("_task_tmp."));
+}
+
 bool IsHiddenOrJunk(std::string_view name) {
   return name.starts_with('.') || name.starts_with("~$") ||
-         name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini";
+         name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini" ||
+         name == "__pycache__" || name == "@eaDir" || name == "$RECYCLE.BIN" ||
+         name == "lost+found" || IsJobLeftover(name);
+}
+
+std::string_view TakeSuffix(std::string_view& path,
+                            std::span<const std::string_view> suffixes) {
+  for (const std::string_view suffix : suffixes) {
+    if (!absl::EndsWithIgnoreCase(ToAbsl(path), ToAbsl(suffix))) continue;
+    path.remove_suffix(suffix.size());
+    return suffix;
+  }
+  return {};
+}
+
+std::string_view WithoutCompression(std::string_view path) {
+  constexpr std::string_view kCompressions[] = {
+      ".gz", ".gzip", ".z", ".zz", ".zlib", ".deflate", ".zst", ".zstd"};
+  TakeSuffix(path, kCompressions);
+  return path;
+}
+
+std::string_view FolderOf(std::string_view path) {
+  return path.substr(0, BaseName(path).data() - path.data());
 }
 
 std::string_view BaseName(std::string_view path) {
@@ -224,10 +259,11 @@ absl::StatusOr<std::vector<std::string>> ExpandBraces(std::string_view text) {
   return names;
 }
 
-absl::StatusOr<std::vector<FoundFile>> ExpandPatterns(
+absl::StatusOr<std::vector<NamedPath>> ExpandPatterns(
     const FileSystem& file_system, const std::vector<std::string>& patterns) {
   if (patterns.empty()) return InvalidArgument("no file was named");
-  std::vector<FoundFile> found;
+  std::vector<NamedPath> all;
+  absl::flat_hash_set<std::string> seen;
   for (const std::string& pattern : patterns) {
     if (pattern.empty()) return InvalidArgument("a path is empty");
     absl::StatusOr<std::vector<std::string>> names = std::vector{pattern};
@@ -238,12 +274,14 @@ absl::StatusOr<std::vector<FoundFile>> ExpandPatterns(
     }
     if (!names.ok()) return Annotate(names.status(), pattern);
     for (const std::string& name : *names) {
-      const absl::Status status = ExpandName(file_system, name, found);
-      STOKER_RETURN_IF_ERROR(name == pattern ? status
-                                             : Annotate(status, pattern));
+      absl::StatusOr<NamedPath> named = ExpandName(file_system, name);
+      STOKER_RETURN_IF_ERROR(
+          name == pattern ? named.status() : Annotate(named.status(), pattern));
+      named->is_repeat = !seen.insert(name).second;
+      all.push_back(*std::move(named));
     }
   }
-  return found;
+  return all;
 }
 
 absl::StatusOr<std::vector<FoundFile>> WalkFolder(const FileSystem& file_system,
