@@ -2,11 +2,7 @@
 // paths agree up to the first dot of the file name, and what follows that dot
 // names the field.
 
-#include <archive.h>
-#include <archive_entry.h>
-
 #include <algorithm>
-#include <clocale>
 #include <utility>
 
 #include <absl/strings/ascii.h>
@@ -14,140 +10,32 @@
 #include "data_workers/readers/columns/field_picker.h"
 #include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/records/record_format.h"
-#include "data_workers/readers/storage/paths.h"
+#include "data_workers/readers/records/scattered_members.h"
+#include "data_workers/readers/records/tar_walker.h"
+#include "data_workers/readers/storage/stand_ins.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
-constexpr size_t kTarBlock = 512;
 constexpr std::string_view kTarKey = "__key__";
-
-bool IsAllZeros(std::string_view bytes) {
-  return bytes.find_first_not_of('\0') == std::string_view::npos;
-}
-
-// Iterates over the members in a part of an archive, which must start with a
-// header. libarchive parses the headers, and the members' data is not copied.
-class TarWalker {
- public:
-  enum class Step { kMember, kEndMark, kNeedsMore };
-
-  explicit TarWalker(std::string_view bytes) : bytes_(bytes) {
-    // In the C locale, libarchive leaves the bytes of names as they are.
-    static locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
-    host_locale_ = uselocale(plain);
-  }
-  TarWalker(const TarWalker&) = delete;
-  TarWalker& operator=(const TarWalker&) = delete;
-  ~TarWalker() {
-    archive_read_free(archive_);
-    uselocale(host_locale_);
-  }
-
-  absl::StatusOr<Step> Next() {
-    begin_ = end_;
-    if (bytes_.size() < begin_ + kTarBlock) return Step::kNeedsMore;
-    if (IsAllZeros(bytes_.substr(begin_, kTarBlock))) return Step::kEndMark;
-    if (archive_ == nullptr) STOKER_RETURN_IF_ERROR(Open());
-    archive_entry* entry = nullptr;
-    const int result = archive_read_next_header(archive_, &entry);
-    if (needs_more_) return Step::kNeedsMore;
-    if (result == ARCHIVE_EOF) {
-      // An extended header was the last one.
-      begin_ = archive_filter_bytes(archive_, 0);
-      return Step::kEndMark;
-    }
-    const char* name = result == ARCHIVE_OK || result == ARCHIVE_WARN
-                           ? archive_entry_pathname(entry)
-                           : nullptr;
-    if (name == nullptr || archive_entry_size(entry) < 0) {
-      return absl::DataLossError(
-          "a tar header is damaged, or the file is no tar archive");
-    }
-    if (archive_entry_sparse_count(entry) > 0) {
-      return InvalidArgument("member ", QuotedStart(name),
-                             " is sparse; pack the archive without --sparse");
-    }
-    const size_t data = archive_filter_bytes(archive_, 0);
-    const size_t size = archive_entry_size(entry);
-    end_ = data + (size + kTarBlock - 1) / kTarBlock * kTarBlock;
-    data_ = bytes_.substr(data, size);
-    is_link_ = archive_entry_hardlink(entry) != nullptr ||
-               archive_entry_filetype(entry) == AE_IFLNK;
-    SplitName(is_link_ || archive_entry_filetype(entry) == AE_IFREG ? name
-                                                                    : "");
-    return Step::kMember;
-  }
-
-  // The offsets of the current member. At the end mark, begin() is the mark's.
-  size_t begin() const { return begin_; }
-  size_t end() const { return end_; }
-  // The member's path up to the first dot of its file name. It is empty for
-  // folders, hidden files, metadata and names without an extension.
-  std::string_view key() const { return key_; }
-  const std::string& field() const { return field_; }
-  std::string_view data() const { return data_; }
-  bool is_link() const { return is_link_; }
-
- private:
-  absl::Status Open() {
-    archive_ = archive_read_new();
-    const auto give = [](archive*, void* self, const void** out) -> la_ssize_t {
-      auto& walker = *static_cast<TarWalker*>(self);
-      walker.needs_more_ = std::exchange(walker.gave_bytes_, true);
-      *out = walker.bytes_.data();
-      return walker.needs_more_ ? 0 : std::ssize(walker.bytes_);
-    };
-    if (archive_ == nullptr ||
-        archive_read_set_format(archive_, ARCHIVE_FORMAT_TAR) != ARCHIVE_OK ||
-        archive_read_open(archive_, this, nullptr, give, nullptr) !=
-            ARCHIVE_OK) {
-      return absl::InternalError("libarchive cannot start");
-    }
-    return absl::OkStatus();
-  }
-
-  void SplitName(std::string_view path) {
-    const size_t base = path.rfind('/') + 1;
-    const size_t dot = path.find('.', base);
-    const std::string_view top = path.substr(0, path.find('/'));
-    const bool is_metadata = top == "__MACOSX" ||
-                             (top.starts_with("__") && top.ends_with("__")) ||
-                             IsHiddenOrJunk(path.substr(base));
-    key_ = {};
-    if (dot == std::string_view::npos || is_metadata) return;
-    key_ = path.substr(0, dot);
-    field_ = path.substr(dot + 1);
-    absl::AsciiStrToLower(&field_);
-  }
-
-  const std::string_view bytes_;
-  locale_t host_locale_;
-  archive* archive_ = nullptr;
-  // libarchive gets all of `bytes_` in its first read. If it reads again, the
-  // member's header is incomplete.
-  bool gave_bytes_ = false;
-  bool needs_more_ = false;
-
-  size_t begin_ = 0;
-  size_t end_ = 0;
-  std::string_view key_;
-  std::string field_;
-  std::string_view data_;
-  bool is_link_ = false;
-};
 
 // Calls `visit` for each member of a complete record that is a field.
 absl::Status VisitTarFields(
-    std::string_view record,
+    std::string_view record, std::string_view root,
     absl::FunctionRef<absl::Status(const TarWalker&)> visit) {
-  TarWalker walker(record);
+  TarWalker walker(record, root);
   while (true) {
     STOKER_ASSIGN_OR_RETURN(const TarWalker::Step step, walker.Next());
     if (step != TarWalker::Step::kMember) return absl::OkStatus();
     if (!walker.key().empty()) STOKER_RETURN_IF_ERROR(visit(walker));
   }
+}
+
+// The root under which the first member of a record is a field.
+std::string RootOfRecord(std::string_view record) {
+  TarWalker walker(record, "");
+  return walker.Next().ok() ? std::string(walker.hidden_folder()) : "";
 }
 
 absl::Status AddTarMember(const TarWalker& member, RecordBuffers& out,
@@ -158,6 +46,7 @@ absl::Status AddTarMember(const TarWalker& member, RecordBuffers& out,
         "--hard-dereference");
   }
   std::string_view data = member.data();
+  STOKER_RETURN_IF_ERROR(CheckNotStandIn(data));
   if (!column.takes_one_string()) {
     // Any white space may separate the values, and a line break usually ends
     // them.
@@ -171,7 +60,12 @@ absl::Status AddTarMember(const TarWalker& member, RecordBuffers& out,
 
 class TarParser : public FileParser {
  public:
-  explicit TarParser(const FieldPicker& picker) : picker_(picker) {}
+  TarParser(const FieldPicker& picker, const ScatteredMembers& scattered,
+            int file, std::string root)
+      : picker_(picker),
+        scattered_(scattered),
+        file_(file),
+        root_(std::move(root)) {}
 
   // A record ends only where another key or the end mark shows, so an archive
   // that is cut between members is noticed.
@@ -183,7 +77,7 @@ class TarParser : public FileParser {
       frame.size = zeros >= kTarBlock ? zeros - zeros % kTarBlock : zeros;
       return absl::OkStatus();
     }
-    TarWalker walker(bytes);
+    TarWalker walker(bytes, root_);
     std::string key;
     while (true) {
       STOKER_ASSIGN_OR_RETURN(const TarWalker::Step step, walker.Next());
@@ -209,9 +103,10 @@ class TarParser : public FileParser {
   absl::Status Parse(std::string_view record,
                      RecordBuffers& out) const override {
     std::string_view key;
+    size_t filled = 1;  // The key has a column.
     picker_.Begin(out);
-    absl::Status status =
-        VisitTarFields(record, [&](const TarWalker& member) -> absl::Status {
+    absl::Status status = VisitTarFields(
+        record, root_, [&](const TarWalker& member) -> absl::Status {
           if (key.empty()) {
             key = out.arena.Copy(member.key());
             STOKER_ASSIGN_OR_RETURN(ColumnBuffer * keys,
@@ -222,14 +117,26 @@ class TarParser : public FileParser {
           STOKER_ASSIGN_OR_RETURN(ColumnBuffer * column,
                                   picker_.Take(member.field(), out));
           if (column == nullptr) return absl::OkStatus();
+          ++filled;
           return InField(AddTarMember(member, out, *column), member.field());
         });
+    if (status.ok() && key.empty()) {
+      return InvalidArgument(
+          "the index has a record here, where no member is data; delete "
+          "index_cache");
+    }
+    if (status.ok() && filled < scattered_.columns()) {
+      STOKER_RETURN_IF_ERROR(scattered_.Check(file_, root_));
+    }
     if (status.ok()) status = picker_.End(out, false);
     return status.ok() ? status : Annotate(status, "key " + QuotedStart(key));
   }
 
  private:
   const FieldPicker& picker_;
+  const ScatteredMembers& scattered_;
+  const int file_;
+  const std::string root_;  // As FindHiddenRoot gives it.
 };
 
 class TarFormat : public RecordFormat {
@@ -245,10 +152,12 @@ class TarFormat : public RecordFormat {
     if (takes_all) {
       FieldSurvey survey;
       STOKER_RETURN_IF_ERROR(VisitFirstRecords([&](std::string_view record) {
-        VisitTarFields(record, [&](const TarWalker& member) {
-          survey.Add(Column::Named(member.field()));
-          return absl::OkStatus();
-        }).IgnoreError();
+        VisitTarFields(record, RootOfRecord(record),
+                       [&](const TarWalker& member) {
+                         survey.Add(Column::Named(member.field()));
+                         return absl::OkStatus();
+                       })
+            .IgnoreError();
         survey.EndRecord();
       }));
       wanted = survey.Columns(missing.has_value());
@@ -266,6 +175,7 @@ class TarFormat : public RecordFormat {
     STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted, options));
     SetColumns(std::move(wanted));
     picker_ = FieldPicker(columns(), takes_all, missing);
+    scattered_.SetColumns(columns());
     return absl::OkStatus();
   }
 
@@ -273,11 +183,14 @@ class TarFormat : public RecordFormat {
 
  private:
   absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
-      int /*file*/) const override {
-    return std::make_unique<TarParser>(picker_);
+      int file) const override {
+    STOKER_ASSIGN_OR_RETURN(std::string root, FindHiddenRoot(files(), file));
+    return std::make_unique<TarParser>(picker_, scattered_, file,
+                                       std::move(root));
   }
 
   FieldPicker picker_;
+  ScatteredMembers scattered_{files()};
 };
 
 Likeness ProbeTar(std::string_view head) {

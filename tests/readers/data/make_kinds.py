@@ -65,6 +65,25 @@ def write_gzip_headers() -> None:
     (FOLDER / "headers.txt.gz").write_bytes(packed)
 
 
+def write_untidy_tars() -> None:
+    """Each member holds the last letter of its key."""
+    archives = {
+        "hidden_folders": "./n/.ipynb_checkpoints/x.txt ./n/a.txt ./n/.old/b/y.txt "
+        "./n/__MACOSX/z.txt ./n/b.txt",
+        "hidden_root": "u/.cache/n/.git/x.txt u/.cache/n/a.txt u/.cache/n/.old/y.txt "
+        "u/.cache/m/b.txt",
+        "apart": "a.cls b.cls a.txt b.txt",
+        "apart_late": " ".join(f"{i}w.{field}" for i in range(1100) for field in ("cls", "txt"))
+        + " a.cls b.cls b.txt a.txt",
+        "only_cls": "a.cls b.cls",
+        "only_txt": "a.txt b.txt",
+        "sparse_fields": "a.cls a.txt b.txt c.cls c.txt",
+    }
+    for name, paths in archives.items():
+        members: dict[str, bytes | None] = {path: path[-5].encode() for path in paths.split()}
+        write_tar(f"{name}.tar.gz", tarfile.PAX_FORMAT, members)
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     write_arrays()
@@ -93,6 +112,7 @@ def main() -> None:
     for kind, form in forms.items():
         write_tar(f"names_{kind}.tar.gz", form, names)
     write_gzip_headers()
+    write_untidy_tars()
 
 
 if __name__ == "__main__":
