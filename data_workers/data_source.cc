@@ -1,5 +1,6 @@
 #include "stoker/data_source.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -8,6 +9,30 @@
 #include "workspace/base/errors.h"
 
 namespace stoker {
+namespace {
+
+// The parts share a blob of labels, so each label must be of one class.
+absl::StatusOr<std::vector<std::string>> ClassesOfMix(
+    const std::vector<MixPart>& parts) {
+  std::vector<std::string> all;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const std::vector<std::string>& own = parts[i].source.classes;
+    const auto differ = std::ranges::mismatch(all, own);
+    if (differ.in1 != all.end() && differ.in2 != own.end()) {
+      return internal::InvalidArgument(
+          "label ", differ.in1 - all.begin(), " is the class ",
+          internal::Quoted(*differ.in2), " in part ", i, " of the mix, but ",
+          internal::Quoted(*differ.in1),
+          " in an earlier part. Open all with one list in the option "
+          "`classes`, or clear DataSource::classes if the labels are not used "
+          "as they are");
+    }
+    all.insert(all.end(), differ.in2, own.end());
+  }
+  return all;
+}
+
+}  // namespace
 
 std::string Stream::Describe(const RawRecord& record) const {
   const std::string name = internal::Quoted(shards().at(record.shard).name);
@@ -37,6 +62,7 @@ uint64_t DataSource::fingerprint() const {
 absl::StatusOr<DataSource> Mix(std::vector<MixPart> parts, RunOut run_out) {
   if (parts.empty()) return internal::InvalidArgument("a mix needs parts");
   DataSource source;
+  STOKER_ASSIGN_OR_RETURN(source.classes, ClassesOfMix(parts));
   source.mix = std::move(parts);
   source.run_out = run_out;
   STOKER_RETURN_IF_ERROR(internal::CheckDataSource(source));

@@ -37,7 +37,8 @@ void WriteJpegFiles(const Workload& workload, const std::string& folder,
 DataSource OpenJpegFiles(const Workload& workload, const std::string& folder) {
   return ValueOrThrow(
       OpenReader({.paths = {folder},
-                  .options = {{"size", std::to_string(workload.side)},
+                  .options = {{"classes", "natural"},
+                              {"size", std::to_string(workload.side)},
                               {"crop", "random"},
                               {"flip", "true"},
                               {"layout", "chw"}}}));

@@ -125,7 +125,8 @@ struct DataSource {
   std::vector<PadOptions> padding;
 
   // The names of the labels 0, 1, ..., if the data has them, as image folders
-  // do.
+  // do. AddSource refuses a class to which an earlier source of the same
+  // DataWorkers has given another label.
   std::vector<std::string> classes;
 };
 
@@ -138,7 +139,8 @@ struct MixPart {
 inline DataSource::DataSource() = default;
 inline DataSource::DataSource(Fetcher data) : fetcher(std::move(data)) {}
 
-// Draws each record from one of `parts`, which have the same blobs.
+// Draws each record from one of `parts`, which have the same blobs. Their
+// `classes` must agree, and become those of the mix.
 absl::StatusOr<DataSource> Mix(std::vector<MixPart> parts,
                                RunOut run_out = RunOut::kContinue);
 

@@ -116,7 +116,8 @@ TEST_F(ImageSourceTest, ClassesComeInNaturalOrderAndMayBeEmpty) {
   Put("9/a.jpg", ImageFile("grey.jpg"));
   std::filesystem::create_directory(dir_.Path("8"));
   for (const char* path : {"", "*"}) {
-    const ServedSource served = Ok(ServeSource(Open({}, path)));
+    const ServedSource served =
+        Ok(ServeSource(Open({{"classes", "natural"}}, path)));
     EXPECT_THAT(Labels(served), ElementsAre(1, 2));
     EXPECT_TRUE(Pixels(served) == Decoded({"grey.jpg", "444.jpg"}, {}));
   }
