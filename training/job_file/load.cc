@@ -23,7 +23,9 @@ namespace {
 
 constexpr char kClassesSetting[] = "classes";
 
-absl::Status SplitOffEvaluation(const EvaluationPlan& plan, TrainingJob& job) {
+absl::Status SplitOffEvaluation(const EvaluationPlan& plan,
+                                const DatasetPtr& unaugmented,
+                                TrainingJob& job) {
   if (job.train.dataset == nullptr) {
     return InvalidArgument(
         plan.split_place,
@@ -37,9 +39,12 @@ absl::Status SplitOffEvaluation(const EvaluationPlan& plan, TrainingJob& job) {
                            " samples to train on and ",
                            split.validation->size(), " to evaluate");
   }
+  // The records are the same, so this holds out the same ones.
+  STOKER_ASSIGN_OR_RETURN(const DatasetSplit plain,
+                          SplitDataset(unaugmented, *plan.split));
   job.evaluation = job.train;
   job.train.dataset = split.train;
-  job.evaluation.dataset = split.validation;
+  job.evaluation.dataset = plain.validation;
   return absl::OkStatus();
 }
 
@@ -48,14 +53,35 @@ void SetStorage(const std::shared_ptr<const FileSystem>& file_system,
   for (ReaderPlan& part : data.readers) part.reader.file_system = file_system;
 }
 
+// Those of the newest checkpoint. The Trainer reports what is wrong with it.
+std::vector<std::string> StoredClasses(const std::string& dir) {
+  if (dir.empty()) return {};
+  const absl::StatusOr<std::vector<std::string>> paths = ListCheckpoints(dir);
+  if (!paths.ok() || paths->empty()) return {};
+  absl::StatusOr<Checkpoint> newest = ReadCheckpoint(paths->back());
+  if (!newest.ok()) return {};
+  return NamesFromJson(newest->settings[kClassesSetting])
+      .value_or(std::vector<std::string>());
+}
+
+absl::StatusOr<JobData> OpenTrainingData(
+    const JobPlan& plan, const std::shared_ptr<Context>& context) {
+  const TrainingJob& job = plan.job;
+  absl::StatusOr<JobData> data = OpenData(plan.train, {}, context, job.timeout);
+  if (!AsksForClasses(data.status())) return data;
+  const std::vector<std::string> stored = StoredClasses(job.checkpoints.dir);
+  if (stored.empty()) return data;
+  return OpenData(plan.train, stored, context, job.timeout);
+}
+
 absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
                      const std::shared_ptr<const FileSystem>& file_system,
                      TrainingJob& job) {
   SetStorage(file_system, plan.train);
   if (plan.evaluation.data) SetStorage(file_system, *plan.evaluation.data);
   job = plan.job;
-  STOKER_ASSIGN_OR_RETURN(JobData train,
-                          OpenData(plan.train, {}, context, job.timeout));
+  plan.train.is_split = plan.evaluation.split.has_value();
+  STOKER_ASSIGN_OR_RETURN(JobData train, OpenTrainingData(plan, context));
   if (train.source.classes.empty())
     train.source.classes = TokensOf(plan.train, plan.net.label);
   job.train = train.source;
@@ -68,20 +94,19 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
   // The data's fingerprint leaves out the columns, so that a resume can follow
   // an error's advice. As a setting, a change to them is at least reported.
   job.settings["columns"] = ColumnsSetting(plan.train);
-  const auto compare_meanings = [&](const DataPlan& data) {
-    for (const std::string& warning : DifferencesInMeaning(plan.train, data)) {
-      context->Log(LogLevel::kWarning, warning);
-    }
-  };
-  compare_meanings(plan.train);
   const std::vector<std::string>& classes = train.source.classes;
+  const JobMeanings meanings = {plan.train.readers[0], classes, net.blobs,
+                                plan.net.label, job.timeout};
+  STOKER_RETURN_IF_ERROR(CheckSameMeanings(meanings, plan.train, classes));
   if (!classes.empty()) job.settings[kClassesSetting] = NamesAsJson(classes);
   STOKER_RETURN_IF_ERROR(train.CheckLabels(net.classes));
   for (const std::string& warning : net.warnings) {
     context->Log(LogLevel::kWarning, warning);
   }
   const EvaluationPlan& evaluation = plan.evaluation;
-  if (evaluation.split) return SplitOffEvaluation(evaluation, job);
+  if (evaluation.split) {
+    return SplitOffEvaluation(evaluation, train.unaugmented, job);
+  }
   if (!evaluation.data) return absl::OkStatus();
 
   STOKER_ASSIGN_OR_RETURN(
@@ -89,7 +114,8 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
       OpenData(*evaluation.data, classes, context, job.timeout));
   job.evaluation = held_out.source;
   STOKER_RETURN_IF_ERROR(held_out.CheckSameLayoutAs(train, net.blobs));
-  compare_meanings(*evaluation.data);
+  STOKER_RETURN_IF_ERROR(
+      CheckSameMeanings(meanings, *evaluation.data, held_out.source.classes));
   return held_out.CheckLabels(net.classes);
 }
 

@@ -1,15 +1,21 @@
 #include "training/job_file/option_meanings.h"
 
 #include <algorithm>
-#include <filesystem>
+#include <array>
+#include <cmath>
 #include <map>
+#include <optional>
 #include <string_view>
-#include <system_error>
+#include <utility>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/option_table.h"
+#include "stoker/images.h"
+#include "stoker/sequences.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -41,42 +47,281 @@ std::map<std::string, StatedOption> MeaningsOf(const ReaderPlan& plan) {
   return meanings;
 }
 
-bool MeanTheSame(const Option& option, const std::string& one,
-                 const std::string& other) {
-  const auto is_default = [&option](const std::string& value) {
-    return value.empty() || value == option.default_value;
+using ChannelLevels = std::array<float, 3>;
+
+// One number stands for all three.
+void ReadChannelLevels(const std::string& value, ChannelLevels& numbers) {
+  const std::vector<std::string> items = ItemsOfOption(value);
+  for (size_t i = 0; i < numbers.size() && !items.empty(); ++i) {
+    if (!absl::SimpleAtof(items[i % items.size()], &numbers[i])) return;
+  }
+}
+
+std::string WordOf(const std::string& value) {
+  return absl::AsciiStrToLower(absl::StripAsciiWhitespace(value));
+}
+
+// What the options of one reader amount to. The reader has opened, so they are
+// valid.
+class ReaderMeanings {
+ public:
+  ReaderMeanings(const ReaderPlan& plan,
+                 const std::vector<std::string>& classes,
+                 const std::string& label)
+      : plan_(plan),
+        classes_(classes),
+        label_(label),
+        stated_(MeaningsOf(plan)) {}
+
+  const std::map<std::string, StatedOption>& stated() const { return stated_; }
+
+  std::string Value(const std::string& name) const {
+    const auto found = stated_.find(name);
+    return found != stated_.end() ? found->second.value : "";
+  }
+
+  bool StatesVocabulary(const std::string& blob) const {
+    return stated_.contains(blob + ".vocab") ||
+           stated_.contains(blob + ".tokens");
+  }
+
+  // The tokens, if the job file or the class folders list them.
+  std::vector<std::string> Tokens(const std::string& blob) const {
+    return blob == label_ && !StatesVocabulary(blob)
+               ? classes_
+               : ItemsOfOption(Value(blob + ".tokens"));
+  }
+
+  // It has no tokens if there is none.
+  absl::StatusOr<Vocabulary> VocabularyOf(const std::string& blob) const {
+    const std::string path = Value(blob + ".vocab");
+    if (path.empty()) return Vocabulary::FromTokens(Tokens(blob));
+    const std::string own = OptionOf(plan_, blob + ".vocab_encoding");
+    const auto& storage = plan_.reader.file_system;
+    return Vocabulary::Load(
+        path, storage ? storage : FileSystemByScheme(),
+        own.empty() ? OptionOf(plan_, "vocab_encoding") : own);
+  }
+
+  // The id that the options give as a `token` or else as a `number`.
+  std::optional<double> Id(const std::string& blob, std::string_view token,
+                           std::string_view number) const {
+    if (const std::string name = Cat(blob, ".", token);
+        stated_.contains(name)) {
+      const absl::StatusOr<Vocabulary> vocabulary = VocabularyOf(blob);
+      if (vocabulary.ok()) return vocabulary->Find(Value(name));
+    }
+    return Number(Cat(blob, ".", number));
+  }
+
+  std::optional<double> Number(const std::string& name) const {
+    double number = 0;
+    if (absl::SimpleAtod(Value(name), &number)) return number;
+    return std::nullopt;
+  }
+
+  // The means and deviations that may apply to the blob, from the reader and
+  // from those that are zipped to it.
+  std::vector<std::pair<ChannelLevels, ChannelLevels>> Normalizations(
+      const std::string& blob) const {
+    std::vector<std::pair<ChannelLevels, ChannelLevels>> all;
+    for (std::string part;; part += "zip.") {
+      const auto is_stated = [&](const std::string& prefix) {
+        return stated_.contains(prefix + "normalize") ||
+               stated_.contains(prefix + "mean") ||
+               stated_.contains(prefix + "std");
+      };
+      const std::string own = Cat(part, blob, ".");
+      const std::string& prefix = is_stated(own) ? own : part;
+      const std::string word = WordOf(Value(prefix + "normalize"));
+      if (is_stated(prefix) && word != "none") {
+        ImageNormalization numbers =
+            word == "imagenet" ? kImageNetNormalization : ImageNormalization();
+        ReadChannelLevels(Value(prefix + "mean"), numbers.mean);
+        ReadChannelLevels(Value(prefix + "std"), numbers.stddev);
+        all.emplace_back(numbers.mean, numbers.stddev);
+      }
+      if (!plan_.reader.options.contains(part + "zip")) return all;
+    }
+  }
+
+ private:
+  const ReaderPlan& plan_;
+  const std::vector<std::string>& classes_;
+  const std::string& label_;
+  const std::map<std::string, StatedOption> stated_;
+};
+
+std::optional<double> UnknownIdOf(const ReaderMeanings& reader,
+                                  const std::string& blob) {
+  return reader.Id(blob, "unknown_token", "unknown_id");
+}
+
+bool HaveSameVocabulary(const ReaderMeanings& first,
+                        const ReaderMeanings& other, const std::string& blob) {
+  const absl::StatusOr<Vocabulary> wanted = first.VocabularyOf(blob);
+  const absl::StatusOr<Vocabulary> own = other.VocabularyOf(blob);
+  if (!wanted.ok() || !own.ok()) return false;
+  if (wanted->fingerprint() == own->fingerprint()) return true;
+  // A list may lack the last tokens, if no value can stand in for them.
+  const std::vector<std::string> tokens = other.Tokens(blob);
+  return !tokens.empty() && !UnknownIdOf(other, blob) &&
+         std::ranges::all_of(tokens, [&](const std::string& token) {
+           return wanted->Find(token) == own->Find(token);
+         });
+}
+
+// Whether two readers that state the option `name` differently treat `blob` in
+// the same way all the same.
+bool AmountToTheSame(const ReaderMeanings& first, const ReaderMeanings& other,
+                     const std::string& name, const std::string& blob) {
+  // Without such an option the value is an error, and so has no other meaning.
+  const auto agree_if_set = [](std::optional<double> one,
+                               std::optional<double> two) {
+    return !one || !two || *one == *two ||
+           (std::isnan(*one) && std::isnan(*two));
   };
-  std::error_code ignored;
-  return ItemsOfOption(one) == ItemsOfOption(other) ||
-         (is_default(one) && is_default(other)) ||
-         (option.type == OptionType::kPath &&
-          std::filesystem::equivalent(one, other, ignored));
+  const Option& option = *FindOption(name);
+  const std::string_view key = option.key;
+  if (key == "vocab" || key == "tokens") {
+    return HaveSameVocabulary(first, other, blob);
+  }
+  if (key == "unknown_token" || key == "unknown_id") {
+    return agree_if_set(UnknownIdOf(first, blob), UnknownIdOf(other, blob));
+  }
+  if (key == "missing")
+    return agree_if_set(first.Number(name), other.Number(name));
+  if (key == "pad_token" || key == "pad_value") {
+    return first.Id(blob, "pad_token", "pad_value").value_or(0) ==
+           other.Id(blob, "pad_token", "pad_value").value_or(0);
+  }
+  if (key == "normalize" || key == "mean" || key == "std") {
+    return first.Normalizations(blob) == other.Normalizations(blob);
+  }
+  const auto word = [&](const ReaderMeanings& reader) {
+    const std::string stated = WordOf(reader.Value(name));
+    if (!stated.empty()) return stated;
+    return std::string(key == "pad" ? "back" : option.default_value);
+  };
+  return word(first) == word(other);
+}
+
+// For "zip.text.vocab" it is "text", and for a key without a blob, nothing.
+std::string BlobOfKey(std::string_view name) {
+  while (name.starts_with("zip.")) name.remove_prefix(4);
+  const size_t dot = name.rfind('.');
+  return std::string(dot == name.npos ? "" : name.substr(0, dot));
+}
+
+std::string Remedy(const std::string& option) {
+  return Cat(
+      ". Make the two agree. Only if these files store the same values in "
+      "another way, which the option makes up for, add may_differ = [",
+      Quoted(option), "] to this table");
+}
+
+// The fields of each blob that the option `columns` renames.
+std::map<std::string, std::vector<std::string>> RenamedFields(
+    const ReaderPlan& plan) {
+  std::map<std::string, std::vector<std::string>> fields;
+  for (const std::string& item : ItemsOfOption(OptionOf(plan, "columns"))) {
+    const size_t sign = item.find('=');
+    if (sign == item.npos) continue;
+    const std::string typed = item.substr(sign + 1);
+    fields[item.substr(0, sign)] =
+        absl::StrSplit(typed.substr(0, typed.rfind(':')), '|');
+  }
+  return fields;
+}
+
+// Whether the first record of the reader's files has the field.
+bool FilesHaveField(const ReaderPlan& plan, const std::string& field,
+                    absl::Duration timeout) {
+  // Without a header, `columns` makes the names up.
+  if (bool header = true;
+      !plan.reader.plugin.empty() ||
+      (absl::SimpleAtob(OptionOf(plan, "header"), &header) && !header)) {
+    return false;
+  }
+  ReaderPlan probe = plan;
+  std::erase_if(probe.reader.options, [](const auto& option) {
+    return !absl::StrContains(" header delimiter quote encoding skip_rows ",
+                              Cat(" ", option.first, " "));
+  });
+  probe.reader.options["columns"] = field;
+  probe.reader.prefer_index = false;
+  return OpenData({.readers = {probe}}, {}, QuietContext(), timeout).ok();
+}
+
+absl::Status CheckSameFields(const JobMeanings& job, const DataPlan& data) {
+  const auto wanted_fields = RenamedFields(job.first);
+  for (const ReaderPlan& part : data.readers) {
+    if (std::ranges::count(part.may_differ, "columns") > 0) continue;
+    const auto own_fields = RenamedFields(part);
+    for (const std::string& blob : job.blobs) {
+      const auto fields_in = [&](const auto& renamed) {
+        return renamed.contains(blob) ? renamed.at(blob) : std::vector{blob};
+      };
+      const std::vector<std::string> wanted = fields_in(wanted_fields);
+      const std::vector<std::string> own = fields_in(own_fields);
+      if (std::ranges::find_first_of(own, wanted) != own.end() ||
+          !FilesHaveField(part, wanted[0], job.timeout)) {
+        continue;
+      }
+      return InvalidArgument(
+          part.place, ": the blob ", Quoted(blob), " is the field ",
+          Quoted(own[0]), ", but for the job's first data it is ",
+          Quoted(wanted[0]), ", which these files have too", Remedy("columns"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSameOptions(const JobMeanings& job, const DataPlan& data,
+                              const std::vector<std::string>& classes) {
+  const auto shown = [](const std::string& value) {
+    return value.empty() ? "not set" : Quoted(value);
+  };
+  const ReaderMeanings first(job.first, job.classes, job.label);
+  for (const ReaderPlan& part : data.readers) {
+    const ReaderMeanings other(part, classes, job.label);
+    std::map<std::string, StatedOption> stated = other.stated();
+    for (const auto& option : first.stated()) {
+      stated.emplace(option.first, StatedOption{.place = part.place});
+    }
+    for (const auto& entry : stated) {
+      const std::string& name = entry.first;
+      const StatedOption& own = entry.second;
+      const std::string named = BlobOfKey(name);
+      const auto differs = [&](const std::string& blob) {
+        return (named.empty() ? blob != job.label : blob == named) &&
+               !AmountToTheSame(first, other, name, blob);
+      };
+      if (own.value == first.Value(name) ||
+          std::ranges::count(part.may_differ, name) > 0 ||
+          std::ranges::none_of(job.blobs, differs)) {
+        continue;
+      }
+      const bool has_folders = named == job.label && !job.classes.empty() &&
+                               !first.StatesVocabulary(job.label);
+      return InvalidArgument(
+          own.place, ": the option ", Quoted(name), " is ", shown(own.value),
+          has_folders
+              ? Cat(", but the job's classes are ", QuotedList(job.classes))
+              : Cat(", but for the job's first data it is ",
+                    shown(first.Value(name))),
+          ", so the same values would mean something else", Remedy(name));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-std::vector<std::string> DifferencesInMeaning(const DataPlan& train,
-                                              const DataPlan& other) {
-  const auto shown = [](const std::string& value) {
-    return value.empty() ? "not set" : Quoted(value);
-  };
-  std::vector<std::string> warnings;
-  for (const ReaderPlan& part : other.readers) {
-    std::map<std::string, StatedOption> wanted = MeaningsOf(train.readers[0]);
-    std::map<std::string, StatedOption> own = MeaningsOf(part);
-    for (const auto& option : wanted) {
-      own.emplace(option.first, StatedOption{.place = part.place});
-    }
-    for (const auto& [option, stated] : own) {
-      const std::string& first = wanted[option].value;
-      if (MeanTheSame(*FindOption(option), stated.value, first)) continue;
-      warnings.push_back(
-          Cat(stated.place, ": the option ", Quoted(option), " is ",
-              shown(stated.value), ", but for the job's first data it is ",
-              shown(first), ", so values may differ in meaning"));
-    }
-  }
-  return warnings;
+absl::Status CheckSameMeanings(const JobMeanings& job, const DataPlan& data,
+                               const std::vector<std::string>& classes) {
+  STOKER_RETURN_IF_ERROR(CheckSameOptions(job, data, classes));
+  return CheckSameFields(job, data);
 }
 
 std::vector<std::string> TokensOf(const DataPlan& plan,

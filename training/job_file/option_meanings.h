@@ -10,10 +10,21 @@
 
 namespace stoker::internal {
 
-// A warning for each option, such as a vocabulary, that a part of `other` sets
-// differently from the first part of `train`. The two may be the same plan.
-std::vector<std::string> DifferencesInMeaning(const DataPlan& train,
-                                              const DataPlan& other);
+// What all of a job's data is held to.
+struct JobMeanings {
+  ReaderPlan first;                  // The job's first data.
+  std::vector<std::string> classes;  // The names of its labels, if it has any.
+  std::vector<std::string> blobs;    // Those that the net takes.
+  std::string label;
+  absl::Duration timeout;  // For reading a record.
+};
+
+// Refuses a part of `data` in which ids, labels or pixels mean something else:
+// by an option such as a vocabulary, or because `columns` takes a blob from
+// another field although the files have the first data's field too. `classes`
+// are those of `data`.
+absl::Status CheckSameMeanings(const JobMeanings& job, const DataPlan& data,
+                               const std::vector<std::string>& classes);
 
 // The `tokens` of the blob, if all parts have the same.
 std::vector<std::string> TokensOf(const DataPlan& plan,

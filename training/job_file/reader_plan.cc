@@ -12,6 +12,7 @@
 
 #include "data_workers/readers/option_table.h"
 #include "data_workers/readers/options/option_errors.h"
+#include "data_workers/readers/unaugmented.h"
 #include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
@@ -127,7 +128,60 @@ bool StartsWithClasses(const std::vector<std::string>& all,
   return std::ranges::mismatch(first, all).in1 == first.end();
 }
 
+// Whether `all` has the classes in `some`, and in the same order.
+bool KeepsOrder(const std::vector<std::string>& all,
+                const std::vector<std::string>& some) {
+  auto next = some.begin();
+  for (const std::string& name : all) {
+    if (next != some.end() && *next == name) ++next;
+  }
+  return next == some.end();
+}
+
+// The value of the option `classes` that comes closest to giving these.
+std::string ClassesOption(const std::vector<std::string>& classes) {
+  if (std::ranges::none_of(classes, IsLostInAList)) {
+    return absl::StrJoin(classes, ",");
+  }
+  return std::ranges::is_sorted(classes) ? "sorted" : "natural";
+}
+
+bool ListsClasses(const ReaderOptions& reader, const std::string& key) {
+  const auto stated = reader.options.find(key);
+  return stated != reader.options.end() && stated->second != "natural" &&
+         stated->second != "sorted";
+}
+
+// Opens the reader. If it cannot tell its classes by itself, `classes` do.
+absl::StatusOr<DataSource> OpenWithClasses(
+    const ReaderPlan& plan, ReaderOptions options,
+    const std::vector<std::string>& classes, DataSource* unaugmented) {
+  absl::StatusOr<DataSource> source = OpenWithUnaugmented(options, unaugmented);
+  const std::optional<std::string> key = AsksForClasses(source.status());
+  if (!key || ListsClasses(options, *key)) return source;
+  if (!classes.empty()) {
+    options.options[*key] = ClassesOption(classes);
+    source = OpenWithUnaugmented(options, unaugmented);
+    if (source.ok()) return source;
+    return Annotate(source.status(),
+                    Cat("with the job's classes ", QuotedList(classes)));
+  }
+  // Nobody sees the labels, and no zipped file depends on the images' order.
+  if (!plan.uses_classes && !options.options.contains("zip") &&
+      options.options.emplace(*key, "natural").second) {
+    return OpenWithUnaugmented(options, unaugmented);
+  }
+  return source;
+}
+
 }  // namespace
+
+std::optional<std::string> AsksForClasses(const absl::Status& error) {
+  const std::optional<OptionFault> fault = OptionAtFault(error);
+  if (!fault || !Cat(".", fault->key).ends_with(".classes"))
+    return std::nullopt;
+  return fault->key;
+}
 
 void ReaderPlan::ReadOptions(JobTable& table) {
   ReadOptionTable(table.Table("options"), "", *this);
@@ -149,6 +203,7 @@ void ReaderPlan::Read(JobTable& table) {
   }
   ReadOptions(table);
   ReadZip(table, "", *this);
+  table.ReadStrings("may_differ", may_differ);
   if (!reader.plugin.empty()) MakePathsAbsolute(reader);
 }
 
@@ -158,6 +213,7 @@ void ReaderPlan::ReadIdxPair(JobTable& table) {
   table.Require("labels");
   table.ReadPath("data", reader.paths.emplace_back());
   table.ReadPath("labels", labels);
+  table.ReadStrings("may_differ", may_differ);
   place = table.Locate("data");
   reader.format = "idx";
   reader.options = {{"mmap", "false"},
@@ -168,11 +224,12 @@ void ReaderPlan::ReadIdxPair(JobTable& table) {
 }
 
 absl::StatusOr<DataSource> ReaderPlan::Open(
-    const std::vector<std::string>& classes,
-    std::shared_ptr<Context> context) const {
+    const std::vector<std::string>& classes, std::shared_ptr<Context> context,
+    DataSource* unaugmented) const {
   ReaderOptions options = reader;
   options.context = std::move(context);
-  absl::StatusOr<DataSource> source = OpenReader(options);
+  absl::StatusOr<DataSource> source =
+      OpenWithClasses(*this, options, classes, unaugmented);
   if (!source.ok()) {
     return Annotate(source.status(), PlaceAtFault(*this, source.status()));
   }
@@ -197,9 +254,12 @@ absl::StatusOr<DataSource> ReaderPlan::Open(
                   "; a name has a comma or outer spaces, so give it an empty "
                   "folder for each class that it lacks");
   }
-  if (!options.options.emplace("classes", absl::StrJoin(classes, ",")).second)
+  if (ListsClasses(options, "classes") ||
+      (options.options.contains("classes") && !KeepsOrder(classes, own))) {
     return refuse(unlike);
-  source = OpenReader(options);
+  }
+  options.options["classes"] = ClassesOption(classes);
+  source = OpenWithUnaugmented(options, unaugmented);
   if (!source.ok()) return Annotate(source.status(), place);
   if (source->classes != classes) return refuse(unlike);
   return source;

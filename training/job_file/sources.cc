@@ -29,6 +29,7 @@ void RejectOtherData(JobTable& table, const char* chosen,
 void ReadMix(JobTable& table, DataPlan& plan) {
   ReaderPlan shared;
   shared.ReadOptions(table);
+  table.ReadStrings("may_differ", shared.may_differ);
   for (JobTable* part : table.Tables("mix")) {
     plan.readers.emplace_back(shared).Read(*part);
     part->ReadNumber("weight", plan.weights.emplace_back(1), kPositive);
@@ -87,10 +88,7 @@ absl::StatusOr<NamedTensors> ReadFirstBatch(
     const std::shared_ptr<Context>& context, absl::Duration timeout) {
   const TimeoutGuard guard(context, Cat("the first record of ", data.place),
                            absl::InfiniteDuration());
-  // The log is discarded, since the run will report the same bad records.
-  DataWorkers workers(
-      Workspace(Context::Create({.log_sink = std::make_shared<DiscardedLog>(),
-                                 .timeline_from_environment = false})));
+  DataWorkers workers{Workspace(QuietContext())};
   STOKER_ASSIGN_OR_RETURN(Coordinator* const source,
                           workers.AddSource({.name = "first record",
                                              .batch_size = batch_size,
@@ -126,6 +124,11 @@ absl::Status HoldIdxPair(const ReaderPlan& reader, NamedTensors& all,
 }
 
 }  // namespace
+
+std::shared_ptr<Context> QuietContext() {
+  return Context::Create({.log_sink = std::make_shared<DiscardedLog>(),
+                          .timeline_from_environment = false});
+}
 
 bool NamesData(const JobTable& table) {
   return table.Has("data") || table.Has("labels") || table.Has("path") ||
@@ -197,9 +200,13 @@ absl::StatusOr<JobData> OpenData(const DataPlan& plan,
                                  const std::shared_ptr<Context>& context,
                                  absl::Duration timeout) {
   JobData data = {.place = plan.place};
+  DataSource unaugmented;
   STOKER_ASSIGN_OR_RETURN(
-      data.source, plan.weights.empty() ? plan.readers[0].Open(classes, context)
-                                        : OpenMix(plan, classes, context));
+      data.source,
+      plan.weights.empty()
+          ? plan.readers[0].Open(classes, context,
+                                 plan.is_split ? &unaugmented : nullptr)
+          : OpenMix(plan, classes, context));
   const int64_t count = plan.is_idx_pair ? data.source.dataset->size() : 1;
   absl::StatusOr<NamedTensors> first =
       ReadFirstBatch(data, std::max<int64_t>(count, 1), context, timeout);
@@ -207,6 +214,8 @@ absl::StatusOr<JobData> OpenData(const DataPlan& plan,
   if (plan.is_idx_pair) {
     STOKER_RETURN_IF_ERROR(HoldIdxPair(plan.readers[0], *first, data));
   }
+  data.unaugmented =
+      plan.is_idx_pair ? data.source.dataset : unaugmented.dataset;
   data.blobs = BlobSpecs::OfBatch(*first, data.source.padding);
   return data;
 }

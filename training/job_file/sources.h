@@ -27,7 +27,11 @@ struct DataPlan {
   std::vector<double> weights;
   RunOut run_out = RunOut::kContinue;
   bool is_idx_pair = false;  // The reader comes from `data` and `labels`.
+  bool is_split = false;     // A part of it is held out for evaluation.
 };
+
+// For reading ahead of the run, which will give the same warnings.
+std::shared_ptr<Context> QuietContext();
 
 bool NamesData(const JobTable& table);
 // Usable only if the job's tables finish without an error.
@@ -42,6 +46,8 @@ struct JobData {
 
   std::string place;
   DataSource source;
+  // If the plan is split, the same records without random crops and flips.
+  DatasetPtr unaugmented;
   BlobSpecs blobs;
   std::optional<Tensor> held_labels;  // All of them, for `data` and `labels`.
   std::string labels_place;

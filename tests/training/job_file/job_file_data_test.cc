@@ -137,23 +137,6 @@ TEST_F(JobFileData, TheLabelsTokensAreTheClasses) {
                         {"2 classes", "1 scores"}));
 }
 
-TEST_F(JobFileData, AnEvaluationWithOtherTokensGetsAWarning) {
-  const auto warnings_with = [&](const std::string& tokens) {
-    const FakeWorld world;
-    EXPECT_OK(
-        LoadJobFile(files_.Write("job.toml", kTableJob),
-                    {"evaluation={path='" + files_.Path("rows-1.csv") + "'}",
-                     "evaluation.options.columns=a:float32,b:int32,kind",
-                     "evaluation.options.kind.tokens=" + tokens},
-                    world.context));
-    return world.log->lines();
-  };
-  EXPECT_THAT(warnings_with("low, high"), testing::IsEmpty());
-  EXPECT_THAT(warnings_with("high,low"),
-              testing::ElementsAre(
-                  testing::HasSubstr(R"("kind.tokens" is "high,low")")));
-}
-
 TEST_F(JobFileData, OptionsAreComparedByWhatTheyMean) {
   const auto part = [](const std::map<std::string, std::string>& options) {
     internal::ReaderPlan plan{.reader = {.options = options}, .place = "part"};
@@ -170,9 +153,11 @@ TEST_F(JobFileData, OptionsAreComparedByWhatTheyMean) {
                   part({{"kind.tokens", "low,high"},
                         {"zip", "z"},
                         {"zip.columns", "n"}})}};
-  EXPECT_THAT(internal::DifferencesInMeaning(mix, mix),
-              testing::ElementsAre(testing::StartsWith(
-                  R"(part: the option "words.vocab" is not set)")));
+  EXPECT_TRUE(FailsWith(internal::CheckSameMeanings({.first = mix.readers[0],
+                                                     .blobs = {"words", "kind"},
+                                                     .label = "kind"},
+                                                    mix, {}),
+                        {R"(part: the option "words.vocab" is not set)"}));
   EXPECT_THAT(internal::TokensOf(mix, "kind"),
               testing::ElementsAre("low", "high"));
   EXPECT_THAT(internal::ColumnsSetting(mix), testing::HasSubstr("\" zip n\""));
