@@ -190,7 +190,13 @@ absl::StatusOr<DataSource> SourceFlags::Open() const {
   reader.prefer_index = shuffle_ || world_size_.has_value() ||
                         !save_state_.empty() || !load_state_.empty();
   absl::StatusOr<DataSource> source = OpenReader(reader);
-  const auto fault = internal::OptionAtFault(source.status());
+  auto fault = internal::OptionAtFault(source.status());
+  // A state refuses other labels than its own, so it can settle their order.
+  if (fault && fault->key == "classes" && !load_state_.empty() &&
+      reader.options.emplace("classes", "natural").second) {
+    source = OpenReader(reader);
+    fault = internal::OptionAtFault(source.status());
+  }
   if (fault && !fault->in_file) {
     return UsageError(internal::FromAbsl(source.status().message()));
   }

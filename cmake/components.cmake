@@ -49,7 +49,8 @@ set(stoker_training_may_include
   nets/analysis nets/backend/shapes.h nets/executor/fuse.h collectives/transport/end_cause.h
   data_workers/sampling/source_kind.h
   data_workers/readers/option_table.h data_workers/readers/options/option_errors.h
-  data_workers/readers/storage/encoding.h data_workers/readers/storage/paths.h)
+  data_workers/readers/storage/encoding.h data_workers/readers/storage/paths.h
+  data_workers/readers/unaugmented.h)
 set(stoker_cli_may_include
   data_workers/readers/option_table.h data_workers/readers/options/option_errors.h)
 set(stoker_gpu_may_include

@@ -221,6 +221,9 @@ TEST(DataFiles, AStandInIsRefusedWhereverItIs) {
       EXPECT_TRUE(FailsWith(
           OpenReader({{tree.Path("a.txt")}, "", {{"zip", tree.Path(name)}}}),
           {name, kind}));
+      EXPECT_TRUE(FailsWith(
+          OpenReader({{tree.Path("a.txt")}, "", {{"vocab", tree.Path(name)}}}),
+          {name, kind}));
     }
   }
   const FileTree images({{"a/1.png", FileContents(DataPath("images/rgb8.png"))},

@@ -24,7 +24,8 @@ inline constexpr Option kMissingOption = {
     .help =
         "The number that fills a gap, which is otherwise a bad record. Strings "
         "and lists are then empty.",
-    .effect = OptionEffect::kResumable};
+    .effect = OptionEffect::kResumable,
+    .gives_meaning = true};
 
 // The most fields that become columns when the option `columns` is not set, and
 // the most values of a list that is written as text. Each takes many times the

@@ -89,7 +89,8 @@ constexpr Option kPadOption = {
         "`back` or `front` makes the blob dense: samples x length. The default "
         "is `back` with `max_length` or `pad_to`, and else `none`.",
     .choices = "back|front|none",
-    .per_blob = true};
+    .per_blob = true,
+    .gives_meaning = true};
 constexpr Option kPadToOption = {
     .key = "pad_to",
     .type = OptionType::kChoice,

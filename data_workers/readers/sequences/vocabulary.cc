@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/storage/encoding.h"
+#include "data_workers/readers/storage/stand_ins.h"
 #include "stoker/random.h"
 #include "stoker/sequences.h"
 #include "workspace/base/errors.h"
@@ -53,6 +54,7 @@ absl::StatusOr<std::string> ReadVocabularyFile(
     STOKER_ASSIGN_OR_RETURN(const ByteStreamPtr stream, OpenBytes(files, 0));
     std::string bytes;
     STOKER_RETURN_IF_ERROR(stream->ReadUpTo(kMaxBytes + 1, bytes));
+    STOKER_RETURN_IF_ERROR(CheckNotStandIn(bytes));
     if (std::ssize(bytes) <= kMaxBytes) return bytes;
   }
   return InvalidArgument("it holds more than the limit of ",

@@ -153,5 +153,19 @@ TEST(ClassFolders, ThePartsOfAMixAgreeOnTheirLabels) {
   EXPECT_THAT(Ok(mix("cat,dog")).classes, ::testing::ElementsAre("cat", "dog"));
 }
 
+TEST(ClassFolders, TheSourcesOfOneProgramAgreeOnTheirLabels) {
+  const ImageTree tree(
+      {"t/cat/1.png", "t/dog/1.png", "v/dog/1.png", "x/a/1.png"});
+  DataWorkers workers{Workspace()};
+  const auto add = [&](const char* path, const std::string& classes = "") {
+    return workers.AddSource({.name = path, .batch_size = 1},
+                             Ok(tree.Open({path}, classes)));
+  };
+  ASSERT_OK(add("t"));
+  EXPECT_OK(add("x"));
+  EXPECT_TRUE(FailsWith(add("v"), {"\"v\"", "\"t\"", "\"dog\"", "classes"}));
+  EXPECT_OK(add("v", "cat,dog"));
+}
+
 }  // namespace
 }  // namespace stoker::test

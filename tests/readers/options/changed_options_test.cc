@@ -136,6 +136,7 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
        {{"decode", "false"},
         {"resize", "4"},
         {"ragged", "true"},
+        {"other_images", "skip"},
         {"classes", "x,images"}}},
       {pictures,
        {{"size", "4"}, {"crop", "random"}},

@@ -47,6 +47,7 @@ TEST_F(SameMeaning, AnEvaluationWithOtherIdsIsRefused) {
   const std::string options = "evaluation.options.";
   for (const auto& [key, value] : std::map<std::string, std::string>{
            {"text.vocab", files_.Path("swapped")},
+           {"text.pad", "front"},
            {"text.pad_token", "unk"},
            {"text.unknown_id", "1"},
            {"label.tokens", "yes,no"},
