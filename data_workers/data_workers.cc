@@ -59,6 +59,7 @@ absl::StatusOr<Coordinator*> DataWorkers::AddSource(
     const SamplingOptions& sampling) {
   STOKER_RETURN_IF_ERROR(CheckOrigin());
   const std::string name = options.name;
+  STOKER_RETURN_IF_ERROR(roster_->class_labels().Add(name, source.classes));
   return AddPlanned(name, internal::PlanDataSource(std::move(options), source,
                                                    sampling, context_->pool()));
 }

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data_workers/class_labels.h"
 #include "data_workers/workers/worker_group.h"
 #include "stoker/data_workers.h"
 #include "stoker/mutex.h"
@@ -54,6 +55,8 @@ class Roster {
   // The members that a Stop of all must wait for.
   Members ListToStop() const;
 
+  ClassLabels& class_labels() { return class_labels_; }
+
  private:
   void RemoveQueues(const RosterMember& member);
   void AwaitEnd(RosterMember& member);
@@ -62,6 +65,7 @@ class Roster {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Workspace workspace_;
+  ClassLabels class_labels_;
   mutable Mutex mutex_;
   std::map<std::string, std::shared_ptr<RosterMember>, std::less<>> latest_
       ABSL_GUARDED_BY(mutex_);
