@@ -20,7 +20,7 @@ namespace {
 
 struct LabelledFile {
   std::string path;
-  int64_t size = 0;
+  FileInfo info;
   int64_t label = 0;
   uint64_t identity = 0;  // A hash of the path from the class's folder on.
 };
@@ -29,11 +29,14 @@ struct LabelledFile {
 // transform decodes later.
 class ImageFolders final : public Dataset {
  public:
-  ImageFolders(ReaderEnvironment environment, std::vector<LabelledFile> files)
-      : environment_(std::move(environment)), files_(std::move(files)) {
+  ImageFolders(ReaderEnvironment environment, std::vector<LabelledFile> files,
+               uint64_t content_digest)
+      : environment_(std::move(environment)),
+        files_(std::move(files)),
+        content_digest_(content_digest) {
     for (const LabelledFile& file : files_) {
       fingerprint_ = CombineKeys({fingerprint_, file.identity,
-                                  static_cast<uint64_t>(file.size),
+                                  static_cast<uint64_t>(file.info.size),
                                   static_cast<uint64_t>(file.label)});
     }
   }
@@ -41,6 +44,7 @@ class ImageFolders final : public Dataset {
   int64_t size() const override { return std::ssize(files_); }
   std::vector<std::string> blobs() const override { return {"image", "label"}; }
   uint64_t fingerprint() const override { return fingerprint_; }
+  uint64_t content_digest() const override { return content_digest_; }
   uint64_t identity(int64_t record) const override {
     return files_[record].identity;
   }
@@ -79,7 +83,7 @@ class ImageFolders final : public Dataset {
         continue;
       }
       labels[kept] = file.label;
-      offsets[kept + 1] = offsets[kept] + file.size;
+      offsets[kept + 1] = offsets[kept] + file.info.size;
       ++kept;
     }
     if (kept < count) {
@@ -92,22 +96,21 @@ class ImageFolders final : public Dataset {
  private:
   // A file that is too large gets no room, since Load will refuse it.
   int64_t BytesToRead(const LabelledFile& file) const {
-    return file.size <= environment_.max_record_bytes ? file.size : 0;
+    return file.info.size <= environment_.max_record_bytes ? file.info.size : 0;
   }
 
   absl::Status Load(const LabelledFile& file, std::span<char> out) const {
-    if (file.size > environment_.max_record_bytes) {
-      return InvalidArgument("the file has ", file.size,
+    if (file.info.size > environment_.max_record_bytes) {
+      return InvalidArgument("the file has ", file.info.size,
                              " bytes, which is more than max_record_bytes (",
                              environment_.max_record_bytes, ")");
     }
-    STOKER_ASSIGN_OR_RETURN(const std::unique_ptr<File> opened,
-                            environment_.file_system->Open(file.path));
-    return ReadExactly(*opened, 0, out);
+    return ReadUnchanged(*environment_.file_system, file.path, file.info, out);
   }
 
   const ReaderEnvironment environment_;
   const std::vector<LabelledFile> files_;
+  const uint64_t content_digest_;
   uint64_t fingerprint_ = 0;
 };
 
@@ -143,14 +146,20 @@ absl::StatusOr<OpenedFilesPtr> OpenImageFolders(FormatInput input,
       const uint64_t identity = HashBytes(
           std::string_view(file->path).substr(name_start), HashBytes(one.name));
       files.push_back({.path = std::move(file->path),
-                       .size = file->info.size,
+                       .info = file->info,
                        .label = std::ssize(classes),
                        .identity = identity});
     }
     classes.push_back(std::move(one.name));
   }
+  STOKER_ASSIGN_OR_RETURN(
+      const uint64_t content,
+      DigestOfRecordFiles(*input.environment.file_system, std::ssize(files),
+                          [&](int64_t i) {
+                            return FoundFile{files[i].path, files[i].info};
+                          }));
   auto opened = std::make_unique<OpenedImages>(std::make_shared<ImageFolders>(
-      std::move(input.environment), std::move(files)));
+      std::move(input.environment), std::move(files), content));
   opened->classes = std::move(classes);
   opened->holds_images = true;
   opened->passed_over = listing.passed_over;
