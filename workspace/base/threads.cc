@@ -1,22 +1,14 @@
 #include "workspace/base/threads.h"
 
 #include <pthread.h>
-#include <sched.h>
 
-#include <algorithm>
 #include <array>
-#include <climits>
 #include <csignal>
-#include <cstdint>
-#include <fstream>
 #include <new>
 #include <system_error>
 #include <utility>
-#include <vector>
 
-#include <absl/strings/match.h>
-#include <absl/strings/str_split.h>
-
+#include "workspace/base/cores.h"
 #include "workspace/base/process_limits.h"
 #include "workspace/base/text.h"
 
@@ -50,51 +42,6 @@ bool HasMemoryForThread() {
   return MemoryLimitAllows(stack_bytes + kSpareBytes);
 }
 
-int AffinityCores() {
-  // One cpu_set_t holds only 1,024 processors.
-  std::array<cpu_set_t, 8> sets = {};
-  if (sched_getaffinity(0, sizeof(sets), sets.data()) == 0) {
-    return CPU_COUNT_S(sizeof(sets), sets.data());
-  }
-  return static_cast<int>(std::thread::hardware_concurrency());
-}
-
-// The cores that the quota in one cgroup's folder allows, in cgroups v1 or v2.
-int QuotaCores(const std::string& folder) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream unified(folder + "/cpu.max"); unified) {
-    unified >> quota >> period;  // "max" leaves both 0.
-  } else {
-    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return INT_MAX;
-  return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, INT_MAX));
-}
-
-// The tightest quota on this process's cgroup and those above it.
-int CgroupCores(const std::string& root) {
-  int cores = INT_MAX;
-  std::ifstream memberships(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(memberships, line);) {
-    const std::vector<std::string> fields =
-        absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    const std::string& controllers = fields[1];
-    if (!controllers.empty() &&
-        !absl::StrContains(Cat(",", controllers, ","), ",cpu,")) {
-      continue;
-    }
-    const std::string mount = Cat(root, "/sys/fs/cgroup/", controllers);
-    for (std::string group = fields[2];; group.erase(group.rfind('/'))) {
-      cores = std::min(cores, QuotaCores(mount + group));
-      if (!absl::StrContains(group, '/')) break;
-    }
-  }
-  return cores;
-}
-
 // New threads inherit the signal mask, so it is set around their start.
 class ScopedSignalBlock {
  public:
@@ -120,7 +67,8 @@ class ScopedSignalBlock {
 }  // namespace
 
 int AvailableCores(const std::string& root) {
-  return std::max(1, std::min(AffinityCores(), CgroupCores(root)));
+  const CoreAllowance own = CoreAllowance::Own(root);
+  return own.ShareAmong({&own, 1});
 }
 
 absl::StatusOr<std::thread> StartThread(const std::string& name,
