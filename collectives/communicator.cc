@@ -1,10 +1,13 @@
 #include "stoker/communicator.h"
 
+#include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "collectives/engine/engine.h"
 #include "collectives/threads/thread_group.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/threads.h"
 
 namespace stoker {
 namespace {
@@ -41,21 +44,28 @@ PendingCollective& PendingCollective::operator=(
 }
 
 PendingCollective::~PendingCollective() {
-  if (operation_ != nullptr) engine_->Release(*operation_);
+  if (operation_ != nullptr && !inherited()) engine_->Release(*operation_);
+}
+
+bool PendingCollective::inherited() const {
+  return engine_ != nullptr && engine_->inherited();
 }
 
 bool PendingCollective::done() const {
-  return operation_ == nullptr ||
+  return operation_ == nullptr || inherited() ||
          operation_->done.load(std::memory_order_acquire);
 }
 
 absl::Status PendingCollective::Wait(absl::Duration timeout) {
+  if (inherited()) return engine_->status();
   if (operation_ == nullptr) return absl::OkStatus();
   return engine_->Wait(*operation_, timeout);
 }
 
 Tensor PendingCollective::result() const {
-  if (operation_ == nullptr || !done() || !operation_->status.ok()) return {};
+  if (operation_ == nullptr || inherited() || !done() ||
+      !operation_->status.ok())
+    return {};
   return operation_->gathered;
 }
 
@@ -75,12 +85,16 @@ Communicator::ForThreads(int size, const CommunicatorOptions& options) {
                           internal::CollectiveSettings::Resolve(options));
   auto channels = internal::MakeThreadChannels(size);
   auto transports = internal::MakeThreadTransports(size);
+  const auto board =
+      std::make_shared<internal::NegotiationBoard>(0, size, size, settings);
+  const int cores = std::max(1, internal::AvailableCores() / size);
   std::vector<std::unique_ptr<Communicator>> ranks(size);
   for (int rank = 0; rank < size; ++rank) {
-    STOKER_ASSIGN_OR_RETURN(ranks[rank], internal::CollectiveEngine::Start(
-                                             {rank, size, rank, size}, settings,
-                                             std::move(channels[rank]),
-                                             std::move(transports[rank])));
+    STOKER_ASSIGN_OR_RETURN(
+        ranks[rank],
+        internal::CollectiveEngine::Start(
+            {rank, size, rank, size, cores}, settings, board,
+            std::move(channels[rank]), std::move(transports[rank])));
   }
   return ranks;
 }
@@ -94,6 +108,7 @@ int Communicator::rank() const { return engine_->place().rank; }
 int Communicator::size() const { return engine_->place().size; }
 int Communicator::local_rank() const { return engine_->place().local_rank; }
 int Communicator::local_size() const { return engine_->place().local_size; }
+int Communicator::num_cores() const { return engine_->place().num_cores; }
 
 const std::shared_ptr<Context>& Communicator::context() const {
   return engine_->settings().context;

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -11,10 +10,11 @@
 #include "collectives/gloo/gloo_mesh.h"
 #include "collectives/gloo/gloo_transport.h"
 #include "collectives/launch/notes.h"
+#include "collectives/store/peer_connections.h"
 #include "collectives/store/store_channel.h"
 #include "stoker/communicator.h"
+#include "workspace/base/cores.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/threads.h"
 
 namespace stoker {
 namespace internal {
@@ -42,49 +42,43 @@ absl::Status CheckPlace(const ProcessRank& place) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<GlooMesh>> ListenForMesh(
+absl::StatusOr<std::unique_ptr<GlooMesh>> ConnectMesh(
     const ProcessRank& place, const CollectiveSettings& settings,
-    const StoreChannel& channel) {
+    StoreChannel& channel, StartWatch& watch) {
   std::string host = channel.own_address();
   if (place.rank != 0 && !place.address.empty()) {
     STOKER_ASSIGN_OR_RETURN(const std::vector<Endpoint> own,
                             Endpoint::Resolve(place.address, 0));
     if (!own[0].is_wildcard()) host = own[0].host();
   }
-  return GlooMesh::Create(place.rank, place.size, host,
+  STOKER_ASSIGN_OR_RETURN(std::vector<PrivateSocket> connections,
+                          ConnectToPeers(channel, host, watch));
+  return GlooMesh::Create(place.rank, std::move(connections),
                           settings.timeout + kGlooTimeoutMargin);
 }
 
-// Connects on another thread, so that this one can watch the wait and end it.
-absl::Status ConnectMesh(GlooMesh& mesh, StoreChannel& channel,
-                         StartWatch& watch) {
-  const RankPlace& place = channel.place();
-  for (int other = 0; other < place.size; ++other) {
-    if (other != place.rank) channel.SendTo(other, mesh.AddressFor(other));
+// The ranks tell each other their hosts and cores, and this returns the share
+// of the rank. No rank gets past it before all have connected.
+absl::StatusOr<int> ShareCores(StoreChannel& channel, StartWatch& watch) {
+  const std::string host = StoreChannel::HostName();
+  const CoreAllowance own = CoreAllowance::Own();
+  std::string message;
+  VarintWriter writer(message);
+  writer.Text(host).Number(own.cgroup);
+  for (const int core : own.affinity) writer.Number(core);
+  channel.Send(message);
+
+  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> messages,
+                          channel.Collect(watch, "to connect"));
+  std::vector<CoreAllowance> on_host = {own};
+  for (const std::string& text : messages) {
+    VarintReader fields(text);
+    if (text.empty() || fields.Text() != host) continue;
+    CoreAllowance& other = on_host.emplace_back();
+    other.cgroup = fields.Number();
+    while (!fields.empty()) other.affinity.push_back(fields.Int());
   }
-  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> addresses,
-                          channel.Collect(watch, "to give an address"));
-  absl::Status failure;
-  const auto connect = [&] {
-    for (int other = 0; other < place.size; ++other) {
-      if (other == place.rank) continue;
-      const absl::Status status = mesh.Connect(other, addresses[other]);
-      if (status.ok()) continue;
-      failure = channel.End(
-          Annotate(status,
-                   Cat("rank ", place.rank, " cannot connect to rank ", other)),
-          EndCause::FailureOf(place.rank));
-      return;
-    }
-    channel.Send("connected");
-  };
-  STOKER_ASSIGN_OR_RETURN(std::thread thread,
-                          StartThread("gloo connect", connect));
-  const absl::Status all_connected =
-      channel.Collect(watch, "to connect").status();
-  if (!all_connected.ok()) mesh.Close();
-  thread.join();
-  return all_connected.ok() ? failure : all_connected;
+  return own.ShareAmong(on_host);
 }
 
 }  // namespace
@@ -102,26 +96,24 @@ absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Connect(
   STOKER_ASSIGN_OR_RETURN(auto channel,
                           internal::StoreChannel::Open(place, settings, watch));
 
-  // Gloo's ports accept any caller, so they open only once all ranks have
-  // arrived.
-  auto mesh = internal::ListenForMesh(place, settings, *channel);
+  auto mesh = internal::ConnectMesh(place, settings, *channel, watch);
   if (!mesh.ok()) {
     return channel->End(
         internal::Annotate(mesh.status(), internal::Cat("rank ", place.rank,
                                                         " cannot start Gloo")),
         internal::EndCause::FailureOf(place.rank));
   }
-  if (const absl::Status status =
-          internal::ConnectMesh(**mesh, *channel, watch);
-      !status.ok()) {
-    return channel->End(status, internal::EndCause::Unattributed());
-  }
 
   internal::RankPlace found = channel->place();
+  STOKER_ASSIGN_OR_RETURN(found.num_cores,
+                          internal::ShareCores(*channel, watch));
   if (place.local_size > 0) found.local_size = place.local_size;
   if (place.local_rank >= 0) found.local_rank = place.local_rank;
   return internal::CollectiveEngine::Start(
-      found, settings, std::move(channel),
+      found, settings,
+      std::make_shared<internal::NegotiationBoard>(place.rank, 1, place.size,
+                                                   settings),
+      std::move(channel),
       internal::MakeGlooTransport(*std::move(mesh), place.rank, place.size,
                                   settings.context));
 }

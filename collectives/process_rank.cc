@@ -29,6 +29,14 @@ std::string SlurmTasksVariable(const VariableLookup& lookup) {
                                                            : "SLURM_NTASKS";
 }
 
+bool CountsOneNode(const LauncherVariables& launcher,
+                   const VariableLookup& lookup) {
+  if (launcher.rank == "FLUX_TASK_RANK")
+    return lookup("FLUX_JOB_NNODES") == "1";
+  return lookup("SLURM_STEP_NUM_NODES")
+             .value_or(lookup("SLURM_NNODES").value_or("")) == "1";
+}
+
 // Returns -1 if the variable is not set.
 absl::StatusOr<int> NumberFrom(const VariableLookup& lookup,
                                const std::string& name, int least, int most) {
@@ -51,6 +59,12 @@ absl::Status HalfSet(const std::string& set, const std::string& missing) {
 absl::StatusOr<bool> IsInUse(const LauncherVariables& launcher,
                              const VariableLookup& lookup) {
   if (lookup(launcher.rank)) {
+    if (launcher.size.empty()) {
+      return FailedPrecondition(
+          "a launcher has set ", launcher.rank,
+          ", but not the number of ranks: give each process its STOKER_RANK, "
+          "STOKER_WORLD_SIZE and STOKER_RENDEZVOUS");
+    }
     if (lookup(launcher.size)) return true;
     return HalfSet(launcher.rank, launcher.size);
   }
@@ -65,13 +79,33 @@ absl::StatusOr<bool> IsInUse(const LauncherVariables& launcher,
   return false;
 }
 
+// A size of 1 may be left in the environment by a container's image or a
+// script, or come from a batch script in which another launcher runs. It must
+// not hide that launcher. Stoker's own variables and torchrun's do mean it.
+absl::Status CheckIsAlone(const LauncherVariables& launcher,
+                          const VariableLookup& lookup) {
+  if (launcher.rank == "STOKER_RANK" ||
+      (launcher.rank == "RANK" && lookup("TORCHELASTIC_RUN_ID"))) {
+    return absl::OkStatus();
+  }
+  for (const LauncherVariables& other : KnownLaunchers()) {
+    if (!lookup(other.rank)) continue;
+    const std::string& name = other.size.empty() ? other.rank : other.size;
+    const std::string one = other.size.empty() ? "0" : "1";
+    if (lookup(name).value_or(one) == one) continue;
+    return FailedPrecondition(
+        launcher.size, " is 1, but ", name, " is ", *lookup(name),
+        ": unset the variables that are not from this job's launcher, or say "
+        "which is meant with STOKER_RANK and STOKER_WORLD_SIZE");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FindRendezvous(const LauncherVariables& launcher,
                             const VariableLookup& lookup, ProcessRank& place) {
-  if (place.job_token.empty()) {
-    for (const std::string& name : launcher.job) {
-      if (const auto value = lookup(name)) {
-        place.job_token += Cat(name, "=", *value, ";");
-      }
+  for (const std::string& name : launcher.job) {
+    if (const auto value = lookup(name)) {
+      place.job_id += Cat(name, "=", *value, ";");
     }
   }
   if (!place.rendezvous.empty()) return absl::OkStatus();
@@ -81,10 +115,10 @@ absl::Status FindRendezvous(const LauncherVariables& launcher,
 
   const bool one_host =
       place.local_size == place.size ||
-      (place.local_size < 0 &&
-       lookup("SLURM_STEP_NUM_NODES")
-               .value_or(lookup("SLURM_NNODES").value_or("")) == "1");
-  if (one_host && !place.job_token.empty()) return absl::OkStatus();
+      (place.local_size < 0 && CountsOneNode(launcher, lookup));
+  if (one_host && !(place.job_id.empty() && place.job_token.empty())) {
+    return absl::OkStatus();
+  }
 
   const std::optional<std::string> host = lookup("MASTER_ADDR");
   STOKER_ASSIGN_OR_RETURN(const int port,
@@ -125,7 +159,10 @@ absl::StatusOr<ProcessRank> ProcessRankFrom(const VariableLookup& lookup) {
     STOKER_ASSIGN_OR_RETURN(
         place.local_rank,
         NumberFrom(lookup, launcher.local_rank, 0, most_local - 1));
-    if (place.size == 1) return place;
+    if (place.size == 1) {
+      STOKER_RETURN_IF_ERROR(CheckIsAlone(launcher, lookup));
+      return place;
+    }
 
     if (LacksSlurmStep(launcher, lookup) && lookup("SLURM_JOB_ID") &&
         !lookup("SLURM_STEP_ID") && !lookup("SLURM_STEPID")) {

@@ -13,44 +13,29 @@ constexpr absl::Duration kIdleAnswerDelay = absl::Milliseconds(50);
 
 }  // namespace
 
-NegotiationCycle::NegotiationCycle(const RankPlace& place,
-                                   const CollectiveSettings& settings,
-                                   OperationTable& operations,
+NegotiationCycle::NegotiationCycle(int rank,
+                                   std::shared_ptr<NegotiationBoard> board,
+                                   Clock& clock, OperationTable& operations,
                                    EngineWakeups& wakeups)
-    : place_(place),
-      clock_(settings.context->clock()),
+    : rank_(rank),
+      board_(std::move(board)),
+      clock_(clock),
       operations_(operations),
-      wakeups_(wakeups),
-      negotiator_(place.rank, place.size, settings.fusion_threshold,
-                  settings.context->timeline()),
-      early_(place.size) {}
+      wakeups_(wakeups) {}
 
 void NegotiationCycle::Receive(int sender, std::string_view message) {
-  if (!negotiator_.has_heard(sender)) {
-    Hear(sender, message);
-  } else if (EarlyMessage& early = early_[sender]; !early.present) {
-    early.present = true;
-    early.bytes = message;
-  } else {
-    NoteProtocolError(sender, absl::DataLossError(Cat(
-                                  "rank ", sender, " is out of step with rank ",
-                                  place_.rank)));
-  }
+  if (!board_->is_shared()) board_->Post(sender, message);
+  Look();
 }
 
-void NegotiationCycle::Hear(int sender, std::string_view message) {
-  if (!negotiator_.has_heard_any() && sender != place_.rank) {
+void NegotiationCycle::Look() {
+  const NegotiationBoard::State state = board_->state();
+  if (state.cycle != number_) return;
+  if (state.begun && !seen_.begun && !sent_) {
     answer_time_ = After(clock_.Now(), kIdleAnswerDelay);
     wakeups_.WakeThreadBy(answer_time_);
   }
-  NoteProtocolError(sender, negotiator_.Hear(sender, message));
-}
-
-void NegotiationCycle::NoteProtocolError(int sender,
-                                         const absl::Status& status) {
-  if (!status.ok() && protocol_error_.status.ok()) {
-    protocol_error_ = {status, sender};
-  }
+  seen_ = state;
 }
 
 void NegotiationCycle::CheckAnswerTime(TimePoint now) {
@@ -60,33 +45,35 @@ void NegotiationCycle::CheckAnswerTime(TimePoint now) {
 }
 
 NegotiationCycle::Step NegotiationCycle::NextStep() const {
-  if (!protocol_error_.status.ok()) return Step::kFail;
-  if (negotiator_.has_heard_all()) return Step::kExecute;
+  if (seen_.failed) return Step::kFail;
+  if (seen_.concluded) return Step::kExecute;
   return ShouldSend() ? Step::kSend : Step::kNone;
 }
 
 bool NegotiationCycle::ShouldSend() const {
-  if (negotiator_.has_heard(place_.rank)) return false;
+  if (sent_) return false;
   if (!operations_.unsent().empty() || leaving_) return true;
-  return negotiator_.has_heard_any() &&
-         (answer_due_ || operations_.has_pending() ||
-          negotiator_.has_heard_leaver());
+  return seen_.begun &&
+         (answer_due_ || operations_.has_pending() || seen_.has_leaver);
 }
 
-std::string_view NegotiationCycle::ComposeMessage() {
-  negotiator_.Compose(operations_.unsent(), leaving_, message_);
+std::optional<std::string_view> NegotiationCycle::Announce() {
+  const bool is_news =
+      board_->ComposeAndPost(rank_, operations_.unsent(), leaving_, message_);
   operations_.MarkAllSent();
   answer_time_ = TimePoint::max();
   answer_due_ = false;
-  Hear(place_.rank, message_);
-  return message_;
+  sent_ = true;
+  Look();
+  if (!board_->is_shared()) return message_;
+  return is_news ? std::optional("") : std::nullopt;
 }
 
 std::span<const CollectiveTask> NegotiationCycle::BeginTransfers(
     const Negotiator::Conclusion& conclusion) {
   tasks_.clear();
   for (const Negotiation* negotiation : conclusion.ready) {
-    const bool takes_part = negotiation->offers[place_.rank].request != nullptr;
+    const bool takes_part = negotiation->offers[rank_].request != nullptr;
     tasks_.push_back({negotiation, takes_part
                                        ? &operations_.Find(negotiation->name)
                                        : nullptr});
@@ -95,22 +82,20 @@ std::span<const CollectiveTask> NegotiationCycle::BeginTransfers(
   return tasks_;
 }
 
-void NegotiationCycle::Advance() {
-  negotiator_.NextCycle();
-  for (int sender = 0; sender < place_.size; ++sender) {
-    if (std::exchange(early_[sender].present, false)) {
-      Hear(sender, early_[sender].bytes);
-    }
-  }
+std::optional<std::string_view> NegotiationCycle::Advance() {
+  const bool is_news = board_->Finish();
+  ++number_;
+  seen_ = {};
+  sent_ = false;
+  Look();
+  return is_news && board_->is_shared() ? std::optional("") : std::nullopt;
 }
 
 std::string NegotiationCycle::DescribeProgress() const {
   if (transferring_) return "\n  the ranks have agreed, and are moving data";
-  std::vector<int> unheard;
-  for (int rank = 0; rank < place_.size; ++rank) {
-    if (!negotiator_.has_heard(rank)) unheard.push_back(rank);
-  }
-  if (!negotiator_.has_heard(place_.rank) || unheard.empty()) return {};
+  if (!sent_) return {};
+  const std::vector<int> unheard = board_->Unheard(number_);
+  if (unheard.empty()) return {};
   return Cat("\n  no answer yet from ", DescribeRanks(unheard));
 }
 

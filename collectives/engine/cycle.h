@@ -3,29 +3,33 @@
 #ifndef STOKER_COLLECTIVES_ENGINE_CYCLE_H_
 #define STOKER_COLLECTIVES_ENGINE_CYCLE_H_
 
+#include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <absl/status/status.h>
-
+#include "collectives/engine/board.h"
 #include "collectives/engine/executor.h"
 #include "collectives/engine/negotiator.h"
 #include "collectives/engine/operation_table.h"
-#include "collectives/engine/settings.h"
 #include "collectives/engine/wakeups.h"
-#include "collectives/transport/channel.h"
 #include "stoker/clock.h"
 
 namespace stoker::internal {
 
 // In a cycle, each rank sends one message and hears all the others', and then
-// all run the operations that the Negotiator finds ready. This class collects
-// the messages and says which step is due; the engine takes the steps:
+// all run the operations that the Negotiator finds ready. This class follows
+// the NegotiationBoard and says which step is due; the engine takes the steps:
 //
-//   kSend:     ComposeMessage, and give the result to the channel.
-//   kExecute:  Conclude, BeginTransfers, run the tasks, EndTransfers, Advance.
+//   kSend:     Announce.
+//   kExecute:  BeginTransfers, run the tasks, EndTransfers, Advance.
+//
+// Announce and Advance may return a message, which the engine gives to the
+// channel. Between ranks that share a board it is empty, and only makes them
+// look at the board.
 //
 // A cycle starts only when some rank has something to say. A rank with no
 // pending operation delays its answer a little, since nothing can run without
@@ -37,14 +41,9 @@ class NegotiationCycle {
  public:
   enum class Step { kNone, kSend, kExecute, kFail };
 
-  // The first message that broke the protocol.
-  struct ProtocolError {
-    absl::Status status;
-    int sender = 0;
-  };
-
-  NegotiationCycle(const RankPlace& place, const CollectiveSettings& settings,
-                   OperationTable& operations, EngineWakeups& wakeups);
+  NegotiationCycle(int rank, std::shared_ptr<NegotiationBoard> board,
+                   Clock& clock, OperationTable& operations,
+                   EngineWakeups& wakeups);
 
   // Takes another rank's message, which may belong to the next cycle.
   void Receive(int sender, std::string_view message);
@@ -58,45 +57,44 @@ class NegotiationCycle {
 
   Step NextStep() const;
   // Why the step is kFail.
-  const ProtocolError& protocol_error() const { return protocol_error_; }
+  NegotiationBoard::ProtocolError protocol_error() const {
+    return board_->protocol_error();
+  }
 
   // Announces the unsent operations. The result is valid until the next call.
-  std::string_view ComposeMessage();
+  std::optional<std::string_view> Announce();
 
   // The result of either call is valid until Advance.
-  const Negotiator::Conclusion& Conclude() { return negotiator_.Conclude(); }
+  const Negotiator::Conclusion& conclusion() const {
+    return board_->conclusion();
+  }
   std::span<const CollectiveTask> BeginTransfers(
       const Negotiator::Conclusion& conclusion);
   void EndTransfers() { transferring_ = false; }
   // While this holds, the tasks' tensors are in use outside the lock.
   bool is_transferring() const { return transferring_; }
-  // Starts the next cycle with the messages that have already come for it.
-  void Advance();
+  // Goes on to the next cycle.
+  std::optional<std::string_view> Advance();
 
   // For reports. Each line starts with a newline. The first gives the
   // operations that wait for some rank, and the second what holds the cycle up.
-  std::string DescribeWaits() const { return negotiator_.DescribeWaits(); }
+  std::string DescribeWaits() const { return board_->DescribeWaits(); }
   std::string DescribeProgress() const;
 
  private:
-  // A message that came before its cycle. The string keeps its capacity.
-  struct EarlyMessage {
-    bool present = false;
-    std::string bytes;
-  };
-
-  void Hear(int sender, std::string_view message);
-  void NoteProtocolError(int sender, const absl::Status& status);
+  // Takes in what has changed on the board.
+  void Look();
   bool ShouldSend() const;
 
-  const RankPlace place_;
+  const int rank_;
+  const std::shared_ptr<NegotiationBoard> board_;
   Clock& clock_;
   OperationTable& operations_;
   EngineWakeups& wakeups_;
 
-  Negotiator negotiator_;
-  std::vector<EarlyMessage> early_;  // By sender.
-  ProtocolError protocol_error_;
+  uint32_t number_ = 0;  // Of this rank's cycle. The board may be one behind.
+  NegotiationBoard::State seen_;
+  bool sent_ = false;
   TimePoint answer_time_ = TimePoint::max();
   bool answer_due_ = false;
   bool leaving_ = false;

@@ -22,9 +22,11 @@ constexpr std::chrono::seconds kLeaveWaitPeriod(5);
 
 absl::StatusOr<std::unique_ptr<Communicator>> CollectiveEngine::Start(
     RankPlace place, CollectiveSettings settings,
-    std::unique_ptr<Channel> channel, std::unique_ptr<Transport> transport) {
-  const auto engine = std::make_shared<CollectiveEngine>(
-      place, std::move(settings), std::move(channel), std::move(transport));
+    std::shared_ptr<NegotiationBoard> board, std::unique_ptr<Channel> channel,
+    std::unique_ptr<Transport> transport) {
+  const auto engine = MakeSharedInProcess<CollectiveEngine>(
+      place, std::move(settings), std::move(board), std::move(channel),
+      std::move(transport));
   std::unique_ptr<Communicator> communicator(new Communicator(engine));
   absl::StatusOr<std::thread> thread =
       StartThread(Cat("collectives ", place.rank),
@@ -39,6 +41,7 @@ absl::StatusOr<std::unique_ptr<Communicator>> CollectiveEngine::Start(
 }
 
 CollectiveEngine::CollectiveEngine(RankPlace place, CollectiveSettings settings,
+                                   std::shared_ptr<NegotiationBoard> board,
                                    std::unique_ptr<Channel> channel,
                                    std::unique_ptr<Transport> transport)
     : place_(place),
@@ -49,7 +52,7 @@ CollectiveEngine::CollectiveEngine(RankPlace place, CollectiveSettings settings,
       callers_drive_(transport_->RunsOnCallers()),
       operations_(place.rank),
       wakeups_(clock_),
-      cycle_(place, settings_, operations_, wakeups_),
+      cycle_(place.rank, std::move(board), clock_, operations_, wakeups_),
       stalls_(place.rank, settings_, operations_, cycle_, wakeups_),
       executor_(place.rank, *settings_.context, *transport_) {
   spinner_.set_enabled(callers_drive_ && place.local_size <= AvailableCores());
@@ -57,11 +60,12 @@ CollectiveEngine::CollectiveEngine(RankPlace place, CollectiveSettings settings,
 
 PendingCollective CollectiveEngine::Enqueue(const CollectiveCall& call,
                                             bool wake_driver) {
+  PendingCollective handle;
+  handle.engine_ = shared_from_this();
+  if (inherited()) return handle;
   const std::string refusal = FindRefusal(call, place_, [&](Device device) {
     return transport_->Reaches(device) || device_.Reaches(device);
   });
-  PendingCollective handle;
-  handle.engine_ = shared_from_this();
 
   const SpinningLock lock(mutex_);
   CollectiveOperation& operation = operations_.Acquire();
@@ -189,13 +193,11 @@ void CollectiveEngine::Step() {
   try {
     const NegotiationCycle::Step step = cycle_.NextStep();
     if (step == NegotiationCycle::Step::kSend) {
-      const std::string_view message = cycle_.ComposeMessage();
-      const SpinningUnlock unlock(mutex_);
-      channel_->Send(message);
+      Send(cycle_.Announce());
     } else if (step == NegotiationCycle::Step::kExecute) {
       Execute();
     } else {
-      const NegotiationCycle::ProtocolError error = cycle_.protocol_error();
+      const NegotiationBoard::ProtocolError error = cycle_.protocol_error();
       const MutexUnlock unlock(mutex_);
       End(error.status, EndCause::FailureOf(error.sender));
     }
@@ -208,7 +210,7 @@ void CollectiveEngine::Step() {
 }
 
 void CollectiveEngine::Execute() {
-  const Negotiator::Conclusion& conclusion = cycle_.Conclude();
+  const Negotiator::Conclusion& conclusion = cycle_.conclusion();
   ++stats_.cycles;
   if (const std::optional<int> leaver = conclusion.leaver) {
     // Every rank has sent a message in this cycle, so every rank has finished
@@ -236,7 +238,13 @@ void CollectiveEngine::Execute() {
   } else if (join != nullptr && !conclusion.ready.empty()) {
     stalls_.Watch(*join);  // While the other ranks work, a join is no stall.
   }
-  cycle_.Advance();
+  Send(cycle_.Advance());
+}
+
+void CollectiveEngine::Send(std::optional<std::string_view> message) {
+  if (!message) return;
+  const SpinningUnlock unlock(mutex_);
+  channel_->Send(*message);
 }
 
 void CollectiveEngine::RunBatch(std::span<const CollectiveTask> batch,
@@ -285,6 +293,7 @@ void CollectiveEngine::CheckStalls() {
 }
 
 void CollectiveEngine::End(const absl::Status& reason, EndCause cause) {
+  if (inherited()) return;
   // The other ranks are told first, since a caller that OnEnd wakes may end the
   // process.
   OnEnd(channel_->End(WithoutMarks(reason), cause));
@@ -335,6 +344,7 @@ void CollectiveEngine::NoteFailure() {
 }
 
 void CollectiveEngine::Leave() {
+  if (inherited()) return;
   device_.Drain();
   AnnounceLeaveAndWait();
   EndForLeaveOf(place_.rank);
@@ -386,11 +396,13 @@ void CollectiveEngine::Attach(std::unique_ptr<DeviceTransport> transport) {
 }
 
 absl::Status CollectiveEngine::status() const {
+  STOKER_RETURN_IF_ERROR(origin_.Check("the communicator"));
   const MutexLock lock(mutex_);
   return ended_;
 }
 
 Communicator::Stats CollectiveEngine::stats() const {
+  if (inherited()) return {};
   const MutexLock lock(mutex_);
   return stats_;
 }

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <thread>
@@ -25,6 +26,7 @@
 #include "collectives/transport/transport.h"
 #include "stoker/communicator.h"
 #include "stoker/mutex.h"
+#include "stoker/origin.h"
 
 namespace stoker::internal {
 
@@ -41,18 +43,21 @@ namespace stoker::internal {
 // engine's background thread or, if the transport allows it, a caller who would
 // otherwise only wait. EngineWakeups decides which of them is woken.
 //
-// Safe for several threads.
+// Safe for several threads. In a forked child nothing touches the mutex, and
+// the engine is never destroyed.
 class CollectiveEngine final
     : public std::enable_shared_from_this<CollectiveEngine>,
       private Channel::Listener {
  public:
   static absl::StatusOr<std::unique_ptr<Communicator>> Start(
       RankPlace place, CollectiveSettings settings,
-      std::unique_ptr<Channel> channel, std::unique_ptr<Transport> transport);
+      std::shared_ptr<NegotiationBoard> board, std::unique_ptr<Channel> channel,
+      std::unique_ptr<Transport> transport);
   static CollectiveEngine& Of(Communicator& world) { return *world.engine_; }
 
   // Use Start, which also starts the background thread.
   CollectiveEngine(RankPlace place, CollectiveSettings settings,
+                   std::shared_ptr<NegotiationBoard> board,
                    std::unique_ptr<Channel> channel,
                    std::unique_ptr<Transport> transport);
 
@@ -82,6 +87,7 @@ class CollectiveEngine final
 
   const RankPlace& place() const { return place_; }
   const CollectiveSettings& settings() const { return settings_; }
+  bool inherited() const { return origin_.inherited(); }
   absl::Status status() const;
   Communicator::Stats stats() const;
 
@@ -92,9 +98,11 @@ class CollectiveEngine final
 
   bool CanStep() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WakeDriverIfNeeded() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Each of these four releases the mutex for a while.
+  // Each of these five releases the mutex for a while.
   void Step() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Execute() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Send(std::optional<std::string_view> message)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RunBatch(std::span<const CollectiveTask> batch, size_t fusion_threshold)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CheckStalls() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -109,6 +117,7 @@ class CollectiveEngine final
   void NoteFailure() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AnnounceLeaveAndWait() ABSL_LOCKS_EXCLUDED(mutex_);
 
+  const Origin origin_;
   const RankPlace place_;
   const CollectiveSettings settings_;
   Clock& clock_;

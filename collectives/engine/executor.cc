@@ -14,12 +14,19 @@ bool IsAgreedAllreduce(const Negotiation& negotiation) {
          negotiation.request().kind == CollectiveKind::kAllreduce;
 }
 
+// The lists are compared only if some rank has joined.
+bool HaveSameContributors(const Negotiation& left, const Negotiation& right) {
+  return left.contributors.size() == right.contributors.size() &&
+         (left.contributors.size() == left.offers.size() ||
+          left.contributors == right.contributors);
+}
+
 bool CanFuse(const Negotiation& left, const Negotiation& right) {
   return IsAgreedAllreduce(left) && IsAgreedAllreduce(right) &&
          left.request().op == right.request().op &&
          left.request().device == DeviceType::kCpu &&
          right.request().device == DeviceType::kCpu &&
-         left.contributors == right.contributors;
+         HaveSameContributors(left, right);
 }
 
 }  // namespace

@@ -55,8 +55,9 @@ absl::Status Disagreement(const Negotiation& negotiation,
 }  // namespace
 
 Negotiator::Negotiator(int rank, int size, size_t fusion_threshold,
-                       Timeline& timeline)
+                       Timeline& timeline, int members)
     : rank_(rank),
+      members_(members),
       size_(size),
       fusion_threshold_(fusion_threshold),
       timeline_(timeline),
@@ -93,7 +94,7 @@ absl::Status Negotiator::Hear(int sender, std::string_view message) {
                                    "message from rank ", sender));
   };
   Peer& peer = peers_[sender];
-  if (heard_ == 0) timeline_.MarkCycle(rank_);
+  if (heard_ == 0) DrawForMembers([&](int rank) { timeline_.MarkCycle(rank); });
   VarintReader reader(message);
   const uint64_t flags = reader.Number(kJoinsFlag | kLeavesFlag);
   conclusion_.fusion_threshold =
@@ -116,12 +117,14 @@ absl::Status Negotiator::Hear(int sender, std::string_view message) {
     if (ranks.empty()) {
       open_.push_back(&negotiation);
       negotiation.opener = offer.request.get();
-      timeline_.Begin({negotiation.opener->row, rank_},
-                      WordsFor(negotiation.opener->kind).negotiation);
     }
-    if (timeline_.enabled()) {
-      timeline_.Instant({negotiation.opener->row, rank_}, Cat(sender));
-    }
+    DrawForMembers([&](int rank) {
+      const TimelineRow row = {negotiation.opener->row, rank};
+      if (ranks.empty()) {
+        timeline_.Begin(row, WordsFor(negotiation.opener->kind).negotiation);
+      }
+      timeline_.Instant(row, Cat(sender));
+    });
     ranks.insert(std::upper_bound(ranks.begin(), ranks.end(), sender), sender);
     negotiation.offers[sender] = std::move(offer);
   }
@@ -131,11 +134,14 @@ absl::Status Negotiator::Hear(int sender, std::string_view message) {
     if (peer.joined) return malformed();
     peer.joined = true;
     peer.joined_in_cycle = cycle_;
-    if (++joined_ == 1) {
-      timeline_.Begin({kJoinRow, rank_},
-                      WordsFor(CollectiveKind::kJoin).negotiation);
-    }
-    timeline_.Instant({kJoinRow, rank_}, Cat(sender));
+    ++joined_;
+    DrawForMembers([&](int rank) {
+      if (joined_ == 1) {
+        timeline_.Begin({kJoinRow, rank},
+                        WordsFor(CollectiveKind::kJoin).negotiation);
+      }
+      timeline_.Instant({kJoinRow, rank}, Cat(sender));
+    });
   }
   if ((flags & kLeavesFlag) != 0) {
     conclusion_.leaver = std::min(conclusion_.leaver.value_or(sender), sender);
@@ -200,7 +206,16 @@ const Negotiator::Conclusion& Negotiator::Conclude() {
     negotiation->cache_hit =
         negotiation->verdict.ok() &&
         &negotiation->request() == negotiation->cached.get();
-    timeline_.End({negotiation->opener->row, rank_});
+    DrawForMembers([&](int rank) {
+      timeline_.End({negotiation->opener->row, rank});
+    });
+  }
+  // The cache changes only here, between one cycle's messages and the next
+  // one's, so a number means the same to its sender and to all who hear it.
+  for (Negotiation* negotiation : conclusion_.ready) {
+    if (negotiation->verdict.ok() && !negotiation->cache_hit) {
+      Cache(*negotiation);
+    }
   }
 
   if (joined_ == size_) {
@@ -211,18 +226,13 @@ const Negotiator::Conclusion& Negotiator::Conclude() {
     }
     joined_ = 0;
     conclusion_.last_to_join = last;
-    timeline_.End({kJoinRow, rank_});
+    DrawForMembers([&](int rank) { timeline_.End({kJoinRow, rank}); });
   }
   return conclusion_;
 }
 
-// The cache changes only here, between cycles, so a number means the same to
-// the sender of a message and to all who hear it.
 void Negotiator::NextCycle() {
   for (Negotiation* negotiation : conclusion_.ready) {
-    if (negotiation->verdict.ok() && !negotiation->cache_hit) {
-      Cache(*negotiation);
-    }
     for (const int rank : negotiation->contributors) {
       negotiation->offers[rank].request = nullptr;
     }

@@ -1,9 +1,10 @@
 // Decides which operations run, and in what order.
 //
 // In a cycle, each rank sends all the others one message with the operations
-// that it has submitted since its last. Every rank has a Negotiator, and all of
-// them draw the same conclusions from the same messages. So no rank waits for a
-// coordinator's answer: the last one to submit already knows that it may start.
+// that it has submitted since its last. Every process has a Negotiator, and all
+// of them draw the same conclusions from the same messages. So no rank waits
+// for a coordinator's answer: the last one to submit already knows that it may
+// start.
 
 #ifndef STOKER_COLLECTIVES_ENGINE_NEGOTIATOR_H_
 #define STOKER_COLLECTIVES_ENGINE_NEGOTIATOR_H_
@@ -67,22 +68,25 @@ class Negotiator {
 
   static constexpr size_t kCacheCapacity = 8192;
 
-  Negotiator(int rank, int size, size_t fusion_threshold, Timeline& timeline);
+  // It works for `members` ranks from `rank` on, and draws on their timelines.
+  Negotiator(int rank, int size, size_t fusion_threshold, Timeline& timeline,
+             int members = 1);
 
-  // Writes this rank's message for the cycle. The caller must pass it to Hear
-  // like any other rank's.
+  // Writes a member's message for the cycle, or for the next one after
+  // Conclude. The caller must pass it to Hear like any other rank's.
   void Compose(std::span<CollectiveOperation* const> operations, bool leaving,
                std::string& message) const;
   // Takes in the message of a rank that has not been heard in this cycle.
   absl::Status Hear(int sender, std::string_view message);
 
   bool has_heard(int rank) const { return peers_[rank].heard; }
-  bool has_heard_any() const { return heard_ > 0; }
+  int num_heard() const { return heard_; }
   bool has_heard_all() const { return heard_ == size_; }
   bool has_heard_leaver() const { return conclusion_.leaver.has_value(); }
 
   // Call it once all ranks are heard. The result stays valid until NextCycle.
   const Conclusion& Conclude();
+  const Conclusion& conclusion() const { return conclusion_; }
   void NextCycle();
 
   // Returns a line, led by a newline, for each operation that waits for some
@@ -97,6 +101,13 @@ class Negotiator {
     int64_t offers = 0;
   };
 
+  // Calls `draw` with each member's rank, if the timeline is recording.
+  template <typename Draw>
+  void DrawForMembers(const Draw& draw) const {
+    if (!timeline_.enabled()) return;
+    for (int rank = rank_; rank < rank_ + members_; ++rank) draw(rank);
+  }
+
   Negotiation& Find(const std::string& name);
   bool IsReady(const Negotiation& negotiation) const;
   absl::Status Judge(const Negotiation& negotiation) const;
@@ -104,6 +115,7 @@ class Negotiator {
   void EraseIfUnused(const Negotiation& negotiation);
 
   const int rank_;
+  const int members_;
   const int size_;
   const size_t fusion_threshold_;
   Timeline& timeline_;

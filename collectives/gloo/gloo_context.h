@@ -3,10 +3,13 @@
 #ifndef STOKER_COLLECTIVES_GLOO_GLOO_CONTEXT_H_
 #define STOKER_COLLECTIVES_GLOO_GLOO_CONTEXT_H_
 
+#include <chrono>
 #include <memory>
-#include <string>
+#include <vector>
 
 #include <absl/status/statusor.h>
+
+#include "collectives/transport/private_socket.h"
 
 namespace gloo::transport {
 class Context;
@@ -14,11 +17,12 @@ class Context;
 
 namespace stoker::internal {
 
-// The context's pairs, which are Gloo's connections to single ranks, will
-// listen at `host`. A fault on Gloo's own thread closes the pair that had it,
-// and programs that this process starts inherit no connection.
+// The context's pairs, which are Gloo's connections to single ranks, take over
+// `connections`, by rank. A fault on Gloo's own thread closes the pair that had
+// it.
 absl::StatusOr<std::shared_ptr<gloo::transport::Context>> CreateGlooContext(
-    int rank, int size, const std::string& host);
+    int rank, std::vector<PrivateSocket> connections,
+    std::chrono::milliseconds timeout);
 
 }  // namespace stoker::internal
 

@@ -55,8 +55,8 @@ namespace {
 // Gloo adds timeouts to the clock without checking for overflow.
 constexpr absl::Duration kLongestGlooTimeout = absl::Hours(24 * 365);
 
-void ClosePairs(gloo::transport::Context& tcp, int first = 0) {
-  for (int other = first; other < tcp.size; ++other) {
+void ClosePairs(gloo::transport::Context& tcp) {
+  for (int other = 0; other < tcp.size; ++other) {
     if (other != tcp.rank) tcp.getPair(other)->close();
   }
 }
@@ -146,46 +146,19 @@ class GlooMesh::Group final : public gloo::Context {
 };
 
 absl::StatusOr<std::unique_ptr<GlooMesh>> GlooMesh::Create(
-    int rank, int size, const std::string& host, absl::Duration timeout) {
-  STOKER_ASSIGN_OR_RETURN(auto tcp, CreateGlooContext(rank, size, host));
+    int rank, std::vector<PrivateSocket> connections, absl::Duration timeout) {
   const std::chrono::milliseconds limit = absl::ToChronoMilliseconds(
       std::clamp(timeout, absl::Milliseconds(1), kLongestGlooTimeout));
+  STOKER_ASSIGN_OR_RETURN(
+      auto tcp, CreateGlooContext(rank, std::move(connections), limit));
   std::unique_ptr<GlooMesh> mesh(new GlooMesh());
-  STOKER_RETURN_IF_ERROR(CallCatching([&] {
-    tcp->setTimeout(limit);
-    mesh->pairs_ = std::make_shared<Pairs>(std::move(tcp));
-    mesh->group_ = std::make_shared<Group>(mesh->pairs_);
-    mesh->group_->setTimeout(limit);
-    for (int other = 0; other < size; ++other) {
-      if (other != rank) mesh->pairs_->createPair(other);
-    }
-    return absl::OkStatus();
-  }));
+  mesh->pairs_ = std::make_shared<Pairs>(std::move(tcp));
+  mesh->group_ = std::make_shared<Group>(mesh->pairs_);
+  mesh->group_->setTimeout(limit);
   return mesh;
 }
 
 GlooMesh::~GlooMesh() = default;
-
-std::string GlooMesh::AddressFor(int rank) const {
-  const std::vector<char> bytes = pairs_->getPair(rank)->address().bytes();
-  return {bytes.begin(), bytes.end()};
-}
-
-absl::Status GlooMesh::Connect(int rank, std::string_view address) {
-  try {
-    pairs_->getPair(rank)->connect({address.begin(), address.end()});
-    first_unconnected_ = rank + 1;
-    return absl::OkStatus();
-  } catch (const std::exception& exception) {
-    Close();
-    return absl::UnavailableError(exception.what());
-  }
-}
-
-// Closing a pair resets its connection, which the far end would report ahead of
-// the real cause. So the pairs that are already connected are left to the
-// destructor.
-void GlooMesh::Close() { ClosePairs(*pairs_, first_unconnected_); }
 
 void GlooMesh::Interrupt() { pairs_->buffers().Interrupt(); }
 

@@ -4,41 +4,35 @@
 #ifndef STOKER_COLLECTIVES_GLOO_GLOO_MESH_H_
 #define STOKER_COLLECTIVES_GLOO_GLOO_MESH_H_
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
+#include "collectives/transport/private_socket.h"
+
 namespace stoker::internal {
 
 // One rank's connections to all the other ranks. Gloo writes to sockets without
-// MSG_NOSIGNAL, so Connect and the collectives must run on a thread from
-// StartThread, one at a time. After an error the mesh is closed.
+// MSG_NOSIGNAL, so the collectives must run on a thread from StartThread, one
+// at a time. After an error the mesh is closed.
 class GlooMesh {
  public:
   // Combines `count` values of `own` and `other` into `result`, which is `own`.
   using Combine = std::function<void(void* result, const void* own,
                                      const void* other, size_t count)>;
 
-  // Listens at `host` for each other rank. No single wait outlasts `timeout`.
+  // Takes over a connection to each other rank, by rank. No single wait
+  // outlasts `timeout`.
   static absl::StatusOr<std::unique_ptr<GlooMesh>> Create(
-      int rank, int size, const std::string& host, absl::Duration timeout);
+      int rank, std::vector<PrivateSocket> connections, absl::Duration timeout);
   ~GlooMesh();
 
-  // Returns the address that `rank` must pass to its Connect for this rank.
-  std::string AddressFor(int rank) const;
-  // All ranks connect in ascending order of the other's rank.
-  absl::Status Connect(int rank, std::string_view address);
-  // Makes Connect return. Any thread may call it.
-  void Close();
   // Makes the collectives fail, now and later. Any thread may call it.
   void Interrupt();
 
@@ -61,7 +55,6 @@ class GlooMesh {
 
   std::shared_ptr<Pairs> pairs_;
   std::shared_ptr<Group> group_;
-  std::atomic<int> first_unconnected_{0};
   uint32_t next_tag_ = 0;
 };
 

@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <map>
-#include <random>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -21,6 +20,7 @@
 #include "collectives/launch/notes.h"
 #include "collectives/launch/output.h"
 #include "collectives/launch/signals.h"
+#include "collectives/store/job_key.h"
 #include "collectives/store/rendezvous.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
@@ -58,11 +58,6 @@ absl::Status CheckLaunchOptions(const LaunchOptions& options) {
     return InvalidArgument(
         "a job with ranks on other hosts needs a rendezvous");
   }
-  if (world_size > options.num_ranks && options.job_token.empty()) {
-    return InvalidArgument(
-        "a job with ranks on other hosts needs the same job token on each "
-        "(STOKER_JOB_TOKEN)");
-  }
   if (std::min(options.report_time, options.grace_time) <
       absl::ZeroDuration()) {
     return InvalidArgument("report_time and grace_time cannot be negative");
@@ -74,14 +69,6 @@ absl::Status CheckLaunchOptions(const LaunchOptions& options) {
     }
   }
   return absl::OkStatus();
-}
-
-std::string RandomJobToken() {
-  std::random_device random;
-  std::string token;
-  for (int i = 0; i < 4; ++i)
-    token += Cat(absl::Hex(random(), absl::kZeroPad8));
-  return token;
 }
 
 absl::StatusOr<std::string> MakePrivateFolder() {
@@ -122,15 +109,18 @@ absl::StatusOr<internal::KeeperPlan> PlanJob(const LaunchOptions& options,
                                              const std::string& folder,
                                              OutputRelay& output) {
   internal::KeeperPlan plan = {.command = options.command, .folder = folder};
+  const int world_size = options.world_size.value_or(options.num_ranks);
+  // Without a token, ranks on several hosts take the one in the user's home.
   const std::string token =
-      options.job_token.empty() ? RandomJobToken() : options.job_token;
+      options.job_token.empty() && world_size == options.num_ranks
+          ? internal::RandomJobToken()
+          : options.job_token;
   for (int index = 0; index < options.num_ranks; ++index) {
     const int rank = options.first_rank + index;
     internal::RankPlan& rank_plan = plan.ranks.emplace_back();
     rank_plan.environment = EnvironmentWith(
         {{"STOKER_RANK", Cat(rank)},
-         {"STOKER_WORLD_SIZE",
-          Cat(options.world_size.value_or(options.num_ranks))},
+         {"STOKER_WORLD_SIZE", Cat(world_size)},
          {"STOKER_LOCAL_RANK", Cat(index)},
          {"STOKER_LOCAL_SIZE", Cat(options.num_ranks)},
          {"STOKER_RENDEZVOUS",

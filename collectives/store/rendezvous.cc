@@ -14,6 +14,7 @@
 #include <absl/strings/str_split.h>
 
 #include "collectives/engine/settings.h"
+#include "collectives/store/job_key.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/files.h"
@@ -57,11 +58,14 @@ absl::StatusOr<Rendezvous> Rendezvous::Parse(const ProcessRank& place) {
   rendezvous.own_address_ = place.address;
   const std::string_view text = place.rendezvous;
 
-  if (text.empty() && !place.job_token.empty()) {
+  if (text.empty() && !(place.job_token.empty() && place.job_id.empty())) {
     STOKER_ASSIGN_OR_RETURN(const std::string folder, PrivateFolder());
     rendezvous.description_ = "file:" + folder;
+    // Messages show this name, so it must tell nothing of the token.
+    const std::string job =
+        JobKey(place.job_token).For("note", place.job_id).Sign("");
     rendezvous.note_path_ =
-        Cat(folder, "/", kNoteName, "-", absl::Hex(HashBytes(place.job_token)));
+        Cat(folder, "/", kNoteName, "-", absl::Hex(HashBytes(job)));
     return rendezvous;
   }
   if (text.starts_with("file:") && text != "file:") {
@@ -82,12 +86,12 @@ absl::StatusOr<Rendezvous> Rendezvous::Parse(const ProcessRank& place) {
                          ", not file:FOLDER or tcp:HOST:PORT");
 }
 
-absl::StatusOr<FileDescriptor> Rendezvous::Listen(uint64_t nonce) const {
+absl::StatusOr<PrivateSocket> Rendezvous::Listen(uint64_t nonce) const {
   std::string host = own_address_.empty() ? host_ : own_address_;
   if (host.empty()) host = kLoopbackHost;
   STOKER_ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints,
                           Endpoint::Resolve(host, port_));
-  absl::StatusOr<FileDescriptor> listener;
+  absl::StatusOr<PrivateSocket> listener;
   for (const Endpoint& endpoint : endpoints) {
     listener = endpoint.Listen();
     if (listener.ok()) break;

@@ -28,7 +28,7 @@ class Rendezvous {
 
   // Rank 0 calls this to open the store's port. If the rendezvous is a folder,
   // it leaves a note there until Withdraw.
-  absl::StatusOr<FileDescriptor> Listen(uint64_t nonce) const;
+  absl::StatusOr<PrivateSocket> Listen(uint64_t nonce) const;
   void Withdraw() const;
 
   // The other ranks call this to find the store. After an error they try again,

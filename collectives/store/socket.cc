@@ -121,17 +121,16 @@ bool Endpoint::is_wildcard() const {
   return host() == "0.0.0.0" || host() == "::";
 }
 
-absl::StatusOr<FileDescriptor> Endpoint::OpenSocket() const {
-  FileDescriptor opened(socket(storage_.ss_family,
-                               SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+absl::StatusOr<PrivateSocket> Endpoint::OpenSocket() const {
+  PrivateSocket opened = PrivateSocket::Create(storage_.ss_family);
   if (!opened.is_open()) return SystemError(errno, "cannot open a socket");
   // Otherwise the closed connections of an earlier run would hold the port.
   TurnOn(opened.get(), SOL_SOCKET, SO_REUSEADDR);
   return opened;
 }
 
-absl::StatusOr<FileDescriptor> Endpoint::Listen() const {
-  STOKER_ASSIGN_OR_RETURN(FileDescriptor opened, OpenSocket());
+absl::StatusOr<PrivateSocket> Endpoint::Listen() const {
+  STOKER_ASSIGN_OR_RETURN(PrivateSocket opened, OpenSocket());
   if (bind(opened.get(), address(), length()) != 0 ||
       listen(opened.get(), SOMAXCONN) != 0) {
     const int error = errno;
@@ -140,8 +139,8 @@ absl::StatusOr<FileDescriptor> Endpoint::Listen() const {
   return opened;
 }
 
-absl::StatusOr<FileDescriptor> Endpoint::Dial() const {
-  STOKER_ASSIGN_OR_RETURN(FileDescriptor opened, OpenSocket());
+absl::StatusOr<PrivateSocket> Endpoint::Dial() const {
+  STOKER_ASSIGN_OR_RETURN(PrivateSocket opened, OpenSocket());
   int error = connect(opened.get(), address(), length()) == 0 ? 0 : errno;
   // While nobody listens, the system may pick that very port for our own end,
   // and connect the socket to itself.
@@ -159,7 +158,7 @@ void PollFor(std::vector<pollfd>& sockets, absl::Duration timeout) {
   ppoll(sockets.data(), sockets.size(), &span, nullptr);
 }
 
-FrameSocket::FrameSocket(FileDescriptor socket, size_t longest_frame)
+FrameSocket::FrameSocket(PrivateSocket socket, size_t longest_frame)
     : socket_(std::move(socket)), longest_frame_(longest_frame) {
   TurnOn(socket_.get(), IPPROTO_TCP, TCP_NODELAY);
 }

@@ -10,12 +10,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
-#include "workspace/base/files.h"
+#include "collectives/transport/private_socket.h"
 
 namespace stoker::internal {
 
@@ -32,9 +33,9 @@ class Endpoint {
   bool is_loopback() const;
   bool is_wildcard() const;
 
-  absl::StatusOr<FileDescriptor> Listen() const;
+  absl::StatusOr<PrivateSocket> Listen() const;
   // Starts to connect. A failure may show only when the socket is read.
-  absl::StatusOr<FileDescriptor> Dial() const;
+  absl::StatusOr<PrivateSocket> Dial() const;
 
  private:
   Endpoint() = default;
@@ -44,7 +45,7 @@ class Endpoint {
     return reinterpret_cast<const sockaddr*>(&storage_);
   }
   socklen_t length() const;
-  absl::StatusOr<FileDescriptor> OpenSocket() const;
+  absl::StatusOr<PrivateSocket> OpenSocket() const;
 
   sockaddr_storage storage_ = {};
 };
@@ -57,11 +58,13 @@ void PollFor(std::vector<pollfd>& sockets, absl::Duration timeout);
 class FrameSocket {
  public:
   FrameSocket() = default;
-  FrameSocket(FileDescriptor socket, size_t longest_frame);
+  FrameSocket(PrivateSocket socket, size_t longest_frame);
 
   bool is_open() const { return socket_.is_open(); }
   int descriptor() const { return socket_.get(); }
   pollfd poll_entry() const;
+  // Gives up the connection, and all that is unread or unsent.
+  PrivateSocket Release() { return std::move(socket_); }
   void set_longest_frame(size_t bytes) { longest_frame_ = bytes; }
 
   // Sends what fits, and keeps the rest for Flush. A broken connection shows
@@ -77,7 +80,7 @@ class FrameSocket {
   absl::StatusOr<std::optional<std::string_view>> Receive();
 
  private:
-  FileDescriptor socket_;
+  PrivateSocket socket_;
   size_t longest_frame_ = 0;
   std::string inbox_;
   size_t consumed_ = 0;  // The bytes of `inbox_` already returned.

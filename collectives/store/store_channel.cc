@@ -30,10 +30,6 @@ constexpr int kMissedHeartbeats = 3;
 absl::StatusOr<std::unique_ptr<StoreChannel>> StoreChannel::Open(
     const ProcessRank& place, const CollectiveSettings& settings,
     StartWatch& watch) {
-  if (place.job_token.size() > kLongestJobToken) {
-    return InvalidArgument("the job token has ", place.job_token.size(),
-                           " bytes, and the limit is ", kLongestJobToken);
-  }
   STOKER_ASSIGN_OR_RETURN(const Rendezvous rendezvous,
                           Rendezvous::Parse(place));
   STOKER_ASSIGN_OR_RETURN(
@@ -139,15 +135,14 @@ void StoreChannel::Listen(Listener* listener) {
   if (!end_reason_.ok()) listener->OnEnd(end_reason_);
 }
 
-void StoreChannel::SendTo(int rank, std::string_view message) {
+absl::Status StoreChannel::status() const {
   const MutexLock lock(mutex_);
-  Post(rank, message);
-  WakeIfBacklogged();
+  return end_reason_;
 }
 
 void StoreChannel::Send(std::string_view message) {
   const MutexLock lock(mutex_);
-  Post(std::nullopt, message);
+  Post(message);
   WakeIfBacklogged();
 }
 

@@ -18,6 +18,7 @@
 #include <absl/status/statusor.h>
 
 #include "collectives/engine/settings.h"
+#include "collectives/store/job_key.h"
 #include "collectives/store/rendezvous.h"
 #include "collectives/store/socket.h"
 #include "collectives/store/start_watch.h"
@@ -41,10 +42,14 @@ class StoreChannel : public Channel {
   const RankPlace& place() const { return place_; }
   // The address at which the other ranks reach this host.
   const std::string& own_address() const { return own_address_; }
+  // The key that all ranks have proved to know.
+  const JobKey& key() const { return *key_; }
+  // OK, or why the group has ended.
+  absl::Status status() const;
+  static std::string HostName();
 
-  // These serve a transport's set-up, before there is a listener. Collect waits
-  // for one message from each other rank. If it fails, the group has ended.
-  void SendTo(int rank, std::string_view message);
+  // Serves the start-up, before there is a listener. It waits for one message
+  // from each other rank. If it fails, the group has ended.
   absl::StatusOr<std::vector<std::string>> Collect(StartWatch& watch,
                                                    std::string_view purpose);
 
@@ -72,13 +77,12 @@ class StoreChannel : public Channel {
 
   StoreChannel(const ProcessRank& place, CollectiveSettings settings);
 
-  static std::string HostName();
   static std::string Label(int rank, std::string_view host, uint64_t process);
   // Starts the thread, which the subclass's destructor stops with Close.
   absl::Status Start();
 
-  // Sends `message` to `rank`, or without one to all other ranks.
-  virtual void Post(std::optional<int> rank, std::string_view message)
+  // Sends `message` to all other ranks.
+  virtual void Post(std::string_view message)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
   // Handles a frame from a member. Returns false if it makes no sense.
   virtual bool OnFrame(int rank, StoreFrame type, VarintReader& fields)
@@ -115,6 +119,7 @@ class StoreChannel : public Channel {
   // until `started_` is set. From then on they are constant, and need no lock.
   RankPlace place_;
   std::string own_address_;
+  std::optional<JobKey> key_;  // Set before the thread starts.
 
   // The channel's thread holds it except while it polls or logs.
   mutable Mutex mutex_;

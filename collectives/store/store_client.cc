@@ -24,7 +24,7 @@ class StoreClient final : public StoreChannel {
               Rendezvous rendezvous)
       : StoreChannel(place, settings),
         rendezvous_(std::move(rendezvous)),
-        token_(place.job_token) {}
+        applicant_(place) {}
   ~StoreClient() override { Close(); }
 
   // Tries until rank 0 admits this rank. A wrong note or a wrong program at
@@ -69,7 +69,10 @@ class StoreClient final : public StoreChannel {
   // further attempt can succeed.
   absl::Status TryEndpoint(const Endpoint& endpoint, uint64_t nonce,
                            StartWatch& watch) {
-    absl::StatusOr<FileDescriptor> dialled = endpoint.Dial();
+    // Beyond loopback a secret is due, whatever the greeting may say.
+    STOKER_ASSIGN_OR_RETURN(key_,
+                            JobKey::Of(applicant_, !endpoint.is_loopback()));
+    absl::StatusOr<PrivateSocket> dialled = endpoint.Dial();
     if (!dialled.ok()) {
       return TryAgain(endpoint, FromAbsl(dialled.status().message()));
     }
@@ -81,7 +84,7 @@ class StoreClient final : public StoreChannel {
         return TryAgain(endpoint, FromAbsl(frame.status().message()));
       }
       if (frame->has_value()) {
-        if (greeted) return TakeAnswer(endpoint, socket, VarintReader(**frame));
+        if (greeted) return TakeAnswer(endpoint, socket, **frame);
         const auto greeting = StoreGreeting::From(**frame);
         if (!greeting) return TryAgain(endpoint, "some other program answers");
         if (nonce != 0 && greeting->nonce != nonce) {
@@ -92,7 +95,10 @@ class StoreClient final : public StoreChannel {
           return OtherRelease(greeting->version);
         }
         greeted = true;
-        SayHello(socket);
+        if (greeting->needs_secret && endpoint.is_loopback()) {
+          STOKER_ASSIGN_OR_RETURN(key_, JobKey::Of(applicant_, true));
+        }
+        SayHello(socket, greeting->challenge);
         continue;
       }
       // Once the hello is out, to hang up would look like this rank's death.
@@ -113,26 +119,29 @@ class StoreClient final : public StoreChannel {
         kStoreVersion, ": run the same release on all ranks");
   }
 
-  void SayHello(FrameSocket& socket) {
+  void SayHello(FrameSocket& socket, std::string_view store_challenge) {
+    challenge_ = RandomChallenge();
     const MutexLock lock(mutex_);
     StartFrame(StoreFrame::kHello, frame_)
-        .Text(token_)
+        .Text(challenge_)
         .Number(place_.rank)
         .Number(place_.size)
         .Text(HostName())
         .Number(getpid())
         .Number(absl::ToInt64Milliseconds(heartbeat_period_));
-    socket.Send(frame_);
+    socket.Send(HelloKey(*key_, store_challenge).Sign(frame_));
   }
 
   absl::Status TakeAnswer(const Endpoint& endpoint, FrameSocket& socket,
-                          VarintReader fields) {
+                          std::string_view frame) {
+    const auto answer = AnswerKey(*key_, challenge_).Verify(frame);
+    // This store may be left from a killed run that is about to end.
+    if (!answer) return TryAgain(endpoint, kTokensDiffer);
+    VarintReader fields(*answer);
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
     if (type == StoreFrame::kRefusal) {
-      const bool is_final = fields.Number() != 0;
-      const std::string_view why = fields.Text();
-      if (!is_final) return TryAgain(endpoint, why);
-      return FailedPrecondition("rank 0 refused rank ", place_.rank, ": ", why);
+      return FailedPrecondition("rank 0 refused rank ", place_.rank, ": ",
+                                fields.Text());
     }
     const std::string_view host = fields.Text();
     std::string label = Label(0, host, fields.Number());
@@ -148,11 +157,9 @@ class StoreClient final : public StoreChannel {
     return absl::OkStatus();
   }
 
-  void Post(std::optional<int> rank, std::string_view message) override
+  void Post(std::string_view message) override
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    StartFrame(StoreFrame::kMessage, frame_)
-        .Number(rank ? *rank + 1 : 0)
-        .Text(message);
+    StartFrame(StoreFrame::kMessage, frame_).Text(message);
     SendToMembers(frame_);
   }
 
@@ -208,7 +215,8 @@ class StoreClient final : public StoreChannel {
   }
 
   const Rendezvous rendezvous_;
-  const std::string token_;
+  const ProcessRank applicant_;
+  std::string challenge_;     // The one in the last hello.
   std::string last_failure_;  // Why the last attempt failed.
   std::string absent_ ABSL_GUARDED_BY(mutex_) = "the others";
 };

@@ -1,43 +1,30 @@
 // Rank 0's end of the channel between processes.
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <list>
 #include <map>
+#include <optional>
 #include <random>
 #include <utility>
 
 #include "collectives/engine/request.h"
+#include "collectives/store/reception.h"
 #include "collectives/store/store_channel.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
-// An applicant is a connection that has not been admitted yet. Beyond one for
-// each rank, this many are kept, and the oldest is dropped to make room.
-constexpr size_t kMostApplicants = 64;
-
-// Takes the same time wherever the tokens differ, so timing reveals nothing.
-bool TokensMatch(std::string_view left, std::string_view right) {
-  if (left.size() != right.size()) return false;
-  int difference = 0;
-  for (size_t i = 0; i < left.size(); ++i) difference |= left[i] ^ right[i];
-  return difference == 0;
-}
-
-// Listens until all ranks have said hello with the job's token, and tells them
-// to start. From then on it relays their messages and sends the heartbeats.
+// Listens until all ranks have proved that they know the job's key, and tells
+// them to start. From then on it relays their messages and sends the
+// heartbeats.
 class StoreServer final : public StoreChannel {
  public:
   StoreServer(const ProcessRank& place, const CollectiveSettings& settings,
               Rendezvous rendezvous)
       : StoreChannel(place, settings),
         rendezvous_(std::move(rendezvous)),
-        token_(place.job_token),
         may_span_hosts_(place.local_size != place.size),
         hosts_(place.size) {
     hosts_[0] = HostName();
@@ -48,24 +35,26 @@ class StoreServer final : public StoreChannel {
     StopListening();
   }
 
-  absl::Status Open() {
+  absl::Status Open(const ProcessRank& place) {
     std::random_device device;
     const MutexLock lock(mutex_);
     nonce_ = (uint64_t{device()} << 32) | device() | 1;
-    STOKER_ASSIGN_OR_RETURN(listening_socket_, rendezvous_.Listen(nonce_));
+    STOKER_ASSIGN_OR_RETURN(PrivateSocket listener, rendezvous_.Listen(nonce_));
+    reception_.emplace(std::move(listener), place.size);
+    on_loopback_ = reception_->endpoint().is_loopback();
+    STOKER_ASSIGN_OR_RETURN(key_, JobKey::Of(place, !on_loopback_));
     return Start();
   }
 
  private:
-  void Post(std::optional<int> rank, std::string_view message) override
+  void Post(std::string_view message) override
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    Relay(0, rank, message);
+    Relay(0, message);
   }
 
-  void Relay(int sender, std::optional<int> receiver, std::string_view message)
+  void Relay(int sender, std::string_view message)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     StartFrame(StoreFrame::kMessage, frame_).Number(sender).Text(message);
-    if (receiver) return members_[*receiver].socket.Send(frame_);
     for (int rank = 1; rank < place_.size; ++rank) {
       if (rank != sender) members_[rank].socket.Send(frame_);
     }
@@ -75,12 +64,10 @@ class StoreServer final : public StoreChannel {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (type == StoreFrame::kHeartbeat) return true;
     if (type != StoreFrame::kMessage || !started_) return false;
-    std::optional<int> receiver;
-    if (const int to = fields.Int(place_.size); to > 0) receiver = to - 1;
     const std::string_view message = fields.Text();
-    if (!fields.finished() || receiver == rank) return false;
-    Relay(rank, receiver, message);
-    if (receiver.value_or(0) == 0) Deliver(rank, message);
+    if (!fields.finished()) return false;
+    Relay(rank, message);
+    Deliver(rank, message);
     return true;
   }
 
@@ -97,10 +84,7 @@ class StoreServer final : public StoreChannel {
 
   void AddPollEntries(std::vector<pollfd>& entries) const override
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    entries.push_back({listening_socket_.get(), POLLIN, 0});
-    for (const FrameSocket& applicant : applicants_) {
-      entries.push_back(applicant.poll_entry());
-    }
+    if (reception_) reception_->AddPollEntries(entries);
   }
 
   absl::Duration PollTimeout() const override
@@ -113,9 +97,11 @@ class StoreServer final : public StoreChannel {
     if (!end_reason_.ok()) return StopListening();
     if (!started_) {
       Accept();
-      for (FrameSocket& applicant : applicants_) HearApplicant(applicant);
-      applicants_.remove_if(
-          [](const auto& socket) { return !socket.is_open(); });
+      reception_->Hear(
+          [&](Reception::Applicant& applicant, std::string_view hello) {
+            mutex_.AssertHeld();
+            AnswerHello(applicant.socket, applicant.challenge, hello);
+          });
       if (end_reason_.ok() && Absent().empty()) StartJob();
     }
     if (PollTimeout() <= absl::ZeroDuration()) {
@@ -125,36 +111,25 @@ class StoreServer final : public StoreChannel {
     }
   }
 
-  // Takes one connection at each wakeup, so that a flood of them cannot keep
-  // the members waiting.
   void Accept() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    FileDescriptor socket(accept4(listening_socket_.get(), nullptr, nullptr,
-                                  SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (!socket.is_open()) {
-      if (errno != EMFILE && errno != ENFILE) return;
-      if (!applicants_.empty()) return applicants_.pop_front();
-      return EndLocked(SystemError(errno, "rank 0 cannot take a connection"),
+    const absl::StatusOr<Reception::Applicant*> accepted = reception_->Accept();
+    if (!accepted.ok()) {
+      return EndLocked(Annotate(accepted.status(), "rank 0"),
                        EndCause::FailureOf(0));
     }
-    if (applicants_.size() >= kMostApplicants + place_.size) {
-      applicants_.pop_front();
-    }
-    applicants_.emplace_back(std::move(socket), kLongestApplicantFrame)
-        .Send(StoreGreeting{.nonce = nonce_}.ToFrame());
+    if (*accepted == nullptr) return;
+    Reception::Applicant& applicant = **accepted;
+    applicant.challenge = RandomChallenge();
+    applicant.socket.Send(StoreGreeting{.nonce = nonce_,
+                                        .challenge = applicant.challenge,
+                                        .needs_secret = !on_loopback_}
+                              .ToFrame());
   }
 
-  // Leaves `applicant` open only if it has not finished its hello.
-  void HearApplicant(FrameSocket& applicant)
+  void AnswerHello(FrameSocket& applicant, std::string_view own_challenge,
+                   std::string_view hello)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    const auto frame = applicant.Receive();
-    if (frame.ok() && !frame->has_value()) return;
-    if (frame.ok()) AnswerHello(applicant, std::string(**frame));
-    applicant = {};
-  }
-
-  void AnswerHello(FrameSocket& applicant, const std::string& hello)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    // A greeting comes from a rank of another release. It has shown no token,
+    // A greeting comes from a rank of another release. It has proved nothing,
     // so it must not be able to end the job.
     if (const auto greeting = StoreGreeting::From(hello)) {
       last_refusal_ =
@@ -162,9 +137,16 @@ class StoreServer final : public StoreChannel {
               greeting->version, " of Stoker's protocol, not ", kStoreVersion);
       return;
     }
-    VarintReader fields(hello);
+    const auto proved = HelloKey(*key_, own_challenge).Verify(hello);
+    if (!proved) {
+      StartFrame(StoreFrame::kRefusal, frame_);
+      applicant.Send(frame_);
+      last_refusal_ = Cat("; refused a caller: ", kTokensDiffer);
+      return;
+    }
+    VarintReader fields(*proved);
     const StoreFrame type = fields.Choice(StoreFrame::kEnd);
-    const std::string_view token = fields.Text();
+    const JobKey answer_key = AnswerKey(*key_, fields.Text());
     const int rank = fields.Int();
     const int size = fields.Int();
     const std::string_view host = fields.Text();
@@ -173,25 +155,19 @@ class StoreServer final : public StoreChannel {
     if (type != StoreFrame::kHello || !fields.finished()) return;
 
     const auto refuse =
-        [&](bool is_final,
-            const std::string& why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-          StartFrame(StoreFrame::kRefusal, frame_).Number(is_final).Text(why);
-          applicant.Send(frame_);
+        [&](const std::string& why) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+          StartFrame(StoreFrame::kRefusal, frame_).Text(why);
+          applicant.Send(answer_key.Sign(frame_));
           last_refusal_ =
               Cat("; refused ", Label(rank, host, process), ": ", why);
         };
-    // This refusal is not final, since this store may be left from a killed run
-    // that is about to end.
-    if (!TokensMatch(token, token_)) {
-      return refuse(false, "the job tokens differ");
-    }
     if (size != place_.size) {
-      return refuse(true, Cat("it counts ", size, " ranks, and rank 0 counts ",
-                              place_.size));
+      return refuse(
+          Cat("it counts ", size, " ranks, and rank 0 counts ", place_.size));
     }
     if (rank == 0 || rank >= size) return;
     if (members_[rank].socket.is_open()) {
-      return refuse(true, Cat(members_[rank].label, " has that rank already"));
+      return refuse(Cat(members_[rank].label, " has that rank already"));
     }
 
     // If rank 0 listens on all addresses, the one that matters is the one by
@@ -203,7 +179,7 @@ class StoreServer final : public StoreChannel {
     hosts_[rank] = host;
     applicant.set_longest_frame(kLongestMemberFrame);
     StartFrame(StoreFrame::kWelcome, frame_).Text(hosts_[0]).Number(getpid());
-    applicant.Send(frame_);
+    applicant.Send(answer_key.Sign(frame_));
     members_[rank] = {std::move(applicant), Label(rank, host, process)};
     if (const std::vector<int> absent = Absent(); !absent.empty()) {
       StartFrame(StoreFrame::kAbsent, frame_).Text(DescribeRanks(absent));
@@ -223,8 +199,7 @@ class StoreServer final : public StoreChannel {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     std::string text = Cat(DescribeRanks(Absent()), " to arrive at ",
                            rendezvous_.description(), last_refusal_);
-    if (may_span_hosts_ && listening_socket_.is_open() &&
-        Endpoint::LocalEndOf(listening_socket_.get()).is_loopback()) {
+    if (may_span_hosts_ && reception_ && on_loopback_) {
       text +=
           "; rank 0 listens on loopback alone, so other hosts need "
           "STOKER_ADDRESS to be set for it";
@@ -254,19 +229,17 @@ class StoreServer final : public StoreChannel {
   // A running job has no open port and no note, so nothing can disturb it, and
   // the next communicator can meet at the same place.
   void StopListening() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!listening_socket_.is_open()) return;
+    if (!reception_) return;
     rendezvous_.Withdraw();
-    listening_socket_.Reset();
-    applicants_.clear();
+    reception_.reset();
   }
 
   const Rendezvous rendezvous_;
-  const std::string token_;
   const bool may_span_hosts_;
   uint64_t nonce_ ABSL_GUARDED_BY(mutex_) = 0;
-  FileDescriptor listening_socket_ ABSL_GUARDED_BY(mutex_);
-  std::list<FrameSocket> applicants_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
-  std::vector<std::string> hosts_ ABSL_GUARDED_BY(mutex_);     // By rank.
+  std::optional<Reception> reception_ ABSL_GUARDED_BY(mutex_);
+  bool on_loopback_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::string> hosts_ ABSL_GUARDED_BY(mutex_);  // By rank.
   std::string last_refusal_ ABSL_GUARDED_BY(mutex_);
   TimePoint last_heartbeat_ ABSL_GUARDED_BY(mutex_) = RealNow();
 };
@@ -278,7 +251,7 @@ absl::StatusOr<std::unique_ptr<StoreChannel>> OpenStoreServer(
     const Rendezvous& rendezvous) {
   auto server = std::make_unique<StoreServer>(place, settings, rendezvous);
   STOKER_RETURN_IF_ERROR(Annotate(
-      server->Open(),
+      server->Open(place),
       Cat("rank 0 cannot open the rendezvous at ", rendezvous.description())));
   return server;
 }

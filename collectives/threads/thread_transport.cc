@@ -89,7 +89,7 @@ class SharedSlots {
 class ThreadTransport final : public Transport {
  public:
   ThreadTransport(std::shared_ptr<SharedSlots> shared, int rank)
-      : shared_(std::move(shared)), rank_(rank), addresses_(shared_->size()) {}
+      : shared_(std::move(shared)), rank_(rank) {}
 
   bool RunsOnCallers() const override { return true; }
 
@@ -107,8 +107,9 @@ class ThreadTransport final : public Transport {
     const size_t line = kAlignment / value_size;
     const size_t slice = (total / line / shared_->size() + 1) * line;
     const size_t slice_begin = slice * rank_;
-    const std::span<void*> addresses(addresses_.data(),
-                                     transfer.contributors.size());
+    // Nothing may fail between Enter and Exit, so this comes first.
+    addresses_.resize(slice_begin < total ? transfer.contributors.size() : 0);
+    const std::span<void*> addresses = addresses_;
 
     STOKER_RETURN_IF_ERROR(shared_->Enter(rank_, {transfer.segments}));
     size_t offset = 0;

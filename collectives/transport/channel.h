@@ -20,6 +20,7 @@ struct RankPlace {
   int size = 1;
   int local_rank = 0;
   int local_size = 1;
+  int num_cores = 1;
 };
 
 // Carries one rank's messages to all the other ranks, and the news that the

@@ -47,6 +47,15 @@ Variables Mpirun() {
           {"PMIX_NAMESPACE", "77"}};
 }
 
+Variables Horovodrun() {
+  return {{"HOROVOD_RANK", "1"},
+          {"HOROVOD_SIZE", "2"},
+          {"HOROVOD_LOCAL_RANK", "1"},
+          {"HOROVOD_LOCAL_SIZE", "2"},
+          {"HOROVOD_GLOO_RENDEZVOUS_ADDR", "127.0.0.1"},
+          {"HOROVOD_GLOO_RENDEZVOUS_PORT", "4711"}};
+}
+
 Variables Srun() {
   return {{"SLURM_PROCID", "2"},  {"SLURM_STEP_NUM_TASKS", "3"},
           {"SLURM_NTASKS", "8"},  {"SLURM_STEP_NUM_NODES", "1"},
@@ -89,17 +98,69 @@ TEST(ProcessRankTest, ABatchScriptThatAskedForNoTasksHasOneOnEachNode) {
                         {"has 2 tasks", "srun did not start"}));
 }
 
-TEST(ProcessRankTest, EachJobHasATokenOfItsOwn) {
-  const auto token = [](const Variables& job, const Variables& changes) {
-    return Ok(PlaceFrom(With(job, changes))).job_token;
+TEST(ProcessRankTest, EachJobHasAnIdOfItsOwnWhichIsNoToken) {
+  const auto id = [](const Variables& job, const Variables& changes) {
+    return Ok(PlaceFrom(With(job, changes))).job_id;
   };
-  EXPECT_EQ(token(Mpirun(), {}),
-            token(Mpirun(), {{"OMPI_COMM_WORLD_RANK", "0"}}));
-  EXPECT_NE(token(Mpirun(), {}), token(Mpirun(), {{"PMIX_NAMESPACE", "78"}}));
-  EXPECT_NE(token(Srun(), {}), token(Srun(), {{"SLURM_STEP_ID", "1"}}));
-  EXPECT_EQ(token(Torchrun(), {{"TORCHELASTIC_RESTART_COUNT", "0"}}),
-            token(Torchrun(), {{"TORCHELASTIC_RESTART_COUNT", "1"}}));
-  EXPECT_EQ(token(Srun(), {{"STOKER_JOB_TOKEN", "mine"}}), "mine");
+  EXPECT_EQ(id(Mpirun(), {}), id(Mpirun(), {{"OMPI_COMM_WORLD_RANK", "0"}}));
+  EXPECT_NE(id(Mpirun(), {}), id(Mpirun(), {{"PMIX_NAMESPACE", "78"}}));
+  EXPECT_NE(id(Srun(), {}), id(Srun(), {{"SLURM_STEP_ID", "1"}}));
+  EXPECT_NE(id(Horovodrun(), {}),
+            id(Horovodrun(), {{"HOROVOD_GLOO_RENDEZVOUS_PORT", "4712"}}));
+  EXPECT_EQ(id(Torchrun(), {{"TORCHELASTIC_RESTART_COUNT", "0"}}),
+            id(Torchrun(), {{"TORCHELASTIC_RESTART_COUNT", "1"}}));
+  EXPECT_EQ(Ok(PlaceFrom(Torchrun())).job_token, "");
+  EXPECT_EQ(
+      Ok(PlaceFrom(With(Srun(), {{"STOKER_JOB_TOKEN", "mine"}}))).job_token,
+      "mine");
+}
+
+TEST(ProcessRankTest, HorovodrunNeedsARendezvousOnlyOnSeveralHosts) {
+  EXPECT_EQ(Summary(Horovodrun()), "1/2 1/2 ");
+  EXPECT_EQ(Summary(With(Srun(), Horovodrun())), "1/2 1/2 ");
+  // Horovod's own address is the driver's, which need not be rank 0's.
+  const Variables two_hosts = With(Horovodrun(), {{"HOROVOD_SIZE", "4"}});
+  EXPECT_TRUE(FailsWith(PlaceFrom(two_hosts),
+                        {"HOROVOD_SIZE is 4", "set STOKER_RENDEZVOUS"}));
+  EXPECT_EQ(Summary(With(two_hosts, {{"STOKER_RENDEZVOUS", "tcp:a:1"}})),
+            "1/4 1/2 tcp:a:1");
+}
+
+TEST(ProcessRankTest, NoOtherLaunchersProcessRunsAlone) {
+  for (const auto& [rank, size] :
+       {std::pair("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+        std::pair("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),
+        std::pair("FLUX_TASK_RANK", "FLUX_JOB_SIZE")}) {
+    EXPECT_EQ(
+        Summary({{rank, "1"}, {size, "3"}, {"STOKER_RENDEZVOUS", "file:/a"}}),
+        "1/3 -1/-1 file:/a");
+  }
+  EXPECT_EQ(Summary({{"FLUX_TASK_RANK", "1"},
+                     {"FLUX_JOB_SIZE", "3"},
+                     {"FLUX_JOB_NNODES", "1"},
+                     {"FLUX_JOB_ID", "f1"}}),
+            "1/3 -1/-1 ");
+  for (const char* rank :
+       {"PMIX_RANK", "PMI_ID", "PALS_RANKID", "ALPS_APP_PE"}) {
+    EXPECT_TRUE(
+        FailsWith(PlaceFrom({{rank, "0"}}), {rank, "STOKER_WORLD_SIZE"}));
+    EXPECT_EQ(Summary(With(Mpirun(), {{rank, "1"}})), Summary(Mpirun()));
+  }
+}
+
+TEST(ProcessRankTest, ALeftoverSizeOfOneHidesNoLauncher) {
+  const Variables one = {{"RANK", "0"}, {"WORLD_SIZE", "1"}};
+  EXPECT_TRUE(FailsWith(PlaceFrom(With(Mpirun(), one)),
+                        {"WORLD_SIZE is 1, but OMPI_COMM_WORLD_SIZE is 2"}));
+  EXPECT_TRUE(FailsWith(PlaceFrom(With(Srun(), one)),
+                        {"but SLURM_STEP_NUM_TASKS is 3"}));
+  EXPECT_TRUE(FailsWith(PlaceFrom(With(one, {{"PMIX_RANK", "1"}})),
+                        {"but PMIX_RANK is 1"}));
+  // These are one process each on purpose: a batch script's, and a torchrun's.
+  EXPECT_EQ(Summary(With(one, {{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}})),
+            "0/1 -1/-1 ");
+  EXPECT_EQ(Summary(With(Srun(), With(one, {{"TORCHELASTIC_RUN_ID", "a"}}))),
+            "0/1 -1/-1 ");
 }
 
 TEST(ProcessRankTest, AHalfSetEnvironmentIsAnError) {
@@ -107,7 +168,8 @@ TEST(ProcessRankTest, AHalfSetEnvironmentIsAnError) {
        {"STOKER_RANK", "STOKER_WORLD_SIZE", "STOKER_LOCAL_RANK",
         "STOKER_LOCAL_SIZE", "STOKER_RENDEZVOUS", "RANK", "WORLD_SIZE",
         "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-        "PMI_RANK", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}) {
+        "HOROVOD_RANK", "HOROVOD_SIZE", "HOROVOD_LOCAL_RANK", "PMI_RANK",
+        "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}) {
     EXPECT_TRUE(FailsWith(PlaceFrom({{name, "1"}}), {"half set", name}));
   }
   EXPECT_TRUE(

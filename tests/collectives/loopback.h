@@ -3,6 +3,7 @@
 #ifndef STOKER_TESTS_COLLECTIVES_LOOPBACK_H_
 #define STOKER_TESTS_COLLECTIVES_LOOPBACK_H_
 
+#include <endian.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -62,6 +63,15 @@ class LoopbackSocket {
       length[i] = static_cast<char>(frame.size() >> (8 * i));
     }
     Send(length + frame);
+  }
+  // Blocks until a frame has come. It is empty if the far end closes first.
+  std::string ReadFrame() const {
+    uint32_t length = 0;
+    recv(socket_.get(), &length, sizeof(length), MSG_WAITALL);
+    std::string frame(le32toh(length), '\0');
+    if (length > 0)
+      recv(socket_.get(), frame.data(), frame.size(), MSG_WAITALL);
+    return frame;
   }
   // False once the connection has been reset.
   bool HasPeer() const {

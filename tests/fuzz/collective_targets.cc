@@ -20,6 +20,7 @@ namespace stoker::fuzz {
 namespace {
 
 using internal::FileDescriptor;
+using internal::JobKey;
 using internal::Negotiator;
 using internal::StoreChannel;
 
@@ -96,6 +97,7 @@ class PeerSocket {
     }
     send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   }
+  void SendFrame(std::string_view frame) const { SendFrames({&frame, 1}); }
   // And then a length beyond any limit, at which the other end must hang up.
   void SendLastFrames(std::span<const std::string_view> frames) const {
     SendFrames(frames);
@@ -103,11 +105,17 @@ class PeerSocket {
   }
 
   // Returns at the connection's end too.
-  void AwaitFrame() const {
+  std::string AwaitFrame() const {
     uint32_t length = 0;
     recv(socket_.get(), &length, sizeof(length), MSG_WAITALL);
     std::string frame(length, '\0');
     if (length > 0) recv(socket_.get(), frame.data(), length, MSG_WAITALL);
+    return frame;
+  }
+  bool IsSilent() const {
+    char byte = 0;
+    return recv(socket_.get(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 &&
+           errno == EAGAIN;
   }
 
   // Reads what has come, or all without MSG_DONTWAIT.
@@ -187,10 +195,11 @@ bool FuzzNegotiation(std::string_view input) {
   return messages.size() >= kRanks;
 }
 
-// These two count as accepted if a message gets through.
+// These two count as accepted if a message gets through. The first message is
+// the token with which the second, the hello, is signed.
 bool FuzzStoreServer(std::string_view input) {
   const std::vector<std::string_view> frames = MessagesIn(input);
-  if (frames.empty()) return false;
+  if (frames.size() < 2) return false;
   const ProcessRank place{.size = 2,
                           .rendezvous = Cat("file:", ScratchPath("store")),
                           .job_token = "token"};
@@ -202,27 +211,43 @@ bool FuzzStoreServer(std::string_view input) {
     const PeerSocket peer;
     peer.Connect(ValueOrThrow(rendezvous.Locate()).endpoints.at(0).port());
     // A rank says no more than its hello until that is answered.
+    const auto greeting = internal::StoreGreeting::From(peer.AwaitFrame());
+    Require(greeting.has_value(), "the store sent no greeting");
+    peer.SendFrame(HelloKey(JobKey(std::string(frames[0])), greeting->challenge)
+                       .Sign(frames[1]));
     peer.AwaitFrame();
-    peer.SendFrames({frames.data(), 1});
-    peer.AwaitFrame();
-    peer.SendLastFrames(std::span(frames).subspan(1));
+    peer.SendLastFrames(std::span(frames).subspan(2));
     peer.SeesEnd(0);
   }
   return inbox.HasHeard(1);
 }
 
+// The second message, which answers the hello, is signed.
 bool FuzzStoreClient(std::string_view input) {
+  const std::vector<std::string_view> frames = MessagesIn(input);
+  if (frames.size() < 2) return false;
   const PeerSocket listener;
   const ProcessRank place{
       .rank = 1,
       .size = 2,
-      .rendezvous = Cat("tcp:127.0.0.1:", listener.Listen())};
+      .rendezvous = Cat("tcp:127.0.0.1:", listener.Listen()),
+      .job_token = "token"};
   const internal::CollectiveSettings settings = StoreSettings();
   // The client asks this whenever it waits, first for the greeting.
   std::optional<PeerSocket> peer;
+  bool answered = false;
   internal::StartWatch watch(1, settings, [&] {
-    if (peer) return peer->SeesEnd(MSG_DONTWAIT);
-    peer.emplace(listener.Accept()).SendLastFrames(MessagesIn(input));
+    if (answered) return peer->SeesEnd(MSG_DONTWAIT);
+    if (!peer) peer.emplace(listener.Accept()).SendFrame(frames[0]);
+    if (peer->IsSilent()) return false;
+    const std::string hello = peer->AwaitFrame();
+    if (hello.empty()) return true;
+    internal::VarintReader fields(hello);
+    fields.Number();
+    peer->SendFrame(
+        AnswerKey(JobKey(place.job_token), fields.Text()).Sign(frames[1]));
+    peer->SendLastFrames(std::span(frames).subspan(2));
+    answered = true;
     return false;
   });
   const auto client = OpenStoreClient(

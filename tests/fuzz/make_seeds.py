@@ -197,22 +197,26 @@ def negotiation() -> Seeds:
 
 
 def store_server() -> Seeds:
-    def hello(token: bytes) -> bytes:
-        return b"\1" + text(token) + b"\1\2" + text(b"host") + b"\7\x64"
-
+    hello = b"\1" + text(b"challenge") + b"\1\2" + text(b"host") + b"\7\x64"
     end = b"\x09\x0a" + text(b"end") + b"\1\2"
-    talk = (b"\6", b"\x08\0" + text(b"all"), b"\x08\1" + text(b"one"), end)
-    return {"good-job": messages(hello(b"token"), *talk), "bad-token": messages(hello(b"other"))}
+    talk = (b"\6", b"\x08" + text(b"all"), end)
+    return {
+        "good-job": messages(b"token", hello, *talk),
+        "bad-token": messages(b"other", hello, *talk),
+    }
 
 
 def store_client() -> Seeds:
-    greeting = b"\0" + text(b"stoker store") + b"\2\5"
-    start = (b"\3" + text(b"host") + b"\7", b"\4" + text(b"rank 2"), b"\5\1\2" + text(b"here"))
+    greeting = b"\0" + text(b"stoker store") + b"\3\5" + text(b"challenge") + b"\0"
+    welcome, message = b"\3" + text(b"host") + b"\7", b"\x08\0" + text(b"all")
+    start = (welcome, b"\4" + text(b"rank 2"), b"\5\1\2" + text(b"here"))
     end = b"\x09\x0a" + text(b"end") + b"\1\1"
-    talk = (b"\6\0", b"\7" + text(b"slow"), b"\x08\0" + text(b"all"), end)
+    talk = (b"\6\0", b"\7" + text(b"slow"), message, end)
     return {
         "good-job": messages(greeting, *start, *talk),
-        "bad-refused": messages(greeting, b"\2\1" + text(b"why")),
+        "bad-refused": messages(greeting, b"\2" + text(b"why")),
+        "bad-local-rank": messages(greeting, welcome, b"\5\1\0" + text(b"here"), message),
+        "bad-message-before-start": messages(greeting, welcome, message),
     }
 
 

@@ -24,6 +24,11 @@ inline std::vector<LauncherVariables> KnownLaunchers() {
   return {
       {"STOKER_RANK", "STOKER_WORLD_SIZE", "STOKER_LOCAL_RANK",
        "STOKER_LOCAL_SIZE"},
+      {"HOROVOD_RANK",
+       "HOROVOD_SIZE",
+       "HOROVOD_LOCAL_RANK",
+       "HOROVOD_LOCAL_SIZE",
+       {"HOROVOD_GLOO_RENDEZVOUS_ADDR", "HOROVOD_GLOO_RENDEZVOUS_PORT"}},
       // TORCHELASTIC_RESTART_COUNT is left out, since each host counts only its
       // own failures.
       {"RANK",
@@ -42,11 +47,28 @@ inline std::vector<LauncherVariables> KnownLaunchers() {
        "MPI_LOCALRANKID",
        "MPI_LOCALNRANKS",
        {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+      {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE",
+       "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"},
+      {"JSM_NAMESPACE_RANK",
+       "JSM_NAMESPACE_SIZE",
+       "JSM_NAMESPACE_LOCAL_RANK",
+       "JSM_NAMESPACE_LOCAL_SIZE",
+       {"PMIX_NAMESPACE"}},
+      {"FLUX_TASK_RANK",
+       "FLUX_JOB_SIZE",
+       "FLUX_TASK_LOCAL_ID",
+       "",
+       {"FLUX_JOB_ID"}},
       {"SLURM_PROCID",
        "SLURM_STEP_NUM_TASKS",
        "SLURM_LOCALID",
        "",
        {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+      // These give the number of ranks only through a library of their own.
+      {"PMIX_RANK"},
+      {"PMI_ID"},
+      {"PALS_RANKID"},
+      {"ALPS_APP_PE"},
   };
 }
 

@@ -61,8 +61,9 @@ struct CommunicatorOptions {
 
 // A process's place in its job.
 struct ProcessRank {
-  // From the variables of `stoker launch`, torchrun, mpirun or srun; rank 0 of
-  // 1 if there are none. A half-set environment is an error.
+  // From the variables of `stoker launch`, torchrun, horovodrun, mpirun, srun
+  // and their like; rank 0 of 1 if there are none. A half-set environment is an
+  // error.
   static absl::StatusOr<ProcessRank> FromEnvironment();
 
   int rank = 0;
@@ -71,14 +72,19 @@ struct ProcessRank {
   int local_rank = -1;
   int local_size = -1;
   // "file:FOLDER" or "tcp:HOST:PORT". Empty: ranks on one host, which find
-  // each other by `job_token`.
+  // each other by `job_token` and `job_id`.
   std::string rendezvous;
-  // Only ranks with the same token meet.
+  // A secret. Only ranks that prove to each other that they have the same one
+  // meet. Empty: beyond loopback, the one in ~/.stoker-job-token, which is made
+  // on first use.
   std::string job_token;
   // The host name, IP address or interface on which this rank listens. Empty:
   // rank 0 takes the rendezvous's host, or else loopback, and the others take
   // the address from which they reach rank 0.
   std::string address;
+  // Tells this job from the user's others, and is no secret. Ranks without a
+  // `job_token` meet only if they have the same id.
+  std::string job_id;
 };
 
 // An operation under way. Move-only, for one thread at a time, and it may
@@ -100,6 +106,8 @@ class [[nodiscard]] PendingCollective {
  private:
   friend class internal::CollectiveEngine;
 
+  bool inherited() const;
+
   std::shared_ptr<internal::CollectiveEngine> engine_;
   internal::CollectiveOperation* operation_ = nullptr;
 };
@@ -117,6 +125,9 @@ class [[nodiscard]] PendingCollective {
 // on working. An abort, a timeout, or a rank that dies or leaves ends it for
 // all: from then on every operation returns status(), and tensors that were in
 // transit hold unspecified values.
+//
+// A forked child is no rank, and has none of the rank's sockets. There, calls
+// on an inherited communicator and its handles fail, and destructors return.
 //
 // Once a GPU is attached (AcceleratorDevice::Attach, or cuda::Attach), tensors
 // may be on it, and go by NCCL. Such an operation follows the work that was on
@@ -157,6 +168,9 @@ class Communicator {
   int size() const;
   int local_rank() const;
   int local_size() const;
+  // This rank's share of its host's cores, and at least 1. A core that several
+  // ranks may run on is split among them, and so is a cgroup's quota.
+  int num_cores() const;
   const std::shared_ptr<Context>& context() const;
 
   absl::Status Allreduce(std::string_view name, const Tensor& tensor,

@@ -18,12 +18,13 @@ struct LaunchOptions {
   std::vector<std::string> command;  // The first word is looked up in PATH.
   int num_ranks = 1;                 // On this host.
 
-  // A job over several hosts has a launcher on each, and sets all four.
+  // A job over several hosts has a launcher on each, and sets these.
   std::optional<int> world_size;  // By default num_ranks.
   int first_rank = 0;
   // "file:FOLDER" or "tcp:HOST:PORT". Empty: a private folder, removed later.
   std::string rendezvous;
-  std::string job_token;  // Empty: a random one.
+  // Empty: a random one, or on several hosts the one in ~/.stoker-job-token.
+  std::string job_token;
 
   // Where the ranks' output goes, a line at a time.
   int stdout_descriptor = 1;
@@ -56,10 +57,14 @@ struct LaunchResult {
   std::vector<RankExit> exits;  // In the order in which the ranks ended.
   // The likely cause of the other failures: the earliest, unless a rank turns
   // out to have been killed at about the same time, or to have ended the
-  // communicator of the earliest.
+  // communicator of the earliest. A rank that ends by a forwarded signal, or
+  // exits with 128 plus its number, has not failed.
   std::optional<RankExit> first_failure;
-  int signal = 0;  // The first forwarded signal that asked the job to end.
+  // The signal that ended the job: the first forwarded one, or the one for
+  // which all ranks exited with 128 plus its number.
+  int signal = 0;
   // OK if all ranks exited with 0 and no write error lost any of their output.
+  // Cancelled, and with no `first_failure`, if `signal` cut the job short.
   absl::Status status;
 };
 

@@ -25,11 +25,13 @@ class BlameTest : public ::testing::TestWithParam<absl::Status> {
         {.context = Context::Create({.log_sink = log_})}));
     auto channels = internal::MakeThreadChannels(kSize);
     auto transports = internal::MakeThreadTransports(kSize);
+    const auto board =
+        std::make_shared<internal::NegotiationBoard>(0, kSize, kSize, settings);
     for (int rank = 0; rank < kSize; ++rank) {
       settings.on_second_hand_failure = [this, rank] { ++notes_[rank]; };
       ranks_.push_back(Ok(CollectiveEngine::Start(
-          {rank, kSize, rank, kSize}, settings, std::move(channels[rank]),
-          std::move(transports[rank]))));
+          {rank, kSize, rank, kSize}, settings, board,
+          std::move(channels[rank]), std::move(transports[rank]))));
     }
   }
 

@@ -184,6 +184,27 @@ TEST(EngineTest, ASteadyStepAllocatesNothing) {
   EXPECT_EQ(heap_allocations - before, 0);
 }
 
+// Counts the allocations for operations whose agreement is not cached.
+int64_t AllocationsPerRank(int size) {
+  const auto ranks = Ok(Communicator::ForThreads(size));
+  const int64_t before = heap_allocations;
+  for (const char* name : {"a", "b", "c"}) {
+    std::vector<Tensor> tensors;
+    std::vector<PendingCollective> pending;
+    for (const auto& rank : ranks) {
+      tensors.push_back(Filled({40}, 1));
+      pending.push_back(rank->AllreduceAsync(name, tensors.back()));
+    }
+    for (PendingCollective& one : pending) EXPECT_OK(one.Wait());
+    EXPECT_THAT(ValuesOf<float>(tensors.back()), ::testing::Each(size));
+  }
+  return (heap_allocations - before) / size;
+}
+
+TEST(EngineTest, TheWorkOfARankDoesNotGrowWithTheNumberOfThreads) {
+  EXPECT_LE(AllocationsPerRank(120), AllocationsPerRank(12) * 3 / 2);
+}
+
 TEST(EngineTest, LackOfMemoryOnItsThreadIsAnErrorOnEveryRank) {
   int64_t errors = 0;
   for (int64_t allocation = 1;; ++allocation) {

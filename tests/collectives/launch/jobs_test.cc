@@ -12,6 +12,7 @@
 #include "tests/collectives/launch/two_hosts.h"
 #include "tests/collectives/loopback.h"
 #include "tests/collectives/ranks.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::test {
 namespace {
@@ -82,6 +83,15 @@ TEST_P(JobTest, AKilledRankIsNamedByAllSurvivorsWithinFiveSeconds) {
   EXPECT_LT(absl::Now() - start, absl::Seconds(5));
   for (Process* survivor : Others())
     ExpectFailure(*survivor, "lost " + Victim());
+}
+
+TEST_P(JobTest, AForkedChildDoesNotHideItsRanksDeath) {
+  StartAll({"fork"}, "sum 6");
+  ranks_[victim()]->Signal(SIGKILL);
+  for (Process* survivor : Others()) {
+    EXPECT_THAT(survivor->AwaitStderr("lost " + Victim()),
+                ::testing::Not(HasSubstr("heartbeat")));
+  }
 }
 
 TEST_P(JobTest, SurvivorsThatAreBusyElsewhereNameAKilledRankToo) {
@@ -224,6 +234,67 @@ TEST_F(TwoHostsTest, MeetAtANameThatIsLoopbackOnItsOwnHost) {
   }
 }
 
+// A rank of two under torchrun's variables, with no token.
+ProcessOptions WithoutToken(int rank, const TempDir& home) {
+  return {{absl::StrCat("RANK=", rank), "WORLD_SIZE=2",
+           "MASTER_ADDR=" + TwoHosts::Address(0), "MASTER_PORT=29400",
+           "STOKER_JOB_TOKEN=", "HOME=" + home.path()}};
+}
+
+TEST_F(TwoHostsTest, WithoutATokenOnlyRanksWithTheUsersFileMeet) {
+  const TempDir home;
+  const TempDir other_home;
+  const auto command = RankCommand({"sum", "warning=0.05"});
+  Process first(hosts_->On(0, command), WithoutToken(0, home));
+  Process foreign(hosts_->On(1, command), WithoutToken(1, other_home));
+  foreign.AwaitStderr("the same STOKER_JOB_TOKEN");
+  const std::string said = first.AwaitStderr("the job tokens differ");
+  const std::string token = FileContents(home.Path(".stoker-job-token"));
+  ASSERT_EQ(token.size(), 33);
+  EXPECT_THAT(said, ::testing::Not(HasSubstr(token.substr(0, 8))));
+
+  Process second(hosts_->On(1, command), WithoutToken(1, home));
+  ExpectSuccess(first, "sum 3");
+  ExpectSuccess(second, "sum 3");
+}
+
+TEST_F(TwoHostsTest, ARankOnLoopbackNeedsTheSecretIfRank0ListensBeyondIt) {
+  const TempDir home;
+  const TempDir other_home;
+  const auto start = [&](int rank, const TempDir& its_home) {
+    ProcessOptions options = WithoutToken(rank, its_home);
+    options.environment.insert(
+        options.environment.end(),
+        {"STOKER_RENDEZVOUS=tcp:127.0.1.1:29400", "STOKER_ADDRESS=0.0.0.0"});
+    return Process(hosts_->On(0, RankCommand({"sum", "warning=0.05"})),
+                   options);
+  };
+  Process first = start(0, home);
+  start(1, other_home).AwaitStderr("the job tokens differ");
+  Process second = start(1, home);
+  ExpectSuccess(first, "sum 3");
+  ExpectSuccess(second, "sum 3");
+}
+
+TEST_F(TwoHostsTest, EachRankRefusesATokenThatOthersCanRead) {
+  const TempDir home;
+  chmod(home.Write(".stoker-job-token", "known").c_str(), 0644);
+  for (const int rank : {0, 1}) {
+    Process process(hosts_->On(rank, RankCommand({})),
+                    WithoutToken(rank, home));
+    ExpectFailure(process, "STOKER_JOB_TOKEN.*other users can read");
+  }
+}
+
+TEST_F(TwoHostsTest, EachRankHasAllCoresOfItsOwnHost) {
+  const TempDir folder;
+  StartJob({"sum"}, "file:" + folder.path(), TwoHosts::kInterface);
+  const int cores = internal::AvailableCores();
+  ExpectSuccess(ranks_[0],
+                absl::StrCat("cores ", std::max(cores / 2, 1), "\n"));
+  ExpectSuccess(ranks_[2], absl::StrCat("cores ", cores, "\n"));
+}
+
 TEST_F(TwoHostsTest, ACutLinkIsAnErrorOnBothSides) {
   StartJob({"loop", "values=1000000", "silence=2"},
            "tcp:" + TwoHosts::Address(0) + ":29400");
@@ -275,6 +346,24 @@ TEST(LauncherTest, TorchrunsOwnStoreKeepsMasterPort) {
       ExpectSuccess(rank, absl::StrCat(" of ", local_size, ", sum 3"));
     }
   }
+}
+
+TEST(LauncherTest, HorovodrunOnOneHostNeedsNoSetUpAndNoHome) {
+  const TempDir folder;
+  const TempDir home;
+  std::deque<Process> ranks;
+  for (int rank = 0; rank < 2; ++rank) {
+    ranks.emplace_back(
+        RankCommand({}),
+        ProcessOptions{{absl::StrCat("HOROVOD_RANK=", rank), "HOROVOD_SIZE=2",
+                        absl::StrCat("HOROVOD_LOCAL_RANK=", rank),
+                        "HOROVOD_LOCAL_SIZE=2",
+                        "HOROVOD_GLOO_RENDEZVOUS_ADDR=127.0.0.1",
+                        "HOROVOD_GLOO_RENDEZVOUS_PORT=4711",
+                        "TMPDIR=" + folder.path(), "HOME=" + home.path()}});
+  }
+  for (Process& rank : ranks) ExpectSuccess(rank, " of 2, sum 3");
+  EXPECT_TRUE(std::filesystem::is_empty(home.path()));
 }
 
 TEST(LauncherTest, RefusesADefaultFolderThatOthersCanWrite) {

@@ -246,7 +246,6 @@ TEST_F(LaunchTest, RefusesBadOptions) {
       {{.command = command, .first_rank = 1}, "world size of 1"},
       {{.command = command, .first_rank = -1}, "ranks -1"},
       {{.command = command, .world_size = 2}, "needs a rendezvous"},
-      {{.command = command, .world_size = 2, .rendezvous = "file:x"}, "token"},
       {{.command = command, .rendezvous = "file:"}, "not file:FOLDER"},
       {{.command = command, .rendezvous = "tcp:29500"}, "not file:FOLDER"},
       {{.command = command, .rendezvous = "tcp:localhost:65536"},

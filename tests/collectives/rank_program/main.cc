@@ -1,12 +1,16 @@
 // One rank of a job, for the tests that kill, freeze and launch processes.
 //
-//   collectives_rank_program sum|loop|hold|overlap [NAME=NUMBER]...
+//   collectives_rank_program sum|loop|hold|overlap|fork [NAME=NUMBER]...
 //
 // sum: one allreduce. loop: allreduces until one fails. hold: waits for SIGUSR1
-// before its allreduce. overlap: the same, with a barrier under way. The names
-// are `values` and, in seconds, `warning`, `timeout`, `start` and `silence`.
+// before its allreduce. overlap: the same, with a barrier under way. fork:
+// like loop, with a forked child that lives until stdout's reader has gone. The
+// names are `values` and, in seconds, `warning`, `timeout`, `start` and
+// `silence`.
 
+#include <poll.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -44,6 +48,12 @@ absl::Status Run(const std::string& mode, const CommunicatorOptions& options,
   STOKER_ASSIGN_OR_RETURN(auto world, Communicator::FromEnvironment(options));
   const PendingCollective barrier =
       mode == "overlap" ? world->BarrierAsync() : PendingCollective();
+  if (mode == "fork" && fork() == 0) {
+    close(STDERR_FILENO);
+    pollfd reader_gone = {.fd = STDOUT_FILENO};
+    poll(&reader_gone, 1, -1);
+    _exit(0);
+  }
   Say("connected");
   if (int signal = 0; mode == "hold" || mode == "overlap")
     sigwait(&go, &signal);
@@ -51,8 +61,8 @@ absl::Status Run(const std::string& mode, const CommunicatorOptions& options,
   STOKER_ASSIGN_OR_RETURN(const float sum, SumOfRanks(*world, tensor));
   Say(internal::Cat("rank ", world->rank(), " of ", world->size(), ", local ",
                     world->local_rank(), " of ", world->local_size(), ", sum ",
-                    sum));
-  while (mode == "loop") {
+                    sum, ", cores ", world->num_cores()));
+  while (mode == "loop" || mode == "fork") {
     STOKER_RETURN_IF_ERROR(SumOfRanks(*world, tensor).status());
   }
   return absl::OkStatus();

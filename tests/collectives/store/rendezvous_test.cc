@@ -9,6 +9,7 @@
 #include "stoker/random.h"
 #include "tests/collectives/loopback.h"
 #include "tests/collectives/ranks.h"
+#include "tests/collectives/store/arrival.h"
 
 namespace stoker::test {
 namespace {
@@ -16,63 +17,6 @@ namespace {
 using internal::StartFrame;
 using internal::StoreFrame;
 using internal::StoreGreeting;
-
-// A rank that connects in the background, and can be waited for.
-class Arrival {
- public:
-  Arrival(int rank, int size, const std::string& rendezvous,
-          const std::string& token = "token") {
-    const ProcessRank place = {.rank = rank,
-                               .size = size,
-                               .rendezvous = rendezvous,
-                               .job_token = token};
-    const CommunicatorOptions options = {
-        .context = Context::Create({.log_sink = log_}),
-        .stall_warning = absl::Milliseconds(50),
-        .start_timeout = absl::Minutes(1),
-        .cancelled = [this] { return cancelled_.load(); }};
-    result_ = std::async(std::launch::async, [place, options] {
-      return Communicator::Connect(place, options);
-    });
-  }
-  ~Arrival() { Cancel(); }
-
-  void Cancel() { cancelled_ = true; }
-  absl::StatusOr<std::unique_ptr<Communicator>> Get() { return result_.get(); }
-  void AwaitReport(const std::string& words) const {
-    for (size_t line = 0;
-         log_->AwaitLine(line).find(words) == std::string::npos;) {
-      ++line;
-    }
-  }
-
- private:
-  const std::shared_ptr<CapturedLog> log_ = std::make_shared<CapturedLog>();
-  std::atomic<bool> cancelled_ = false;
-  std::future<absl::StatusOr<std::unique_ptr<Communicator>>> result_;
-};
-
-void ExpectPairWorks(Arrival& first, Arrival& second) {
-  const auto left = Ok(first.Get());
-  const auto right = Ok(second.Get());
-  const Tensor tensor = Filled({3}, 1);
-  PendingCollective pending = left->AllreduceAsync("w", tensor);
-  ASSERT_OK(right->Allreduce("w", Filled({3}, 2)));
-  ASSERT_OK(pending.Wait());
-  EXPECT_THAT(ValuesOf<float>(tensor), ::testing::Each(3));
-}
-
-std::string Hello(int rank, int size) {
-  std::string frame;
-  StartFrame(StoreFrame::kHello, frame)
-      .Text("token")
-      .Number(rank)
-      .Number(size)
-      .Text("host")
-      .Number(1)
-      .Number(1000);
-  return frame;
-}
 
 TEST(RendezvousTest, OneGroupAfterAnotherMeetsAtTheSamePlace) {
   const TempDir folder;
@@ -172,10 +116,11 @@ TEST(RendezvousTest, StrayConnectionsDoNoHarm) {
   for (int i = 0; i < 100; ++i) {
     const LoopbackSocket stray;
     ASSERT_TRUE(stray.Connect(port.port()));
+    const std::string challenge = ChallengeIn(stray.ReadFrame());
     std::string frame = Hello(i % 2 * 7, 2);
     if (i >= 2) frame.resize(rng.Below(frame.size()));
     if (i >= 50 && !frame.empty()) frame[rng.Below(frame.size())] ^= 0x55;
-    stray.SendFrame(frame);
+    stray.SendFrame(HelloKey(TestKey(), challenge).Sign(frame));
     stray.ReadToEnd();
   }
 
@@ -235,7 +180,7 @@ TEST(RendezvousTest, AnAdmittedRankThatTalksNonsenseIsNamed) {
     first.AwaitReport("for rank 1 to arrive");
     const LoopbackSocket mock;
     ASSERT_TRUE(mock.Connect(port.port()));
-    mock.SendFrame(Hello(1, 2));
+    SayHello(mock, 1, 2);
     first.AwaitReport("for rank 1 to give an address");
     if (too_long) {
       mock.Send("\xff\xff\xff\x7f");
@@ -254,7 +199,7 @@ TEST(RendezvousTest, AnEndThatBlamesARankBeyondTheGroupMakesNoSense) {
   first.AwaitReport("for rank 1 to arrive");
   const LoopbackSocket mock;
   ASSERT_TRUE(mock.Connect(port.port()));
-  mock.SendFrame(Hello(1, 2));
+  SayHello(mock, 1, 2);
   first.AwaitReport("for rank 1 to give an address");
   std::string frame;
   StartFrame(StoreFrame::kEnd, frame).Number(1).Text("why").Number(0).Number(3);
@@ -269,16 +214,17 @@ TEST(RendezvousTest, ALocalRankBeyondTheLocalSizeMakesNoSense) {
   Arrival second(1, 2, store.rendezvous());
   const LoopbackSocket caller = store.Accept();
   caller.SendFrame(StoreGreeting().ToFrame());
+  const std::string challenge = ChallengeInHello(caller.ReadFrame());
   std::string frame;
   StartFrame(StoreFrame::kWelcome, frame).Text("host").Number(1);
-  caller.SendFrame(frame);
+  caller.SendFrame(AnswerKey(TestKey(), challenge).Sign(frame));
   StartFrame(StoreFrame::kStart, frame).Number(1).Number(1).Text("127.0.0.1");
   caller.SendFrame(frame);
   caller.FinishSending();
   EXPECT_TRUE(FailsWith(second.Get(), {"rank 0 (", "make sense"}));
 }
 
-TEST(RendezvousTest, TellsItsTokenToNothingThatHoldsAStalePort) {
+TEST(RendezvousTest, SaysNothingToWhatHoldsAStalePort) {
   const TempDir folder;
   const LoopbackSocket squatter = LoopbackSocket::Reserve();
   ASSERT_TRUE(squatter.Listen());
@@ -315,8 +261,6 @@ TEST(RendezvousTest, SaysWhatIsWrongWithThePlace) {
         FailsWith(Arrival(0, 2, text).Get(), {text, "not file:FOLDER"}));
   }
   EXPECT_TRUE(FailsWith(Arrival(2, 2, "file:x").Get(), {"no rank 2 among 2"}));
-  EXPECT_TRUE(FailsWith(Arrival(0, 2, "file:x", std::string(2000, 't')).Get(),
-                        {"job token", "limit"}));
 
   const LoopbackSocket taken = LoopbackSocket::Reserve();
   ASSERT_TRUE(taken.Listen());
