@@ -26,7 +26,7 @@ class LaunchCommand : public Command {
               /*required=*/false, 0, INT_MAX},
              {"--rendezvous", &options_.rendezvous,
               "file:FOLDER or tcp:HOST:PORT; the job's token is then taken "
-              "from STOKER_JOB_TOKEN",
+              "from STOKER_JOB_TOKEN, if that is set",
               "WHERE"},
              {"--no-prefix", &no_prefix_, "Leave the rank off lines of output"},
              {"--report-time", &report_seconds_,
@@ -61,7 +61,12 @@ class LaunchCommand : public Command {
     if (absl::IsInvalidArgument(result.status())) {
       return UsageError(internal::FromAbsl(result.status().message()));
     }
-    return result.ok() ? result->status : result.status();
+    if (!result.ok()) return result.status();
+    if (!absl::IsCancelled(result->status) || result->first_failure) {
+      return result->status;
+    }
+    PrintMessage(internal::Cat("stoker: ", result->status.message(), "\n"));
+    return QuietExit(128 + result->signal);
   }
 
  private:

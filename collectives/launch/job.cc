@@ -8,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -54,11 +55,16 @@ constexpr absl::Duration kGraceAfterFailure = absl::Seconds(5);
 constexpr absl::Duration kTimeToDie = absl::Seconds(30);
 constexpr absl::Duration kTimeForLastOutput = absl::Seconds(1);
 
+// A shell around the real program passes its signal on as a status, and so does
+// a program that stops because of one.
+int SignalBehind(const RankExit& exit) {
+  return exit.signal != 0 ? exit.signal : exit.exit_status - 128;
+}
+
 // Whether something outside the job seems to have killed the rank. A rank that
 // reacts to another's failure exits, aborts, or dies of a broken pipe.
 bool LooksKilled(const RankExit& exit) {
-  // A shell around the real program passes its signal on as a status.
-  const int number = exit.signal != 0 ? exit.signal : exit.exit_status - 128;
+  const int number = SignalBehind(exit);
   return number > 0 && number < NSIG && number != SIGABRT && number != SIGPIPE;
 }
 
@@ -111,6 +117,7 @@ class JobWatch {
               : Cat(DescribeRunningRanks(), " did not end, even on SIGKILL"));
     }
     PassOver(ReadSecondHandFailures(notes));
+    NoteCommonStop();
     result_.status = Outcome();
     return std::move(result_);
   }
@@ -153,8 +160,13 @@ class JobWatch {
         .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
         .ended_by_launcher = ending_};
     result_.exits.push_back(exit);
-    if (AllRanksEnded()) BringForward(terminate_at_, kLeftoverTime);
-    if (exit.ok()) return;
+    if (IsStopped(exit)) NoteStop(exit);
+    // What a signal has killed may be a shell, whose program still writes its
+    // checkpoint. A further signal would cut that short.
+    if (AllRanksEnded() && !first_signalled_) {
+      BringForward(terminate_at_, kLeftoverTime);
+    }
+    if (exit.ok() || IsStopped(exit)) return;
     if (!result_.first_failure) {
       result_.first_failure = exit;
       blame_open_until_ = After(Now(), kKillReportLag);
@@ -165,13 +177,46 @@ class JobWatch {
     }
   }
 
+  // Whether the rank has ended because of a signal that it was passed.
+  bool IsStopped(const RankExit& exit) const {
+    return forwarded_.contains(SignalBehind(exit));
+  }
+
+  // SIGUSR1 and SIGUSR2 end the job only once a rank takes them so.
+  void NoteStop(const RankExit& exit) {
+    if (exit.signal != 0 && !first_signalled_) first_signalled_ = exit;
+    if (result_.signal != 0) return;
+    result_.signal = SignalBehind(exit);
+    ending_ = true;
+    BringForward(kill_at_, options_.grace_time);
+  }
+
+  // Ranks also stop together for a signal that came to one of them, or to the
+  // launcher of another host.
+  void NoteCommonStop() {
+    const int status = result_.exits[0].exit_status;
+    const auto has_status = [&](const RankExit& exit) {
+      return exit.exit_status == status;
+    };
+    for (const int number :
+         {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU}) {
+      if (status != 128 + number ||
+          !std::ranges::all_of(result_.exits, has_status)) {
+        continue;
+      }
+      result_.signal = number;
+      result_.first_failure.reset();
+    }
+  }
+
   // If one of `ranks` is blamed, moves the blame to the first other rank that
   // failed by itself.
   void PassOver(const std::set<int>& ranks) {
     std::optional<RankExit>& blamed = result_.first_failure;
     for (const RankExit& exit : result_.exits) {
       if (blamed && ranks.contains(blamed->rank) && !exit.ok() &&
-          !exit.ended_by_launcher && !ranks.contains(exit.rank)) {
+          !IsStopped(exit) && !exit.ended_by_launcher &&
+          !ranks.contains(exit.rank)) {
         blamed = exit;
       }
     }
@@ -179,6 +224,7 @@ class JobWatch {
 
   void ReadSignals() {
     while (const int number = signals_.Take()) {
+      if (number != SIGTSTP) forwarded_.insert(number);
       if (number == SIGUSR1 || number == SIGUSR2) {
         keeper_.Signal(number);
       } else if (number == SIGTSTP) {
@@ -238,13 +284,18 @@ class JobWatch {
   }
 
   absl::Status Outcome() const {
-    if (!result_.first_failure) return output_.status();
-    const RankExit& first = *result_.first_failure;
-    if (first.ended_by_launcher) {
+    const auto stopped = [&](const std::optional<RankExit>& exit) {
       return absl::CancelledError(Cat("the job was stopped by ",
-                                      DescribeSignal(result_.signal), ": ",
-                                      first.Describe()));
+                                      DescribeSignal(result_.signal),
+                                      exit ? ": " + exit->Describe() : ""));
+    };
+    if (!result_.first_failure) {
+      return std::ranges::all_of(result_.exits, &RankExit::ok)
+                 ? output_.status()
+                 : stopped(first_signalled_);
     }
+    const RankExit& first = *result_.first_failure;
+    if (first.ended_by_launcher) return stopped(first);
     int failed = 0;
     int ended = 0;
     for (const RankExit& exit : result_.exits) {
@@ -265,6 +316,9 @@ class JobWatch {
 
   LaunchResult result_;
   absl::Status start_status_;
+  std::set<int> forwarded_;
+  // The first rank that a forwarded signal has killed.
+  std::optional<RankExit> first_signalled_;
   bool ending_ = false;  // The ranks have been asked to end.
   bool keeper_ended_ = false;
   TimePoint terminate_at_ = TimePoint::max();

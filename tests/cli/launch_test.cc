@@ -79,9 +79,9 @@ TEST_F(LaunchCommandTest, AJobOverHostsTakesItsTokenFromTheEnvironment) {
                                           "STOKER_JOB_TOKEN"};
   EXPECT_EQ(RunStoker(words, {.environment = {"STOKER_JOB_TOKEN=abc"}}).out,
             "3\nabc\n");
-  const Outcome without = RunStoker(words);
-  EXPECT_EQ(without.status, 2);
-  EXPECT_THAT(without.err, HasSubstr("STOKER_JOB_TOKEN"));
+  // A random one would differ from the other hosts'.
+  EXPECT_EQ(RunStoker(words, {.environment = {"STOKER_JOB_TOKEN="}}).out,
+            "3\n\n");
 }
 
 TEST_F(LaunchCommandTest, ReportsFailuresAndWrongUsage) {
@@ -151,6 +151,58 @@ TEST_F(LaunchCommandTest, RanksGetTimeForACheckpointEvenBehindAShell) {
               UnorderedElementsAre("[0] up", "[0] saving", "[0] saved",
                                    "[1] up", "[1] saving", "[1] saved"));
   EXPECT_THAT(outcome.err, HasSubstr("stopped by signal 15 (SIGTERM)"));
+}
+
+TEST_F(LaunchCommandTest, RanksThatSaveOnASignalGetTheirTimeAndNoBlame) {
+  for (const int number : {SIGHUP, SIGINT, SIGUSR1, SIGTERM}) {
+    SCOPED_TRACE(number);
+    // Rank 1 goes on until rank 0 has been reaped, and would die of a SIGTERM.
+    Process job = Start(
+        absl::StrCat("echo $$ > pid$STOKER_RANK; trap '[ $STOKER_RANK = 0 ] || "
+                     "{ while kill -0 $(cat pid0); do sleep 0.01; done; "
+                     "sleep 0.2; echo saved; }; exit ",
+                     128 + number, "' ", number, "; exec 2>&-", kIdle),
+        {"--report-time", "0"});
+    AwaitBoth(job, "up");
+    job.Signal(number);
+    const Outcome outcome = job.Wait();
+    EXPECT_EQ(outcome.status, 128 + number);
+    EXPECT_THAT(outcome.out, HasSubstr("[1] saved"));
+    EXPECT_EQ(outcome.err,
+              absl::StrCat("stoker: the job was stopped by signal ", number,
+                           " (SIG", sigabbrev_np(number), ")\n"));
+  }
+}
+
+TEST_F(LaunchCommandTest, RanksThatAllStopForAnotherHostsSignalGetNoBlame) {
+  const Outcome outcome = Start("exit 143").Wait();
+  EXPECT_EQ(outcome.status, 143);
+  EXPECT_EQ(outcome.err,
+            "stoker: the job was stopped by signal 15 (SIGTERM)\n");
+  EXPECT_EQ(Start("exit $((143 * STOKER_RANK))").Wait().status, 1);
+}
+
+TEST_F(LaunchCommandTest, NoSigtermFollowsAnotherSignalBehindAShell) {
+  dir_.Write("train.sh",
+             std::string("trap 'sleep 1.5; echo saved; exit' USR1") + kIdle);
+  Process job = Start("sh train.sh; true");
+  AwaitBoth(job, "up");
+  job.Signal(SIGUSR1);
+  const Outcome outcome = job.Wait();
+  EXPECT_EQ(outcome.status, 128 + SIGUSR1);
+  EXPECT_THAT(Lines(outcome.out), UnorderedElementsAre("[0] up", "[0] saved",
+                                                       "[1] up", "[1] saved"));
+}
+
+TEST_F(LaunchCommandTest, ARankThatFailsToSaveIsStillNamed) {
+  Process job =
+      Start(std::string("trap '[ $STOKER_RANK = 0 ] && exit 129; exit 3' HUP") +
+            kIdle);
+  AwaitBoth(job, "up");
+  job.Signal(SIGHUP);
+  const Outcome outcome = job.Wait();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("rank 1 exited with status 3"));
 }
 
 TEST_F(LaunchCommandTest, RanksThatEndWellOnSigtermGiveStatusZero) {
