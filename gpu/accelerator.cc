@@ -16,6 +16,7 @@
 #include "gpu/runtime/pools.h"
 #include "gpu/runtime/runtime.h"
 #include "stoker/cuda.h"
+#include "stoker/origin.h"
 
 namespace stoker {
 namespace internal::gpu {
@@ -52,20 +53,24 @@ class OpenCudaDevice final : public AcceleratorDevice {
 
   absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateFeed(
       const FeedOptions& options) override {
+    STOKER_RETURN_IF_ERROR(origin_.Check("the device"));
     const std::shared_ptr<Stream>& stream = backend_->stream();
     return CreateCudaFeed(stream->context(), UserStream(stream), options,
                           stream->timeout());
   }
 
   absl::StatusOr<std::unique_ptr<Readback>> CreateReadback() override {
+    STOKER_RETURN_IF_ERROR(origin_.Check("the device"));
     return CreateCudaReadback(backend_, pinned_);
   }
 
   absl::Status Attach(Communicator& world) override {
+    STOKER_RETURN_IF_ERROR(origin_.Check("the device"));
     return AttachNccl(world, UserStream(backend_->stream()));
   }
 
  private:
+  const Origin origin_;
   const std::shared_ptr<CudaBackend> backend_;
   const std::shared_ptr<MemoryPool> pinned_;
 };
@@ -111,7 +116,7 @@ class CudaAccelerator final : public Accelerator {
         CudaBackend::Create(std::move(context), {.device = index,
                                                  .tf32 = options.tf32,
                                                  .timeout = options.timeout}));
-    return std::make_shared<OpenCudaDevice>(std::move(backend));
+    return MakeSharedInProcess<OpenCudaDevice>(std::move(backend));
   }
 };
 

@@ -70,7 +70,7 @@ class DeviceBackend::Convolution {
                                                         : 0;
     for (int64_t done = 0; done < x_shape_[0];) {
       part = std::min(part, x_shape_[0] - done);
-      STOKER_RETURN_IF_ERROR(backend_.throttle_.Admit());
+      STOKER_RETURN_IF_ERROR(backend_.Admit());
       STOKER_ASSIGN_OR_RETURN(
           const bool queued,
           backend_.dnn_.Convolve(ProblemOf(pass, part, done > 0),

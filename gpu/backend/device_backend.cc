@@ -19,7 +19,7 @@ absl::StatusOr<std::shared_ptr<CudaBackend>> CudaBackend::Create(
       std::shared_ptr<Stream> stream,
       Stream::Create(std::move(context),
                      {.device = options.device, .timeout = options.timeout}));
-  auto backend = std::make_shared<DeviceBackend>(std::move(stream), options);
+  auto backend = MakeSharedInProcess<DeviceBackend>(std::move(stream), options);
   STOKER_RETURN_IF_ERROR(backend->Start(options));
   return backend;
 }
@@ -59,17 +59,20 @@ absl::Status DeviceBackend::LaunchStatus(cudaError_t error,
 }
 
 absl::Status DeviceBackend::Synchronize() {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   STOKER_RETURN_IF_ERROR(stream_->Drain("its operators"));
   spans_.Collect();
   return faults_.Flush();
 }
 
 absl::Status DeviceBackend::Poll() {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   spans_.Collect();
   return faults_.Poll();
 }
 
 absl::Status DeviceBackend::Copy(const Tensor& from, Tensor& to) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   if (from.type() != to.type() || from.num_bytes() != to.num_bytes()) {
     return InvalidArgument(from.Describe(), " cannot be copied into ",
                            to.Describe());

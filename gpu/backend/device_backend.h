@@ -17,6 +17,7 @@
 #include "gpu/kernels/calls.h"
 #include "gpu/runtime/device_spans.h"
 #include "gpu/runtime/runtime.h"
+#include "stoker/origin.h"
 
 namespace stoker::internal::gpu {
 
@@ -33,8 +34,12 @@ class DeviceBackend final : public CudaBackend {
 
   absl::Status Synchronize() override;
   absl::Status Poll() override;
-  void BeginSpan(std::string_view name) override { spans_.Begin(name); }
-  void EndSpan() override { spans_.End(); }
+  void BeginSpan(std::string_view name) override {
+    if (!origin_.inherited()) spans_.Begin(name);
+  }
+  void EndSpan() override {
+    if (!origin_.inherited()) spans_.End();
+  }
 
   absl::Status Copy(const Tensor& from, Tensor& to) override;
   absl::Status CopyStrided(const Shape& shape, const Tensor& x,
@@ -93,10 +98,17 @@ class DeviceBackend final : public CudaBackend {
  private:
   class Convolution;
 
+  absl::Status CheckOrigin() const { return origin_.Check("the CUDA backend"); }
+  // Call this before queuing a piece of work.
+  absl::Status Admit() {
+    STOKER_RETURN_IF_ERROR(CheckOrigin());
+    return throttle_.Admit();
+  }
+
   // Launches a call's kernels, with the scratch memory that they need.
   template <typename Call>
   absl::Status Run(std::string_view primitive, Call call) {
-    STOKER_RETURN_IF_ERROR(throttle_.Admit());
+    STOKER_RETURN_IF_ERROR(Admit());
     Buffer scratch;
     if constexpr (requires { call.scratch; }) {
       if (const size_t bytes = kernels::ScratchBytes(call); bytes > 0) {
@@ -111,6 +123,7 @@ class DeviceBackend final : public CudaBackend {
   // Like Run, for kernels that may report a fault.
   template <typename Call>
   absl::Status RunChecked(std::string_view primitive, const Call& call) {
+    STOKER_RETURN_IF_ERROR(CheckOrigin());
     absl::Status status = Run(primitive, call);
     faults_.Expect();
     return status;
@@ -124,6 +137,7 @@ class DeviceBackend final : public CudaBackend {
                        Tensor& out);
   absl::Status MultiplyBatches(const MatMulArgs& args, Tensor& out);
 
+  const Origin origin_;
   const std::shared_ptr<Stream> stream_;
   const std::shared_ptr<MemoryPool> pool_;
   const std::shared_ptr<MemoryPool> pinned_pool_;

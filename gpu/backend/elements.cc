@@ -67,7 +67,7 @@ absl::Status DeviceBackend::Iota(Tensor& out) {
 
 absl::Status DeviceBackend::Fill(double value, Tensor& out) {
   if (value == 0 && !std::signbit(value)) {
-    STOKER_RETURN_IF_ERROR(throttle_.Admit());
+    STOKER_RETURN_IF_ERROR(Admit());
     return stream_->SetBytesAsync(out.mutable_data(), 0, out.num_bytes());
   }
   return Run("Fill",

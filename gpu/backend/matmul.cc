@@ -43,7 +43,7 @@ absl::Status DeviceBackend::MultiplyBatches(const MatMulArgs& args,
     batch.a.data = ValuesIn(args.a) + offsets[0];
     batch.b.data = ValuesIn(args.b) + offsets[1];
     batch.c = ValuesOut(out) + i * batch.count * batch.m * batch.n;
-    STOKER_RETURN_IF_ERROR(throttle_.Admit());
+    STOKER_RETURN_IF_ERROR(Admit());
     STOKER_RETURN_IF_ERROR(blas_.Multiply(batch));
   }
   return absl::OkStatus();

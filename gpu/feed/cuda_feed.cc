@@ -24,6 +24,7 @@
 #include "gpu/runtime/runtime.h"
 #include "gpu/runtime/wait.h"
 #include "stoker/mutex.h"
+#include "stoker/origin.h"
 
 namespace stoker::internal::gpu {
 namespace {
@@ -100,6 +101,7 @@ class CudaFeed final : public DeviceFeed {
   MemoryPool& host_pool() override { return *host_pool_; }
 
   Stats stats() const override {
+    if (origin_.inherited()) return {};
     const MutexLock lock(mutex_);
     Stats stats = stats_;
     stats.overflows = host_pool_->stats().overflows;
@@ -107,6 +109,7 @@ class CudaFeed final : public DeviceFeed {
   }
 
   absl::StatusOr<int64_t> Start(const Upload& upload) override {
+    STOKER_RETURN_IF_ERROR(origin_.Check("the feed"));
     MutexLock lock(mutex_);
     STOKER_RETURN_IF_ERROR(Reclaim());
     Slot& slot = TakeSlot();
@@ -130,6 +133,7 @@ class CudaFeed final : public DeviceFeed {
   }
 
   absl::Status Deliver(int64_t ticket) override {
+    STOKER_RETURN_IF_ERROR(origin_.Check("the feed"));
     const MutexLock lock(mutex_);
     const Slot& slot = slots_.at(ticket);
     // A batch with no tensors on the device may have lost its slot already.
@@ -311,6 +315,7 @@ class CudaFeed final : public DeviceFeed {
             device().ToString(), " more slowly: ", cause));
   }
 
+  const Origin origin_;
   const UserStream user_;
   const FeedOptions options_;
   const kernels::Queue kernel_queue_;  // Set only if some blob is normalised.
@@ -349,8 +354,8 @@ absl::StatusOr<std::shared_ptr<DeviceFeed>> CreateCudaFeed(
   if (options.pinned_bytes != kAutoPinnedBytes) {
     STOKER_RETURN_IF_ERROR(arena->TakeAllAtOnce());
   }
-  return std::make_shared<CudaFeed>(std::move(user), options, std::move(copies),
-                                    std::move(arena), queue);
+  return MakeSharedInProcess<CudaFeed>(
+      std::move(user), options, std::move(copies), std::move(arena), queue);
 }
 
 }  // namespace stoker::internal::gpu

@@ -1,10 +1,12 @@
 #include "nets/analysis/check.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include <absl/strings/ascii.h>
 
+#include "nets/analysis/cancellation.h"
 #include "nets/symbolic/polynomial.h"
 #include "nets/symbolic/sizes.h"
 #include "workspace/base/errors.h"
@@ -89,9 +91,16 @@ std::string PlaceOf(const NetDef& net, const OpDef& op) {
   return Cat("net ", Quoted(net.name), ": ", op.Describe());
 }
 
-bool UpdatesInPlace(const OpDef& op, size_t output) {
-  return !op.outputs[output].empty() &&
-         std::ranges::count(op.inputs, op.outputs[output]) > 0;
+std::vector<bool> InPlaceOutputs(const OpDef& op) {
+  std::vector<std::string_view> inputs(op.inputs.begin(), op.inputs.end());
+  std::ranges::sort(inputs);
+  std::vector<bool> in_place;
+  in_place.reserve(op.outputs.size());
+  for (const std::string_view blob : op.outputs) {
+    in_place.push_back(!blob.empty() &&
+                       std::ranges::binary_search(inputs, blob));
+  }
+  return in_place;
 }
 
 absl::Status ApplyShapeRule(const OperatorSchema& schema,
@@ -112,17 +121,19 @@ absl::Status CheckSignature(const OpDef& op, const OperatorSchema& schema) {
                              QuotedList(schema.attributes));
     }
   }
+  std::map<std::string_view, size_t> outputs;
   for (size_t output = 0; output < op.outputs.size(); ++output) {
     const std::string& blob = op.outputs[output];
-    if (blob.empty()) continue;
-    if (std::ranges::count(op.outputs, blob) > 1) {
+    if (!blob.empty() && !outputs.emplace(blob, output).second) {
       return InvalidArgument("it writes ", Quoted(blob), " twice");
     }
-    for (size_t input = 0; input < op.inputs.size(); ++input) {
-      if (op.inputs[input] == blob &&
-          !(schema.in_place && schema.in_place(op, input, output))) {
-        return InvalidArgument("it cannot write to its input ", Quoted(blob));
-      }
+  }
+  for (size_t input = 0; input < op.inputs.size(); ++input) {
+    const auto output = outputs.find(op.inputs[input]);
+    if (output != outputs.end() &&
+        !(schema.in_place && schema.in_place(op, input, output->second))) {
+      return InvalidArgument("it cannot write to its input ",
+                             Quoted(op.inputs[input]));
     }
   }
   return absl::OkStatus();
@@ -132,6 +143,7 @@ absl::Status CheckOperator(const OpDef& op, const OperatorRegistry& registry,
                            TensorSpecs& specs) {
   STOKER_ASSIGN_OR_RETURN(const auto schema, registry.Find(op.type));
   return CallCatching([&] {
+    CancellationScope::Poll();
     STOKER_RETURN_IF_ERROR(CheckSignature(op, *schema));
     return InferOutputs(op, *schema, registry, specs);
   });
@@ -139,14 +151,15 @@ absl::Status CheckOperator(const OpDef& op, const OperatorRegistry& registry,
 
 absl::StatusOr<std::vector<std::string>> ExternalInputs(const NetDef& net) {
   std::vector<std::string> external;
-  std::set<std::string> seen = {""};
+  std::set<std::string_view> seen = {""};
   for (const OpDef& op : net.ops) {
     for (const std::string& blob : op.inputs) {
       if (seen.insert(blob).second) external.push_back(blob);
     }
+    const std::vector<bool> in_place = InPlaceOutputs(op);
     for (size_t i = 0; i < op.outputs.size(); ++i) {
       const std::string& blob = op.outputs[i];
-      if (blob.empty() || seen.insert(blob).second || UpdatesInPlace(op, i)) {
+      if (blob.empty() || seen.insert(blob).second || in_place[i]) {
         continue;
       }
       return InvalidArgument(
@@ -194,8 +207,9 @@ absl::Status CheckSubgraph(const NetDef& graph,
   for (const OpDef& op : graph.ops) {
     const absl::Status status = CallCatching([&] {
       STOKER_ASSIGN_OR_RETURN(const auto schema, registry.Find(op.type));
+      const std::vector<bool> in_place = InPlaceOutputs(op);
       for (size_t i = 0; i < op.outputs.size(); ++i) {
-        if (op.type == "Dequeue" || UpdatesInPlace(op, i) ||
+        if (op.type == "Dequeue" || in_place[i] ||
             parameters.contains(op.outputs[i])) {
           return InvalidArgument(
               "a subgraph can neither dequeue nor update a blob in place");
@@ -219,10 +233,14 @@ std::set<std::string> BlobNames(const NetDef& net) {
 }
 
 std::string ClaimName(const std::string& wanted, std::set<std::string>& taken) {
+  int number = 2;
+  return ClaimName(wanted, taken, number);
+}
+
+std::string ClaimName(const std::string& wanted, std::set<std::string>& taken,
+                      int& number) {
   std::string name = wanted;
-  for (int number = 2; !taken.insert(name).second; ++number) {
-    name = Cat(wanted, "_", number);
-  }
+  while (!taken.insert(name).second) name = Cat(wanted, "_", number++);
   return name;
 }
 
@@ -244,9 +262,9 @@ OpDef WithCaptures(OpDef op) {
     if (op.inputs.size() < graph->inputs.size()) {
       op.inputs.resize(graph->inputs.size());
     }
+    const std::set<std::string> listed(op.inputs.begin(), op.inputs.end());
     for (std::string& blob : internal::CapturesOf(*graph)) {
-      if (std::ranges::count(op.inputs, blob) > 0) continue;
-      op.inputs.push_back(std::move(blob));
+      if (!listed.contains(blob)) op.inputs.push_back(std::move(blob));
     }
   }
   return op;

@@ -19,7 +19,8 @@ namespace stoker::internal {
 // Names an operator in errors, as in `net "mlp": Gemm("x", "w") -> "y"`.
 std::string PlaceOf(const NetDef& net, const OpDef& op);
 
-bool UpdatesInPlace(const OpDef& op, size_t output);
+// For each output, whether it names an input, and so updates it.
+std::vector<bool> InPlaceOutputs(const OpDef& op);
 
 // Runs the shape rule, and leaves one entry for each of the operator's outputs.
 absl::Status ApplyShapeRule(const OperatorSchema& schema,
@@ -50,6 +51,10 @@ std::set<std::string> BlobNames(const NetDef& net);
 // Returns `wanted`, with a number appended if that name is in `taken`, and adds
 // the result to `taken`.
 std::string ClaimName(const std::string& wanted, std::set<std::string>& taken);
+// The same, for a name that is wanted many times. `number` is the first number
+// to try, which starts at 2, and which the caller keeps from call to call.
+std::string ClaimName(const std::string& wanted, std::set<std::string>& taken,
+                      int& number);
 
 #pragma GCC visibility pop
 }  // namespace stoker::internal

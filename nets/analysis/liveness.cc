@@ -38,14 +38,23 @@ bool MayFold(const OpDef& op, const OperatorSchema& schema) {
           op.type == "ConstantFill");
 }
 
-std::set<std::string> KeptBlobs(const NetDef& net) {
-  std::set<std::string> kept(net.outputs.begin(), net.outputs.end());
+std::set<std::string> UpdatedBlobs(const NetDef& net) {
+  std::set<std::string> updated;
   for (const OpDef& op : net.ops) {
+    const std::vector<bool> in_place = InPlaceOutputs(op);
     for (size_t i = 0; i < op.outputs.size(); ++i) {
-      if (net.outputs.empty() || op.type == "Dequeue" ||
-          UpdatesInPlace(op, i)) {
-        kept.insert(op.outputs[i]);
-      }
+      if (in_place[i]) updated.insert(op.outputs[i]);
+    }
+  }
+  return updated;
+}
+
+std::set<std::string> KeptBlobs(const NetDef& net) {
+  std::set<std::string> kept = UpdatedBlobs(net);
+  kept.insert(net.outputs.begin(), net.outputs.end());
+  for (const OpDef& op : net.ops) {
+    if (net.outputs.empty() || op.type == "Dequeue") {
+      kept.insert(op.outputs.begin(), op.outputs.end());
     }
   }
   kept.erase("");
@@ -70,9 +79,10 @@ std::vector<Lifetime> Lifetimes(const NetDef& net, const NetSpecs& specs) {
       constant =
           constant && read != nullptr && read->kind == LifetimeKind::kConstant;
     }
+    const std::vector<bool> in_place = InPlaceOutputs(op);
     for (size_t i = 0; i < op.outputs.size(); ++i) {
       const std::string& blob = op.outputs[i];
-      if (blob.empty() || UpdatesInPlace(op, i)) continue;
+      if (blob.empty() || in_place[i]) continue;
       LifetimeKind kind = LifetimeKind::kTemporary;
       if (kept.contains(blob)) {
         kind = LifetimeKind::kKept;

@@ -20,6 +20,9 @@ Expr SpecBytes(const std::optional<TensorSpec>& spec);
 // Whether an operator whose inputs are constants gives constants.
 bool MayFold(const OpDef& op, const OperatorSchema& schema);
 
+// The blobs that a net's operators update in place.
+std::set<std::string> UpdatedBlobs(const NetDef& net);
+
 // The blobs that a net's operators write and its caller may read: its outputs,
 // or all if it lists none; what it updates in place; and what it dequeues.
 std::set<std::string> KeptBlobs(const NetDef& net);

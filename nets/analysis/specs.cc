@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "nets/analysis/cancellation.h"
 #include "nets/analysis/check.h"
 #include "nets/backend/shapes.h"
 #include "workspace/base/errors.h"
@@ -64,6 +65,7 @@ NetSpecs InferAll(const NetDef& net, TensorSpecs known,
   all.blobs.insert(net.declared.begin(), net.declared.end());
   all.ops.reserve(net.ops.size());
   for (const OpDef& op : net.ops) {
+    CancellationScope::Poll();
     OperatorSpecs& specs = all.ops.emplace_back(
         OperatorSpecs{.context = {.op = op, .registry = &registry}});
     ShapeContext& context = specs.context;
@@ -90,9 +92,13 @@ NetSpecs InferSubgraph(const ShapeContext& context, std::string_view key,
                        TensorSpecs parameters) {
   const NetDef& graph = context.op.Graph(key);
   const std::vector<std::string>& inputs = context.op.inputs;
-  for (const std::string& blob : CapturesOf(graph)) {
-    const size_t index = std::ranges::find(inputs, blob) - inputs.begin();
-    if (context.has_input(index)) parameters[blob] = context.input(index);
+  std::vector<std::string> captures = CapturesOf(graph);
+  std::ranges::sort(captures);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (context.has_input(i) &&
+        std::ranges::binary_search(captures, inputs[i])) {
+      parameters[inputs[i]] = context.input(i);
+    }
   }
   return InferAll(graph, std::move(parameters), *context.registry);
 }

@@ -34,6 +34,7 @@ std::optional<TensorSpec> SpecIn(const TensorSpecs& specs,
 // Runs the shape rule of every operator, and continues past those that are
 // unknown or fail. Outputs that no rule gives get the net's hints. `known`
 // overrides declarations and rules. The result refers to `net` and `registry`.
+// It throws Error only if a CancellationScope is cancelled.
 NetSpecs InferAll(const NetDef& net, TensorSpecs known,
                   const OperatorRegistry& registry);
 

@@ -1,10 +1,12 @@
 // Reverse-mode differentiation of a NetDef.
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 #include <utility>
 
+#include "nets/analysis/cancellation.h"
 #include "nets/analysis/check.h"
 #include "nets/backend/shapes.h"
 #include "nets/ops/gradient_rules.h"
@@ -56,11 +58,12 @@ class BackwardPass final : public GradientContext {
     Add({"ConstantFill", {loss}, {NewPart(loss)}, {{"value", 1}}});
     for (auto op = net_.ops.rbegin(); op != net_.ops.rend(); ++op) {
       op_ = &*op;
+      in_place_ = InPlaceOutputs(*op);
       STOKER_RETURN_IF_ERROR(
           Annotate(CallCatching([&] { return DeriveOperator(registry); }),
                    PlaceOf(net_, *op)));
       for (size_t i = 0; i < op->outputs.size(); ++i) {
-        if (UpdatesInPlace(*op, i)) updated_later_.insert(op->outputs[i]);
+        if (in_place_[i]) updated_later_.insert(op->outputs[i]);
       }
       for (const std::string& blob : op->inputs) {
         if (--readers_left_[blob] == 0 && parameters_.contains(blob) &&
@@ -69,10 +72,11 @@ class BackwardPass final : public GradientContext {
         }
       }
     }
+    ApplyRenames();
     return absl::OkStatus();
   }
 
-  const std::vector<OpDef>& ops() const { return ops_; }
+  std::vector<OpDef>& ops() { return ops_; }
   const std::vector<Gradient>& gradients() const { return gradients_; }
   // Maps the index of a forward operator to its new list of outputs, if its
   // gradient rule called RequestOutput.
@@ -109,7 +113,7 @@ class BackwardPass final : public GradientContext {
     if (outputs[index].empty()) {
       const auto named = std::ranges::find_if(
           outputs, [](const std::string& blob) { return !blob.empty(); });
-      outputs[index] = ClaimName(Cat(*named, ".output", index), taken_);
+      outputs[index] = Claim(Cat(*named, ".output", index));
     }
     return outputs[index];
   }
@@ -118,7 +122,7 @@ class BackwardPass final : public GradientContext {
 
   std::string Apply(std::string type, std::vector<std::string> inputs,
                     Attributes attributes) override {
-    std::string blob = ClaimName(Cat(op_->outputs[0], "_grad.", type), taken_);
+    std::string blob = Claim(Cat(op_->outputs[0], "_grad.", type));
     Add({std::move(type), std::move(inputs), {blob}, std::move(attributes)});
     return blob;
   }
@@ -131,6 +135,7 @@ class BackwardPass final : public GradientContext {
   }
 
   absl::Status DeriveOperator(const OperatorRegistry& registry) {
+    CancellationScope::Poll();
     asked_.clear();
     handed_out_.clear();
     std::vector<size_t> flowing;
@@ -145,12 +150,14 @@ class BackwardPass final : public GradientContext {
     const size_t before = ops_.size();
     if (schema->gradient) STOKER_RETURN_IF_ERROR(schema->gradient(*this));
     for (const size_t i : flowing) {
-      if (!asked_.contains(i) || UpdatesInPlace(*op_, i)) {
+      if (!asked_.contains(i) || in_place_[i]) {
         return InvalidArgument("the loss depends on ", Quoted(op_->outputs[i]),
                                ", for which there is no gradient");
       }
     }
+    std::set<std::string_view> written;
     for (const OpDef& op : std::span(ops_).subspan(before)) {
+      written.insert(op.outputs.begin(), op.outputs.end());
       for (const std::string& blob : op.inputs) {
         if (!updated_later_.contains(blob)) continue;
         return InvalidArgument("its gradient needs ", Quoted(blob),
@@ -158,10 +165,7 @@ class BackwardPass final : public GradientContext {
       }
     }
     for (const auto& entry : handed_out_) {
-      const auto writes = [&](const OpDef& op) {
-        return std::ranges::count(op.outputs, entry.second) > 0;
-      };
-      if (std::ranges::none_of(std::span(ops_).subspan(before), writes)) {
+      if (!written.contains(entry.second)) {
         return absl::InternalError(
             Cat("its gradient rule did not write ", Quoted(entry.second)));
       }
@@ -169,13 +173,18 @@ class BackwardPass final : public GradientContext {
     return absl::OkStatus();
   }
 
+  std::string Claim(const std::string& wanted) {
+    if (taken_.insert(wanted).second) return wanted;
+    return ClaimName(wanted, taken_,
+                     next_numbers_.try_emplace(wanted, 2).first->second);
+  }
+
   // Names a blob for one more term of `blob`'s gradient. If there may be
   // several terms, the name "BLOB_grad" is kept free for their sum.
   std::string NewPart(const std::string& blob) {
     std::vector<std::string>& parts = parts_[blob];
     const bool alone = parts.empty() && readers_left_[blob] <= 1;
-    return parts.emplace_back(
-        ClaimName(Cat(blob, alone ? "_grad" : "_grad.part"), taken_));
+    return parts.emplace_back(Claim(Cat(blob, alone ? "_grad" : "_grad.part")));
   }
 
   std::string Total(const std::string& blob) {
@@ -186,14 +195,11 @@ class BackwardPass final : public GradientContext {
     if (parts.size() == 1 && sum.starts_with(blob + "_grad.part") &&
         taken_.insert(blob + "_grad").second) {
       sum = blob + "_grad";
-      for (OpDef& op : ops_) {
-        std::ranges::replace(op.inputs, parts[0], sum);
-        std::ranges::replace(op.outputs, parts[0], sum);
-      }
+      renames_[parts[0]] = sum;
     }
     for (size_t i = 1; i < parts.size(); ++i) {
-      std::string next = ClaimName(
-          Cat(blob, i + 1 == parts.size() ? "_grad" : "_grad.part"), taken_);
+      std::string next =
+          Claim(Cat(blob, i + 1 == parts.size() ? "_grad" : "_grad.part"));
       Add({"Add", {sum, parts[i]}, {next}});
       sum = std::move(next);
     }
@@ -201,14 +207,27 @@ class BackwardPass final : public GradientContext {
     return sum;
   }
 
+  void ApplyRenames() {
+    for (OpDef& op : ops_) {
+      for (auto* blobs : {&op.inputs, &op.outputs}) {
+        for (std::string& blob : *blobs) {
+          const auto rename = renames_.find(blob);
+          if (rename != renames_.end()) blob = rename->second;
+        }
+      }
+    }
+  }
+
   const NetDef& net_;
   const std::set<std::string> parameters_;
   std::set<std::string> taken_;
+  std::map<std::string, int> next_numbers_;  // For names that were taken.
   std::set<std::string> wanted_;  // Parameters, and floats that vary with them.
   // The blobs that operators after `op_` update in place.
   std::set<std::string> updated_later_;
   std::map<std::string, int> readers_left_;
   std::map<std::string, std::vector<std::string>> parts_;
+  std::map<std::string, std::string> renames_;
   std::vector<OpDef> ops_;
   std::vector<Gradient> gradients_;
   std::map<size_t, std::vector<std::string>> extended_outputs_;
@@ -216,6 +235,7 @@ class BackwardPass final : public GradientContext {
   // The operator being differentiated, the outputs whose gradients its rule has
   // asked for, and the blobs named for its inputs' gradients.
   const OpDef* op_ = nullptr;
+  std::vector<bool> in_place_;  // InPlaceOutputs(*op_).
   std::set<size_t> asked_;
   std::map<size_t, std::string> handed_out_;
 };
@@ -234,7 +254,7 @@ absl::StatusOr<std::vector<Gradient>> AddGradients(
   for (const auto& [place, outputs] : pass.extended_outputs()) {
     net.ops[place].outputs = outputs;
   }
-  net.ops.insert(net.ops.end(), pass.ops().begin(), pass.ops().end());
+  std::ranges::move(pass.ops(), std::back_inserter(net.ops));
   if (!net.outputs.empty()) {
     for (const Gradient& gradient : pass.gradients()) {
       net.outputs.push_back(gradient.blob);

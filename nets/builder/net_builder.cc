@@ -227,7 +227,7 @@ void NetBuilder::Keep(const std::string& blob) {
         internal::InvalidArgument("net ", internal::Quoted(model_.forward.name),
                                   " has no blob ", internal::Quoted(blob)));
   }
-  if (std::ranges::count(model_.forward.outputs, blob) == 0) {
+  if (kept_.insert(blob).second) {
     model_.forward.outputs.push_back(blob);
   }
 }
@@ -341,17 +341,18 @@ int64_t NetBuilder::BlobSeed(const std::string& blob) const {
 
 bool NetBuilder::Check(const OpDef& op) {
   if (!status_.ok()) return false;
+  const std::vector<bool> in_place = internal::InPlaceOutputs(op);
   for (size_t i = 0; i < op.outputs.size(); ++i) {
     const std::string& blob = op.outputs[i];
-    if (!blob.empty() && !written_.insert(blob).second &&
-        !internal::UpdatesInPlace(op, i)) {
+    if (!blob.empty() && !written_.insert(blob).second && !in_place[i]) {
       status_.Update(internal::InvalidArgument(
           "the name ", internal::Quoted(blob), " is taken"));
     }
   }
   if (status_.ok()) status_ = internal::CheckOperator(op, registry_, specs_);
+  if (status_.ok()) return true;
   status_ = internal::Annotate(status_, internal::PlaceOf(model_.forward, op));
-  return status_.ok();
+  return false;
 }
 
 }  // namespace stoker

@@ -13,6 +13,7 @@
 #include "nets/backend/shapes.h"
 #include "nets/cost/cost_fields.h"
 #include "nets/cost/peak_footprint.h"
+#include "nets/symbolic/fold.h"
 #include "workspace/base/errors.h"
 
 namespace stoker {
@@ -57,28 +58,42 @@ Cost CostOfOperator(const OperatorSpecs& known) {
   const OperatorCost rule =
       known.schema->cost ? known.schema->cost(context) : OperatorCost();
   Cost cost{.flops = rule.flops, .matmul_conv_flops = rule.matmul_conv_flops};
-  Expr written;
+  const std::vector<bool> in_place = InPlaceOutputs(op);
+  std::vector<Expr> outputs;
+  std::vector<Expr> created;
   for (size_t i = context.is_view ? 1 : 0; i < op.outputs.size(); ++i) {
     if (op.outputs[i].empty()) continue;
-    const Expr bytes = SpecBytes(context.outputs[i]);
-    written = written + bytes;
-    if (!UpdatesInPlace(op, i)) cost.footprint = cost.footprint + bytes;
+    outputs.push_back(SpecBytes(context.outputs[i]));
+    if (!in_place[i]) created.push_back(outputs.back());
   }
+  const Expr written = SumOf(outputs);
+  cost.footprint = SumOf(created);
   // These operators access no memory themselves. They pass on existing tensors,
   // or those that their subgraphs write.
   if (context.is_view || op.type == "Constant" || op.type == "Dequeue" ||
       op.type == "Loop" || op.type == "If") {
     return cost;
   }
-  Expr read;
+  std::vector<Expr> read;
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     if (std::ranges::count(known.schema->shape_inputs, i) > 0) continue;
     const bool reads_only_a_part =
         i == 0 && (op.type.starts_with("Gather") || op.type == "Slice");
-    read = read + (reads_only_a_part ? written : SpecBytes(context.inputs[i]));
+    read.push_back(reads_only_a_part ? written : SpecBytes(context.inputs[i]));
   }
-  cost.bytes_accessed = read + written;
+  cost.bytes_accessed = SumOf(read) + written;
   return cost;
+}
+
+Cost TotalCost(const std::vector<Cost>& costs) {
+  Cost total;
+  for (const CostField& field : kCostFields) {
+    std::vector<Expr> terms;
+    terms.reserve(costs.size());
+    for (const Cost& cost : costs) terms.push_back(cost.*field.member);
+    total.*field.member = SumOf(terms);
+  }
+  return total;
 }
 
 // Walks a net and its subgraphs, and writes a row for each operator.
@@ -91,23 +106,21 @@ class CostWalk {
   // Adds the rows of a graph that runs `runs` times, and returns their sum.
   Cost AddGraph(const NetSpecs& specs, const Expr& runs,
                 std::optional<size_t> parent) {
-    Cost sum;
+    std::vector<Cost> costs;
     for (const OperatorSpecs& known : specs.ops) {
       const size_t place = AddRow(known, runs, parent);
-      sum = CombineCosts(sum, report_.operators[place].cost, std::plus());
+      costs.push_back(report_.operators[place].cost);
       if (!known.inferred) continue;
       const std::string& type = known.context.op.type;
       if (type == "Loop") {
         const NetSpecs body = InferLoopBody(known.context);
         const Expr trips = TripCount(known.context, body);
-        sum =
-            CombineCosts(sum, AddGraph(body, runs * trips, place), std::plus());
+        costs.push_back(AddGraph(body, runs * trips, place));
       } else if (type == "If") {
-        sum = CombineCosts(sum, AddBranches(known.context, runs, place),
-                           std::plus());
+        costs.push_back(AddBranches(known.context, runs, place));
       }
     }
-    return sum;
+    return TotalCost(costs);
   }
 
  private:
@@ -203,16 +216,22 @@ absl::Status ApplyGivenShapes(const CostOptions& options, NetDef& net) {
 // A net need not declare its labels, whose shape follows from the scores'.
 void DeclareLabels(const TensorSpecs& state, const OperatorRegistry& registry,
                    NetDef& net) {
+  TensorSpecs specs;
+  bool is_outdated = true;
   for (const OpDef& op : net.ops) {
     if (op.type != "SoftmaxCrossEntropyLoss" || op.inputs.size() < 2 ||
         net.declared.contains(op.inputs[1])) {
       continue;
     }
-    const TensorSpecs specs = InferAll(net, state, registry).blobs;
+    // These scores may depend on labels that were declared since.
+    if (!specs.contains(op.inputs[0]) && std::exchange(is_outdated, false)) {
+      specs = InferAll(net, state, registry).blobs;
+    }
     std::optional<TensorSpec> scores = SpecIn(specs, op.inputs[0]);
     if (specs.contains(op.inputs[1]) || !scores || scores->rank() < 2) continue;
     scores->shape.erase(scores->shape.begin() + 1);
     net.declared[op.inputs[1]] = {DataType::kInt64, scores->shape};
+    is_outdated = true;
   }
 }
 
@@ -245,12 +264,13 @@ absl::StatusOr<CostReport> AnalyzeNet(
     if (op.type == "Dequeue")
       incoming.insert(op.outputs.begin(), op.outputs.end());
   }
+  std::vector<Expr> io_bytes;
   for (auto [blob, spec] : net.declared) {
     if (!incoming.contains(blob) || state.contains(blob)) continue;
     if (IsInteger(spec.type) && spec.num_elements() == 1 && !spec.values) {
       spec.values = {Expr::Symbol(blob)};
     }
-    report.io_bytes = report.io_bytes + SpecBytes(spec);
+    io_bytes.push_back(SpecBytes(spec));
     known[blob] = std::move(spec);
   }
 
@@ -258,11 +278,13 @@ absl::StatusOr<CostReport> AnalyzeNet(
   const auto bytes_of = [&](const std::string& blob) {
     return SpecBytes(SpecIn(specs.blobs, blob));
   };
-  Expr held;
-  for (const std::string& blob : read_only) held = held + bytes_of(blob);
-  for (const std::string& blob : results) {
-    report.io_bytes = report.io_bytes + bytes_of(blob);
-  }
+  std::vector<Expr> held_bytes;
+  held_bytes.reserve(read_only.size());
+  for (const std::string& blob : read_only)
+    held_bytes.push_back(bytes_of(blob));
+  const Expr held = SumOf(held_bytes);
+  for (const std::string& blob : results) io_bytes.push_back(bytes_of(blob));
+  report.io_bytes = SumOf(io_bytes);
   report.totals = CostWalk(parameters, report).AddGraph(specs, 1, std::nullopt);
   report.totals.parameters = parameter_count;
   report.totals.footprint = report.totals.footprint + held;
@@ -293,10 +315,13 @@ absl::StatusOr<CostReport> AnalyzeCost(const Model& model,
 
 absl::StatusOr<CostReport> AnalyzeCost(const TrainingNets& nets,
                                        const CostOptions& options) {
+  std::set<std::string> gradients;
+  for (const Gradient& gradient : nets.gradients)
+    gradients.insert(gradient.blob);
   std::vector<std::string> results = nets.train.outputs;
-  for (const Gradient& gradient : nets.gradients) {
-    std::erase(results, gradient.blob);
-  }
+  std::erase_if(results, [&](const std::string& blob) {
+    return gradients.contains(blob);
+  });
   return internal::AnalyzeNetCatching(nets.train, nets.init, nets.parameters,
                                       results, options);
 }

@@ -44,17 +44,21 @@ class CostDrawing {
 
   std::string Draw() {
     text_ = "digraph cost {\n  node [shape=box];\n";
-    DrawGraph(0, std::nullopt, {});
+    DrawGraph(0, std::nullopt, nullptr);
     return Cat(text_, edges_, "}\n");
   }
 
  private:
-  // For each blob, the node that last wrote it.
-  using Writers = std::map<std::string, std::string>;
+  struct Writers {
+    // For each blob, the node that last wrote it.
+    std::map<std::string, std::string> nodes;
+    const Writers* outer;  // Those of the graph around this one, or null.
+  };
 
   // Draws the operators of `parent` from `place` on. Returns where they end.
   size_t DrawGraph(size_t place, std::optional<size_t> parent,
-                   Writers writers) {
+                   const Writers* outer) {
+    Writers writers{{}, outer};
     while (place < ops_.size() && ops_[place].parent == parent) {
       const size_t own = place++;
       const std::string node = Cat("op", own);
@@ -67,11 +71,11 @@ class CostDrawing {
         absl::StrAppend(&text_, "  subgraph cluster", own, " {\n");
       DrawOperator(ops_[own], node);
       if (has_subgraph) {
-        place = DrawGraph(place, own, writers);
+        place = DrawGraph(place, own, &writers);
         text_ += "  }\n";
       }
       for (const BlobReport& blob : ops_[own].outputs)
-        writers[blob.name] = node;
+        writers.nodes[blob.name] = node;
     }
     return place;
   }
@@ -88,7 +92,12 @@ class CostDrawing {
 
   void DrawEdge(const BlobReport& blob, const std::string& reader,
                 Writers& writers) {
-    std::string& writer = writers[blob.name];
+    std::string& writer = writers.nodes[blob.name];
+    for (const Writers* outer = writers.outer;
+         writer.empty() && outer != nullptr; outer = outer->outer) {
+      const auto found = outer->nodes.find(blob.name);
+      if (found != outer->nodes.end()) writer = found->second;
+    }
     if (writer.empty()) {
       writer = Cat("input", inputs_++);
       absl::StrAppend(&text_, "  ", writer, " [", DotLabel({blob.name}),

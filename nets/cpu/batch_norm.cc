@@ -78,6 +78,7 @@ absl::Status CpuBackend::BatchNorm(const BatchNormArgs& args,
                                    const Tensor& bias,
                                    const RunningStatistics& running,
                                    Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const ChannelLayout layout(args);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(layout.all()));
@@ -114,6 +115,7 @@ absl::Status CpuBackend::BatchNorm(const BatchNormArgs& args,
 absl::Status CpuBackend::BatchNormGradient(const BatchNormArgs& args,
                                            const Tensor& dy,
                                            const LayerGradients& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const ChannelLayout layout(args);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(2 * layout.all()));

@@ -121,6 +121,7 @@ float MeanOrZero(double sum, double weight) {
 
 absl::Status CpuBackend::Softmax(const Tensor& x, int axis, bool logarithm,
                                  Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   if (x.num_elements() == 0) return absl::OkStatus();
   const EngineLock lock(mutex_);
   const ScoreLines lines(x, axis);
@@ -145,6 +146,7 @@ absl::Status CpuBackend::Softmax(const Tensor& x, int axis, bool logarithm,
 absl::Status CpuBackend::CrossEntropy(const LabelArgs& args,
                                       LossReduction reduction, Tensor& loss,
                                       Tensor* sum) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const ScoreLines lines(args.scores, 1);
   STOKER_ASSIGN_OR_RETURN(const Targets targets,
@@ -174,6 +176,7 @@ absl::Status CpuBackend::CrossEntropyGradient(const LabelArgs& args,
                                               LossReduction reduction,
                                               const Tensor& dloss,
                                               Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const ScoreLines lines(args.scores, 1);
   STOKER_ASSIGN_OR_RETURN(const Targets targets,
@@ -198,6 +201,7 @@ absl::Status CpuBackend::CrossEntropyGradient(const LabelArgs& args,
 
 absl::Status CpuBackend::Accuracy(const LabelArgs& args, Tensor& share,
                                   Tensor* correct) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const ScoreLines lines(args.scores, 1);
   STOKER_ASSIGN_OR_RETURN(const Targets targets,

@@ -257,6 +257,7 @@ class Convolution {
 
 absl::Status CpuBackend::Conv(const ConvArgs& args, const Tensor* bias,
                               bool relu, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   if (DirectConvolution direct(engine_, args, out, /*backward=*/false);
       direct.is_worthwhile()) {
@@ -267,6 +268,7 @@ absl::Status CpuBackend::Conv(const ConvArgs& args, const Tensor* bias,
 
 absl::Status CpuBackend::ConvGradient(const ConvArgs& args, const Tensor& dy,
                                       const LayerGradients& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   Convolution convolution(engine_, args, dy);
   if (out.weights != nullptr || out.bias != nullptr) {

@@ -101,16 +101,19 @@ void ConvertValues(const void* from, DataType from_type, int64_t count,
 }
 
 absl::Status CpuBackend::Copy(const Tensor& from, Tensor& to) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   return Cast(from, to);
 }
 
 absl::Status CpuBackend::Iota(Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const std::span<int64_t> values = out.MutableSpan<int64_t>();
   std::iota(values.begin(), values.end(), 0);
   return absl::OkStatus();
 }
 
 absl::Status CpuBackend::Fill(double value, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   VisitType(out.type(), [&]<typename T>(T /*tag*/) {
     std::fill_n(static_cast<T*>(out.mutable_data()), out.num_elements(),
                 ConvertValue<T>(value));
@@ -119,6 +122,7 @@ absl::Status CpuBackend::Fill(double value, Tensor& out) {
 }
 
 absl::Status CpuBackend::Cast(const Tensor& x, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   if (x.type() == DataType::kUint8 && out.type() == DataType::kFloat32) {
     return Rescale(x, 1, 0, out);
   }
@@ -129,6 +133,7 @@ absl::Status CpuBackend::Cast(const Tensor& x, Tensor& out) {
 
 absl::Status CpuBackend::Rescale(const Tensor& x, float scale, float shift,
                                  Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   float* to = Out(out);
   engine_.ForRanges(

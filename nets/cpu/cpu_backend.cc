@@ -76,7 +76,8 @@ absl::StatusOr<std::shared_ptr<Backend>> CreateCpuBackend(
                                      options.num_threads,
                                      " threads; give 0 to ", kMostThreads);
   }
-  return std::make_shared<internal::CpuBackend>(std::move(context), options);
+  return internal::MakeSharedInProcess<internal::CpuBackend>(std::move(context),
+                                                             options);
 }
 
 }  // namespace stoker

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include <absl/functional/function_ref.h>
 
@@ -16,6 +17,7 @@
 #include "nets/cpu/thread_pool.h"
 #include "stoker/backend.h"
 #include "stoker/mutex.h"
+#include "stoker/origin.h"
 
 namespace stoker::internal {
 
@@ -111,6 +113,8 @@ class CpuBackend final : public Backend {
   CpuBackend(std::shared_ptr<Context> context, const CpuOptions& options);
 
   MemoryPool& pool() override { return context_->pool(); }
+  absl::Status Synchronize() override { return CheckOrigin(); }
+  absl::Status Poll() override { return CheckOrigin(); }
 
   absl::Status Copy(const Tensor& from, Tensor& to) override;
   absl::Status CopyStrided(const Shape& shape, const Tensor& x,
@@ -180,11 +184,16 @@ class CpuBackend final : public Backend {
     FlushDenormals flush_;
   };
 
+  absl::Status CheckOrigin() const { return origin_.Check("the CPU backend"); }
+
+  const Origin origin_;
   const std::shared_ptr<Context> context_;
   // A primitive holds this until all its tasks have ended, so a task may use
   // the engine on any thread. It tells the analysis so with AssertHeld.
   Mutex mutex_;
   CpuEngine engine_ ABSL_GUARDED_BY(mutex_);
+  // OptimizerStep keeps this from call to call, so as not to allocate.
+  std::vector<int64_t> update_starts_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal

@@ -74,6 +74,7 @@ void SumAnyAxes(CpuEngine& engine, const Tensor& x, const Shape& kept,
 
 absl::Status CpuBackend::ReduceSum(const Tensor& x, const Shape& kept,
                                    float factor, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   float* sums = Out(out);
   std::fill_n(sums, out.num_elements(), 0.0F);
@@ -101,6 +102,7 @@ absl::Status CpuBackend::ReduceSum(const Tensor& x, const Shape& kept,
 }
 
 absl::Status CpuBackend::Reduce(FoldOp op, const Tensor& x, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const int64_t n = x.dim(1);
   const int64_t inner = x.dim(2);
@@ -124,6 +126,7 @@ absl::Status CpuBackend::Reduce(FoldOp op, const Tensor& x, Tensor& out) {
 
 absl::Status CpuBackend::RunningSum(const Tensor& x, bool exclusive,
                                     bool reverse, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const int64_t n = x.dim(1);
   const int64_t inner = x.dim(2);
@@ -147,6 +150,7 @@ absl::Status CpuBackend::RunningSum(const Tensor& x, bool exclusive,
 
 absl::Status CpuBackend::SortOrder(const Tensor& x, bool descending,
                                    Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const int64_t n = x.dim(1);
   const int64_t inner = x.dim(2);

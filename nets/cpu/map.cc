@@ -164,6 +164,7 @@ class MapJob {
 }  // namespace
 
 absl::Status CpuBackend::Map(const MapArgs& args, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(MapJob::kScratchFloats));
   const MapJob job(args, out);
@@ -180,6 +181,7 @@ absl::Status CpuBackend::Map(const MapArgs& args, Tensor& out) {
 
 absl::Status CpuBackend::Dropout(const DropoutArgs& args, Tensor& out,
                                  Tensor* mask) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   const float ratio = args.ratio != nullptr ? *In(args.ratio) : 0.5F;
   if (!(ratio >= 0 && ratio < 1)) {

@@ -39,6 +39,7 @@ int64_t RowsPerTask(int64_t m, int64_t panels, int threads) {
 }  // namespace
 
 absl::Status CpuBackend::MatMul(const MatMulArgs& args, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   if (out.num_elements() == 0) return absl::OkStatus();
   const EngineLock lock(mutex_);
   STOKER_RETURN_IF_ERROR(engine_.Reserve(simd::kPanelFloats));

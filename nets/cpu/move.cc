@@ -106,6 +106,7 @@ void CombineLine(MapOp op, const float* from, int64_t count, float* to) {
 absl::Status CpuBackend::CopyStrided(const Shape& shape, const Tensor& x,
                                      const StridedBlock& from, Tensor& out,
                                      const StridedBlock& to) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const int64_t total = SizeFrom(shape, 0);
   if (total == 0) return absl::OkStatus();
   const EngineLock lock(mutex_);
@@ -124,6 +125,7 @@ absl::Status CpuBackend::CopyStrided(const Shape& shape, const Tensor& x,
 
 absl::Status CpuBackend::Gather(const IndexArgs& args, const Tensor& table,
                                 Tensor& picked) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const Picks picks(args);
   STOKER_RETURN_IF_ERROR(picks.Check());
   if (picked.num_elements() == 0) return absl::OkStatus();
@@ -143,6 +145,7 @@ absl::Status CpuBackend::Gather(const IndexArgs& args, const Tensor& table,
 
 absl::Status CpuBackend::Scatter(const IndexArgs& args, const Tensor& picked,
                                  std::optional<MapOp> combine, Tensor& table) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const Picks picks(args);
   STOKER_RETURN_IF_ERROR(picks.Check());
   if (picked.num_elements() == 0) return absl::OkStatus();

@@ -155,6 +155,7 @@ void UnpoolPlanes(const PoolArgs& args, int64_t begin, int64_t end,
 }  // namespace
 
 absl::Status CpuBackend::Pool(const PoolArgs& args, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   float* y = Out(out);
   engine_.ForRanges(out.dim(0) * out.dim(1), args.x.dim(2) * args.x.dim(3),
@@ -166,6 +167,7 @@ absl::Status CpuBackend::Pool(const PoolArgs& args, Tensor& out) {
 
 absl::Status CpuBackend::PoolGradient(const PoolArgs& args, const Tensor& dy,
                                       bool relu, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   float* dx = Out(out);
   engine_.ForRanges(out.dim(0) * out.dim(1), out.dim(2) * out.dim(3),

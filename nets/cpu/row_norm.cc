@@ -27,6 +27,7 @@ struct RowMoments {
 
 absl::Status CpuBackend::RowNorm(const RowNormArgs& args, Tensor& out,
                                  Tensor* mean, Tensor* inverse_deviation) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   float* y = Out(out);
   float* means = Out(mean);
@@ -44,6 +45,7 @@ absl::Status CpuBackend::RowNorm(const RowNormArgs& args, Tensor& out,
 
 absl::Status CpuBackend::RowNormGradient(const RowNormArgs& args,
                                          const Tensor& dy, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   float* dx = Out(out);
   engine_.ForEach(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
@@ -44,18 +45,21 @@ simd::UpdateArrays SliceOf(const ParameterUpdate& update, int64_t first,
 
 absl::Status CpuBackend::ScheduleRate(const RateSchedule& schedule,
                                       const Tensor& step, Tensor& out) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   STOKER_ASSIGN_OR_RETURN(const int64_t finished, ReadStep(step));
   *Out(out) = static_cast<float>(schedule.At(finished));
   return absl::OkStatus();
 }
 
 absl::Status CpuBackend::Increment(Tensor& step) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   STOKER_ASSIGN_OR_RETURN(const int64_t finished, ReadStep(step));
   step.MutableSpan<int64_t>()[0] = finished + 1;
   return absl::OkStatus();
 }
 
 absl::Status CpuBackend::OptimizerStep(const OptimizerArgs& args) {
+  STOKER_RETURN_IF_ERROR(CheckOrigin());
   const EngineLock lock(mutex_);
   STOKER_ASSIGN_OR_RETURN(const int64_t step, ReadStep(args.step));
   const OptimizerOptions& options = args.options;
@@ -69,24 +73,29 @@ absl::Status CpuBackend::OptimizerStep(const OptimizerArgs& args) {
 
   // Tasks divide the parameters as if they were one array, in which each
   // parameter starts on a cache line.
-  const auto room = [](const ParameterUpdate& update) {
-    return RoundUpTo(update.parameter->num_elements(), simd::kMaxLanes);
-  };
-  int64_t total = 0;
-  for (const ParameterUpdate& update : args.updates) total += room(update);
-  engine_.ForRanges(total, 2, [&](int64_t begin, int64_t end, int /*thread*/) {
-    for (const ParameterUpdate& update : args.updates) {
-      const int64_t first = std::max<int64_t>(begin, 0);
-      const int64_t last = std::min(end, update.parameter->num_elements());
-      if (first < last && options.kind == OptimizerKind::kSgd) {
-        simd::SgdUpdate(sgd, SliceOf(update, first, last));
-      } else if (first < last) {
-        simd::AdamUpdate(adam, SliceOf(update, first, last));
-      }
-      begin -= room(update);
-      end -= room(update);
-    }
-  });
+  std::vector<int64_t>& starts = update_starts_;
+  starts.assign(1, 0);
+  for (const ParameterUpdate& update : args.updates) {
+    starts.push_back(starts.back() + RoundUpTo(update.parameter->num_elements(),
+                                               simd::kMaxLanes));
+  }
+  engine_.ForRanges(
+      starts.back(), 2, [&](int64_t begin, int64_t end, int /*thread*/) {
+        mutex_.AssertHeld();
+        for (size_t i =
+                 std::ranges::upper_bound(starts, begin) - starts.begin() - 1;
+             starts[i] < end; ++i) {
+          const ParameterUpdate& update = args.updates[i];
+          const int64_t first = std::max<int64_t>(begin - starts[i], 0);
+          const int64_t last =
+              std::min(end - starts[i], update.parameter->num_elements());
+          if (first < last && options.kind == OptimizerKind::kSgd) {
+            simd::SgdUpdate(sgd, SliceOf(update, first, last));
+          } else if (first < last) {
+            simd::AdamUpdate(adam, SliceOf(update, first, last));
+          }
+        }
+      });
   return absl::OkStatus();
 }
 

@@ -3,45 +3,47 @@
 #include <algorithm>
 #include <functional>
 
+#include "nets/analysis/cancellation.h"
+#include "nets/executor/first_fit.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 
 // Places the largest blobs first, each in the lowest gap that is free during
 // its whole lifetime.
-absl::Status NetArena::LayOut(std::vector<LiveRange> live_ranges,
-                              MemoryPool& pool) {
+size_t NetArena::AssignOffsets(std::vector<LiveRange>& live_ranges) {
   std::ranges::stable_sort(
       live_ranges, std::greater(),
       [](const LiveRange& range) { return range.blob->capacity; });
-  const auto offset_of = [](const LiveRange& range) {
-    return range.blob->offset;
-  };
-  std::vector<LiveRange> placed;  // Sorted by offset.
-  size_t size = 0;
+  size_t total = 0;
   for (const LiveRange& range : live_ranges) {
-    NetBlob& blob = *range.blob;
-    blob.capacity = (blob.capacity + kAlignment - 1) / kAlignment * kAlignment;
-    blob.offset = 0;
-    for (const LiveRange& other : placed) {
-      if (other.last < range.first || range.last < other.first) continue;
-      if (blob.offset + blob.capacity <= other.blob->offset) break;
-      blob.offset =
-          std::max(blob.offset, other.blob->offset + other.blob->capacity);
-    }
-    placed.insert(std::ranges::upper_bound(placed, blob.offset, {}, offset_of),
-                  range);
-    size = std::max(size, blob.offset + blob.capacity);
+    size_t& capacity = range.blob->capacity;
+    capacity = (capacity + kAlignment - 1) / kAlignment * kAlignment;
+    total += capacity / kAlignment;
   }
+  FirstFit packer(total);
+  size_t size = 0;
+  for (const auto& [blob, first, last] : live_ranges) {
+    CancellationScope::Poll();
+    blob->offset =
+        packer.Place(blob->capacity / kAlignment, first, last) * kAlignment;
+    size = std::max(size, blob->offset + blob->capacity);
+  }
+  return size;
+}
+
+absl::Status NetArena::LayOut(std::vector<LiveRange> live_ranges,
+                              MemoryPool& pool) {
   buffer_ = Buffer();
-  absl::StatusOr<Buffer> buffer = pool.AllocateExact(size);
-  if (buffer.ok()) {
-    buffer_ = *std::move(buffer);
+  absl::Status status = CallCatching([&] {
+    STOKER_ASSIGN_OR_RETURN(buffer_,
+                            pool.AllocateExact(AssignOffsets(live_ranges)));
     return absl::OkStatus();
-  }
+  });
+  if (status.ok()) return status;
   // Forget the capacities, so that a later run with smaller shapes can succeed.
   for (const LiveRange& range : live_ranges) range.blob->capacity = 0;
-  return buffer.status();
+  return status;
 }
 
 absl::Status NetArena::Place(NetBlob& blob, DataType type,

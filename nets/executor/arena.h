@@ -32,6 +32,9 @@ class NetArena {
   const Buffer& buffer() const { return buffer_; }
 
  private:
+  // Returns the size that the blobs take together.
+  static size_t AssignOffsets(std::vector<LiveRange>& live_ranges);
+
   Buffer buffer_;
 };
 

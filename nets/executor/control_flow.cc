@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <set>
 
 #include "nets/analysis/check.h"
 #include "nets/analysis/specs.h"
@@ -17,9 +18,10 @@ namespace {
 constexpr const char* kBranches[] = {"else_branch", "then_branch"};
 
 void RequireCaptures(const OpDef& op, const NetDef& graph) {
+  const std::set<std::string_view> inputs(op.inputs.begin(), op.inputs.end());
   for (const std::string& blob : CapturesOf(graph)) {
-    Require(std::ranges::count(op.inputs, blob) > 0, "its subgraph reads ",
-            Quoted(blob), ", which is not among its inputs; see WithCaptures");
+    Require(inputs.contains(blob), "its subgraph reads ", Quoted(blob),
+            ", which is not among its inputs; see WithCaptures");
   }
 }
 

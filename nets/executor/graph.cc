@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "nets/analysis/cancellation.h"
 #include "nets/analysis/check.h"
 #include "nets/executor/fuse.h"
 #include "stoker/timeline.h"
@@ -19,16 +20,13 @@ NetDef Executable(const NetDef& def) {
   return net;
 }
 
-bool IsUpdated(const NetDef& net, const std::string& blob) {
-  return std::ranges::count_if(net.ops, [&](const OpDef& op) {
-           return std::ranges::count(op.outputs, blob) > 0;
-         }) > 1;
-}
-
 }  // namespace
 
 Graph::Graph(const NetDef& def, RunState& state)
-    : def_(Executable(def)), kept_(KeptBlobs(def_)), state_(state) {}
+    : def_(Executable(def)),
+      kept_(KeptBlobs(def_)),
+      updated_(UpdatedBlobs(def_)),
+      state_(state) {}
 
 absl::Status Graph::Load(Scope inputs, Workspace workspace) {
   scope_ = std::move(inputs);
@@ -57,6 +55,7 @@ absl::StatusOr<Graph*> Graph::AddSubgraph(const NetDef& def,
 absl::Status Graph::AddSteps(Workspace workspace, bool publishes) {
   std::map<std::string, Node*> writers;
   for (size_t index = 0; index < def_.ops.size(); ++index) {
+    CancellationScope::Poll();
     const OpDef& op = def_.ops[index];
     STOKER_RETURN_IF_ERROR(
         Annotate(AddStep(index, workspace, publishes), PlaceOf(def_, op)));
@@ -107,7 +106,7 @@ absl::Status Graph::AddStep(size_t index, Workspace& workspace,
   // on the host, so that they need not read it back.
   if (op.type == "Constant" && outputs[0]->published &&
       op.TensorValue("value").num_elements() <= kMostHostElements &&
-      !IsUpdated(def_, op.outputs[0])) {
+      !updated_.contains(op.outputs[0])) {
     NetBlob& host_copy = other_blobs_.emplace_back();
     STOKER_ASSIGN_OR_RETURN(*host_copy.tensor, op.TensorValue("value").Clone());
     host_copy.tensor->MakeReadOnly();
@@ -119,12 +118,20 @@ absl::Status Graph::AddStep(size_t index, Workspace& workspace,
 
 absl::Status Graph::Run() {
   found_no_batch_ = false;
+  repeats_ =
+      std::exchange(call_, state_.calls) == state_.calls ? repeats_ + 1 : 0;
+  layouts_ = 0;
   absl::Status status = RunSteps();
   for (const std::unique_ptr<Node>& node : nodes_) {
     if (node->step.unfinished()) status.Update(Finish(*node));
     node->step.EndRun(found_no_batch_);
   }
   if (!found_no_batch_) ++runs_;
+  if (std::exchange(layout_is_due_, false) && status.ok()) {
+    // The run's results stand even if this fails. The next run then tries
+    // again.
+    CallCatching([&] { return LayOut(SpecsBefore(running_)); }).IgnoreError();
+  }
   return status;
 }
 

@@ -46,6 +46,8 @@ class Graph {
   bool found_no_batch() const { return found_no_batch_; }
   // The number of runs, not counting those that found no batch.
   int64_t runs() const { return runs_; }
+  // The number of earlier runs within this call of Net::Run.
+  int64_t repeats() const { return repeats_; }
 
   // A subgraph's inputs and outputs, in the order of its definition.
   const std::vector<NetBlob*>& parameters() const { return parameters_; }
@@ -56,6 +58,10 @@ class Graph {
   // Lays the arena out again, because an output of the running step does not
   // fit. It also makes room for every temporary whose size the shape rules can
   // predict. A temporary's capacity never shrinks.
+  //
+  // A layout takes time for every operator, and each size that depends on data
+  // can ask for one. So after a few, it is put off until the run's end, and the
+  // blob's capacity stays too small.
   absl::Status MakeRoom(const std::string& blob, DataType type,
                         const Shape& shape);
   // Records the size of each buffer that this graph or a subgraph holds, by
@@ -81,10 +87,13 @@ class Graph {
   absl::Status Finish(Node& node);
   // The specs of the blobs that have their values while operator `index` runs.
   TensorSpecs SpecsBefore(size_t index) const;
-  void ReleaseDeadBlobs();
+  absl::Status LayOut(TensorSpecs known);
+  void ReleaseIfDead(OwnBlob& own) const;
+  void PutOffLayout();
 
   const NetDef def_;
   const std::set<std::string> kept_;
+  const std::set<std::string> updated_;
   RunState& state_;
   Scope scope_;  // The graph's own blobs, and those from outside.
   std::map<std::string, OwnBlob> written_;
@@ -94,7 +103,14 @@ class Graph {
   std::list<Graph> subgraphs_;
   std::vector<std::unique_ptr<Node>> nodes_;
   NetArena arena_;
+  size_t layouts_ = 0;  // In this run.
+  bool layout_is_due_ = false;
+  // While a layout is due, the blobs that have not been released, with the
+  // earliest last reader at the back.
+  std::vector<OwnBlob*> unreleased_;
   size_t running_ = 0;
+  int64_t call_ = 0;  // RunState::calls at the latest run.
+  int64_t repeats_ = 0;
   int64_t runs_ = 0;
   bool found_no_batch_ = false;
 };

@@ -1,6 +1,7 @@
 // How a graph lays out its temporaries.
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -20,32 +21,55 @@ TensorSpecs Graph::SpecsBefore(size_t index) const {
   return specs;
 }
 
-// Drops the memory of the blobs that are not live at the running step, since
-// they would keep the old arena alive. They keep their shapes, which operators
-// may still ask for.
-void Graph::ReleaseDeadBlobs() {
-  const Buffer nothing =
-      Buffer::Wrap(nullptr, std::numeric_limits<size_t>::max());
-  for (auto& entry : written_) {
-    OwnBlob& own = entry.second;
-    Tensor& tensor = *own.blob.tensor;
-    if (own.blob.kind == Lifetime::Kind::kKept ||
-        own.blob.origin != ValueOrigin::kData || tensor.is_ragged() ||
-        tensor.type() == DataType::kBytes ||
-        (own.writer <= running_ && running_ <= own.last_reader)) {
-      continue;
-    }
-    tensor = ValueOrThrow(
-        Tensor::FromBuffer(tensor.type(), tensor.shape(), nothing));
+// Drops the memory of a blob that is not live at the running step, since it
+// would keep the old arena alive. It keeps its shape, which operators may still
+// ask for.
+void Graph::ReleaseIfDead(OwnBlob& own) const {
+  Tensor& tensor = *own.blob.tensor;
+  if (own.blob.kind == Lifetime::Kind::kKept ||
+      own.blob.origin != ValueOrigin::kData || tensor.is_ragged() ||
+      tensor.type() == DataType::kBytes ||
+      (own.writer <= running_ && running_ <= own.last_reader)) {
+    return;
+  }
+  tensor = ValueOrThrow(Tensor::FromBuffer(
+      tensor.type(), tensor.shape(),
+      Buffer::Wrap(nullptr, std::numeric_limits<size_t>::max())));
+}
+
+// Outputs that do not fit now come from the pool. The blobs that have died go
+// back there first, so that the run needs no more memory than with a layout.
+void Graph::PutOffLayout() {
+  if (!std::exchange(layout_is_due_, true)) {
+    unreleased_.clear();
+    for (auto& entry : written_) unreleased_.push_back(&entry.second);
+    std::ranges::sort(unreleased_, std::greater(), &OwnBlob::last_reader);
+  }
+  while (!unreleased_.empty() && unreleased_.back()->last_reader < running_) {
+    ReleaseIfDead(*unreleased_.back());
+    unreleased_.pop_back();
   }
 }
 
 absl::Status Graph::MakeRoom(const std::string& blob, DataType type,
                              const Shape& shape) {
-  // No pool can give this many bytes, and sums of such sizes cannot overflow.
-  constexpr int64_t kMostBytes = int64_t{1} << 47;
+  // The first layout of a run may take any time, and the later ones about a
+  // tenth of a second together.
+  constexpr size_t kMostOperatorsLaidOut = 20'000;
+  if (layouts_ * nodes_.size() > kMostOperatorsLaidOut) {
+    PutOffLayout();
+    return absl::OkStatus();
+  }
+  ++layouts_;
   TensorSpecs known = SpecsBefore(running_);
   known[blob] = {type, {shape.begin(), shape.end()}};
+  *written_.at(blob).blob.tensor = Tensor();
+  return LayOut(std::move(known));
+}
+
+absl::Status Graph::LayOut(TensorSpecs known) {
+  // No pool can give this many bytes, and sums of such sizes cannot overflow.
+  constexpr int64_t kMostBytes = int64_t{1} << 47;
   const NetSpecs specs = InferAll(def_, std::move(known), state_.registry);
   ++state_.plans_made;
 
@@ -67,8 +91,7 @@ absl::Status Graph::MakeRoom(const std::string& blob, DataType type,
       live_ranges.push_back({&own, lifetime.first, lifetime.last});
     }
   }
-  ReleaseDeadBlobs();
-  *written_.at(blob).blob.tensor = Tensor();
+  for (auto& entry : written_) ReleaseIfDead(entry.second);
   return arena_.LayOut(std::move(live_ranges), state_.options.backend->pool());
 }
 

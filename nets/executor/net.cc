@@ -7,14 +7,22 @@
 #include <set>
 #include <utility>
 
+#include "nets/analysis/cancellation.h"
 #include "nets/analysis/check.h"
 #include "nets/executor/graph.h"
+#include "stoker/model.h"
+#include "stoker/origin.h"
 #include "stoker/timeline.h"
 #include "workspace/base/errors.h"
 
 namespace stoker {
 namespace internal {
 namespace {
+
+bool CountsSteps(const OpDef& op) {
+  return op.type == "Increment" && op.inputs[0] == kStepBlob &&
+         op.outputs[0] == kStepBlob;
+}
 
 // Implements Net. It binds the graph's inputs to the blobs of a Workspace,
 // checks the declared inputs before each run, and polls the device for errors
@@ -26,7 +34,8 @@ class Executor final : public Net {
 
   absl::Status Load(const NetDef& def, Workspace& workspace) {
     STOKER_ASSIGN_OR_RETURN(const auto names, ExternalInputs(def));
-    const std::set<std::string> kept = KeptBlobs(def);
+    const CancellationScope cancellation(state_.options.cancelled);
+    const std::set<std::string> updated = UpdatedBlobs(def);
     Graph::Scope scope;
     TensorSpecs known;
     for (const std::string& name : names) {
@@ -35,9 +44,7 @@ class Executor final : public Net {
           spec != def.declared.end()) {
         input.declared = spec->second;
       }
-      input.is_updated = std::ranges::any_of(def.ops, [&](const OpDef& op) {
-        return kept.contains(name) && std::ranges::count(op.outputs, name) > 0;
-      });
+      input.is_updated = updated.contains(name);
       STOKER_RETURN_IF_ERROR(Find(input, workspace));
       if (!input.declared.has_value() && input.blob.tensor->data() != nullptr) {
         known[name] = TensorSpec::Of(*input.blob.tensor);
@@ -46,6 +53,10 @@ class Executor final : public Net {
     }
     STOKER_RETURN_IF_ERROR(
         InferSpecs(def, std::move(known), state_.registry).status());
+    if (scope.contains(kStepBlob) &&
+        std::ranges::any_of(def.ops, CountsSteps)) {
+      state_.step_blob = scope[kStepBlob];
+    }
     graph_ = std::make_unique<Graph>(def, state_);
     return graph_->Load(std::move(scope), workspace);
   }
@@ -53,6 +64,9 @@ class Executor final : public Net {
   absl::Status Run() override {
     const TimelineSpan span(state_.context->timeline(), name_,
                             {{"run", graph_->runs()}});
+    const CancellationScope cancellation(state_.options.cancelled);
+    ++state_.calls;
+    state_.step.reset();
     state_.batch = Batch();
     for (Input& input : inputs_) {
       if (input.declared.has_value()) STOKER_RETURN_IF_ERROR(Accept(input));
@@ -127,6 +141,24 @@ class Executor final : public Net {
   std::unique_ptr<Graph> graph_;
 };
 
+// Keeps a forked child from running or destroying its parent's net, whose
+// backend has lost its threads, and whose pools may have been locked.
+class NetInProcess final : public Net {
+ public:
+  explicit NetInProcess(std::unique_ptr<Executor> net) : net_(net.release()) {}
+
+  absl::Status Run() override {
+    STOKER_RETURN_IF_ERROR(net_.get_deleter().origin.Check("the net"));
+    return net_->Run();
+  }
+  const Batch& last_batch() const override { return net_->last_batch(); }
+  size_t memory_bytes() const override { return net_->memory_bytes(); }
+  int64_t plans_made() const override { return net_->plans_made(); }
+
+ private:
+  const std::unique_ptr<Executor, DeleteUnlessInherited> net_;
+};
+
 }  // namespace
 }  // namespace internal
 
@@ -144,14 +176,17 @@ absl::StatusOr<std::unique_ptr<Net>> Net::Create(const NetDef& def,
     STOKER_ASSIGN_OR_RETURN(backend, CreateCpuBackend(state.context));
   }
   state.host = backend;
-  if (!backend->device().is_cpu()) {
+  if (backend->device().is_cpu()) {
+    // This fails if the backend was inherited by a forked child.
+    STOKER_RETURN_IF_ERROR(backend->Poll());
+  } else {
     STOKER_ASSIGN_OR_RETURN(
         state.host, CreateCpuBackend(state.context, {.num_threads = 1}));
   }
   auto net = std::make_unique<internal::Executor>(def, std::move(state));
   STOKER_RETURN_IF_ERROR(
       internal::CallCatching([&] { return net->Load(def, workspace); }));
-  return net;
+  return std::make_unique<internal::NetInProcess>(std::move(net));
 }
 
 absl::Status Net::RunOnce(const NetDef& def, Workspace workspace,

@@ -6,6 +6,7 @@
 #include "nets/analysis/check.h"
 #include "nets/executor/graph.h"
 #include "nets/ops/temporaries.h"
+#include "stoker/model.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -64,9 +65,10 @@ Step::Step(const OpDef& op, std::shared_ptr<const OperatorSchema> schema,
     inputs_[i].needs_values = std::ranges::count(schema_->value_inputs, i) > 0;
     inputs_[i].shape_only = std::ranges::count(schema_->shape_inputs, i) > 0;
   }
+  const std::vector<bool> in_place = InPlaceOutputs(op);
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs_[i].blob = outputs[i];
-    outputs_[i].in_place = UpdatesInPlace(op, i);
+    outputs_[i].in_place = in_place[i];
     // A published output cannot be folded, since others may write to the
     // Workspace between runs.
     if (outputs[i] != nullptr && outputs[i]->published) may_fold_ = false;
@@ -271,8 +273,10 @@ Tensor* Step::AllocateOutput(size_t index, DataType type, const Shape& shape) {
   if (is_temporary() && bytes > blob.capacity) {
     ThrowIfError(graph_.MakeRoom(op_.outputs[index], type, shape));
   }
-  if (is_temporary()) {
+  if (is_temporary() && bytes <= blob.capacity) {
     ThrowIfError(graph_.arena().Place(blob, type, shape));
+  } else if (is_temporary()) {  // The layout was put off.
+    tensor = ValueOrThrow(Tensor::Allocate(type, shape, &backend().pool()));
   } else if (graph_.runs() == 0 && tensor.data() == nullptr && bytes > 0 &&
              !on_host_) {
     ThrowIfError(
@@ -323,6 +327,20 @@ void Step::set_batch(Batch batch) {
 int64_t Step::run_index() const {
   may_fold_ = false;
   return graph_.runs();
+}
+
+int64_t Step::repeat_index() const {
+  may_fold_ = false;
+  return graph_.repeats();
+}
+
+std::optional<int64_t> Step::step() {
+  may_fold_ = false;
+  if (state_.step_blob != nullptr && !state_.step.has_value()) {
+    state_.step = ValueOrThrow(state_.step_reader.ReadOne(
+        *state_.options.backend, *state_.step_blob->tensor, kStepBlob));
+  }
+  return state_.step;
 }
 
 void Step::FinishLater(std::function<absl::Status()> wait) {

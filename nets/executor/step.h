@@ -28,6 +28,12 @@ struct RunState {
   OperatorRegistry registry;
   Batch batch;
   int64_t plans_made = 0;
+  int64_t calls = 0;  // How often Net::Run has been called.
+  // The blob that counts a training net's steps; null in any other net. It is
+  // read into `step` at most once in a run.
+  const NetBlob* step_blob = nullptr;
+  IntegerReader step_reader;
+  std::optional<int64_t> step;
 };
 
 // Returns an error unless `tensor` has the spec's type and shape. A symbolic
@@ -90,6 +96,8 @@ class Step final : public RunContext {
   const Batch& batch() const override;
   void set_batch(Batch batch) override;
   int64_t run_index() const override;
+  int64_t repeat_index() const override;
+  std::optional<int64_t> step() override;
   void FinishLater(std::function<absl::Status()> wait) override;
 
  private:

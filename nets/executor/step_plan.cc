@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "nets/analysis/cancellation.h"
 #include "nets/analysis/check.h"
 #include "nets/backend/shapes.h"
 #include "nets/executor/step.h"
@@ -104,6 +105,7 @@ absl::Status Step::ReadSignature(bool with_contents) {
 }
 
 absl::StatusOr<StepPlan> Step::MakePlan() const {
+  CancellationScope::Poll();
   ShapeContext context{.op = op_, .registry = &state_.registry};
   for (const Input& input : inputs_) {
     std::optional<TensorSpec>& spec = context.inputs.emplace_back();

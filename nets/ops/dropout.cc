@@ -1,6 +1,7 @@
 // Dropout, with a mask that depends on the seed, the step and each sample's
 // position in the epoch, and so not on how a batch is split among ranks.
 
+#include "nets/ops/random.h"
 #include "nets/ops/rules.h"
 #include "stoker/random.h"
 
@@ -8,7 +9,7 @@ namespace stoker::internal {
 namespace {
 
 // ONNX's inputs are followed by an optional step counter. Without that input,
-// the number of the net's runs serves as the step.
+// the key says which step or run it is.
 enum DropoutInput : size_t { kRatioInput = 1, kTrainingInput, kCounterInput };
 
 int64_t DropoutSeed(const OpDef& op) {
@@ -52,11 +53,10 @@ Kernel DropoutKernel(const KernelSetup& setup) {
       run.SetOutput(0, x);
       return mask != nullptr ? run.backend().Fill(1, *mask) : absl::OkStatus();
     }
-    DropoutArgs args{x, run.optional_input(kRatioInput),
-                     run.optional_input(kCounterInput), seed};
-    if (args.step == nullptr) {
-      args.key = CombineKeys({seed, static_cast<uint64_t>(run.run_index())});
-    }
+    const Tensor* step = run.optional_input(kCounterInput);
+    DropoutArgs args{
+        x, run.optional_input(kRatioInput), step,
+        step != nullptr ? KeyOfRepeat(seed, run) : KeyOfRun(seed, run)};
     const Batch& batch = run.batch();
     if (const int64_t rows = batch.size() + batch.padding(); rows > 0) {
       args.first_element = batch.info().position * (x.num_elements() / rows);
@@ -66,6 +66,17 @@ Kernel DropoutKernel(const KernelSetup& setup) {
 }
 
 }  // namespace
+
+void SwitchOffDropout(OpDef& op) {
+  if (op.type == "Dropout" && !op.inputs.empty()) op.inputs.resize(1);
+  for (auto& attribute : op.attributes) {
+    Subgraph* graph = std::get_if<Subgraph>(&attribute.second);
+    if (graph == nullptr || *graph == nullptr) continue;
+    NetDef copy = **graph;
+    for (OpDef& inner : copy.ops) SwitchOffDropout(inner);
+    *graph = std::make_shared<const NetDef>(std::move(copy));
+  }
+}
 
 Schemas DropoutOperators() {
   return {{.type = "Dropout",

@@ -30,6 +30,7 @@ Schemas MatMulOperators();
 Schemas OptimizeOperators();
 Schemas PadOperators();
 Schemas PoolOperators();
+Schemas RandomOperators();
 Schemas RecurrentOperators();
 Schemas ReduceOperators();
 Schemas RowNormOperators();
@@ -45,6 +46,7 @@ inline constexpr Schemas (*kOperatorFamilies[])() = {
     OptimizeOperators,   PadOperators,         PoolOperators,
     ReduceOperators,     RowNormOperators,     SliceOperators,
     SourceOperators,     ControlFlowOperators, RecurrentOperators,
+    RandomOperators,
 };
 
 }  // namespace stoker::internal

@@ -5,6 +5,7 @@
 
 #include "nets/ops/rules.h"
 #include "nets/ops/values.h"
+#include "nets/symbolic/fold.h"
 
 namespace stoker::internal {
 namespace {
@@ -28,6 +29,7 @@ struct PartPlace {
 TensorSpec Joined(const ShapeContext& context, size_t first) {
   TensorSpec y{NumberInput(context, first).type, context.input(first).shape};
   const size_t axis = AxisIn(context.op.Int("axis"), y.rank());
+  std::vector<Expr> lengths = {y.shape[axis]};
   for (size_t i = first + 1; i < context.inputs.size(); ++i) {
     Require(context.has_input(i), "input ", i, " cannot be left out");
     RequireSameType(context, i, first);
@@ -42,8 +44,9 @@ TensorSpec Joined(const ShapeContext& context, size_t first) {
           InputText(context, first), " and ", InputText(context, i),
           ", but they may differ only along axis ", axis));
     }
-    y.shape[axis] = y.shape[axis] + part[axis];
+    lengths.push_back(part[axis]);
   }
+  y.shape[axis] = SumOf(lengths);
   return y;
 }
 

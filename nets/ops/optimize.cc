@@ -114,8 +114,9 @@ OperatorSchema UpdateSchema(std::string type,
           .in_place =
               [](const OpDef& op, size_t input, size_t output) {
                 const UpdateLayout layout(op);
-                layout.CheckBlobs(op);
-                return layout.InputUpdatedBy(output) == input;
+                if (layout.InputUpdatedBy(output) == input) return true;
+                layout.CheckBlobs(op);  // Its error says more.
+                return false;
               },
           .shape = UpdateShape,
           .cost = UpdateCost,

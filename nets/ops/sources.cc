@@ -1,14 +1,11 @@
-// Operators that bring data into a net: batches, constants and random numbers.
+// Operators that bring data into a net: batches and constants.
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
+#include <map>
 #include <memory>
 
 #include "nets/ops/rules.h"
 #include "nets/ops/values.h"
 #include "stoker/blobs_queue.h"
-#include "stoker/random.h"
 
 namespace stoker::internal {
 namespace {
@@ -22,11 +19,16 @@ absl::StatusOr<Kernel> DequeueKernel(const KernelSetup& setup) {
   Require(wanted.size() == op.outputs.size(), "it names ", wanted.size(),
           " blobs for ", op.outputs.size(), " outputs");
   const std::vector<std::string>& offered = queue->blobs();
+  std::map<std::string_view, size_t> indices;
+  for (size_t i = 0; i < offered.size(); ++i) indices.emplace(offered[i], i);
   std::vector<size_t> places;
   for (const std::string& blob : wanted) {
-    places.push_back(std::ranges::find(offered, blob) - offered.begin());
-    Require(places.back() < offered.size(), "queue ", Quoted(queue->name()),
-            " has no blob ", Quoted(blob), "; it has ", QuotedList(offered));
+    const auto index = indices.find(blob);
+    if (index == indices.end()) {
+      return InvalidArgument("queue ", Quoted(queue->name()), " has no blob ",
+                             Quoted(blob), "; it has ", QuotedList(offered));
+    }
+    places.push_back(index->second);
   }
   std::optional<absl::Duration> timeout;
   if (op.Has("timeout_s")) {
@@ -99,47 +101,6 @@ absl::StatusOr<Kernel> FillKernel(const KernelSetup& setup) {
   };
 }
 
-// The numbers are drawn on the host, so every device gets the same values.
-template <typename Draw>
-Kernel RandomKernel(const OpDef& op, Draw draw) {
-  Require(op.Type("dtype", DataType::kFloat32) == DataType::kFloat32,
-          "its dtype must be float32");
-  uint64_t key = HashBytes(op.outputs[0]);
-  if (const auto seed = op.attributes.find("seed");
-      seed != op.attributes.end()) {
-    // ONNX's seed is a float. Stoker's own seeds are integers, whose 64 bits a
-    // float could not hold.
-    key = std::holds_alternative<int64_t>(seed->second)
-              ? op.Int("seed")
-              : std::bit_cast<int64_t>(op.Float("seed"));
-  }
-  return [key, draw, host = Tensor()](RunContext& run) mutable {
-    if (host.data() == nullptr) {
-      STOKER_ASSIGN_OR_RETURN(
-          host, Tensor::Allocate(DataType::kFloat32, run.output_shape(0)));
-    }
-    Rng rng(CombineKeys({key, static_cast<uint64_t>(run.run_index())}));
-    for (float& value : host.MutableSpan<float>()) {
-      value = static_cast<float>(draw(rng));
-    }
-    return run.backend().Copy(host, run.output(0));
-  };
-}
-
-absl::StatusOr<Kernel> UniformKernel(const KernelSetup& setup) {
-  const double low = setup.op.Float("low", 0);
-  const double width = setup.op.Float("high", 1) - low;
-  return RandomKernel(
-      setup.op, [=](Rng& rng) { return std::fma(width, rng.Uniform(), low); });
-}
-
-absl::StatusOr<Kernel> NormalKernel(const KernelSetup& setup) {
-  const double mean = setup.op.Float("mean", 0);
-  const double scale = setup.op.Float("scale", 1);
-  return RandomKernel(
-      setup.op, [=](Rng& rng) { return std::fma(scale, rng.Normal(), mean); });
-}
-
 }  // namespace
 
 Schemas SourceOperators() {
@@ -174,16 +135,6 @@ Schemas SourceOperators() {
              return absl::OkStatus();
            },
        .kernel = FillKernel},
-      {.type = "RandomUniform",
-       .inputs = {0},
-       .attributes = {"shape", "low", "high", "seed", "dtype"},
-       .shape = FillShape,
-       .kernel = UniformKernel},
-      {.type = "RandomNormal",
-       .inputs = {0},
-       .attributes = {"shape", "mean", "scale", "seed", "dtype"},
-       .shape = FillShape,
-       .kernel = NormalKernel},
   };
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "nets/symbolic/fold.h"
 #include "nets/symbolic/polynomial.h"
 #include "stoker/status.h"
 #include "workspace/base/errors.h"
@@ -64,16 +65,16 @@ Expr Substituted(const Atom& atom, const Expr::Bindings& bindings) {
 
 Expr Substituted(const Expr& expr, const Expr::Bindings& bindings) {
   if (expr.number().has_value()) return expr;
-  Expr sum;
+  std::vector<Expr> terms;
   const auto polynomial = Polynomial::Of(expr);
   for (const auto& [monomial, coefficient] : polynomial->terms) {
     Expr product = Polynomial::FromNumber(coefficient);
     for (const Atom& atom : monomial) {
       product = product * Substituted(atom, bindings);
     }
-    sum = sum + product;
+    terms.push_back(std::move(product));
   }
-  return sum;
+  return SumOf(terms);
 }
 
 void CollectSymbols(const Expr& expr, std::set<std::string>& names) {

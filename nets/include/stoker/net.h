@@ -33,7 +33,8 @@ struct NetOptions {
   Communicator* communicator = nullptr;
   // A Loop that runs for longer fails its run.
   absl::Duration loop_timeout = absl::Minutes(10);
-  // If set, a Loop calls it between iterations, and fails its run on true.
+  // If set, it is asked between a Loop's iterations, and now and then while a
+  // large net is created or planned. On true, that call fails as Cancelled.
   std::function<bool()> cancelled;
   // How many plans each operator caches. It needs one for each combination of
   // input shapes.
@@ -50,6 +51,8 @@ struct NetOptions {
 //
 // Inputs and outputs are on the backend's device. A declared integer or boolean
 // scalar may be fed on the host too. Only Stoker implements this class.
+//
+// In a forked child, Run fails, and the destructor frees nothing.
 class Net {
  public:
   // Checks `def`, finds its inputs and queues in `workspace`, and creates its

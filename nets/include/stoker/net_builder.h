@@ -232,6 +232,7 @@ class NetBuilder {
   Model model_;
   TensorSpecs specs_;
   std::set<std::string> written_;
+  std::set<std::string> kept_;
   std::set<std::string> enclosed_;  // The blobs of finished subgraphs.
   // The number of layers of each kind so far.
   std::map<std::string, int> counts_;

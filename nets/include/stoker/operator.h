@@ -131,6 +131,13 @@ class RunContext {
   // The number of earlier runs of this net, not counting those that met a
   // queue's timeout or the end of an epoch.
   virtual int64_t run_index() const = 0;
+  // How often this operator has run before in this run of the outermost net. It
+  // is 0 outside a Loop.
+  virtual int64_t repeat_index() const = 0;
+  // The number of finished steps, if the outermost net increments kStepBlob as
+  // a training net does. Random numbers that are keyed by it and repeat_index()
+  // are the same after a resume. It waits for a device, and may throw Error.
+  virtual std::optional<int64_t> step() = 0;
 
   // For a kernel whose outputs are not ready when it returns. `wait` is called
   // once, before they are read or the run ends, even if the run fails.

@@ -61,6 +61,10 @@ std::vector<NetCase> WholeNets() {
       BranchingLoop(),
       {{.ops = {{"RandomUniform", {}, {"u"}, {{"shape", Ints{2, 3}}}},
                 {"RandomNormal", {}, {"n"}, {{"shape", Ints{5}}}},
+                {"RandomUniformLike", {"u"}, {"u16"}, {{"dtype", "float16"}}},
+                {"RandomNormalLike", {"u"}, {"like"}},
+                {"Bernoulli", {"u"}, {"coins"}},
+                {"Multinomial", {"u"}, {"picks"}, {{"sample_size", 4}}},
                 {"AssignQuotient", {"u", "count", "mean"}, {"mean"}}}},
        {{"count", Tensor::FromValues<float>({}, {4})},
         {"mean", RandomTensor({2, 3}, 1)}}}};
