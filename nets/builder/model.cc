@@ -1,11 +1,13 @@
 #include "stoker/model.h"
 
+#include <map>
 #include <set>
 #include <utility>
 
 #include "nets/analysis/check.h"
 #include "nets/ops/optimize.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/text.h"
 
 namespace stoker {
 namespace internal {
@@ -50,14 +52,75 @@ void JoinDequeues(std::vector<OpDef>& ops) {
   ops = std::move(joined);
 }
 
+void UseStoredStatistics(OpDef& normalization) {
+  normalization.attributes["training_mode"] = 0;
+  normalization.outputs.resize(1);
+}
+
+absl::Status KeepFrozenStatistics(TrainingNets& nets) {
+  const std::set<std::string> frozen(nets.frozen.begin(), nets.frozen.end());
+  for (OpDef& op : nets.train.ops) {
+    if (op.type != "BatchNormalization" || op.inputs.size() < 5 ||
+        op.outputs.empty()) {
+      continue;
+    }
+    if (frozen.contains(op.inputs[3]) != frozen.contains(op.inputs[4])) {
+      return InvalidArgument("`freeze` must cover both or neither of ",
+                             Quoted(op.inputs[3]), " and ",
+                             Quoted(op.inputs[4]));
+    }
+    if (frozen.contains(op.inputs[3])) UseStoredStatistics(op);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RefuseDoubts(const Model& model,
+                          const std::vector<std::string>& trained) {
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const std::string& name : trained) {
+    const auto doubt = model.doubts.find(name);
+    if (doubt != model.doubts.end()) by_reason[doubt->second].push_back(name);
+  }
+  if (by_reason.empty()) return absl::OkStatus();
+  std::string text;
+  for (const auto& [reason, names] : by_reason) {
+    text += Cat("\n  ", QuotedList(names), ": ", reason);
+  }
+  return InvalidArgument("the model ", Quoted(model.forward.name),
+                         " does not say how to train these weights:", text);
+}
+
+std::vector<std::string> ParametersOf(const TrainingNets& nets,
+                                      bool with_gradient) {
+  std::set<std::string> trained;
+  for (const Gradient& gradient : nets.gradients) trained.insert(gradient.of);
+  std::vector<std::string> names = nets.parameters;
+  std::erase_if(names, [&](const std::string& name) {
+    return trained.contains(name) != with_gradient;
+  });
+  return names;
+}
+
 }  // namespace
 }  // namespace internal
 
 std::vector<std::string> TrainingNets::State() const {
   std::vector<std::string> state = parameters;
   state.insert(state.end(), statistics.begin(), statistics.end());
+  state.insert(state.end(), frozen.begin(), frozen.end());
   state.insert(state.end(), optimizer_state.begin(), optimizer_state.end());
   return state;
+}
+
+std::vector<std::string> TrainingNets::Trained() const {
+  return internal::ParametersOf(*this, /*with_gradient=*/true);
+}
+
+std::vector<std::string> TrainingNets::Untrained() const {
+  std::vector<std::string> names =
+      internal::ParametersOf(*this, /*with_gradient=*/false);
+  names.insert(names.end(), frozen.begin(), frozen.end());
+  return names;
 }
 
 absl::StatusOr<TrainingNets> MakeTrainingNets(
@@ -74,10 +137,19 @@ absl::StatusOr<TrainingNets> MakeTrainingNets(
                     .parameters = model.parameters,
                     .statistics = model.statistics,
                     .optimizer_state = {kStepBlob},
-                    .loss = model.loss};
-  STOKER_ASSIGN_OR_RETURN(
-      nets.gradients,
-      AddGradients(nets.train, model.loss, model.parameters, registry));
+                    .loss = model.loss,
+                    .frozen = model.frozen,
+                    .aliases = model.aliases};
+  STOKER_RETURN_IF_ERROR(internal::KeepFrozenStatistics(nets));
+  absl::StatusOr<std::vector<Gradient>> gradients =
+      AddGradients(nets.train, model.loss, model.parameters, registry);
+  if (!gradients.ok()) {
+    // The gradient that is lacking may be needed only for a buffer.
+    STOKER_RETURN_IF_ERROR(internal::RefuseDoubts(model, model.parameters));
+    return gradients.status();
+  }
+  nets.gradients = *std::move(gradients);
+  STOKER_RETURN_IF_ERROR(internal::RefuseDoubts(model, nets.Trained()));
   if (nets.gradients.empty()) {
     return internal::InvalidArgument("the loss of ", place,
                                      " depends on no parameter");
@@ -125,8 +197,7 @@ NetDef MakeEvaluationNet(const Model& model, std::string_view queue) {
       op.attributes["queue"] = std::string(queue);
       op.attributes["in_epoch"] = 1;
     } else if (op.type == "BatchNormalization" && !op.outputs.empty()) {
-      op.attributes["training_mode"] = 0;
-      op.outputs.resize(1);
+      internal::UseStoredStatistics(op);
     } else if (op.type == "Dropout" && !op.inputs.empty()) {
       op.inputs.resize(1);  // Without training_mode it passes its input on.
     }

@@ -3,6 +3,7 @@
 #ifndef STOKER_MODEL_H_
 #define STOKER_MODEL_H_
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,7 +29,43 @@ struct Model {
   std::vector<std::string> parameters;  // The trainable weights.
   std::vector<std::string> statistics;  // Running means and variances.
   std::string loss;  // A mean over the batch's samples; empty if there is none.
+  // Weights that are saved and served, but never change: buffers, and what
+  // ChooseWeights has frozen. `init` creates them.
+  std::vector<std::string> frozen;
+
+  // The rest comes from LoadOnnx.
+
+  // Parameters that perhaps should not be trained, each with the reason.
+  // MakeTrainingNets refuses them until ChooseWeights has settled them.
+  std::map<std::string, std::string> doubts;
+  // Maps the other names of tied weights to the names of their blobs.
+  std::map<std::string, std::string> aliases;
+  // Parameters that the exporter computed from the module's own, so that they
+  // do not load into it.
+  std::vector<std::string> folded;
+  // Inputs that have a default: a weight or a constant of the same name.
+  TensorSpecs optional_inputs;
+  // What the module does in training where the file's operator does not, by
+  // that operator's first output. MakeTrainable puts these in its place.
+  std::map<std::string, std::vector<OpDef>> training_ops;
 };
+
+// Names of weights, or shell patterns such as "layer1.*". Where both lists
+// match a weight, the pattern with more literal characters decides.
+struct WeightChoice {
+  // These do not change. Batch normalisation whose statistics are frozen uses
+  // them in training too.
+  std::vector<std::string> freeze;
+  // These are trained, although they are in doubt or `freeze` covers them. A
+  // buffer must be named in full. Other weights keep their roles.
+  std::vector<std::string> trainable;
+};
+
+// It is an error if a pattern matches no weight.
+absl::StatusOr<Model> ChooseWeights(Model model, const WeightChoice& choice);
+
+// Turns those of `names` that are `optional_inputs` into inputs like any other.
+Model WithoutDefaults(Model model, const std::vector<std::string>& names);
 
 struct Gradient {
   std::string of;    // The parameter's name.
@@ -54,11 +91,18 @@ struct TrainingNets {
   std::vector<std::string> optimizer_state;
   std::string loss;
   std::vector<Gradient> gradients;
+  std::vector<std::string> frozen;
+  std::map<std::string, std::string> aliases;
 
-  // Returns `parameters`, `statistics` and `optimizer_state` together, which is
-  // all that one step hands to the next. To resume, Feed these blobs, before or
-  // after the nets are created.
+  // Returns `parameters`, `statistics`, `frozen` and `optimizer_state`
+  // together, which is all that one step hands to the next. To resume, Feed
+  // these blobs, before or after the nets are created.
   std::vector<std::string> State() const;
+  // The parameters that the optimizer updates, in the model's order.
+  std::vector<std::string> Trained() const;
+  // The weights that never change: the parameters that the loss does not depend
+  // on, and `frozen`.
+  std::vector<std::string> Untrained() const;
 };
 
 absl::StatusOr<TrainingNets> MakeTrainingNets(
