@@ -1,7 +1,9 @@
 #include "nets/onnx/file_model.h"
 
 #include <algorithm>
+#include <functional>
 
+#include "nets/backend/shapes.h"
 #include "workspace/base/text.h"
 
 namespace stoker::internal {
@@ -35,6 +37,26 @@ OpDef StoredTensor::Operator(const std::string& blob) const {
           {blob},
           {{"shape", std::vector(shape.begin(), shape.end())},
            {"dtype", std::string(DataTypeName(type))}}};
+}
+
+int64_t StoredTensor::size() const { return SizeFrom(shape, 0); }
+
+std::span<const float> StoredTensor::floats() const {
+  if (!values.has_value() || type != DataType::kFloat32) return {};
+  return values->Span<float>();
+}
+
+bool StoredTensor::is_uniform() const {
+  const std::span<const float> all = floats();
+  return !all.empty() &&
+         std::ranges::adjacent_find(all, std::not_equal_to()) == all.end();
+}
+
+const CallNote* FileModel::CallOf(const OpDef& op) const {
+  const auto call =
+      op.outputs.empty() ? calls.end() : calls.find(op.outputs[0]);
+  return call == calls.end() || call->second.function.empty() ? nullptr
+                                                              : &call->second;
 }
 
 }  // namespace stoker::internal

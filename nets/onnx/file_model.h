@@ -7,12 +7,14 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <absl/status/statusor.h>
 
+#include "nets/onnx/exporter_notes.h"
 #include "stoker/net_def.h"
 
 namespace stoker::internal {
@@ -44,23 +46,38 @@ struct StoredTensor {
   // Returns an operator that writes the values to `blob`, or zeros if the
   // values were not read.
   OpDef Operator(const std::string& blob) const;
+  int64_t size() const;
+  // Empty unless the values are float32 and were read.
+  std::span<const float> floats() const;
+  // Whether there are floats(), and they are all the same.
+  bool is_uniform() const;
 };
 
 struct Initializer {
   std::string name;
   StoredTensor tensor;
+  ValueNote note;
+  // The initializer that the file has in its place, if this is a copy of one.
+  std::string copy_of;
 };
 
+enum class Exporter { kOther, kOlderPyTorch, kNewerPyTorch };
+
+// PyTorch's newer exporter stores equal tensors only once up to this size.
+inline constexpr int64_t kMostMergedValues = 1024;
+
 struct FileModel {
+  // Null unless the exporter says which function of PyTorch `op` came from.
+  const CallNote* CallOf(const OpDef& op) const;
+
   // The graph, with functions inlined and operators upgraded to the newest
   // opset. Every name is unique, in subgraphs too.
   NetDef graph;
   std::vector<Initializer> initializers;  // Includes those of the subgraphs.
-  // The blobs that the exporter marks as untrainable.
-  std::set<std::string> buffers;
-  // Maps an operator's first output to the PyTorch module that the exporter
-  // says it came from.
-  std::map<std::string, std::string> modules;
+  TensorSpecs optional_inputs;  // The inputs that are initializers too.
+  Exporter exporter = Exporter::kOther;
+  ModuleSignature signature;
+  std::map<std::string, CallNote> calls;  // By an operator's first output.
   std::set<std::string> names;
   Obstacles obstacles;
 };

@@ -153,7 +153,8 @@ absl::StatusOr<Model> LoadOnnx(const std::string& path,
         internal::FileModel file,
         internal::ReadFileModel(path, options.read_weights));
     file.graph.name = std::filesystem::path(path).stem();
-    model = internal::SortInitializers(file);
+    model = options.weights_as_in_1_0 ? internal::SortInitializersAsIn100(file)
+                                      : internal::SortInitializers(file);
     internal::RewriteGraphs(model.forward, [&](NetDef& net) {
       internal::DropUnreadOutputs(net);
       internal::ExpandFunctions(net, file.obstacles);

@@ -1,6 +1,7 @@
 // Running a model once.
 
 #include <map>
+#include <set>
 #include <utility>
 
 #include "nets/executor/net_blob.h"
@@ -8,6 +9,7 @@
 #include "stoker/accelerator.h"
 #include "stoker/onnx.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/spelling.h"
 
 namespace stoker {
 namespace internal {
@@ -48,14 +50,40 @@ absl::Status CheckInputs(const NetDef& net, const NamedTensors& inputs) {
   return absl::OkStatus();
 }
 
-}  // namespace
-}  // namespace internal
+// Refuses a tensor that is no input, but was surely meant to have an effect.
+absl::Status CheckOtherTensors(const Model& model, const NamedTensors& given) {
+  for (const auto* names :
+       {&model.parameters, &model.statistics, &model.frozen}) {
+    for (const std::string& name : *names) {
+      if (!given.contains(name)) continue;
+      return InvalidArgument(
+          Quoted(name),
+          " is a weight of the model, and cannot be given as an input");
+    }
+  }
+  std::vector<std::string> optional;
+  for (const auto& input : model.optional_inputs) {
+    optional.push_back(input.first);
+  }
+  std::set<std::string> known(model.forward.inputs.begin(),
+                              model.forward.inputs.end());
+  known.insert(model.forward.outputs.begin(), model.forward.outputs.end());
+  for (const auto& tensor : given) {
+    if (known.contains(tensor.first)) continue;
+    if (const auto meant = NearSpelling(tensor.first, optional)) {
+      return InvalidArgument("the model has no input ", Quoted(tensor.first),
+                             "; did you mean ", Quoted(*meant), "?");
+    }
+  }
+  return absl::OkStatus();
+}
 
-absl::StatusOr<NamedTensors> Predict(const Model& model,
-                                     const NamedTensors& inputs,
-                                     const Workspace& workspace,
-                                     const NetOptions& options) {
-  STOKER_RETURN_IF_ERROR(internal::CheckInputs(model.forward, inputs));
+absl::StatusOr<NamedTensors> RunModelOnce(const Model& model,
+                                          const NamedTensors& inputs,
+                                          const Workspace& workspace,
+                                          const NetOptions& options) {
+  STOKER_RETURN_IF_ERROR(CheckInputs(model.forward, inputs));
+  STOKER_RETURN_IF_ERROR(CheckOtherTensors(model, inputs));
   Workspace own = workspace.Child();
   NetOptions shared = options;
   if (shared.backend == nullptr) {
@@ -68,8 +96,7 @@ absl::StatusOr<NamedTensors> Predict(const Model& model,
   STOKER_RETURN_IF_ERROR(Net::RunOnce(init, own, shared));
   for (const std::string& name : model.forward.inputs) {
     Tensor input = inputs.at(name);
-    if (!internal::MayBeFedOnHost(input) ||
-        !model.forward.declared.contains(name)) {
+    if (!MayBeFedOnHost(input) || !model.forward.declared.contains(name)) {
       STOKER_ASSIGN_OR_RETURN(input, CopyToDevice(*shared.backend, input));
     }
     STOKER_RETURN_IF_ERROR(own.Feed(name, std::move(input)));
@@ -82,6 +109,19 @@ absl::StatusOr<NamedTensors> Predict(const Model& model,
     STOKER_ASSIGN_OR_RETURN(outputs[name], CopyToHost(*shared.backend, *blob));
   }
   return outputs;
+}
+
+}  // namespace
+}  // namespace internal
+
+absl::StatusOr<NamedTensors> Predict(const Model& model,
+                                     const NamedTensors& inputs,
+                                     const Workspace& workspace,
+                                     const NetOptions& options) {
+  std::vector<std::string> given;
+  for (const auto& input : inputs) given.push_back(input.first);
+  return internal::RunModelOnce(WithoutDefaults(model, given), inputs,
+                                workspace, options);
 }
 
 }  // namespace stoker

@@ -24,6 +24,19 @@ constexpr int kMostNestedCalls = 64;
 constexpr int64_t kMostInlinedNodes = 200'000;
 constexpr size_t kMostInlinedMebibytes = 256;
 
+// The numbers of metadata_props, which are newer than the linked ONNX library.
+constexpr int kGraphMetadataField = 16;
+constexpr int kNodeMetadataField = 9;
+constexpr int kValueMetadataField = 4;
+
+Exporter ExporterOf(const onnx::ModelProto& proto) {
+  if (proto.producer_name() != "pytorch") return Exporter::kOther;
+  const bool is_newer = std::ranges::any_of(
+      proto.graph().node(),
+      [](const auto& node) { return node.name().starts_with("node_"); });
+  return is_newer ? Exporter::kNewerPyTorch : Exporter::kOlderPyTorch;
+}
+
 std::string DomainName(const std::string& domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
@@ -80,6 +93,11 @@ class GraphReader {
     }
     AddOpsets(proto_.opset_import(), top_.opsets);
     STOKER_ASSIGN_OR_RETURN(model_.graph, ReadGraph(graph, top_));
+    model_.exporter = ExporterOf(proto_);
+    for (Initializer& initializer : model_.initializers) {
+      initializer.note = std::move(notes_[initializer.name]);
+      if (listed_.contains(initializer.name)) AddOptionalInput(initializer);
+    }
     return std::move(model_);
   }
 
@@ -94,7 +112,7 @@ class GraphReader {
   struct NodeInfo {
     // The function that the node calls, if any.
     const Function* function = nullptr;
-    std::optional<std::string> module;
+    std::optional<CallNote> call;
   };
 
   static std::string FunctionKey(const std::string& domain,
@@ -117,12 +135,22 @@ class GraphReader {
     }
   }
 
+  // The input's declaration may allow other shapes than its default has.
+  void AddOptionalInput(const Initializer& fallback) {
+    const auto spec = ReadSpec(listed_[fallback.name]->type(), fallback.name);
+    const Shape& shape = fallback.tensor.shape;
+    model_.optional_inputs[fallback.name] =
+        spec.value_or(std::nullopt)
+            .value_or(
+                TensorSpec{fallback.tensor.type, {shape.begin(), shape.end()}});
+  }
+
   // Caches the result, since a function's nodes are read again for each call.
   const NodeInfo& InfoOf(const onnx::NodeProto& node) {
     constexpr int kOverloadField = 8;
     const auto [info, is_new] = node_info_.try_emplace(&node);
     if (!is_new) return info->second;
-    info->second.module = ModuleOf(node);
+    info->second.call = CallNote::Of(MetadataIn(node, kNodeMetadataField));
     if (functions_.empty()) return info->second;
     const auto function = functions_.find(FunctionKey(
         node.domain(), node.op_type(), FieldsByNumber(node, kOverloadField)));
@@ -184,7 +212,8 @@ class GraphReader {
         if (blob == frame.blobs.end()) continue;
         const auto spec = ReadSpec(info.type(), blob->second);
         if (spec.ok() && spec->has_value()) net.hints[blob->second] = **spec;
-        if (IsMarkedUntrainable(info)) model_.buffers.insert(blob->second);
+        notes_[blob->second] =
+            ValueNote::Of(MetadataIn(info, kValueMetadataField));
       }
     }
     return net;
@@ -216,8 +245,10 @@ class GraphReader {
     }
     const std::map<std::string, std::string> initializers = frame.blobs;
     for (const onnx::ValueInfoProto& input : proto.input()) {
-      // Older files list their weights as inputs too.
-      if (initializers.contains(input.name())) continue;
+      if (initializers.contains(input.name())) {
+        if (&frame == &top_) listed_[input.name()] = &input;
+        continue;
+      }
       if (input.name().empty()) return InvalidArgument("an input has no name");
       STOKER_ASSIGN_OR_RETURN(const std::string blob,
                               Define(input.name(), frame));
@@ -298,9 +329,8 @@ class GraphReader {
     for (const std::string& output : node.output()) {
       STOKER_ASSIGN_OR_RETURN(op.outputs.emplace_back(), Define(output, frame));
     }
-    if (const auto& module = InfoOf(node).module;
-        module && !op.outputs.empty()) {
-      model_.modules[op.outputs[0]] = *module;
+    if (const auto& call = InfoOf(node).call; call && !op.outputs.empty()) {
+      model_.calls[op.outputs[0]] = *call;
     }
     if (!domain.empty()) {
       net.ops.push_back(std::move(op));
@@ -371,6 +401,9 @@ class GraphReader {
   std::map<const onnx::NodeProto*, NodeInfo> node_info_;
   // The blob of each initializer that has been read.
   std::map<const onnx::TensorProto*, std::string> weights_;
+  std::map<std::string, ValueNote> notes_;  // By blob.
+  // The inputs of the main graph that are initializers too.
+  std::map<std::string, const onnx::ValueInfoProto*> listed_;
   NameFrame top_;
   FileModel model_;
   int graphs_ = 0;  // The current nesting depth of subgraphs.
@@ -393,8 +426,15 @@ absl::StatusOr<FileModel> ReadFileModel(const std::string& path,
     }
   }
   auto model = GraphReader(proto, path, read_weights).Read();
-  if (model.ok()) return model;
-  return Annotate(model.status(), Cat("cannot load ", Quoted(path)));
+  if (!model.ok()) {
+    return Annotate(model.status(), Cat("cannot load ", Quoted(path)));
+  }
+  // Finding a field copies its whole message, so the weights go first.
+  proto.mutable_graph()->clear_initializer();
+  proto.mutable_graph()->clear_node();
+  model->signature =
+      ModuleSignature::Of(MetadataIn(proto.graph(), kGraphMetadataField));
+  return model;
 }
 
 }  // namespace stoker::internal

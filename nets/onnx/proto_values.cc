@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <absl/strings/str_split.h>
-
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -63,21 +61,6 @@ absl::StatusOr<Tensor> FromTypedField(const onnx::TensorProto& proto,
                  ? FromField<uint16_t>(proto.int32_data(), stored, count)
                  : FromField<uint8_t>(proto.int32_data(), stored, count);
   }
-}
-
-std::map<std::string, std::string> MetadataIn(
-    const std::vector<std::string>& fields) {
-  std::map<std::string, std::string> metadata;
-  for (const std::string& bytes : fields) {
-    onnx::StringStringEntryProto entry;
-    if (entry.ParseFromString(bytes)) metadata[entry.key()] = entry.value();
-  }
-  return metadata;
-}
-
-// Parses a Python list of names, such as "['a', 'b.c']".
-std::vector<std::string> PythonNames(const std::string& list) {
-  return absl::StrSplit(list, absl::ByAnyChar("[]', "), absl::SkipEmpty());
 }
 
 }  // namespace
@@ -208,32 +191,14 @@ std::vector<std::string> FieldsByNumber(
   return found;
 }
 
-bool IsMarkedUntrainable(const onnx::ValueInfoProto& info) {
-  constexpr int kMetadataField = 4;
-  for (const auto& [key, value] :
-       MetadataIn(FieldsByNumber(info, kMetadataField))) {
-    if (key.ends_with("graph_signature.InputSpec.kind")) {
-      return value == "BUFFER" || value == "CONSTANT_TENSOR";
-    }
-    // This key lists the values that were folded into the constant. Parameters
-    // keep their names there, and literals are named "val_N".
-    if (key.ends_with("optimizer.folded_from")) {
-      return std::ranges::all_of(
-          PythonNames(value),
-          [](const std::string& source) { return source.starts_with("val_"); });
-    }
+OnnxMetadata MetadataIn(const google::protobuf::MessageLite& message,
+                        int number) {
+  OnnxMetadata metadata;
+  for (const std::string& bytes : FieldsByNumber(message, number)) {
+    onnx::StringStringEntryProto entry;
+    if (entry.ParseFromString(bytes)) metadata[entry.key()] = entry.value();
   }
-  return false;
-}
-
-std::optional<std::string> ModuleOf(const onnx::NodeProto& node) {
-  constexpr int kMetadataField = 9;
-  // The list has the modules from the outermost to the innermost, and then the
-  // operation.
-  const std::vector<std::string> scopes = PythonNames(MetadataIn(
-      FieldsByNumber(node, kMetadataField))["pkg.torch.onnx.name_scopes"]);
-  if (scopes.size() < 2) return std::nullopt;
-  return scopes[scopes.size() - 2];
+  return metadata;
 }
 
 }  // namespace stoker::internal

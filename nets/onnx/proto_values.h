@@ -49,12 +49,9 @@ absl::StatusOr<std::optional<TensorSpec>> ReadSpec(const onnx::TypeProto& type,
 std::vector<std::string> FieldsByNumber(
     const google::protobuf::MessageLite& message, int number);
 
-// Whether PyTorch's exporter says that this is a buffer, or comes from
-// literals.
-bool IsMarkedUntrainable(const onnx::ValueInfoProto& info);
-// The module that PyTorch's exporter says a node came from, such as
-// "layers.0.norm".
-std::optional<std::string> ModuleOf(const onnx::NodeProto& node);
+// The metadata_props of a message, which are the field with this number.
+OnnxMetadata MetadataIn(const google::protobuf::MessageLite& message,
+                        int number);
 
 }  // namespace stoker::internal
 

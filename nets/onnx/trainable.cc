@@ -1,6 +1,7 @@
 // Giving an imported model its batches and its loss.
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -16,22 +17,54 @@ namespace stoker {
 namespace internal {
 namespace {
 
-void RenameBlob(Model& model, const std::string& from, const std::string& to) {
-  const auto rename = [&](NetDef& net) {
-    for (OpDef& op : net.ops) {
-      std::ranges::replace(op.inputs, from, to);
-      std::ranges::replace(op.outputs, from, to);
-    }
-    std::ranges::replace(net.inputs, from, to);
-    std::ranges::replace(net.outputs, from, to);
-    for (TensorSpecs* specs : {&net.declared, &net.hints}) {
-      if (auto entry = specs->extract(from)) (*specs)[to] = entry.mapped();
+using NewNames = std::map<std::string, std::string>;
+
+void RenameBlobs(Model& model, const NewNames& names) {
+  const auto rename = [&](std::string& blob) {
+    const auto found = names.find(blob);
+    if (found != names.end()) blob = found->second;
+  };
+  const auto rename_keys = [&](auto& entries) {
+    for (auto old = std::exchange(entries, {}); !old.empty();) {
+      auto entry = old.extract(old.begin());
+      rename(entry.key());
+      entries.insert(std::move(entry));
     }
   };
-  RewriteGraphs(model.init, rename);
-  RewriteGraphs(model.forward, rename);
-  std::ranges::replace(model.parameters, from, to);
-  std::ranges::replace(model.statistics, from, to);
+  const auto rename_in_net = [&](NetDef& net) {
+    for (OpDef& op : net.ops) {
+      std::ranges::for_each(op.inputs, rename);
+      std::ranges::for_each(op.outputs, rename);
+    }
+    std::ranges::for_each(net.inputs, rename);
+    std::ranges::for_each(net.outputs, rename);
+    rename_keys(net.declared);
+    rename_keys(net.hints);
+  };
+  RewriteGraphs(model.init, rename_in_net);
+  RewriteGraphs(model.forward, rename_in_net);
+  for (auto* weights :
+       {&model.parameters, &model.statistics, &model.frozen, &model.folded}) {
+    std::ranges::for_each(*weights, rename);
+  }
+  for (auto& alias : model.aliases) rename(alias.second);
+  rename_keys(model.doubts);
+  rename_keys(model.optional_inputs);
+}
+
+void UseTrainingOperators(Model& model) {
+  std::vector<OpDef> ops;
+  for (OpDef& op : model.forward.ops) {
+    const auto others =
+        model.training_ops.extract(op.outputs.empty() ? "" : op.outputs[0]);
+    if (!others.empty()) {
+      ops.insert(ops.end(), others.mapped().begin(), others.mapped().end());
+      ops.back().outputs = op.outputs;
+    } else {
+      ops.push_back(std::move(op));
+    }
+  }
+  model.forward.ops = std::move(ops);
 }
 
 // Rewrites a model for MakeTrainable. It renames blobs that clash with the
@@ -79,9 +112,16 @@ class TrainableWriter {
           Reserve(input.blob) ? input.blob
                               : ClaimName(input.blob + ".batch", taken_));
     }
+    NewNames moved;
+    for (const auto& [now, before] : moved_from_) moved[before] = now;
+    RenameBlobs(model_, moved);
     for (size_t i = 0; i < inputs.size(); ++i) {
       STOKER_RETURN_IF_ERROR(
           Annotate(AddInput(i, inputs[i]), Cat("input ", Quoted(names[i]))));
+    }
+    RenameBlobs(model_, unconverted_);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].spec) net_.declared[dequeue_.outputs[i]] = *inputs[i].spec;
     }
     dequeue_.outputs.push_back(options_.label);
     batch_blobs_.push_back(options_.label);
@@ -93,6 +133,7 @@ class TrainableWriter {
                              {"in_epoch", options_.in_epoch ? 1 : 0}};
       net_.ops.insert(net_.ops.begin(), dequeue_);
     }
+    statistics_.insert(model_.statistics.begin(), model_.statistics.end());
     for (OpDef& op : net_.ops) EnterTrainingMode(op);
     model_.init.ops.push_back(StepCounterInit());
     return AddLoss(scores);
@@ -103,8 +144,9 @@ class TrainableWriter {
     if (!model_.loss.empty()) return InvalidArgument("it has a loss already");
     if (options_.label.empty())
       return InvalidArgument("the label needs a name");
+    const std::set<std::string> inputs(net_.inputs.begin(), net_.inputs.end());
     for (const auto& input : options_.inputs) {
-      if (std::ranges::count(net_.inputs, input.first) > 0) continue;
+      if (inputs.contains(input.first)) continue;
       return InvalidArgument("there is no input ", Quoted(input.first),
                              "; it has ", QuotedList(net_.inputs));
     }
@@ -117,12 +159,14 @@ class TrainableWriter {
     return absl::OkStatus();
   }
 
-  // Reserves a name for the training, and renames the model's blob of that name
-  // if there is one. Returns false if the name is reserved already.
+  // Reserves a name for the training, and finds another for the model's blob of
+  // that name if there is one. Returns false if the name is reserved already.
   bool Reserve(const std::string& blob) {
     if (!reserved_.insert(blob).second) return false;
     if (!taken_.insert(blob).second) {
-      RenameBlob(model_, blob, ClaimName("model." + blob, taken_));
+      const auto earlier = moved_from_.extract(blob);
+      moved_from_[ClaimName("model." + blob, taken_)] =
+          earlier.empty() ? blob : earlier.mapped();
     }
     return true;
   }
@@ -155,11 +199,10 @@ class TrainableWriter {
     }
     std::string blob = dequeue_.outputs[index];
     if (steps.empty()) {
-      RenameBlob(model_, name, blob);
+      unconverted_[name] = blob;
     } else {
       net_.declared.erase(name);
     }
-    if (given.has_value()) net_.declared[blob] = *given;
     for (OpDef& step : steps) {
       step.inputs[0] = blob;
       blob = &step == &steps.back() ? name : ClaimName(name + ".cast", taken_);
@@ -179,7 +222,9 @@ class TrainableWriter {
       return InvalidArgument("the batches hold ", given.Describe(),
                              ", but the model takes ", wanted.Describe());
     }
-    const std::string sizes = ClaimName("sample_shape", taken_);
+    const std::string sizes = ClaimName(
+        ++reshapes_ == 1 ? "sample_shape" : Cat("sample_shape_", reshapes_),
+        taken_);
     conversions_.push_back(
         {"Constant",
          {},
@@ -195,7 +240,7 @@ class TrainableWriter {
           CombineKeys({options_.seed, HashBytes(op.outputs[0])}));
     }
     const auto is_statistic = [&](size_t input) {
-      return std::ranges::count(model_.statistics, op.inputs[input]) > 0;
+      return statistics_.contains(op.inputs[input]);
     };
     if (op.type == "BatchNormalization" && op.inputs.size() == 5 &&
         op.outputs.size() == 1 && is_statistic(3) && is_statistic(4) &&
@@ -247,6 +292,11 @@ class TrainableWriter {
   const OperatorRegistry& registry_;
   std::set<std::string> taken_;
   std::set<std::string> reserved_;
+  std::set<std::string> statistics_;
+  // Maps the new name of each blob that made way to its name in the file.
+  std::map<std::string, std::string> moved_from_;
+  NewNames unconverted_;  // The inputs that take a batch's blob as it is.
+  int reshapes_ = 0;
   OpDef dequeue_{"Dequeue"};
   std::vector<std::string> batch_blobs_;
   std::vector<OpDef> conversions_;
@@ -258,6 +308,11 @@ class TrainableWriter {
 absl::StatusOr<Model> MakeTrainable(Model model,
                                     const TrainableOptions& options,
                                     const OperatorRegistry& registry) {
+  std::vector<std::string> named;
+  named.reserve(options.inputs.size());
+  for (const auto& input : options.inputs) named.push_back(input.first);
+  model = WithoutDefaults(std::move(model), named);
+  internal::UseTrainingOperators(model);
   STOKER_RETURN_IF_ERROR(internal::Annotate(
       internal::CallCatching([&] {
         return internal::TrainableWriter(model, options, registry).Write();

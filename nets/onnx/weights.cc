@@ -4,211 +4,237 @@
 #include <string_view>
 #include <utility>
 
+#include <absl/functional/function_ref.h>
+#include <absl/strings/ascii.h>
+
+#include "nets/analysis/check.h"
 #include "nets/backend/shapes.h"
-#include "nets/onnx/rewrite.h"
-#include "workspace/base/text.h"
+#include "nets/onnx/merged_weights.h"
+#include "nets/onnx/training_ops.h"
+#include "nets/onnx/weight_doubts.h"
+#include "nets/onnx/weight_uses.h"
 
 namespace stoker::internal {
 namespace {
 
-// How an operator uses an initializer. Of several uses, the highest counts.
-enum class InitializerUse { kSetting, kOperand, kWeight, kStatistic };
+struct WeightRole {
+  enum Kind { kConstant, kFrozen, kStatistic, kParameter };
 
-// For each operator, the first input that is a setting rather than a value to
-// learn. All later inputs are settings too.
-constexpr std::pair<std::string_view, size_t> kFirstSettings[] = {
-    {"Attention", 3},
-    {"CastLike", 1},
-    {"Clip", 1},
-    {"Dropout", 1},
-    {"Equal", 0},
-    {"GRU", 4},
-    {"Greater", 0},
-    {"GreaterOrEqual", 0},
-    {"Less", 0},
-    {"LessOrEqual", 0},
-    {"OneHot", 0},
-    {"Pad", 1},
-    {"Pow", 1},
-    {"RNN", 4},
-    {"Range", 0},
-    {"Resize", 1},
-    {"RotaryEmbedding", 1},
-    {"Shape", 0},
-    {"Size", 0},
-    {"NegativeLogLikelihoodLoss", 1},
-    {"SoftmaxCrossEntropyLoss", 1}};
+  Kind kind = kConstant;
+  bool is_folded = false;
+  const char* doubt = nullptr;
+};
 
-constexpr std::string_view kLayers[] = {
-    "Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "PRelu", "RNN"};
+// The names that PyTorch's own layers give their parameters.
+constexpr std::string_view kLayerNames[] = {
+    "weight",        "bias",          "in_proj_weight", "in_proj_bias",
+    "q_proj_weight", "k_proj_weight", "v_proj_weight",  "bias_k",
+    "bias_v",        "weight_g",      "weight_v",       "weight_orig",
+    "original",      "original0",     "original1"};
+constexpr std::string_view kRecurrentNames[] = {
+    "weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh"};
 
-InitializerUse UseOf(const OpDef& op, size_t input) {
-  if (op.type == "BatchNormalization" && input >= 3) {
-    return InitializerUse::kStatistic;
-  }
-  if (op.type == "LSTM" && (input == 5 || input == 6)) {
-    return InitializerUse::kSetting;
-  }
-  for (const auto& [type, first] : kFirstSettings) {
-    if (op.type == type && input >= first) return InitializerUse::kSetting;
-  }
-  // A captured blob is classified by its uses inside the subgraph.
-  if (!SubgraphsOf(op).empty()) return InitializerUse::kSetting;
-  return op.type.ends_with("Normalization") ||
-                 std::ranges::count(kLayers, op.type) > 0
-             ? InitializerUse::kWeight
-             : InitializerUse::kOperand;
+bool IsGeneratedName(const std::string& name) {
+  return name.starts_with("onnx::") || name.starts_with("val_") ||
+         name.starts_with("_v_") || name.find('/') != std::string::npos ||
+         std::ranges::all_of(name, absl::ascii_isdigit);
 }
 
-// Exporters store the literals of a program as initializers too.
-bool IsLiteral(const Initializer& initializer) {
-  const Shape& shape = initializer.tensor.shape;
-  return shape.empty() ||
-         (SizeFrom(shape, 0) == 1 && (initializer.name.starts_with("val_") ||
-                                      initializer.name.starts_with("onnx::")));
-}
-
-class InitializerSorter {
+class RoleFinder {
  public:
-  explicit InitializerSorter(FileModel& file) : file_(file) {
-    for (size_t i = 0; i < file.initializers.size(); ++i) {
-      places_[file.initializers[i].name] = i;
+  RoleFinder(const FileModel& file, const InitializerUses& uses)
+      : file_(file), uses_(uses) {
+    for (const OpDef& op : file.graph.ops) {
+      const CallNote* call = file.CallOf(op);
+      if (call == nullptr || call->function != "linear") continue;
+      in_linear_layers_.insert(op.inputs.begin(), op.inputs.end());
     }
   }
 
-  Model Sort() && {
-    SeparateAliases();
-    SeparateStatistics();
-    SeparateModules();
-    std::map<std::string, InitializerUse> uses;
-    VisitGraphs(file_.graph, [&](const NetDef& net) {
-      for (const std::string& blob : net.outputs) uses[blob];
-      for (const OpDef& op : net.ops) {
-        for (size_t i = 0; i < op.inputs.size(); ++i) {
-          InitializerUse& use = uses[op.inputs[i]];
-          use = std::max(use, UseOf(op, i));
-        }
+  WeightRole Find(const Initializer& initializer, InitializerUse use) const {
+    const std::string& name = initializer.name;
+    if (use == InitializerUse::kStatistic) return {WeightRole::kStatistic};
+    const bool is_float = IsFloating(initializer.tensor.type);
+    if (const auto& kind = initializer.note.kind) {
+      if (kind == TensorKind::kConstant) return {};
+      if (is_float && file_.signature.updated.contains(name)) {
+        return InDoubt(kUpdatedBufferDoubt);
       }
-    });
-    Model model{.init = {.name = file_.graph.name + ".init"},
-                .forward = std::move(file_.graph)};
-    std::vector<OpDef> constants;
-    for (const Initializer& initializer : file_.initializers) {
-      const auto use = uses.find(initializer.name);
-      if (use == uses.end()) continue;
-      OpDef op = initializer.tensor.Operator(initializer.name);
-      if (use->second == InitializerUse::kStatistic) {
-        model.statistics.push_back(initializer.name);
-      } else if (IsTrainable(initializer, use->second)) {
-        model.parameters.push_back(initializer.name);
-      } else {
-        constants.push_back(std::move(op));
-        continue;
-      }
-      model.init.ops.push_back(std::move(op));
+      return {is_float && kind == TensorKind::kParameter
+                  ? WeightRole::kParameter
+                  : WeightRole::kFrozen};
     }
-    model.forward.ops.insert(model.forward.ops.begin(), constants.begin(),
-                             constants.end());
-    return model;
+    const bool is_of_module = file_.exporter != Exporter::kOther &&
+                              file_.signature.kinds.empty() &&
+                              !IsGeneratedName(name);
+    if (!is_float || use == InitializerUse::kSetting) {
+      return {is_of_module && file_.exporter == Exporter::kOlderPyTorch
+                  ? WeightRole::kFrozen
+                  : WeightRole::kConstant};
+    }
+    if (initializer.note.folded_from) return OfFolded(initializer, use);
+    if (!is_of_module) return OfUnnamed(initializer, use);
+    return IsOfALayer(name, use) ? WeightRole{WeightRole::kParameter}
+                                 : InDoubt(kUnmarkedDoubt);
   }
 
  private:
-  bool IsTrainable(const Initializer& initializer, InitializerUse use) const {
-    if (!IsFloating(initializer.tensor.type) ||
-        file_.buffers.contains(initializer.name)) {
+  static WeightRole InDoubt(const char* doubt) {
+    return {.kind = WeightRole::kParameter, .doubt = doubt};
+  }
+
+  bool IsParameter(const std::string& name) const {
+    const auto& kinds = file_.signature.kinds;
+    if (kinds.empty()) return !IsGeneratedName(name);
+    const auto kind = kinds.find(name);
+    return kind != kinds.end() && kind->second == TensorKind::kParameter;
+  }
+
+  WeightRole OfFolded(const Initializer& initializer,
+                      InitializerUse use) const {
+    std::vector<std::string> sources = *initializer.note.folded_from;
+    std::erase_if(sources,
+                  [&](const auto& name) { return !IsParameter(name); });
+    if (sources.empty()) return {};
+    const bool is_tied = std::ranges::any_of(
+        sources, [&](const auto& name) { return uses_.contains(name); });
+    const bool is_in_layer = use == InitializerUse::kWeight ||
+                             in_linear_layers_.contains(initializer.name);
+    return {WeightRole::kParameter, /*is_folded=*/true,
+            is_in_layer && !is_tied ? nullptr : kComputedDoubt};
+  }
+
+  // For a name that says nothing: a generated one, or another exporter's.
+  WeightRole OfUnnamed(const Initializer& initializer,
+                       InitializerUse use) const {
+    const std::string& name = initializer.name;
+    const StoredTensor& tensor = initializer.tensor;
+    // The older exporter's literals are no initializers, and the newer one's
+    // are mostly ones or zeros.
+    const bool may_be_literal =
+        file_.exporter == Exporter::kOther
+            ? tensor.shape.empty() ||
+                  (tensor.size() == 1 && IsGeneratedName(name))
+            : file_.exporter == Exporter::kNewerPyTorch &&
+                  !file_.signature.kinds.contains(name) &&
+                  (tensor.size() == 1 || tensor.is_uniform());
+    const bool is_folded = file_.exporter != Exporter::kOther;
+    if (use == InitializerUse::kWeight &&
+        !(may_be_literal && (tensor.shape.empty() || IsGeneratedName(name)))) {
+      return {WeightRole::kParameter, is_folded};
+    }
+    if (may_be_literal || use == InitializerUse::kUsualSetting) return {};
+    return {WeightRole::kParameter, is_folded, kUnmarkedDoubt};
+  }
+
+  bool IsOfALayer(const std::string& name, InitializerUse use) const {
+    const std::string module = name.substr(0, name.rfind('.') + 1);
+    const std::string own = name.substr(module.size());
+    // A frozen batch normalisation has buffers with the names of parameters.
+    const auto variance = uses_.find(module + "running_var");
+    if (use == InitializerUse::kUsualSetting ||
+        (variance != uses_.end() &&
+         variance->second != InitializerUse::kStatistic)) {
       return false;
     }
-    return use == InitializerUse::kWeight ||
-           (use == InitializerUse::kOperand && !IsLiteral(initializer));
-  }
-
-  void AddCopy(const std::string& of, const std::string& name) {
-    Initializer copy{name, file_.initializers[places_.at(of)].tensor};
-    places_[name] = file_.initializers.size();
-    file_.initializers.push_back(std::move(copy));
-  }
-
-  // PyTorch's exporter stores equal weights only once, such as those of
-  // untrained normalisations, and names the others through Identity operators.
-  // This gives each name its own initializer again.
-  void SeparateAliases() {
-    std::vector<OpDef> ops;
-    for (OpDef& op : file_.graph.ops) {
-      if (op.type == "Identity" && op.inputs.size() == 1 &&
-          op.outputs.size() == 1 && !op.outputs[0].empty() &&
-          op.attributes.empty() && places_.contains(op.inputs[0]) &&
-          std::ranges::count(file_.graph.outputs, op.outputs[0]) == 0) {
-        AddCopy(op.inputs[0], op.outputs[0]);
-      } else {
-        ops.push_back(std::move(op));
-      }
+    // Attention masks are often buffers named "bias".
+    if (own == "bias" && use != InitializerUse::kWeight) {
+      return uses_.contains(module + "weight");
     }
-    file_.graph.ops = std::move(ops);
+    return std::ranges::count(kLayerNames, own) > 0 ||
+           std::ranges::any_of(kRecurrentNames, [&](std::string_view start) {
+             return own.starts_with(start);
+           });
   }
 
-  // PyTorch's newer exporter merges small equal weights without any Identity. A
-  // small weight that two modules read is far more often merged than
-  // deliberately tied, so this gives each module its own copy.
-  void SeparateModules() {
-    constexpr int64_t kMostMerged = 1024;
-    std::map<std::string, std::map<std::string, std::string>> copies;
-    for (OpDef& op : file_.graph.ops) {
-      if (op.outputs.empty() || !file_.modules.contains(op.outputs[0]))
-        continue;
-      const std::string& module = file_.modules[op.outputs[0]];
-      for (size_t i = 0; i < op.inputs.size(); ++i) {
-        std::string& blob = op.inputs[i];
-        if (!places_.contains(blob)) continue;
-        const Initializer& weight = file_.initializers[places_[blob]];
-        if (!IsTrainable(weight, UseOf(op, i)) ||
-            SizeFrom(weight.tensor.shape, 0) > kMostMerged) {
-          continue;
-        }
-        std::map<std::string, std::string>& by_module = copies[blob];
-        if (by_module.empty()) by_module[module] = blob;
-        if (!by_module.contains(module)) {
-          const std::string role = blob.substr(blob.rfind('.') + 1);
-          by_module[module] = ClaimName(Cat(module, ".", role), file_.names);
-          AddCopy(blob, by_module[module]);
-        }
-        blob = by_module[module];
-      }
-    }
-  }
-
-  // Training updates a statistic in place, so this copies each one that another
-  // operator reads too.
-  void SeparateStatistics() {
-    std::map<std::string, int> readers;
-    for (const std::string& blob : file_.graph.outputs) ++readers[blob];
-    for (const OpDef& op : file_.graph.ops) {
-      for (const std::string& blob : op.inputs) ++readers[blob];
-    }
-    for (OpDef& op : file_.graph.ops) {
-      for (size_t i = 0; i < op.inputs.size(); ++i) {
-        std::string& blob = op.inputs[i];
-        if (UseOf(op, i) != InitializerUse::kStatistic ||
-            !places_.contains(blob) || --readers[blob] == 0) {
-          continue;
-        }
-        const std::string own = ClaimName(
-            Cat(NameOfNode(op), i == 3 ? ".running_mean" : ".running_var"),
-            file_.names);
-        AddCopy(blob, own);
-        blob = own;
-      }
-    }
-  }
-
-  FileModel& file_;
-  // Each name's index in `file_.initializers`.
-  std::map<std::string, size_t> places_;
+  const FileModel& file_;
+  const InitializerUses& uses_;
+  std::set<std::string> in_linear_layers_;
 };
+
+// Moves the file's graph into a model, with the initializers that it uses.
+Model ModelWithRoles(
+    FileModel& file, const InitializerUses& uses,
+    absl::FunctionRef<WeightRole(const Initializer&, InitializerUse)> find) {
+  Model model{.init = {.name = file.graph.name + ".init"},
+              .forward = std::move(file.graph)};
+  std::vector<OpDef> constants;
+  for (const Initializer& initializer : file.initializers) {
+    const std::string& name = initializer.name;
+    const auto use = uses.find(name);
+    if (use == uses.end()) continue;
+    model.optional_inputs.insert(file.optional_inputs.extract(name));
+    const WeightRole role = find(initializer, use->second);
+    (role.kind == WeightRole::kConstant ? constants : model.init.ops)
+        .push_back(initializer.tensor.Operator(name));
+    if (role.kind == WeightRole::kFrozen) model.frozen.push_back(name);
+    if (role.kind == WeightRole::kStatistic) model.statistics.push_back(name);
+    if (role.kind == WeightRole::kParameter) model.parameters.push_back(name);
+    if (role.is_folded) model.folded.push_back(name);
+    if (role.doubt != nullptr) model.doubts[name] = role.doubt;
+  }
+  model.forward.ops.insert(model.forward.ops.begin(), constants.begin(),
+                           constants.end());
+  return model;
+}
+
+// A tied weight has one name in the file. Another module that reads it has a
+// tensor of its own in the signature, which no call names.
+std::map<std::string, std::string> TiedNames(
+    const FileModel& file, const std::set<std::string>& weights) {
+  std::map<std::string, std::string> aliases;
+  std::set<std::string> named;
+  for (const auto& entry : file.calls) {
+    const CallNote& call = entry.second;
+    for (const std::string& name : call.Tensors(file.signature)) {
+      named.insert(name);
+      const std::string alias = (call.module.empty() ? "" : call.module + ".") +
+                                name.substr(name.rfind('.') + 1);
+      const auto kind = file.signature.kinds.find(alias);
+      if (kind != file.signature.kinds.end() &&
+          kind->second != TensorKind::kConstant &&
+          kind->second == file.signature.kinds.at(name) &&
+          weights.contains(name) && !file.names.contains(alias)) {
+        aliases[alias] = name;
+      }
+    }
+  }
+  std::erase_if(aliases,
+                [&](const auto& alias) { return named.contains(alias.first); });
+  return aliases;
+}
 
 }  // namespace
 
 Model SortInitializers(FileModel& file) {
-  return InitializerSorter(file).Sort();
+  RestoreWeights(file);
+  const InitializerUses uses = UsesInLayers(file.graph);
+  const RoleFinder finder(file, uses);
+  const WeightDoubts doubts = DoubtsFromValues(file);
+  auto training_ops = TrainingOperators(file);
+  Model model = ModelWithRoles(
+      file, uses, [&](const Initializer& initializer, InitializerUse use) {
+        WeightRole role = finder.Find(initializer, use);
+        const auto doubt = doubts.find(initializer.name);
+        if (role.kind == WeightRole::kParameter && doubt != doubts.end()) {
+          role.doubt = doubt->second;
+        }
+        return role;
+      });
+  model.training_ops = std::move(training_ops);
+  model.aliases = TiedNames(file, BlobNames(model.init));
+  return model;
+}
+
+Model SortInitializersAsIn100(FileModel& file) {
+  SeparateWeightsAsIn100(file);
+  return ModelWithRoles(
+      file, DirectUses(file.graph),
+      [](const Initializer& initializer, InitializerUse use) -> WeightRole {
+        if (use == InitializerUse::kStatistic) return {WeightRole::kStatistic};
+        return {WasTrainedIn100(initializer, use) ? WeightRole::kParameter
+                                                  : WeightRole::kConstant};
+      });
 }
 
 }  // namespace stoker::internal

@@ -1,4 +1,4 @@
-// Telling a file's parameters from its statistics and constants.
+// Telling a file's parameters from its buffers, statistics and constants.
 
 #ifndef STOKER_NETS_ONNX_WEIGHTS_H_
 #define STOKER_NETS_ONNX_WEIGHTS_H_
@@ -8,10 +8,12 @@
 
 namespace stoker::internal {
 
-// Builds a Model from the file's graph, and classifies each initializer as a
-// parameter, a statistic or a constant. ONNX does not say which are trained, so
-// their uses decide.
+// Builds a Model from the file's graph, and gives each initializer its role.
+// ONNX does not say which are trained, so the exporter's notes decide, and
+// without them the names and uses.
 Model SortInitializers(FileModel& file);
+// The same by the rules of release 1.0.0, for its checkpoints.
+Model SortInitializersAsIn100(FileModel& file);
 
 }  // namespace stoker::internal
 

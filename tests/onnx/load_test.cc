@@ -78,7 +78,7 @@ TEST_F(LoadTest, AnotherDomainsOperatorComesFromTheRegistry) {
   EXPECT_EQ(ValuesOf(outputs.at("y")), Values{-2});
 }
 
-TEST_F(LoadTest, UsesTellParametersFromConstants) {
+TEST_F(LoadTest, InRelease100UsesToldParametersFromConstants) {
   const Model model = Ok(Load(ModelBytes(17, R"(
       (float[n,2] x) => (float[n,2] y)
       <float[2] ones = {1, 1}, float[2] bias = {0, 0}, float half = {0.5},
@@ -90,15 +90,39 @@ TEST_F(LoadTest, UsesTellParametersFromConstants) {
         c = Pow(b, top)
         d = Div(c, val_3)
         y = Add(d, shift)
-      })")));
+      })"),
+                              {.weights_as_in_1_0 = true}));
   EXPECT_THAT(model.parameters,
               ::testing::ElementsAre("ones", "bias", "shift"));
   EXPECT_THAT(model.statistics,
               ::testing::ElementsAre("variance", "a.running_mean"));
 }
 
-TEST_F(LoadTest, TheExportersNotesTellBuffersAndMergedWeights) {
-  const Model model = Ok(LoadOnnx(ModelData("exporter_marks.onnx")));
+TEST_F(LoadTest, OfAnotherExportersWeightsOnlyThoseOfLayersAreCertain) {
+  const Model model = Ok(Load(ModelBytes(17, R"(
+      (float[n,2] x) => (float[n,2] y)
+      <float[2] mean = {1, 2}, float[2,2] k = {1, 2, 3, 4}, float[2] b = {0, 0},
+       float half = {0.5}, float[2] top = {6, 6}> {
+        tied = Identity(k)
+        turned = Transpose(tied)
+        c = Sub(x, mean)
+        d = MatMul(c, turned)
+        e = Add(d, b)
+        f = Mul(e, half)
+        g = Pow(f, top)
+        y = MatMul(g, k)
+      })")));
+  EXPECT_THAT(model.parameters, ::testing::ElementsAre("mean", "k", "b"));
+  const Model trainable = Ok(MakeTrainable(model));
+  EXPECT_TRUE(FailsWith(MakeTrainingNets(trainable, {}), {"\"mean\": "}));
+  const Model settled = Ok(ChooseWeights(trainable, {.freeze = {"mean"}}));
+  EXPECT_THAT(Ok(MakeTrainingNets(settled, {})).Trained(),
+              ::testing::ElementsAre("k", "b"));
+}
+
+TEST_F(LoadTest, InRelease100EachModuleGotACopyOfASmallWeight) {
+  const Model model = Ok(
+      LoadOnnx(ModelData("exporter_marks.onnx"), {.weights_as_in_1_0 = true}));
   EXPECT_THAT(model.parameters,
               ::testing::ElementsAre("first.weight", "val_2", "second.weight"));
   EXPECT_THAT(model.forward.ToString(),

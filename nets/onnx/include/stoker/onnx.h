@@ -30,13 +30,16 @@ struct OnnxOptions {
   // If false, weights are zeros of their shapes, and external files are read
   // only for small constants.
   bool read_weights = true;
+  // Gives the weights the names and roles that release 1.0.0 gave them, as the
+  // checkpoints of its runs need. Job files choose this by themselves.
+  bool weights_as_in_1_0 = false;
 };
 
 // `init` gives the weights their values from the file. `parameters` are the
-// trainable ones, and `statistics` the running means and variances; the other
-// initializers are Constant operators of `forward`. That has the file's
-// `inputs` and `outputs`, and declares each input, with a symbol for each named
-// size.
+// trainable ones, `statistics` the running means and variances, and `frozen`
+// the other buffers. The remaining initializers are Constant operators of
+// `forward`. That has the file's `inputs` and `outputs`, and declares each
+// input, with a symbol for each named size.
 //
 // A model that cannot run gets an error for which absl::IsUnimplemented holds,
 // and which lists all that it lacks. External weights must be in the model's
@@ -46,8 +49,9 @@ absl::StatusOr<Model> LoadOnnx(const std::string& path,
 
 // Runs a model from LoadOnnx once on the options' backend, with the weights
 // that `workspace` has on that device, and otherwise the model's own. Inputs
-// and outputs are on the host; tensors that are no inputs are ignored. For any
-// other model, or to run one often, use a Predictor.
+// and outputs are on the host. An optional input replaces its default. Other
+// tensors are ignored, unless they have the name of a weight, or nearly that of
+// an optional input. For any other model, or to run one often, use a Predictor.
 absl::StatusOr<NamedTensors> Predict(const Model& model,
                                      const NamedTensors& inputs,
                                      const Workspace& workspace = Workspace(),
@@ -69,7 +73,7 @@ struct TrainableOptions {
   std::string queue = "train";  // Empty: the blobs are fed.
   bool in_epoch = false;        // As in DequeueOptions.
   // The conversions, by the input's name. An input that is not listed takes the
-  // blob of its own name unchanged.
+  // blob of its own name unchanged, or keeps its default if it is optional.
   std::map<std::string, BatchInput> inputs;
   std::string label = "label";  // The blob of class numbers.
   std::string scores;           // [batch, classes, ...]. Empty: output 0.

@@ -1,0 +1,163 @@
+#include "nets/onnx/weight_doubts.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "nets/onnx/weight_uses.h"
+
+namespace stoker::internal {
+namespace {
+
+constexpr char kPaddingDoubt[] =
+    "a row of zeros may be an embedding's padding_idx, which the file leaves "
+    "out. Export with dynamo=True, optimize=False, which keeps it, or list the "
+    "table in `trainable` if it has no padding_idx";
+constexpr char kLostTieDoubt[] =
+    "these have the values of other weights, and the exporter may have cut a "
+    "tie to those. Export with dynamo=True, optimize=False, or list them in "
+    "`trainable` if they are not tied";
+constexpr char kMergedDoubt[] =
+    "several layers read these, and the exporter merges equal weights. Export "
+    "with optimize=False and keep the file's metadata, or list them in "
+    "`trainable` if they are tied";
+
+using StoredTensors = std::map<std::string, const Initializer*>;
+
+bool HasSomeZeroRows(const StoredTensor& table) {
+  const std::span<const float> values = table.floats();
+  if (table.shape.size() != 2 || values.empty()) return false;
+  const int64_t width = table.shape[1];
+  int64_t zero_rows = 0;
+  for (int64_t row = 0; row < table.shape[0]; ++row) {
+    zero_rows +=
+        std::ranges::count(values.subspan(row * width, width), 0) == width;
+  }
+  return zero_rows > 0 && zero_rows < table.shape[0];
+}
+
+void FindPadding(const FileModel& file, const StoredTensors& stored,
+                 WeightDoubts& doubts) {
+  std::set<std::string> tables;
+  for (const OpDef& op : file.graph.ops) {
+    if (op.type != "Gather" || op.inputs.empty() ||
+        file.CallOf(op) != nullptr || !stored.contains(op.inputs[0])) {
+      continue;
+    }
+    const std::string& table = op.inputs[0];
+    if (tables.insert(table).second &&
+        HasSomeZeroRows(stored.at(table)->tensor)) {
+      doubts[table] = kPaddingDoubt;
+    }
+  }
+}
+
+bool IsTransposeOf(const StoredTensor& a, const StoredTensor& b) {
+  const std::span<const float> values = a.floats();
+  const std::span<const float> others = b.floats();
+  const int64_t rows = a.shape[0];
+  const int64_t columns = a.shape[1];
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    if (values[i] != others[i % columns * rows + i / columns]) return false;
+  }
+  return true;
+}
+
+// The older exporter's constant folding gives each use of a weight a copy, with
+// a generated name.
+void FindLostTies(const FileModel& file, const StoredTensors& stored,
+                  WeightDoubts& doubts) {
+  std::map<std::string, std::string> weight_of_product;
+  std::map<std::string, const Initializer*> bias_of_weight;
+  for (const OpDef& op : file.graph.ops) {
+    if (op.inputs.size() != 2 || op.outputs.empty()) continue;
+    if (op.type == "MatMul") weight_of_product[op.outputs[0]] = op.inputs[1];
+    if (op.type == "Add" && stored.contains(op.inputs[0])) {
+      bias_of_weight[weight_of_product[op.inputs[1]]] = stored.at(op.inputs[0]);
+    }
+  }
+  // The copies of a layer have equal biases too, under names of their own.
+  const auto is_of_copied_layer = [&](const Initializer& weight) {
+    const Initializer* own = bias_of_weight[weight.name];
+    const Initializer* other = bias_of_weight[weight.copy_of];
+    const auto source = [](const Initializer* bias) {
+      return bias->copy_of.empty() ? bias->name : bias->copy_of;
+    };
+    return own != nullptr && other != nullptr && own != other &&
+           source(own) == source(other);
+  };
+  // Transposing keeps a matrix's first and last values.
+  std::map<std::tuple<int64_t, int64_t, size_t>, const StoredTensor*> named;
+  const auto key = [](const StoredTensor& matrix, int rows) {
+    const std::hash<float> hash;
+    return std::tuple(
+        matrix.shape[rows], matrix.shape[1 - rows],
+        hash(matrix.floats().front()) * 31 + hash(matrix.floats().back()));
+  };
+  for (const bool folded : {false, true}) {
+    for (const Initializer& weight : file.initializers) {
+      const StoredTensor& tensor = weight.tensor;
+      if (weight.name.starts_with("onnx::") != folded ||
+          tensor.floats().empty() || tensor.is_uniform()) {
+        continue;
+      }
+      if (folded && !weight.copy_of.empty() && !is_of_copied_layer(weight)) {
+        doubts[weight.name] = kLostTieDoubt;
+      }
+      if (tensor.shape.size() != 2) continue;
+      if (!folded) {
+        named[key(tensor, 0)] = &tensor;
+      } else if (const auto other = named.find(key(tensor, 1));
+                 other != named.end() &&
+                 IsTransposeOf(tensor, *other->second)) {
+        doubts[weight.name] = kLostTieDoubt;
+      }
+    }
+  }
+}
+
+// Without the notes of its calls, what the newer exporter has merged looks like
+// a tie.
+void FindMerged(const FileModel& file, const StoredTensors& stored,
+                WeightDoubts& doubts) {
+  const auto& kinds = file.signature.kinds;
+  if (!kinds.empty() && std::ranges::all_of(kinds, [&](const auto& tensor) {
+        return tensor.second != TensorKind::kParameter ||
+               stored.contains(tensor.first);
+      })) {
+    return;
+  }
+  std::set<std::string> read;
+  for (const OpDef& op : file.graph.ops) {
+    if (file.CallOf(op) != nullptr) continue;
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      const auto weight = stored.find(op.inputs[i]);
+      if (weight != stored.end() &&
+          (UseOf(op, i) == InitializerUse::kWeight || op.type == "Add") &&
+          weight->second->tensor.size() <= kMostMergedValues &&
+          !read.insert(weight->first).second) {
+        doubts[weight->first] = kMergedDoubt;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+WeightDoubts DoubtsFromValues(const FileModel& file) {
+  WeightDoubts doubts;
+  if (file.exporter == Exporter::kOther) return doubts;
+  StoredTensors stored;
+  for (const Initializer& initializer : file.initializers) {
+    stored[initializer.name] = &initializer;
+  }
+  FindPadding(file, stored, doubts);
+  if (file.exporter == Exporter::kOlderPyTorch) {
+    FindLostTies(file, stored, doubts);
+  } else {
+    FindMerged(file, stored, doubts);
+  }
+  return doubts;
+}
+
+}  // namespace stoker::internal

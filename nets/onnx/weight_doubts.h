@@ -1,0 +1,31 @@
+// The reasons why a weight may not be meant to be trained as the file has it.
+// Each says what settles it.
+
+#ifndef STOKER_NETS_ONNX_WEIGHT_DOUBTS_H_
+#define STOKER_NETS_ONNX_WEIGHT_DOUBTS_H_
+
+#include <map>
+#include <string>
+
+#include "nets/onnx/file_model.h"
+
+namespace stoker::internal {
+
+inline constexpr char kUnmarkedDoubt[] =
+    "the file does not tell buffers from parameters. List the buffers in "
+    "`freeze` and the parameters in `trainable`, or export from PyTorch with "
+    "dynamo=True, optimize=False";
+inline constexpr char kComputedDoubt[] =
+    "the exporter computed these from parameters, which would learn otherwise. "
+    "Export with optimize=False, or list them in `freeze`";
+inline constexpr char kUpdatedBufferDoubt[] =
+    "the module updates these buffers as it runs, and the file does not. List "
+    "them in `freeze` to keep their first values";
+
+// Finds the signs of a padding row or of a tie that the exporter has not noted.
+using WeightDoubts = std::map<std::string, const char*>;
+WeightDoubts DoubtsFromValues(const FileModel& file);
+
+}  // namespace stoker::internal
+
+#endif  // STOKER_NETS_ONNX_WEIGHT_DOUBTS_H_
