@@ -18,6 +18,19 @@
 namespace stoker::cli {
 namespace {
 
+void ReportIgnored(NamedTensors given, const std::vector<std::string>& required,
+                   const Model& model) {
+  for (const std::string& name : required) given.erase(name);
+  std::vector<std::string> ignored;
+  for (const auto& tensor : given) {
+    if (model.optional_inputs.contains(tensor.first)) continue;
+    ignored.push_back(tensor.first);
+  }
+  if (ignored.empty()) return;
+  PrintMessage("ignored, since the net has no such input: " +
+               internal::QuotedList(ignored) + "\n");
+}
+
 class PredictCommand : public Command {
  public:
   Usage Describe() override {
@@ -91,7 +104,11 @@ class PredictCommand : public Command {
                             }));
     STOKER_ASSIGN_OR_RETURN(const NamedTensors inputs,
                             ReadInputs(model.forward.declared));
-    return Predict(model, inputs, workspace, {.backend = backend});
+    STOKER_ASSIGN_OR_RETURN(
+        NamedTensors outputs,
+        Predict(model, inputs, workspace, {.backend = backend}));
+    ReportIgnored(inputs, model.forward.inputs, model);
+    return outputs;
   }
 
   absl::StatusOr<NamedTensors> RunJob(
@@ -107,7 +124,9 @@ class PredictCommand : public Command {
         Predictor::Create(trained.model, trained.weights, options));
     STOKER_ASSIGN_OR_RETURN(const NamedTensors inputs,
                             ReadInputs(predictor->inputs()));
+    std::vector<std::string> required;
     for (const auto& [name, spec] : predictor->inputs()) {
+      required.push_back(name);
       if (inputs.contains(name)) continue;
       return internal::InvalidArgument(internal::Quoted(inputs_), " lacks ",
                                        internal::Quoted(name), ", ",
@@ -115,6 +134,7 @@ class PredictCommand : public Command {
     }
     NamedTensors outputs;
     STOKER_RETURN_IF_ERROR(predictor->Run(0, inputs, outputs));
+    ReportIgnored(inputs, required, trained.model);
     if (!trained.classes.empty()) {
       PrintMessage("the scores are for " +
                    internal::QuotedList(trained.classes) + "\n");

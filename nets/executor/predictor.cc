@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include <absl/functional/function_ref.h>
@@ -69,19 +70,24 @@ absl::StatusOr<NamedTensors> HostState(const Model& model,
     state[blob] = *tensor;
   }
   if (weights.empty()) return state;
-  for (const auto* names : {&model.parameters, &model.statistics}) {
-    for (const std::string& name : *names) {
-      const auto given = weights.find(name);
-      Tensor& own = state[name];
-      if (given == weights.end() ||
-          given->second.Describe() != own.Describe()) {
-        return InvalidArgument(
-            "the model needs the weight ", Quoted(name), " as ", own.Describe(),
-            ", but it is ",
-            given == weights.end() ? "missing" : given->second.Describe());
-      }
-      own = given->second;
+  std::set<std::string> needed(model.parameters.begin(),
+                               model.parameters.end());
+  needed.insert(model.statistics.begin(), model.statistics.end());
+  for (const auto& weight : weights) {
+    if (weight.first != kStepBlob && state.contains(weight.first)) {
+      needed.insert(weight.first);
     }
+  }
+  for (const std::string& name : needed) {
+    const auto given = weights.find(name);
+    Tensor& own = state[name];
+    if (given == weights.end() || given->second.Describe() != own.Describe()) {
+      return InvalidArgument(
+          "the model needs the weight ", Quoted(name), " as ", own.Describe(),
+          ", but it is ",
+          given == weights.end() ? "missing" : given->second.Describe());
+    }
+    own = given->second;
   }
   return state;
 }
@@ -107,6 +113,11 @@ absl::Status CompleteOptions(PredictorOptions& options) {
   return absl::OkStatus();
 }
 
+const std::string& NameOfInput(const std::string& name) { return name; }
+const std::string& NameOfInput(const NamedTensors::value_type& input) {
+  return input.first;
+}
+
 }  // namespace
 }  // namespace internal
 
@@ -117,41 +128,114 @@ class Predictor::Replica {
  public:
   using FindInput = absl::FunctionRef<const Tensor*(const std::string&)>;
 
-  absl::Status Load(const NetDef& def, const TensorSpecs& inputs,
-                    const Workspace& own, const NetOptions& options) {
+  // What all the replicas run.
+  struct Served {
+    Model model;  // Only `forward` and `optional_inputs`.
+    TensorSpecs inputs;
+    std::set<std::string> weights;
+    OperatorRegistry registry;
+  };
+
+  Replica(std::shared_ptr<const Served> served, Workspace weights,
+          std::shared_ptr<Backend> backend)
+      : served_(std::move(served)),
+        weights_(std::move(weights)),
+        backend_(std::move(backend)) {}
+
+  absl::Status Load() {
     const internal::MutexLock lock(mutex_);
-    backend_ = options.backend;
-    STOKER_ASSIGN_OR_RETURN(net_, Net::Create(def, own, options));
-    for (const auto& input : inputs) {
-      STOKER_ASSIGN_OR_RETURN(inputs_[input.first],
-                              own.Get<Tensor>(input.first));
-    }
-    for (const std::string& blob : def.outputs) {
-      STOKER_ASSIGN_OR_RETURN(outputs_[blob], own.Get<Tensor>(blob));
-    }
+    STOKER_ASSIGN_OR_RETURN(plain_, Create({}));
     return absl::OkStatus();
   }
 
-  absl::Status Run(FindInput find, NamedTensors& results) {
+  // `given` is a range of the inputs, or of their names.
+  template <typename Given>
+  absl::Status Run(const Given& given, FindInput find, NamedTensors& results) {
     const internal::MutexLock lock(mutex_);
-    absl::Status status = Compute(find, results);
+    STOKER_ASSIGN_OR_RETURN(Instance * instance, InstanceFor(given));
+    absl::Status status = Compute(*instance, find, results);
     // A failed run must leave no error on the device for the next one.
     if (!status.ok()) backend_->Synchronize().IgnoreError();
-    for (const auto& input : inputs_) *input.second = Tensor();
+    for (const auto& input : instance->inputs) *input.second = Tensor();
     return status;
   }
 
   int64_t plans_made() {
     const internal::MutexLock lock(mutex_);
-    return net_->plans_made();
+    return plain_.plans_made() + with_optional_.plans_made() + earlier_plans_;
   }
 
  private:
-  absl::Status Compute(FindInput find, NamedTensors& results)
+  struct Instance {
+    int64_t plans_made() const { return net ? net->plans_made() : 0; }
+
+    std::unique_ptr<Net> net;
+    std::map<std::string, std::shared_ptr<Tensor>> inputs;
+    std::map<std::string, std::shared_ptr<Tensor>> outputs;
+  };
+
+  absl::StatusOr<Instance> Create(
+      const std::vector<std::string>& optional) const {
+    const NetDef def = WithoutDefaults(served_->model, optional).forward;
+    const Workspace own = weights_.Child();
+    Instance made;
+    STOKER_ASSIGN_OR_RETURN(
+        made.net,
+        Net::Create(def, own,
+                    {.backend = backend_, .registry = &served_->registry}));
+    for (const auto& input : served_->inputs) made.inputs[input.first];
+    for (const std::string& name : optional) made.inputs[name];
+    for (auto& [name, blob] : made.inputs) {
+      STOKER_ASSIGN_OR_RETURN(blob, own.Get<Tensor>(name));
+    }
+    for (const std::string& blob : def.outputs) {
+      STOKER_ASSIGN_OR_RETURN(made.outputs[blob], own.Get<Tensor>(blob));
+    }
+    return made;
+  }
+
+  // Defaults may be folded into a net, so optional inputs need a net of their
+  // own. It is kept for as long as the same ones are given.
+  template <typename Given>
+  absl::StatusOr<Instance*> InstanceFor(const Given& given)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const size_t required = served_->inputs.size();
+    if (given.size() <= required) return &plain_;
+    const TensorSpecs& optional = served_->model.optional_inputs;
+    size_t count = 0;
+    bool fits = true;
+    for (const auto& input : given) {
+      const std::string& name = internal::NameOfInput(input);
+      if (optional.contains(name)) {
+        ++count;
+        fits = fits && with_optional_.inputs.contains(name);
+      } else if (served_->weights.contains(name)) {
+        return internal::InvalidArgument(
+            internal::Quoted(name),
+            " is a weight of the model, and cannot be given as an input");
+      }
+    }
+    if (count == 0) return &plain_;
+    if (fits && with_optional_.inputs.size() == required + count) {
+      return &with_optional_;
+    }
+    std::vector<std::string> names;
+    for (const auto& input : given) {
+      const std::string& name = internal::NameOfInput(input);
+      if (optional.contains(name)) names.push_back(name);
+    }
+    STOKER_ASSIGN_OR_RETURN(Instance made, Create(names));
+    earlier_plans_ += with_optional_.plans_made();
+    with_optional_ = std::move(made);
+    return &with_optional_;
+  }
+
+  absl::Status Compute(Instance& instance, FindInput find,
+                       NamedTensors& results)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     // Release the previous results, so that the net can reuse their memory.
     for (auto& result : results) result.second = Tensor();
-    for (const auto& [name, blob] : inputs_) {
+    for (const auto& [name, blob] : instance.inputs) {
       const Tensor* given = find(name);
       if (given == nullptr) {
         return internal::InvalidArgument("the input ", internal::Quoted(name),
@@ -161,24 +245,29 @@ class Predictor::Replica {
       if (internal::MayBeFedOnHost(*given)) continue;
       STOKER_ASSIGN_OR_RETURN(*blob, CopyToDevice(*backend_, *given));
     }
-    STOKER_RETURN_IF_ERROR(net_->Run());
-    for (const auto& [name, blob] : outputs_) {
+    STOKER_RETURN_IF_ERROR(instance.net->Run());
+    for (const auto& [name, blob] : instance.outputs) {
       STOKER_ASSIGN_OR_RETURN(results[name], CopyToHost(*backend_, *blob));
     }
     return absl::OkStatus();
   }
 
+  const std::shared_ptr<const Served> served_;
+  const Workspace weights_;
+  const std::shared_ptr<Backend> backend_;
   internal::Mutex mutex_;
-  std::shared_ptr<Backend> backend_ ABSL_GUARDED_BY(mutex_);
-  std::unique_ptr<Net> net_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, std::shared_ptr<Tensor>> inputs_
-      ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, std::shared_ptr<Tensor>> outputs_
-      ABSL_GUARDED_BY(mutex_);
+  Instance plain_ ABSL_GUARDED_BY(mutex_);
+  Instance with_optional_ ABSL_GUARDED_BY(mutex_);
+  int64_t earlier_plans_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 Predictor::Predictor() = default;
-Predictor::~Predictor() = default;
+
+Predictor::~Predictor() {
+  if (!origin_.inherited()) return;
+  // The backends would wait for threads that a forked child does not have.
+  for (auto& replica : replicas_) std::ignore = replica.release();
+}
 
 absl::StatusOr<std::shared_ptr<Predictor>> Predictor::Create(
     const Model& model, const NamedTensors& weights, PredictorOptions options) {
@@ -201,6 +290,21 @@ absl::StatusOr<std::shared_ptr<Predictor>> Predictor::Create(
     }
     predictor->inputs_.insert(*declared);
   }
+  const auto served = std::make_shared<Replica::Served>(Replica::Served{
+      .inputs = predictor->inputs_,
+      .registry = options.registry != nullptr ? *options.registry
+                                              : OperatorRegistry::Standard()});
+  for (const auto* names :
+       {&model.parameters, &model.statistics, &model.frozen}) {
+    served->weights.insert(names->begin(), names->end());
+  }
+  const std::set<std::string> blobs = internal::BlobNames(def);
+  for (const auto& input : model.optional_inputs) {
+    served->weights.erase(input.first);
+    if (blobs.contains(input.first))
+      served->model.optional_inputs.insert(input);
+  }
+  served->model.forward = std::move(def);
 
   // The weights, in one workspace for each device.
   std::map<std::string, Workspace> parents;
@@ -213,15 +317,15 @@ absl::StatusOr<std::shared_ptr<Predictor>> Predictor::Create(
       STOKER_RETURN_IF_ERROR(parent->second.Feed(name, std::move(there)));
     }
     STOKER_RETURN_IF_ERROR(backend->Synchronize());
-    STOKER_RETURN_IF_ERROR(
-        predictor->replicas_.emplace_back(std::make_unique<Replica>())
-            ->Load(def, predictor->inputs_, parent->second.Child(),
-                   {.backend = backend, .registry = options.registry}));
+    predictor->replicas_.push_back(
+        std::make_unique<Replica>(served, parent->second, backend));
+    STOKER_RETURN_IF_ERROR(predictor->replicas_.back()->Load());
   }
   return predictor;
 }
 
 absl::StatusOr<Predictor::Replica*> Predictor::FindReplica(int replica) const {
+  STOKER_RETURN_IF_ERROR(origin_.Check("the predictor"));
   if (replica >= 0 && replica < std::ssize(replicas_))
     return replicas_[replica].get();
   return internal::FailedPrecondition("there is no replica ", replica,
@@ -233,6 +337,7 @@ absl::Status Predictor::Run(int replica, const NamedTensors& inputs,
   STOKER_ASSIGN_OR_RETURN(Replica * found, FindReplica(replica));
   if (&inputs == &outputs) return Run(replica, NamedTensors(inputs), outputs);
   return found->Run(
+      inputs,
       [&](const std::string& name) {
         const auto input = inputs.find(name);
         return input != inputs.end() ? &input->second : nullptr;
@@ -244,6 +349,7 @@ absl::Status Predictor::Run(int replica, const Batch& inputs,
                             NamedTensors& outputs) {
   STOKER_ASSIGN_OR_RETURN(Replica * found, FindReplica(replica));
   return found->Run(
+      inputs.names(),
       [&](const std::string& name) {
         return inputs.Find(name).value_or(nullptr);
       },
@@ -259,6 +365,7 @@ Predictor::AsFunction() {
 }
 
 int64_t Predictor::plans_made() const {
+  if (origin_.inherited()) return 0;
   int64_t plans = 0;
   for (const auto& replica : replicas_) plans += replica->plans_made();
   return plans;

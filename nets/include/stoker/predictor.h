@@ -19,6 +19,7 @@
 #include "stoker/batch.h"
 #include "stoker/context.h"
 #include "stoker/model.h"
+#include "stoker/origin.h"
 #include "stoker/tensor.h"
 
 namespace stoker {
@@ -46,11 +47,13 @@ struct PredictorOptions {
 // RequestBatcher::SetFunction.
 //
 // Safe for several threads. Calls that name the same replica run one at a time.
+// In a forked child, each Run fails.
 class Predictor : public std::enable_shared_from_this<Predictor> {
  public:
   // Loads the model in evaluation mode. `weights` has the model's parameters
   // and statistics on the host, as a Checkpoint does, and nobody may write to
-  // them afterwards. If it is empty, the model's own weights are used.
+  // them afterwards. If it is empty, the model's own weights are used, and so
+  // they are for frozen weights that it lacks.
   static absl::StatusOr<std::shared_ptr<Predictor>> Create(
       const Model& model, const NamedTensors& weights = {},
       PredictorOptions options = {});
@@ -58,9 +61,10 @@ class Predictor : public std::enable_shared_from_this<Predictor> {
   Predictor& operator=(const Predictor&) = delete;
   ~Predictor();
 
-  // Inputs and outputs are on the host, and other inputs are ignored. Once a
-  // replica has seen the inputs' shapes, and is given the same `outputs` again,
-  // it neither plans nor allocates.
+  // Inputs and outputs are on the host. An optional input replaces its default.
+  // Other tensors are ignored, but one with a weight's name is an error. Once a
+  // replica has seen the inputs' shapes, and is given the same `outputs` and
+  // the same set of optional inputs again, it neither plans nor allocates.
   absl::Status Run(int replica, const NamedTensors& inputs,
                    NamedTensors& outputs);
   absl::Status Run(int replica, const Batch& inputs, NamedTensors& outputs);
@@ -68,7 +72,7 @@ class Predictor : public std::enable_shared_from_this<Predictor> {
   // predictor alive.
   std::function<absl::Status(int, const Batch&, NamedTensors&)> AsFunction();
 
-  const TensorSpecs& inputs() const { return inputs_; }
+  const TensorSpecs& inputs() const { return inputs_; }  // The required ones.
   int64_t plans_made() const;  // As Net::plans_made, over all replicas.
 
  private:
@@ -79,6 +83,7 @@ class Predictor : public std::enable_shared_from_this<Predictor> {
 
   TensorSpecs inputs_;
   std::vector<std::unique_ptr<Replica>> replicas_;
+  internal::Origin origin_;
 };
 
 #pragma GCC visibility pop
