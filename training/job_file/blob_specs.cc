@@ -26,7 +26,8 @@ constexpr std::string_view kBlobsOfTraining[] = {
 
 absl::StatusOr<TensorSpec> SpecOfBlob(const std::string& blob,
                                       const Tensor& tensor,
-                                      const std::vector<PadOptions>& padding) {
+                                      const std::vector<PadOptions>& padding,
+                                      const std::vector<size_t>& own_pads) {
   if (std::ranges::count(kBlobsOfTraining, blob) > 0) {
     return InvalidArgument(
         "training has its own blob ", Quoted(blob),
@@ -47,11 +48,9 @@ absl::StatusOr<TensorSpec> SpecOfBlob(const std::string& blob,
   }
   TensorSpec spec = BatchOf(
       tensor.type(), Shape(tensor.shape().begin() + 1, tensor.shape().end()));
-  for (size_t i = 0; i < padding.size(); ++i) {
-    const PadOptions& pad = padding[i];
-    if (pad.blob != blob) continue;
+  for (const size_t i : own_pads) {
     spec.shape[1] = Expr::Symbol(i == 0 ? "length" : Cat("length", i + 1));
-    if (pad.time_major) std::swap(spec.shape[0], spec.shape[1]);
+    if (padding[i].time_major) std::swap(spec.shape[0], spec.shape[1]);
   }
   return spec;
 }
@@ -77,9 +76,12 @@ absl::StatusOr<TensorSpec> ParseBlobSpec(const std::string& text) {
 
 BlobSpecs BlobSpecs::OfBatch(const NamedTensors& batch,
                              const std::vector<PadOptions>& padding) {
+  std::map<std::string, std::vector<size_t>> pads;
+  for (size_t i = 0; i < padding.size(); ++i)
+    pads[padding[i].blob].push_back(i);
   BlobSpecs blobs;
   for (const auto& [name, tensor] : batch) {
-    blobs.specs_[name] = SpecOfBlob(name, tensor, padding);
+    blobs.specs_[name] = SpecOfBlob(name, tensor, padding, pads[name]);
   }
   return blobs;
 }

@@ -1,8 +1,11 @@
 #include "training/job_file/fixed_batch.h"
 
 #include <algorithm>
+#include <functional>
+#include <map>
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "nets/analysis/check.h"
@@ -63,25 +66,42 @@ std::vector<int64_t> DynamicBatchShape(const OpDef& op,
   return shape;
 }
 
-// Rewrites the Reshapes that have the fixed batch size in their target shape,
-// and returns whether there were any. The caller repeats this, since a rewrite
-// lets the trial size reach later Reshapes.
-bool MakeReshapesDynamic(const TensorSpecs& blobs, int64_t fixed, NetDef& net) {
+// Rewrites the Reshapes that have the fixed batch size in their target shape.
+// Shapes are inferred along the way, since a rewrite lets the trial size reach
+// later Reshapes.
+void MakeReshapesDynamic(TensorSpecs blobs, int64_t fixed,
+                         const OperatorRegistry& registry, NetDef& net) {
+  blobs.insert(net.declared.begin(), net.declared.end());
   std::set<std::string> taken = BlobNames(net);
-  std::vector<OpDef> constants;
+  // How many rewrites lie behind each blob. The constants are ordered by it,
+  // since checkpoints hold a digest of the operators in that order.
+  std::map<std::string, int> depths;
+  std::multimap<int, OpDef, std::greater<>> constants;
   for (OpDef& op : net.ops) {
+    int depth = 0;
+    for (const std::string& blob : op.inputs) {
+      if (!blob.empty()) depth = std::max(depth, depths[blob]);
+    }
     const std::vector<int64_t> shape = DynamicBatchShape(op, blobs, fixed);
-    if (shape.empty()) continue;
-    op.inputs[1] = ClaimName(op.outputs[0] + ".shape", taken);
-    op.attributes.erase("allowzero");
-    constants.push_back(
-        {"Constant",
-         {},
-         {op.inputs[1]},
-         {{"value", Tensor::FromValues({std::ssize(shape)}, shape)}}});
+    if (!shape.empty()) {
+      op.inputs[1] = ClaimName(op.outputs[0] + ".shape", taken);
+      op.attributes.erase("allowzero");
+      const OpDef constant = {
+          "Constant",
+          {},
+          {op.inputs[1]},
+          {{"value", Tensor::FromValues({std::ssize(shape)}, shape)}}};
+      CheckOperator(constant, registry, blobs).IgnoreError();
+      constants.emplace(++depth, constant);
+    }
+    // The caller finds the operators that fail.
+    CheckOperator(op, registry, blobs).IgnoreError();
+    for (const std::string& blob : op.outputs) depths[blob] = depth;
   }
-  net.ops.insert(net.ops.begin(), constants.begin(), constants.end());
-  return !constants.empty();
+  std::vector<OpDef> ops;
+  ops.reserve(constants.size());
+  for (auto& constant : constants) ops.push_back(std::move(constant.second));
+  net.ops.insert(net.ops.begin(), ops.begin(), ops.end());
 }
 
 }  // namespace
@@ -94,9 +114,7 @@ absl::Status FreeBatchSize(Model& model, const std::string& scores) {
   SetBatchSize(kTrialBatchSize, net);
   const OperatorRegistry registry = OperatorRegistry::Standard();
   const TensorSpecs weights = InferAll(model.init, {}, registry).blobs;
-  while (MakeReshapesDynamic(InferAll(net, weights, registry).blobs, *fixed,
-                             net)) {
-  }
+  MakeReshapesDynamic(weights, *fixed, registry, net);
 
   const NetSpecs specs = InferAll(net, weights, registry);
   const std::optional<TensorSpec> result = SpecIn(specs.blobs, scores);

@@ -45,11 +45,18 @@ std::string DescribeRange(const NumberRange& range) {
 }  // namespace
 
 JobTable::JobTable(const JobValue& value, std::string path)
-    : value_(value), path_(std::move(path)) {}
+    : value_(value), path_(std::move(path)) {
+  for (const JobValue& entry : value.children) entries_[entry.key] = &entry;
+}
+
+const JobValue* JobTable::Find(std::string_view key) const {
+  const auto found = entries_.find(key);
+  return found != entries_.end() ? found->second : nullptr;
+}
 
 template <typename Value>
 bool JobTable::Accept(std::string_view key, const Value& read, Value& value) {
-  if (read == value) keys_at_default_.emplace_back(key);
+  if (read == value) keys_at_default_.emplace(key);
   value = read;
   return true;
 }
@@ -205,7 +212,7 @@ std::vector<JobTable*> JobTable::Tables(std::string_view key) {
 JobValue JobTable::WithoutDefaults() const {
   JobValue rest = value_;
   std::erase_if(rest.children, [&](const JobValue& entry) {
-    return Lists(keys_at_default_, entry.key);
+    return keys_at_default_.contains(entry.key);
   });
   return rest;
 }
@@ -220,7 +227,7 @@ void JobTable::Reject(std::string_view key, std::string_view complaint) {
 
 std::string JobTable::Locate(std::string_view key) const {
   if (key.empty()) return Cat(value_.origin, ": ", path_);
-  const JobValue* found = value_.Find(key);
+  const JobValue* found = Find(key);
   return Cat((found != nullptr ? *found : value_).origin, ": ", PathOf(key));
 }
 
@@ -230,7 +237,7 @@ absl::Status JobTable::Finish() const {
   absl::Status first_error;
   for (const JobTable* table : all) {
     for (const JobValue& entry : table->value_.children) {
-      if (!Lists(table->valid_keys_, entry.key)) {
+      if (!table->taken_keys_.contains(entry.key)) {
         return table->UnknownKey(entry, all);
       }
     }
@@ -240,8 +247,8 @@ absl::Status JobTable::Finish() const {
 }
 
 const JobValue* JobTable::Take(std::string_view key) {
-  if (!Lists(valid_keys_, key)) valid_keys_.emplace_back(key);
-  return value_.Find(key);
+  if (taken_keys_.emplace(key).second) valid_keys_.emplace_back(key);
+  return Find(key);
 }
 
 std::vector<std::string> JobTable::Keys() const {
@@ -318,7 +325,7 @@ absl::Status JobTable::UnknownKey(
   }
   // A key that is spelt right may stand in the wrong table.
   for (const JobTable* table : all) {
-    if (Lists(valid_keys_, meant) || !Lists(table->valid_keys_, meant))
+    if (taken_keys_.contains(meant) || !table->taken_keys_.contains(meant))
       continue;
     if (table->path_.empty()) {
       return InvalidArgument(problem, "; ", Quoted(meant),

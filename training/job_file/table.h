@@ -5,9 +5,12 @@
 #define STOKER_TRAINING_JOB_FILE_TABLE_H_
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <list>
+#include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -73,7 +76,7 @@ class JobTable {
   const JobValue& value() const { return value_; }
   // The table without the keys that only restate their defaults.
   JobValue WithoutDefaults() const;
-  bool Has(std::string_view key) const { return value_.Find(key) != nullptr; }
+  bool Has(std::string_view key) const { return entries_.contains(key); }
   void Require(std::string_view key);
   // Keeps the error "PLACE: KEY `complaint`".
   void Reject(std::string_view key, std::string_view complaint);
@@ -97,6 +100,7 @@ class JobTable {
                 double& value);
   bool ToPath(std::string_view key, const JobValue& found, std::string& value);
   std::span<const JobValue> TakeOneOrMore(std::string_view key);
+  const JobValue* Find(std::string_view key) const;
   std::string PathOf(std::string_view key) const;
   void Collect(std::vector<const JobTable*>& tables) const;
   absl::Status UnknownKey(const JobValue& entry,
@@ -104,8 +108,10 @@ class JobTable {
 
   const JobValue& value_;
   const std::string path_;
-  std::vector<std::string> valid_keys_;
-  std::vector<std::string> keys_at_default_;
+  std::map<std::string_view, const JobValue*> entries_;
+  std::vector<std::string> valid_keys_;  // In the order they were asked for.
+  std::set<std::string, std::less<>> taken_keys_;  // The same, for look-up.
+  std::set<std::string> keys_at_default_;
   std::list<JobValue> absent_tables_;
   std::list<JobTable> children_;
   absl::Status status_;
