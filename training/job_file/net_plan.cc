@@ -1,10 +1,12 @@
 #include "training/job_file/net_plan.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "data_workers/readers/storage/paths.h"
 #include "nets/backend/shapes.h"
+#include "stoker/checkpoint.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 
@@ -51,6 +53,7 @@ Settings StatedNet(const JobTable& top, const NetPlan& plan) {
 absl::StatusOr<std::vector<std::string>> StatedInputBlobs(
     const NetPlan& plan, const BlobSpecs& data) {
   std::vector<std::string> blobs;
+  std::set<std::string> seen;
   for (const std::string& pattern : plan.input) {
     absl::StatusOr<std::vector<std::string>> names = std::vector{pattern};
     if (!data.Has(pattern)) names = ExpandBraces(pattern);
@@ -58,7 +61,7 @@ absl::StatusOr<std::vector<std::string>> StatedInputBlobs(
     for (const std::string& name : *names) {
       STOKER_RETURN_IF_ERROR(
           Annotate(data.Spec(name).status(), plan.input_place));
-      if (name == plan.label || std::ranges::count(blobs, name) > 0) {
+      if (name == plan.label || !seen.insert(name).second) {
         return InvalidArgument(plan.input_place, " names ", Quoted(name),
                                name == plan.label ? ", the label" : " twice");
       }
@@ -78,6 +81,37 @@ absl::StatusOr<TensorSpec> LabelSpec(const NetPlan& plan,
       "a type such as int64");
 }
 
+void ReadWeightKeys(JobTable& top, NetPlan& plan) {
+  for (const auto& [key, patterns] :
+       {std::pair("trainable", &plan.weights.trainable),
+        std::pair("freeze", &plan.weights.freeze)}) {
+    // An empty list lets --set undo the file's.
+    const JobValue* value = top.Take(key);
+    if (value != nullptr &&
+        (value->kind != JobValue::Kind::kList || !value->children.empty())) {
+      top.ReadStrings(key, *patterns);
+      plan.weights_place = value->origin;
+    }
+    plan.stated_weights[key] = NamesAsJson(*patterns);
+  }
+}
+
+absl::Status ChooseWeightsOfJob(const NetPlan& plan, JobNet& net) {
+  const size_t parameters = net.model.parameters.size();
+  const size_t doubts = net.model.doubts.size();
+  STOKER_ASSIGN_OR_RETURN(net.model,
+                          ChooseWeights(std::move(net.model), plan.weights));
+  if (plan.weights.freeze.empty() && !plan.weights.trainable.empty() &&
+      net.model.parameters.size() == parameters &&
+      net.model.doubts.size() == doubts) {
+    net.warnings.push_back(
+        Cat(plan.weights_place,
+            ": trainable changes nothing, since all parameters are trained "
+            "anyway; to train only these, add freeze = [\"*\"]"));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 NetPlan ReadNetPlan(JobTable& top) {
@@ -90,6 +124,7 @@ NetPlan ReadNetPlan(JobTable& top) {
   }
   plan.layers = ReadLayers(top);
   ReadModelKeys(top, plan);
+  ReadWeightKeys(top, plan);
   plan.stated.merge(StatedNet(top, plan));
   if (top.Has("model")) {
     if (top.Has("layers"))
@@ -114,7 +149,9 @@ absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
   // Blobs that the readers add unasked are no candidates.
   std::vector<std::string> main = others;
   std::erase(main, "__key__");
-  for (const std::string& blob : others) std::erase(main, blob + "_length");
+  std::set<std::string> lengths;
+  for (const std::string& blob : others) lengths.insert(blob + "_length");
+  std::erase_if(main, [&](const auto& blob) { return lengths.contains(blob); });
   if (main.size() == 1) return main;
   return InvalidArgument(plan.input_place,
                          " is missing, and must name the blob that the net "
@@ -124,17 +161,45 @@ absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
 }
 
 absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
-                                uint64_t seed) {
+                                uint64_t seed, const Settings& saved) {
   const absl::StatusOr<TensorSpec> label = LabelSpec(plan, data);
   if (!label.ok()) return Annotate(label.status(), plan.label_place);
   STOKER_ASSIGN_OR_RETURN(JobNet net,
                           plan.layers.empty()
-                              ? BuildFromOnnx(plan, data, *label, seed)
+                              ? BuildFromOnnx(plan, data, *label, seed, saved)
                               : BuildFromLayers(plan, data, *label, seed));
+  STOKER_RETURN_IF_ERROR(
+      Annotate(ChooseWeightsOfJob(plan, net), plan.weights_place));
   net.settings.insert(plan.stated.begin(), plan.stated.end());
   net.settings[Cat(kNetSettingPrefix, "blobs")] = NamesAsJson(net.blobs);
   data.Store(net.blobs, net.settings);
   return net;
+}
+
+Settings SettingsToResume(const NetPlan& plan, const std::string& dir) {
+  if (plan.model.empty() || dir.empty()) return {};
+  // The Trainer reports a folder or a checkpoint that cannot be read.
+  const auto paths = ListCheckpoints(dir);
+  if (!paths.ok() || paths->empty()) return {};
+  const absl::StatusOr<Checkpoint> newest = ReadCheckpoint(paths->back());
+  return newest.ok() ? newest->settings : Settings();
+}
+
+absl::Status CheckHasAllWeights(const Model& model,
+                                const NamedTensors& weights) {
+  std::set<std::string> known;
+  for (const auto* names :
+       {&model.parameters, &model.statistics, &model.frozen}) {
+    known.insert(names->begin(), names->end());
+  }
+  for (const auto& weight : weights) {
+    if (known.contains(weight.first) || model.aliases.contains(weight.first)) {
+      continue;
+    }
+    return FailedPrecondition("it is another net's: it has ",
+                              Quoted(weight.first), " as well");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace stoker::internal

@@ -40,7 +40,12 @@ struct NetPlan {
   bool batch_statistics = false;
   std::string batch_statistics_place;
 
+  WeightChoice weights;
+  std::string weights_place;
+
   Settings stated;  // The keys that shape the net, for checkpoints.
+  // `freeze` and `trainable`, which a resume compares and serving does not.
+  Settings stated_weights;
 };
 
 // Usable only if `top` finishes without an error.
@@ -55,8 +60,17 @@ struct JobNet {
   std::vector<std::string> warnings;  // About a net that would learn badly.
 };
 
+// `saved` has the settings of the checkpoint that the net is for, or is empty.
 absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
-                                uint64_t seed);
+                                uint64_t seed, const Settings& saved);
+
+// The `saved` for a job whose checkpoints are in `dir`. A folder that holds any
+// can only be resumed from.
+Settings SettingsToResume(const NetPlan& plan, const std::string& dir);
+
+// Refuses a checkpoint with extra weights, which the Predictor would ignore.
+absl::Status CheckHasAllWeights(const Model& model,
+                                const NamedTensors& weights);
 
 // The blobs that `input` names, with ranges such as p{0..9} written out, or
 // else the obvious one.
@@ -67,7 +81,8 @@ absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
                                        const BlobSpecs& data,
                                        const TensorSpec& label, uint64_t seed);
 absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
-                                     const TensorSpec& label, uint64_t seed);
+                                     const TensorSpec& label, uint64_t seed,
+                                     const Settings& saved);
 
 }  // namespace stoker::internal
 

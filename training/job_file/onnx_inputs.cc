@@ -59,25 +59,23 @@ absl::Status CheckFitsInput(const TensorSpec& given, const NetDef& net,
 
 // Puts a normalisation before `input`, and returns the input that replaces it.
 std::string NormalizeChannels(const Normalization& by, const std::string& input,
-                              NetDef& net) {
+                              NetDef& net, InputPrelude& prelude) {
   auto declared = net.declared.extract(input);
   const TensorSpec* spec = declared ? &declared.mapped() : nullptr;
-  std::set<std::string> taken = BlobNames(net);
   const auto name = [&](const char* part) {
-    return ClaimName(Cat(input, ".", part), taken);
+    return ClaimName(Cat(input, ".", part), prelude.taken);
   };
   std::string raw = name("raw");
   const std::string scales = name("scales");
   const std::string shifts = name("shifts");
   const std::string scaled = name("scaled");
-  net.ops.insert(net.ops.begin(),
-                 {{"Constant", {}, {scales}, {{"value", by.Scales(spec)}}},
-                  {"Constant", {}, {shifts}, {{"value", by.Shifts(spec)}}},
-                  {"Mul", {raw, scales}, {scaled}},
-                  {"Add", {scaled, shifts}, {input}}});
+  prelude.ops.insert(prelude.ops.begin(),
+                     {{"Constant", {}, {scales}, {{"value", by.Scales(spec)}}},
+                      {"Constant", {}, {shifts}, {{"value", by.Shifts(spec)}}},
+                      {"Mul", {raw, scales}, {scaled}},
+                      {"Add", {scaled, shifts}, {input}}});
   declared.key() = raw;
   net.declared.insert(std::move(declared));
-  std::ranges::replace(net.inputs, input, raw);
   return raw;
 }
 
@@ -86,8 +84,8 @@ std::string NormalizeChannels(const Normalization& by, const std::string& input,
 absl::Status JoinIntoInput(const BlobSpecs& data, const std::string& input,
                            const std::vector<std::string>& blobs,
                            const BatchInput& scaling, NetDef& net,
-                           TrainableOptions& options) {
-  std::set<std::string> taken = BlobNames(net);
+                           InputPrelude& prelude, TrainableOptions& options) {
+  std::set<std::string>& taken = prelude.taken;
   std::vector<OpDef> ops;
   OpDef join = {"Concat", {}, {input}, {{"axis", 1}}};
   Expr width;
@@ -120,7 +118,7 @@ absl::Status JoinIntoInput(const BlobSpecs& data, const std::string& input,
   }
   std::erase(net.inputs, input);
   ops.push_back(std::move(join));
-  net.ops.insert(net.ops.begin(), ops.begin(), ops.end());
+  prelude.ops.insert(prelude.ops.begin(), ops.begin(), ops.end());
   return absl::OkStatus();
 }
 
@@ -145,10 +143,11 @@ absl::StatusOr<std::vector<std::string>> BlobsForInput(const NetPlan& plan,
                          "blob as inputs.NAME.blob");
 }
 
-absl::Status AddModelInput(const BlobSpecs& data, std::string input,
+absl::Status AddModelInput(const BlobSpecs& data, size_t index,
                            const std::vector<std::string>& blobs,
                            const Normalization* by, NetDef& net,
-                           TrainableOptions& options) {
+                           InputPrelude& prelude, TrainableOptions& options) {
+  std::string input = net.inputs[index];
   BatchInput batch = {.blob = blobs[0]};
   if (blobs.size() == 1) {
     STOKER_ASSIGN_OR_RETURN(batch.spec, data.Spec(batch.blob));
@@ -158,10 +157,10 @@ absl::Status AddModelInput(const BlobSpecs& data, std::string input,
     batch.scale = by->scales[0];
     batch.shift = by->shifts[0];
   } else if (by != nullptr) {
-    input = NormalizeChannels(*by, input, net);
+    input = net.inputs[index] = NormalizeChannels(*by, input, net, prelude);
   }
   if (blobs.size() > 1) {
-    return JoinIntoInput(data, input, blobs, batch, net, options);
+    return JoinIntoInput(data, input, blobs, batch, net, prelude, options);
   }
   options.inputs[input] = batch;
   return absl::OkStatus();

@@ -3,6 +3,8 @@
 #ifndef STOKER_TRAINING_JOB_FILE_ONNX_INPUTS_H_
 #define STOKER_TRAINING_JOB_FILE_ONNX_INPUTS_H_
 
+#include <deque>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,13 +24,19 @@ absl::StatusOr<std::vector<std::string>> BlobsForInput(const NetPlan& plan,
                                                        const std::string& input,
                                                        bool is_alone);
 
-// Changes `net` and `options` so that `input` takes `blobs`, joined into one
-// row if there are several, and normalised unless `by` is null. It may throw
-// Error.
-absl::Status AddModelInput(const BlobSpecs& data, std::string input,
+// The operators that are to come before the model's own.
+struct InputPrelude {
+  std::set<std::string> taken;  // Their blobs, and the model's.
+  std::deque<OpDef> ops;
+};
+
+// Changes the last three arguments so that the net's input number `index` takes
+// `blobs`, normalised unless `by` is null. Only a net's sole input can take
+// several, which are joined into one row. It may throw Error.
+absl::Status AddModelInput(const BlobSpecs& data, size_t index,
                            const std::vector<std::string>& blobs,
                            const Normalization* by, NetDef& net,
-                           TrainableOptions& options);
+                           InputPrelude& prelude, TrainableOptions& options);
 
 }  // namespace stoker::internal
 

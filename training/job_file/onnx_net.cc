@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 #include <utility>
 
+#include "nets/analysis/check.h"
 #include "nets/analysis/specs.h"
 #include "stoker/onnx.h"
 #include "stoker/random.h"
@@ -18,10 +20,44 @@
 namespace stoker::internal {
 namespace {
 
+// Checkpoints of release 1.0.0 lack this setting. They hold the weights that
+// its rules chose, so their runs keep those rules.
+constexpr char kWeightRulesSetting[] = "weight_rules";
+
+absl::StatusOr<Model> LoadModelOfRun(const NetPlan& plan, const BlobSpecs& data,
+                                     const Settings& saved, JobNet& built) {
+  STOKER_ASSIGN_OR_RETURN(Model model, LoadOnnx(plan.model));
+  if (saved.empty() || saved.contains(kWeightRulesSetting)) {
+    built.settings[kWeightRulesSetting] = "2";
+    // An input keeps its default only if the job has nothing for it.
+    std::vector<std::string> given;
+    for (const auto& input : model.optional_inputs) {
+      const std::string& name = input.first;
+      if (plan.model_inputs.contains(name) ||
+          (data.Has(name) && name != plan.label)) {
+        given.push_back(name);
+      }
+    }
+    return WithoutDefaults(std::move(model), given);
+  }
+  STOKER_ASSIGN_OR_RETURN(Model earlier,
+                          LoadOnnx(plan.model, {.weights_as_in_1_0 = true}));
+  if (earlier.parameters != model.parameters || !model.doubts.empty() ||
+      !model.training_ops.empty()) {
+    built.warnings.push_back(
+        Cat(plan.model_place,
+            ": this run began with release 1.0.0, and goes on by its rules, "
+            "which train unmarked buffers and can lose scalars, ties and "
+            "padding_idx; a run in a new checkpoint_dir follows today's"));
+  }
+  return earlier;
+}
+
 absl::Status CheckKeysApply(const NetPlan& plan, const Model& model) {
   const std::vector<std::string>& inputs = model.forward.inputs;
+  const std::set<std::string> known(inputs.begin(), inputs.end());
   for (const auto& [name, input] : plan.model_inputs) {
-    if (std::ranges::count(inputs, name) > 0) continue;
+    if (known.contains(name)) continue;
     return InvalidArgument(input.place,
                            ": the model has no such input; it has ",
                            QuotedList(inputs));
@@ -79,6 +115,7 @@ absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
     STOKER_RETURN_IF_ERROR(
         Annotate(FreeBatchSize(model, scores), plan.model_place));
   }
+  InputPrelude prelude = {.taken = BlobNames(model.forward)};
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto named = plan.model_inputs.find(inputs[i]);
     const bool is_named = named != plan.model_inputs.end();
@@ -98,13 +135,15 @@ absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
                                                      built.warnings);
     }
     const absl::Status added = CallCatching([&] {
-      return AddModelInput(data, inputs[i], blobs[i],
+      return AddModelInput(data, i, blobs[i],
                            is_named ? &named->second.normalization : nullptr,
-                           model.forward, options);
+                           model.forward, prelude, options);
     });
     STOKER_RETURN_IF_ERROR(Annotate(added, place));
     built.blobs.insert(built.blobs.end(), blobs[i].begin(), blobs[i].end());
   }
+  model.forward.ops.insert(model.forward.ops.begin(), prelude.ops.begin(),
+                           prelude.ops.end());
   return absl::OkStatus();
 }
 
@@ -121,15 +160,16 @@ absl::StatusOr<std::string> DescribeModelFile(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
-                                     const TensorSpec& label, uint64_t seed) {
-  absl::StatusOr<Model> model = LoadOnnx(plan.model);
+                                     const TensorSpec& label, uint64_t seed,
+                                     const Settings& saved) {
+  JobNet built;
+  absl::StatusOr<Model> model = LoadModelOfRun(plan, data, saved, built);
   if (!model.ok()) return Annotate(model.status(), plan.model_place);
   STOKER_RETURN_IF_ERROR(CheckKeysApply(plan, *model));
   const std::vector<std::string>& outputs = model->forward.outputs;
   const std::string scores =
       plan.output.empty() && !outputs.empty() ? outputs[0] : plan.output;
 
-  JobNet built;
   STOKER_ASSIGN_OR_RETURN(built.settings["model"],
                           DescribeModelFile(plan.model));
   InspectScores(plan, *model, scores, built);
