@@ -6,6 +6,7 @@
 
 #include "nets/analysis/check.h"
 #include "nets/ops/optimize.h"
+#include "nets/ops/random.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 
@@ -198,8 +199,8 @@ NetDef MakeEvaluationNet(const Model& model, std::string_view queue) {
       op.attributes["in_epoch"] = 1;
     } else if (op.type == "BatchNormalization" && !op.outputs.empty()) {
       internal::UseStoredStatistics(op);
-    } else if (op.type == "Dropout" && !op.inputs.empty()) {
-      op.inputs.resize(1);  // Without training_mode it passes its input on.
+    } else {
+      internal::SwitchOffDropout(op);
     }
   }
   return net;

@@ -99,6 +99,13 @@ TEST_F(ConformanceTest, OperatorTestsPassOrAreRefusedAtLoad) {
       "test_training_dropout_default",
       "test_training_dropout_default_mask",
       "test_training_dropout_mask",
+      // And these its random numbers.
+      "test_bernoulli",
+      "test_bernoulli_expanded",
+      "test_bernoulli_double",
+      "test_bernoulli_double_expanded",
+      "test_bernoulli_seed",
+      "test_bernoulli_seed_expanded",
       // They expect bfloat16 to truncate, where ONNX now says that it rounds.
       "test_cast_FLOAT_to_BFLOAT16",
       "test_castlike_FLOAT_to_BFLOAT16",

@@ -49,7 +49,8 @@ RankRun::RankRun(TrainingJob job, const TrainerCallbacks& callbacks,
       net_(tools_, workspace_),
       progress_{.rank = world.rank(),
                 .world_size = world.size(),
-                .workspace = workspace_} {}
+                .workspace = workspace_},
+      request_(request) {}
 
 absl::StatusOr<TrainingResult> RankRun::Run() {
   STOKER_RETURN_IF_ERROR(Prepare());

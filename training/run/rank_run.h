@@ -4,11 +4,13 @@
 #define STOKER_TRAINING_RUN_RANK_RUN_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
 
+#include "nets/analysis/cancellation.h"
 #include "stoker/communicator.h"
 #include "stoker/trainer.h"
 #include "training/run/evaluation.h"
@@ -66,6 +68,13 @@ class RankRun {
   TrainingProgress progress_;
   TimePoint start_;  // Moved on by the time that evaluations take.
   bool is_first_step_ = true;
+  // Until the first step is done there is nothing to save, so a request to stop
+  // ends the work on a large net.
+  const StopRequest& request_;
+  const std::function<bool()> gives_up_ = [this] {
+    return is_first_step_ && request_.is_set();
+  };
+  const CancellationScope cancellation_{gives_up_};
   std::optional<Evaluation> evaluation_;
   int64_t skipped_ = 0;
   int64_t dropped_ = 0;

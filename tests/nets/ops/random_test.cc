@@ -75,6 +75,17 @@ TEST(RandomOperatorTest, RanksShareTheNoiseOfSamplesAndDrawTheirOwnOtherwise) {
   EXPECT_EQ(first_weights(ranks[1].get()), first_weights(nullptr));
 }
 
+TEST(RandomOperatorTest, EvaluationHasNoDropoutInLoopsAndBranches) {
+  const Model model = NoisyModel();
+  Workspace ws;
+  ASSERT_OK(Net::RunOnce(model.init, ws));
+  ASSERT_OK(Net::RunOnce(MakeEvaluationNet(model, ""), ws));
+  // The first Dropout by itself, in the If and in the Loop.
+  for (const char* blob : {"noise3", "noise19", "noise35"}) {
+    EXPECT_THAT(ValuesOf(ws, blob), ::testing::Each(0.5)) << blob;
+  }
+}
+
 TEST(RandomOperatorTest, BernoulliHasItsChances) {
   for (const float chance : {0.0F, 0.2F, 1.0F}) {
     const Tensor p = Tensor::FromValues({10000}, std::vector(10000, chance));

@@ -137,7 +137,8 @@ class Trainer {
   // write a checkpoint and return a result that says `stopped`. A lone rank
   // does so even while it waits for data. If one of several is held up for the
   // job's `stop_patience`, the step cannot finish: the run then ends with a
-  // Cancelled error and no new checkpoint.
+  // Cancelled error and no new checkpoint. So does a run that is still
+  // preparing a net of thousands of operators for its first step.
   //
   // Does not block. Not safe in a signal handler.
   void RequestStop();
