@@ -43,11 +43,6 @@ int WriteToStream(int stream, std::string_view text) {
   return 0;
 }
 
-absl::Status WithExitStatus(absl::Status status, int exit_status) {
-  status.SetPayload(kExitStatusPayload, absl::Cord(internal::Cat(exit_status)));
-  return status;
-}
-
 }  // namespace
 
 absl::Status PrintResult(std::string_view text) {
@@ -58,6 +53,11 @@ absl::Status PrintResult(std::string_view text) {
 }
 
 void PrintMessage(std::string_view text) { WriteToStream(STDERR_FILENO, text); }
+
+absl::Status WithExitStatus(absl::Status status, int exit_status) {
+  status.SetPayload(kExitStatusPayload, absl::Cord(internal::Cat(exit_status)));
+  return status;
+}
 
 absl::Status UsageError(std::string_view message) {
   return WithExitStatus(internal::InvalidArgument(message), 2);

@@ -17,6 +17,9 @@ absl::Status PrintResult(std::string_view text);
 // Writes `text` to stderr as it is. A failure is ignored.
 void PrintMessage(std::string_view text);
 
+// Makes the error `status` give `exit_status`.
+absl::Status WithExitStatus(absl::Status status, int exit_status);
+
 // An error that gives exit status 2.
 absl::Status UsageError(std::string_view message);
 

@@ -43,7 +43,8 @@ class ProfileCommand : public Command {
     const absl::Status printed =
         PrintResult(json_ ? profile.ToJson() + "\n" : profile.ToText());
     if (!printed.ok()) return source_.Abandon(printed);
-    STOKER_RETURN_IF_ERROR(source_.Finish(*source, profile.last_batch));
+    STOKER_RETURN_IF_ERROR(
+        source_.Finish(*source, profile.last_batch, !profile.reached_end));
     return workers.Stop();
   }
 

@@ -69,8 +69,14 @@ TrainerCallbacks ProgressDisplay::Callbacks(const TrainingJob& job) {
   const std::string data = job.train.dataset != nullptr
                                ? Counted(job.train.dataset->size(), "sample")
                                : "a stream";
-  callbacks.on_start = [this, data](const TrainingProgress& progress) {
+  const bool keeps_weights = !job.checkpoints.dir.empty();
+  callbacks.on_start = [this, data,
+                        keeps_weights](const TrainingProgress& progress) {
     if (progress.rank == 0) {
+      if (!keeps_weights) {
+        Write(LogLevel::kWarning,
+              "the job has no checkpoint_dir, so its weights will not be kept");
+      }
       ShowLine(Cat(
           "training on ", data, " with ", Counted(progress.world_size, "rank"),
           ": ",

@@ -117,17 +117,20 @@ absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers,
                            source, sampling);
 }
 
-absl::Status SourceFlags::Finish(const Coordinator& source, const Batch& last) {
-  int64_t skipped = 0;
+absl::Status SourceFlags::Finish(const Coordinator& source, const Batch& last,
+                                 bool ended_early) {
+  // The source's counts run ahead of the batches, unless all have been taken.
+  const int64_t taken = last.names().empty() ? 0 : last.info().index + 1;
+  const bool took_all = !ended_early && taken < batches_;
+  int64_t skipped = took_all || taken == 0 ? 0 : last.info().skipped;
   for (const EpochCounts& counts : source.metrics().epochs) {
-    skipped += counts.skipped;
+    if (took_all || (taken > 0 && counts.epoch < last.info().epoch)) {
+      skipped += counts.skipped;
+    }
   }
   if (skipped > 0) {
-    PrintMessage(internal::Cat(
-        "stoker: skipped ", skipped, " bad record", skipped == 1 ? "" : "s",
-        batches_ == kAllBatches
-            ? "\n"
-            : ", counting any that were read ahead of the last batch\n"));
+    PrintMessage(internal::Cat("stoker: skipped ", skipped, " bad record",
+                               skipped == 1 ? "\n" : "s\n"));
   }
   if (!state_file_.has_value()) return absl::OkStatus();
   STOKER_ASSIGN_OR_RETURN(const DataState state, source.StateAfter(last));

@@ -37,7 +37,9 @@ class SourceFlags {
   int64_t batches() const { return batches_; }
   // Call it when all went well, with the last batch that was used, if any.
   // Saves the state if that was asked for, and tells of skipped records.
-  absl::Status Finish(const Coordinator& source, const Batch& last);
+  // `ended_early` says that something but --batches has ended the reading.
+  absl::Status Finish(const Coordinator& source, const Batch& last,
+                      bool ended_early = false);
   // Call it in place of Finish when `cause` has cut the run short. It returns
   // the command's outcome.
   absl::Status Abandon(const absl::Status& cause) const;

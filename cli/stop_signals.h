@@ -1,20 +1,27 @@
-// Turning Ctrl-C and SIGTERM into a request to stop.
+// Turning signals into a request to stop, and that into an exit status.
 
 #ifndef STOKER_CLI_STOP_SIGNALS_H_
 #define STOKER_CLI_STOP_SIGNALS_H_
 
 #include <atomic>
+#include <csignal>
 #include <functional>
 #include <thread>
 
+#include <absl/status/status.h>
+
+#include "stoker/launch.h"
 #include "stoker/mutex.h"
 
 namespace stoker::cli {
 
-// The first signal runs the action, on this object's own thread. A second one
-// ends the process at once. Construct it before any other thread starts, since
-// it blocks both signals in the calling thread and the threads that inherit its
-// mask. Throws Error if its thread cannot start.
+// Takes SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2 and SIGXCPU, unless the
+// process was started to ignore them. The first runs the action, on this
+// object's own thread. A second SIGINT or SIGTERM ends the process at once.
+//
+// Construct it before any other thread starts, since it blocks the signals in
+// the calling thread and the threads that inherit its mask. Throws Error if its
+// thread cannot start.
 class StopSignals {
  public:
   explicit StopSignals(std::function<void()> action);
@@ -27,15 +34,26 @@ class StopSignals {
   // action does nothing.
   void SetAction(std::function<void()> action);
 
+  // The first signal, or 0 if none has come.
+  int received() const { return received_.load(); }
+
  private:
   void Watch();
 
+  const sigset_t signals_;
   internal::Mutex mutex_;  // Held while the action runs.
   std::function<void()> action_ ABSL_GUARDED_BY(mutex_);
-  bool received_ ABSL_GUARDED_BY(mutex_) = false;
+  std::atomic<int> received_{0};  // Written under `mutex_`.
   std::atomic<bool> closing_{false};
   std::thread thread_;
 };
+
+// Gives `status` the exit status of a command that `signal` has stopped.
+absl::Status StoppedBy(int signal, absl::Status status);
+
+// The status of a launched job. If one of the signals above has stopped all the
+// ranks that did not succeed, it has stopped the launcher too.
+absl::Status OutcomeOfLaunch(const LaunchResult& result);
 
 }  // namespace stoker::cli
 

@@ -73,6 +73,15 @@ std::string ResultAsText(const TrainingResult& result) {
   return Cat(text, "weights     ", result.weights_digest, "\n");
 }
 
+// One rank's signal stops all of them. `world` is null for a lone process.
+absl::StatusOr<int> SignalOfAnyRank(int own, Communicator* world) {
+  if (world == nullptr) return own;
+  const Tensor signal = Tensor::FromValues<int32_t>({}, {own});
+  STOKER_RETURN_IF_ERROR(
+      world->Allreduce("train.signal", signal, ReduceOp::kMax));
+  return signal.Span<int32_t>()[0];
+}
+
 class TrainCommand : public Command {
  public:
   Usage Describe() override {
@@ -105,6 +114,12 @@ class TrainCommand : public Command {
     STOKER_RETURN_IF_ERROR(CheckUsage(place));
     std::atomic<bool> cancelled = false;
     StopSignals signals([&cancelled] { cancelled = true; });
+    // A signal cancels a wait for other ranks, if that does not end.
+    const auto failure = [&signals](const absl::Status& error) {
+      return absl::IsCancelled(error) && signals.received() != 0
+                 ? StoppedBy(signals.received(), error)
+                 : error;
+    };
     const CommunicatorOptions options = {
         .context = Context::Create({.log_sink = display_}),
         .cancelled = [&cancelled] { return cancelled.load(); }};
@@ -112,12 +127,15 @@ class TrainCommand : public Command {
     // tell the others why.
     std::unique_ptr<Communicator> world;
     if (place.size > 1) {
-      STOKER_ASSIGN_OR_RETURN(world, Communicator::Connect(place, options));
+      auto connected = Communicator::Connect(place, options);
+      if (!connected.ok()) return failure(connected.status());
+      world = *std::move(connected);
     }
 
     // Reading a file cannot be cancelled, and there is nothing to save yet.
-    signals.SetAction([] {
-      std::_Exit(Conclude(absl::CancelledError(kStoppedBeforeTraining)));
+    signals.SetAction([&signals] {
+      std::_Exit(Conclude(StoppedBy(
+          signals.received(), absl::CancelledError(kStoppedBeforeTraining))));
     });
     absl::StatusOr<TrainingJob> job = LoadJob(options.context);
     if (!job.ok()) {
@@ -149,9 +167,22 @@ class TrainCommand : public Command {
           Quoted(result.ok() || !all.ok() || all->empty() ? path : all->back()),
           "\n"));
     }
-    if (!result.ok() || place.rank != 0) return result.status();
-    return PrintResult(json_ ? ResultAsJson(*result, ranks * place.size)
-                             : ResultAsText(*result));
+    if (!result.ok()) return failure(result.status());
+    const absl::Status printed =
+        place.rank != 0
+            ? absl::OkStatus()
+            : PrintResult(json_ ? ResultAsJson(*result, ranks * place.size)
+                                : ResultAsText(*result));
+    if (!result->stopped) return printed;
+    // The run is unfinished, whether or not its terminal is still there.
+    STOKER_ASSIGN_OR_RETURN(const int signal,
+                            SignalOfAnyRank(signals.received(), world.get()));
+    return StoppedBy(
+        signal,
+        absl::CancelledError(
+            place.rank == 0 && job->checkpoints.dir.empty()
+                ? "the weights are lost, since the job has no checkpoint_dir"
+                : printed.message()));
   }
 
  private:

@@ -33,12 +33,12 @@ class TrainProcesses : public ::testing::Test {
     for (int rank = 0; rank < size; ++rank) StartRank(rank, size, more);
   }
 
-  // Rank 0's report. The others must succeed without one.
-  TrainReport Finish() {
-    TrainReport report = TrainReport::Of(ranks_[0].Wait());
+  // Rank 0's report. The others must give the same status, and none.
+  TrainReport Finish(int status = 0) {
+    TrainReport report = TrainReport::Of(ranks_[0].Wait(), status);
     for (size_t rank = 1; rank < ranks_.size(); ++rank) {
       const Outcome outcome = ranks_[rank].Wait();
-      EXPECT_EQ(outcome.status, 0) << outcome;
+      EXPECT_EQ(outcome.status, status) << outcome;
       EXPECT_EQ(outcome.out, "");
     }
     return report;
@@ -48,9 +48,9 @@ class TrainProcesses : public ::testing::Test {
     return Finish();
   }
 
-  void ExpectFailure(int rank, const std::string& pattern) {
+  void ExpectFailure(int rank, const std::string& pattern, int status = 1) {
     const Outcome outcome = ranks_[rank].Wait();
-    EXPECT_EQ(outcome.status, 1) << outcome;
+    EXPECT_EQ(outcome.status, status) << outcome;
     EXPECT_THAT(outcome.err, ::testing::ContainsRegex(pattern));
   }
 
@@ -183,7 +183,7 @@ TEST_F(TrainProcesses, SigtermToOneStopsAllWithACheckpoint) {
   Start(3, {kEndless, Dir("saved")});
   ranks_[0].AwaitStderr("samples/s");
   ranks_[2].Signal(SIGTERM);
-  const TrainReport report = Finish();
+  const TrainReport report = Finish(128 + SIGTERM);
   EXPECT_TRUE(report.stopped);
   EXPECT_EQ(Newest("saved").step, report.steps);
 }
@@ -200,7 +200,7 @@ TEST_F(TrainProcesses, CtrlCEndsAWaitForAFrozenRankAndASecondDoesSoAtOnce) {
       ranks_[0].Signal(SIGINT);
       EXPECT_EQ(ranks_[0].Wait().status, 128 + SIGINT);
     } else {
-      ExpectFailure(0, "stopped without a new checkpoint");
+      ExpectFailure(0, "stopped without a new checkpoint", 128 + SIGINT);
     }
   }
 }
@@ -211,7 +211,7 @@ TEST_F(TrainProcesses, CtrlCEndsAWaitForRanksToArrive) {
     absl::SleepFor(absl::Milliseconds(2));
   }
   ranks_[0].Signal(SIGINT);
-  ExpectFailure(0, "stoker: ");
+  ExpectFailure(0, "stoker: ", 128 + SIGINT);
 }
 
 TEST_F(TrainProcesses, ThreadRanksUnderALauncherAreWrongUsage) {

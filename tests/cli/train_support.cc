@@ -6,10 +6,10 @@
 
 namespace stoker::test {
 
-TrainReport TrainReport::Of(const Outcome& outcome) {
+TrainReport TrainReport::Of(const Outcome& outcome, int status) {
   // A launcher may put the rank before the line.
   const size_t start = outcome.out.rfind('{');
-  if (outcome.status != 0 || start == std::string::npos) {
+  if (outcome.status != status || start == std::string::npos) {
     throw std::runtime_error("no result; " + ::testing::PrintToString(outcome));
   }
   const nlohmann::json json = nlohmann::json::parse(outcome.out.substr(start));

@@ -18,8 +18,8 @@ inline constexpr char kEndless[] = "epochs=1000000";
 
 // The JSON on the last line of stdout.
 struct TrainReport {
-  // Throws unless the command succeeded and that line has every key.
-  static TrainReport Of(const Outcome& outcome);
+  // Throws unless the command gave `status` and that line has every key.
+  static TrainReport Of(const Outcome& outcome, int status = 0);
 
   int64_t steps = 0;
   int64_t samples = 0;

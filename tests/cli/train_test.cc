@@ -109,7 +109,9 @@ TEST(Train, AWarningDoesNotLookLikeAnError) {
   const MadeUpJob files;
   const Outcome outcome =
       RunTrain(files.file(), {"layers[0].std=0.4", "max_steps=1"});
-  EXPECT_THAT(outcome.err, testing::HasSubstr("stoker: warning: ")) << outcome;
+  EXPECT_THAT(outcome.err,
+              testing::ContainsRegex("stoker: warning: [^\n]*by 255"))
+      << outcome;
 }
 
 TEST(Train, ASignalStopsItWithACheckpointToResumeFrom) {
@@ -121,7 +123,7 @@ TEST(Train, ASignalStopsItWithACheckpointToResumeFrom) {
                                {kEndless, ranks, dir, "checkpoint_every=0"}));
     train.AwaitStderr("epoch 2/");
     train.Signal(signal);
-    const TrainReport stopped = TrainReport::Of(train.Wait());
+    const TrainReport stopped = TrainReport::Of(train.Wait(), 128 + signal);
     EXPECT_TRUE(stopped.stopped);
     EXPECT_EQ(stopped.eval_accuracy, std::nullopt);
     EXPECT_EQ(
@@ -147,7 +149,7 @@ TEST(Train, AWaitForAFileIsReportedAndCtrlCEndsIt) {
   train.AwaitStderr("job.toml\" and its data");
   train.Signal(SIGINT);
   const Outcome outcome = train.Wait();
-  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(outcome.status, 128 + SIGINT);
   EXPECT_THAT(outcome.err, HasSubstr("stopped before training began"));
 }
 
