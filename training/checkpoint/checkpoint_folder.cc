@@ -105,6 +105,11 @@ CheckpointFolder::CheckpointFolder(CheckpointOptions options,
                                    FileDescriptor lock)
     : options_(std::move(options)), lock_(std::move(lock)) {}
 
+// Closing the folder would leave it locked by any child that has been forked.
+CheckpointFolder::~CheckpointFolder() {
+  if (lock_.is_open()) flock(lock_.get(), LOCK_UN);
+}
+
 absl::StatusOr<CheckpointFolder> CheckpointFolder::Open(
     const CheckpointOptions& options, absl::Duration patience) {
   const std::string& dir = options.dir;

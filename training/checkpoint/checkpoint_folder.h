@@ -25,6 +25,10 @@ class CheckpointFolder {
   static absl::StatusOr<CheckpointFolder> Open(const CheckpointOptions& options,
                                                absl::Duration patience);
 
+  CheckpointFolder(CheckpointFolder&&) = default;
+  CheckpointFolder& operator=(CheckpointFolder&&) = default;
+  ~CheckpointFolder();
+
   std::string PathOf(int64_t step) const;
   // Removes all but the newest checkpoints, and nothing else.
   absl::Status Prune() const;

@@ -16,6 +16,15 @@
 #include "workspace/base/threads.h"
 
 namespace stoker {
+namespace internal {
+
+struct TrainerState {
+  const TrainingJob job;
+  const TrainerCallbacks callbacks;
+  StopRequest stop;
+};
+
+}  // namespace internal
 namespace {
 
 using internal::Cat;
@@ -29,16 +38,16 @@ bool StemsFromEndOf(const Communicator& world, const absl::Status& error) {
 
 // Calls `note_failure` with an error before any other rank hears of it.
 absl::StatusOr<TrainingResult> RunRank(
-    const TrainingJob& job, const TrainerCallbacks& callbacks,
-    internal::StopRequest& stop, Communicator& world,
+    internal::TrainerState& state, Communicator& world,
     absl::FunctionRef<void(const absl::Status&)> note_failure) {
   // The run is destroyed only after the abort below, since its fetchers may be
   // slow to stop and the other ranks should not wait for that.
   std::optional<internal::RankRun> run;
   TrainingResult result;
   const absl::Status status = internal::CallCatching([&]() -> absl::Status {
-    STOKER_ASSIGN_OR_RETURN(result,
-                            run.emplace(job, callbacks, stop, world).Run());
+    STOKER_ASSIGN_OR_RETURN(
+        result,
+        run.emplace(state.job, state.callbacks, state.stop, world).Run());
     return absl::OkStatus();
   });
   if (status.ok()) return result;
@@ -54,27 +63,33 @@ absl::StatusOr<TrainingResult> RunRank(
 }  // namespace
 
 Trainer::Trainer(TrainingJob job, TrainerCallbacks callbacks)
-    : job_(std::move(job)),
-      callbacks_(std::move(callbacks)),
-      stop_(std::make_unique<internal::StopRequest>()) {}
+    : state_(new internal::TrainerState{std::move(job), std::move(callbacks)}) {
+}
 
 Trainer::~Trainer() = default;
 
+absl::Status Trainer::CheckProcess() const {
+  return state_.get_deleter().origin.Check("the Trainer");
+}
+
 absl::StatusOr<TrainingResult> Trainer::Run(Communicator& world) const {
-  return RunRank(job_, callbacks_, *stop_, world, [](const absl::Status&) {});
+  STOKER_RETURN_IF_ERROR(CheckProcess());
+  return RunRank(*state_, world, [](const absl::Status&) {});
 }
 
 absl::StatusOr<TrainingResult> Trainer::RunOnThreads(
     int ranks, const CommunicatorOptions& options) const {
-  for (const DataSource* source : {&job_.train, &job_.evaluation}) {
+  STOKER_RETURN_IF_ERROR(CheckProcess());
+  const TrainingJob& job = state_->job;
+  for (const DataSource* source : {&job.train, &job.evaluation}) {
     if (ranks > 1 && source->fetcher && source->fetcher->save) {
       return internal::InvalidArgument(
           "a fetcher with saved state serves one rank, so ranks that are "
           "threads cannot share it; start a process, or a Trainer, for each");
     }
   }
-  if (job_.accelerator != nullptr) {
-    STOKER_ASSIGN_OR_RETURN(const auto devices, job_.accelerator->Devices());
+  if (job.accelerator != nullptr) {
+    STOKER_ASSIGN_OR_RETURN(const auto devices, job.accelerator->Devices());
     if (ranks > std::ssize(devices)) {
       return internal::FailedPrecondition(
           ranks, " ranks need a GPU each, but this process sees ",
@@ -91,7 +106,7 @@ absl::StatusOr<TrainingResult> Trainer::RunOnThreads(
     first_failure.Update(error);
   };
   const auto run = [&](int rank) {
-    return RunRank(job_, callbacks_, *stop_, *world[rank], note_failure);
+    return RunRank(*state_, *world[rank], note_failure);
   };
 
   std::vector<std::thread> threads;
@@ -112,6 +127,8 @@ absl::StatusOr<TrainingResult> Trainer::RunOnThreads(
   return result;
 }
 
-void Trainer::RequestStop() { stop_->Set(); }
+void Trainer::RequestStop() {
+  if (CheckProcess().ok()) state_->stop.Set();
+}
 
 }  // namespace stoker

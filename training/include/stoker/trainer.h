@@ -21,6 +21,7 @@
 #include "stoker/batch.h"
 #include "stoker/communicator.h"
 #include "stoker/data_workers.h"
+#include "stoker/origin.h"
 #include "stoker/tensor.h"
 #include "stoker/training_job.h"
 #include "stoker/workspace.h"
@@ -28,7 +29,7 @@
 namespace stoker {
 
 namespace internal {
-class StopRequest;
+struct TrainerState;
 }  // namespace internal
 #pragma GCC visibility push(default)
 
@@ -66,7 +67,10 @@ struct TrainingProgress {
 // Over all ranks, with each sample counted once.
 struct Evaluation {
   int64_t samples = 0;
-  double loss = 0;  // The mean.
+  // Means over the labels that count, of which a sample may have several. A
+  // loss that is not a cross-entropy or a log-likelihood is a mean over
+  // samples.
+  double loss = 0;
   std::optional<double> accuracy;
   int64_t skipped = 0;  // Bad records.
 };
@@ -109,13 +113,14 @@ struct TrainingResult {
   NamedTensors weights;        // Parameters and running statistics.
   std::string weights_digest;  // Of their names, shapes and bits.
 
-  // Of this run's training data, as in EpochCounts. If it ended within an
-  // epoch, they include what the fetchers had read ahead.
+  // Of the training data up to this run's last step, as in EpochCounts. The
+  // counts of a run and of those that resume it add up.
   int64_t skipped = 0;
   int64_t dropped = 0;
 };
 
-// Safe for several threads.
+// Safe for several threads. In a forked child, an inherited Trainer's runs fail
+// at once, and RequestStop and the destructor do nothing.
 class Trainer {
  public:
   explicit Trainer(TrainingJob job, TrainerCallbacks callbacks = {});
@@ -144,9 +149,10 @@ class Trainer {
   void RequestStop();
 
  private:
-  const TrainingJob job_;
-  const TrainerCallbacks callbacks_;
-  const std::unique_ptr<internal::StopRequest> stop_;
+  absl::Status CheckProcess() const;
+
+  const std::unique_ptr<internal::TrainerState, internal::DeleteUnlessInherited>
+      state_;
 };
 
 #pragma GCC visibility pop
