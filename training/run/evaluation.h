@@ -12,6 +12,7 @@
 #include "stoker/trainer.h"
 #include "stoker/workspace.h"
 #include "training/run/fed_net.h"
+#include "training/run/step_results.h"
 
 namespace stoker::internal {
 
@@ -35,6 +36,7 @@ class EvaluationPass {
   RankTools& tools_;
   Workspace workspace_;
   FedNet net_;
+  StepBlobs blobs_;  // They are `workspace_`'s.
 };
 
 }  // namespace stoker::internal

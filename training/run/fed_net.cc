@@ -77,7 +77,10 @@ absl::StatusOr<StepOutcome> FedNet::Step() {
     STOKER_RETURN_IF_ERROR(tools_.world.status());
     if (tools_.world.size() == 1) return StepOutcome::kStopped;
   }
-  if (IsEndOfData(status)) return StepOutcome::kEndOfData;
+  if (IsEndOfData(status)) {
+    counts_so_far_ = CountsOfEpoch(epoch_);
+    return StepOutcome::kEndOfData;
+  }
   if (IsEndOfEpoch(status)) {
     ++epoch_;
     return StepOutcome::kEndOfEpoch;
@@ -87,20 +90,25 @@ absl::StatusOr<StepOutcome> FedNet::Step() {
     return InvalidArgument("the loss ", Quoted(tools_.job.model.loss),
                            " must be one float32, not ", loss_->Describe());
   }
+  counts_so_far_ = {.epoch = batch().info().epoch,
+                    .skipped = batch().info().skipped};
   return StepOutcome::kStepped;
 }
 
-absl::StatusOr<EpochCounts> FedNet::CountOnAllRanks(int64_t epoch) {
-  EpochCounts own;
+EpochCounts FedNet::CountsOfEpoch(int64_t epoch) const {
   for (const EpochCounts& counts : source_->metrics().epochs) {
-    if (counts.epoch == epoch) own = counts;
+    if (counts.epoch == epoch) return counts;
   }
+  return {.epoch = epoch};
+}
+
+absl::StatusOr<EpochCounts> FedNet::SumOnAllRanks(const EpochCounts& own) {
   const Tensor sums = Tensor::FromValues<int64_t>(
       {6}, {own.delivered, own.dropped, own.padded, own.skipped, own.filtered,
             own.repeated});
   STOKER_RETURN_IF_ERROR(tools_.world.Allreduce("trainer.records", sums));
   const std::span<const int64_t> all = sums.Span<int64_t>();
-  return EpochCounts{epoch, all[0], all[1], all[2], all[3], all[4], all[5]};
+  return EpochCounts{own.epoch, all[0], all[1], all[2], all[3], all[4], all[5]};
 }
 
 void FedNet::StopSource() {

@@ -67,12 +67,17 @@ class FedNet {
 
   // Runs the net on the next batch. The first call starts the fetchers.
   absl::StatusOr<StepOutcome> Step();
-  absl::StatusOr<EpochCounts> CountOnAllRanks(int64_t epoch);
+  // This rank's counts of an epoch that has ended.
+  EpochCounts CountsOfEpoch(int64_t epoch) const;
+  absl::StatusOr<EpochCounts> SumOnAllRanks(const EpochCounts& own);
   // Stops the data workers. A fetcher that does not return in time is left
   // behind, with a warning.
   void StopSource();
 
   const Batch& batch() const { return net_->last_batch(); }
+  // What this rank has left out in the epoch, up to its latest step. The
+  // source's own counts run ahead of that.
+  const EpochCounts& counts_so_far() const { return counts_so_far_; }
   // The mean loss of the batch, on the net's device.
   const Tensor& loss() const { return *loss_; }
   const Coordinator& source() const { return *source_; }
@@ -90,6 +95,7 @@ class FedNet {
   std::shared_ptr<BlobsQueue> queue_;
   std::unique_ptr<Net> net_;
   std::shared_ptr<Tensor> loss_;
+  EpochCounts counts_so_far_;
   bool started_ = false;
   bool stopped_ = false;
 };

@@ -1,5 +1,8 @@
 #include "training/run/job_checks.h"
 
+#include <algorithm>
+
+#include "nets/analysis/specs.h"
 #include "stoker/trainer.h"
 #include "training/checkpoint/state.h"
 #include "training/run/settings.h"
@@ -42,6 +45,24 @@ absl::Status CheckCanBeSaved(const TrainingJob& job) {
                            Quoted(name), ", which is not UTF-8");
   }
   return absl::OkStatus();
+}
+
+bool UsesBatchStatistics(const OpDef& op) {
+  return op.type == "BatchNormalization" && !op.inputs.empty() &&
+         op.Int("training_mode", 0) != 0;
+}
+
+// Whether `x`, of [rows, channels, ...], has one value a channel for each
+// sample of the net's batches.
+bool HasOneValueASample(const TensorSpec& x, const NetDef& net) {
+  Expr values = 1;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis != 1) values = values * x.shape[axis];
+  }
+  return std::ranges::any_of(net.declared, [&](const auto& input) {
+    return input.second.rank() > 0 && input.second.shape[0] == values &&
+           values.number().value_or(1) == 1;
+  });
 }
 
 }  // namespace
@@ -91,6 +112,33 @@ absl::Status CheckScheduleHasLength(const TrainingJob& job) {
       "a ", ScheduleKindName(schedule.kind),
       " schedule needs the number of steps, which only indexed data without "
       "buckets can tell; set schedule.total_steps");
+}
+
+absl::Status CheckBatchNorm(const TrainingJob& job, const TrainingNets& nets,
+                            int ranks, const OperatorRegistry& registry) {
+  const int64_t samples =
+      job.train.is_indexed()
+          ? std::min(job.batch_size, job.train.dataset->size())
+          : job.batch_size;
+  const NetDef& net = nets.train;
+  if (samples / ranks > 1 ||
+      std::ranges::none_of(net.ops, UsesBatchStatistics)) {
+    return absl::OkStatus();
+  }
+  const TensorSpecs specs =
+      InferAll(net, InferAll(nets.init, {}, registry).blobs, registry).blobs;
+  for (const OpDef& op : net.ops) {
+    if (!UsesBatchStatistics(op)) continue;
+    const std::optional<TensorSpec> x = SpecIn(specs, op.inputs[0]);
+    if (!x || !HasOneValueASample(*x, net)) continue;
+    return InvalidArgument(
+        "the batch normalisation of ", Quoted(op.inputs[0]),
+        " would see one value for each channel, and learn nothing, since a "
+        "rank has only its own share of a step's ",
+        samples, " samples; with ", ranks, ranks == 1 ? " rank" : " ranks",
+        ", batch_size and the data need at least ", 2 * int64_t{ranks});
+  }
+  return absl::OkStatus();
 }
 
 int64_t FinalStep(const TrainingJob& job, int64_t step,

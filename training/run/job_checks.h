@@ -16,6 +16,11 @@ absl::Status CheckJob(const TrainingJob& job);
 // unknown.
 absl::Status CheckScheduleHasLength(const TrainingJob& job);
 
+// Refuses batch normalisation that would have one value for each channel in a
+// full step of some rank.
+absl::Status CheckBatchNorm(const TrainingJob& job, const TrainingNets& nets,
+                            int ranks, const OperatorRegistry& registry);
+
 // Returns the step at which the last epoch ends, for a run that has reached
 // `place` at `step`. Returns kUnknownStep if the data is not indexed, or the
 // number is too large.

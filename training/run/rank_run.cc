@@ -63,7 +63,8 @@ absl::StatusOr<TrainingResult> RankRun::Run() {
   TrainingResult result = {.steps = state.step,
                            .samples = state.samples,
                            .training_time = clock_.Since(start_)};
-  if (!progress_.epoch_ended) STOKER_RETURN_IF_ERROR(CountRecords().status());
+  if (!progress_.epoch_ended)
+    STOKER_RETURN_IF_ERROR(CountRecords(net_.counts_so_far()).status());
   // A source that is not indexed agrees on its steps with the other ranks. It
   // is stopped now, so that no agreement is left half done.
   if (!job_.train.is_indexed()) net_.StopSource();
@@ -107,15 +108,14 @@ absl::Status RankRun::Prepare() {
   progress_.feed = tools_.feed.get();
   STOKER_ASSIGN_OR_RETURN(
       nets_, MakeTrainingNets(job_.model, job_.optimizer, *options.registry));
+  STOKER_RETURN_IF_ERROR(
+      CheckBatchNorm(job_, nets_, world.size(), *options.registry));
   STOKER_ASSIGN_OR_RETURN(nets_,
                           MakeDataParallel(std::move(nets_), world.size(),
                                            {.registry = options.registry}));
-  STOKER_RETURN_IF_ERROR(Net::RunOnce(nets_.init, workspace_, options));
-  if (!job_.evaluation.empty()) {
-    STOKER_RETURN_IF_ERROR(
-        Annotate(EvaluationPass(tools_, workspace_).Create(), "evaluation"));
-  }
-  return record_.Begin();
+  STOKER_RETURN_IF_ERROR(record_.Begin());
+  if (job_.evaluation.empty()) return absl::OkStatus();
+  return Annotate(EvaluationPass(tools_, workspace_).Create(), "evaluation");
 }
 
 absl::Status RankRun::PrepareDevice() {
@@ -180,7 +180,9 @@ absl::StatusOr<bool> RankRun::Train() {
       progress_.epoch_ended = true;
     }
     if (progress_.epoch_ended) {
-      STOKER_ASSIGN_OR_RETURN(const EpochCounts counts, CountRecords());
+      STOKER_ASSIGN_OR_RETURN(
+          const EpochCounts counts,
+          CountRecords(net_.CountsOfEpoch(progress_.epoch)));
       STOKER_RETURN_IF_ERROR(
           Notify("on_epoch_end", callbacks_.on_epoch_end, progress_, counts));
       if (progress_.epoch + 1 == job_.epochs) break;
@@ -214,7 +216,7 @@ absl::StatusOr<StepOutcome> RankRun::TakeStep() {
 
   const Batch& batch = net_.batch();
   STOKER_RETURN_IF_ERROR(results_->Add(
-      {step, batch.size()}, net_.loss(), nullptr,
+      {step, batch.size()}, {.loss = &net_.loss()},
       [this](const StepResult& result) { return NoteResult(result); }));
   // The first and the last step wait for their results, so that there is a loss
   // to report from the start, and the final loss at the end.
@@ -249,9 +251,8 @@ absl::Status RankRun::NoteEmptyEpoch() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<EpochCounts> RankRun::CountRecords() {
-  STOKER_ASSIGN_OR_RETURN(const EpochCounts counts,
-                          net_.CountOnAllRanks(progress_.epoch));
+absl::StatusOr<EpochCounts> RankRun::CountRecords(const EpochCounts& own) {
+  STOKER_ASSIGN_OR_RETURN(const EpochCounts counts, net_.SumOnAllRanks(own));
   skipped_ += counts.skipped;
   dropped_ += counts.dropped;
   if (progress_.rank == 0 && counts.skipped + counts.dropped > 0) {

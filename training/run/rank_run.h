@@ -44,9 +44,9 @@ class RankRun {
   // An epoch without samples ends the source. That is an error if no step has
   // been taken.
   absl::Status NoteEmptyEpoch();
-  // Adds the latest epoch's counts of records to the run's totals, and warns if
-  // records were left out.
-  absl::StatusOr<EpochCounts> CountRecords();
+  // Adds all ranks' counts of an epoch's records to the run's totals, and warns
+  // if records were left out.
+  absl::StatusOr<EpochCounts> CountRecords(const EpochCounts& own);
   absl::Status NoteResult(const StepResult& result);
   // Waits for the device to finish the steps so far.
   absl::Status FlushResults();
