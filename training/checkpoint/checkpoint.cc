@@ -88,8 +88,9 @@ absl::Status Unpack(const Safetensors& file, Checkpoint& checkpoint) {
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path) {
-  STOKER_ASSIGN_OR_RETURN(const Safetensors file, ReadSafetensors(path));
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path,
+                                          MemoryPool* pool) {
+  STOKER_ASSIGN_OR_RETURN(const Safetensors file, ReadSafetensors(path, pool));
   Checkpoint checkpoint;
   STOKER_RETURN_IF_ERROR(internal::Annotate(Unpack(file, checkpoint),
                                             Cat("cannot read ", Quoted(path))));

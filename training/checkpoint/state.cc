@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "nets/analysis/specs.h"
 #include "stoker/accelerator.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
@@ -89,6 +91,34 @@ absl::Status RestoreState(const Checkpoint& checkpoint,
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status InitForRestoring(const Checkpoint& checkpoint, const NetDef& init,
+                              Workspace workspace, const NetOptions& options) {
+  NamedTensors saved = checkpoint.weights;
+  saved.insert(checkpoint.optimizer_state.begin(),
+               checkpoint.optimizer_state.end());
+  const TensorSpecs specs = InferAll(init, {}, *options.registry).blobs;
+  std::set<std::string> read;  // By the later operators that stay.
+  const auto is_saved = [&](const std::string& blob) {
+    return !read.contains(blob) && saved.contains(blob) &&
+           specs.contains(blob) &&
+           specs.at(blob).Describe() ==
+               TensorSpec::Of(saved.at(blob)).Describe();
+  };
+  NetDef rest = {.name = init.name, .declared = init.declared};
+  for (auto op = init.ops.rbegin(); op != init.ops.rend(); ++op) {
+    if (!std::ranges::all_of(op->outputs, is_saved)) {
+      read.insert(op->inputs.begin(), op->inputs.end());
+      rest.ops.push_back(*op);
+      continue;
+    }
+    for (const std::string& blob : op->outputs) {
+      STOKER_RETURN_IF_ERROR(workspace.Feed(blob, saved.at(blob)));
+    }
+  }
+  std::ranges::reverse(rest.ops);
+  return Net::RunOnce(rest, workspace, options);
 }
 
 absl::Status CheckWeightName(const std::string& name) {

@@ -14,6 +14,7 @@
 #include "stoker/backend.h"
 #include "stoker/checkpoint.h"
 #include "stoker/model.h"
+#include "stoker/net.h"
 #include "stoker/tensor.h"
 #include "stoker/workspace.h"
 
@@ -31,6 +32,12 @@ absl::StatusOr<Checkpoint> CaptureState(const TrainingNets& nets,
 absl::Status RestoreState(const Checkpoint& checkpoint,
                           const TrainingNets& nets, Workspace workspace,
                           Backend& backend);
+
+// Runs `init` ahead of RestoreState. It takes from the checkpoint what that has
+// in the right type and shape, so that no such blob is held twice. `options`
+// needs a registry.
+absl::Status InitForRestoring(const Checkpoint& checkpoint, const NetDef& init,
+                              Workspace workspace, const NetOptions& options);
 
 // Starts the names of optimizer state in a checkpoint. Weights have no prefix,
 // so that PyTorch can load them as a state dict.

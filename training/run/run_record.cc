@@ -7,7 +7,7 @@
 #include "stoker/data_parallel.h"
 #include "stoker/timeline.h"
 #include "training/checkpoint/state.h"
-#include "training/run/settings.h"
+#include "training/run/resume_checks.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 
@@ -42,6 +42,9 @@ absl::Status RunRecord::Begin() {
     Log(LogLevel::kInfo, Cat("resuming at step ", step_, " from ", path));
     // The earlier run may have been killed before it pruned.
     prune_due_ = true;
+  } else {
+    STOKER_RETURN_IF_ERROR(
+        Net::RunOnce(nets_.init, workspace_, tools_.net_options));
   }
   return Replicate(nets_, workspace_, tools_.world, &backend());
 }
@@ -59,7 +62,11 @@ absl::Status RunRecord::ReadNewest() {
   const TimeoutGuard guard(workspace_.context(),
                            Cat("reading ", Quoted(resumed_path_)),
                            tools_.job.timeout);
-  absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(resumed_path_);
+  // On the CPU, training goes on in the memory that the file is read into.
+  absl::StatusOr<Checkpoint> checkpoint =
+      ReadCheckpoint(resumed_path_, tools_.job.accelerator == nullptr
+                                        ? &workspace_.context()->pool()
+                                        : nullptr);
   if (!checkpoint.ok()) {
     if (paths.size() == 1) return checkpoint.status();
     return {checkpoint.status().code(),
@@ -75,10 +82,14 @@ absl::Status RunRecord::ReadNewest() {
 
 absl::Status RunRecord::Restore(const Checkpoint& checkpoint) {
   STOKER_RETURN_IF_ERROR(
+      InitForRestoring(checkpoint, nets_.init, workspace_, tools_.net_options));
+  STOKER_RETURN_IF_ERROR(
       RestoreState(checkpoint, nets_, workspace_, backend()));
-  STOKER_ASSIGN_OR_RETURN(
-      const std::vector<std::string> changes,
-      CompareForResume(checkpoint.settings, TrainingSettings(tools_.job)));
+  const Settings present = TrainingSettings(tools_.job);
+  STOKER_RETURN_IF_ERROR(CheckSameNet(checkpoint, tools_.job.model, present,
+                                      *tools_.net_options.registry));
+  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> changes,
+                          CompareForResume(checkpoint.settings, present));
   for (const std::string& change : changes) {
     Log(LogLevel::kWarning, Cat("since the checkpoint, ", change));
   }
@@ -135,7 +146,12 @@ absl::StatusOr<Checkpoint> RunRecord::Capture() {
   state->step = step_;
   state->samples = resumed_samples_ + samples.Span<int64_t>()[0];
   STOKER_ASSIGN_OR_RETURN(state->data_state, PlaceOfAllRanks());
-  state->settings = TrainingSettings(tools_.job);
+  if (folder_ && settings_.empty()) {
+    settings_ = TrainingSettings(tools_.job);
+    settings_.insert(GraphSetting(tools_.job.model, state->weights,
+                                  *tools_.net_options.registry));
+  }
+  state->settings = settings_;
   return state;
 }
 

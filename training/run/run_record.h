@@ -16,6 +16,7 @@
 #include "stoker/workspace.h"
 #include "training/checkpoint/checkpoint_folder.h"
 #include "training/run/fed_net.h"
+#include "training/run/settings.h"
 
 namespace stoker::internal {
 
@@ -30,8 +31,8 @@ class RunRecord {
   // Takes the job's folder and, if the job resumes, reads the newest
   // checkpoint. Every rank then knows its step and its place in the data.
   absl::Status Open();
-  // Call it after the init net has run. It restores the checkpoint that Open
-  // read, and gives every rank the state of rank 0.
+  // Restores the checkpoint that Open read, or else runs the init net. Then it
+  // gives every rank the state of rank 0.
   absl::Status Begin();
 
   void AddStep(int64_t samples, const DataState& after);
@@ -69,6 +70,7 @@ class RunRecord {
   std::optional<CheckpointFolder> folder_;  // On rank 0.
   std::optional<Checkpoint> resumed_;       // On rank 0, from Open to Begin.
   std::string resumed_path_;
+  Settings settings_;  // For the checkpoints, from the first on.
 
   int64_t step_ = 0;
   int64_t resumed_samples_ = 0;  // Of all ranks.

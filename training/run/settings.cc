@@ -7,10 +7,8 @@
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 
 #include "data_workers/sampling/source_kind.h"
-#include "stoker/version.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
 #include "workspace/base/json_writer.h"
@@ -20,10 +18,6 @@ namespace stoker::internal {
 namespace {
 
 std::string BoolText(bool flag) { return flag ? "true" : "false"; }
-
-std::string FingerprintText(uint64_t fingerprint) {
-  return Cat("fingerprint ", absl::Hex(fingerprint, absl::kZeroPad16));
-}
 
 std::string SourceText(const DataSource& source) {
   if (source.empty()) return "none";
@@ -98,52 +92,12 @@ Settings RunSettings(const TrainingJob& job) {
                        : job.device.tf32          ? "cuda with tf32"
                                                   : "cuda";
   settings["resume"] = BoolText(job.checkpoints.resume);
+  for (const auto& [name, value] : job.settings) {
+    if (name == kColumnsSetting || name.starts_with(kOptionSettingPrefix)) {
+      settings[name] = value;
+    }
+  }
   return settings;
-}
-
-std::string SettingOf(const Settings& settings, const std::string& name) {
-  const auto found = settings.find(name);
-  return found != settings.end() ? found->second : "nothing";
-}
-
-std::string ChangeText(const std::string& name, const Settings& saved,
-                       const Settings& present) {
-  return Cat(name, " was ", SettingOf(saved, name), " and is now ",
-             SettingOf(present, name));
-}
-
-// In a SourceText, the last word is the fingerprint. The words before it are
-// only for people.
-std::string_view LastWord(std::string_view text) {
-  return text.substr(text.rfind(' ') + 1);
-}
-
-// The settings that describe the net, without kNetSettingPrefix.
-Settings NetSettingsIn(const Settings& settings) {
-  Settings net;
-  for (const auto& [name, value] : settings) {
-    absl::string_view rest = name;
-    if (absl::ConsumePrefix(&rest, kNetSettingPrefix)) net.emplace(rest, value);
-  }
-  return net;
-}
-
-// An error if the nets differ. There is none if either side has no net
-// settings.
-absl::Status CheckSameNet(const Settings& saved, const Settings& present) {
-  const Settings before = NetSettingsIn(saved);
-  const Settings now = NetSettingsIn(present);
-  if (before.empty() || now.empty() || before == now) return absl::OkStatus();
-  Settings both = before;
-  both.insert(now.begin(), now.end());
-  std::vector<std::string> changes;
-  for (const auto& entry : both) {
-    const std::string& name = entry.first;
-    if (SettingOf(before, name) == SettingOf(now, name)) continue;
-    changes.push_back(ChangeText(name, before, now));
-  }
-  return FailedPrecondition("it is another net's: ",
-                            absl::StrJoin(changes, "; "));
 }
 
 Settings ParseSettings(const std::string& text) {
@@ -155,6 +109,15 @@ Settings ParseSettings(const std::string& text) {
 }
 
 }  // namespace
+
+std::string SettingOf(const Settings& settings, const std::string& name) {
+  const auto found = settings.find(name);
+  return found != settings.end() ? found->second : "nothing";
+}
+
+std::string FingerprintText(uint64_t fingerprint) {
+  return Cat("fingerprint ", absl::Hex(fingerprint, absl::kZeroPad16));
+}
 
 std::string ExactText(double number) {
   char text[32];
@@ -184,18 +147,12 @@ absl::StatusOr<std::vector<std::string>> NamesFromJson(
   return names;
 }
 
-Settings::value_type OperatorsSetting(const Model& model) {
-  return {Cat("operators_in_", kVersion),
-          FingerprintText(model.forward.Fingerprint())};
-}
-
 bool IsSettingOfFields(const std::string& name) {
-  return SettingsOfFields({}).contains(name);
+  return name == kGraphSetting || SettingsOfFields({}).contains(name);
 }
 
 Settings TrainingSettings(const TrainingJob& job) {
   Settings settings = SettingsOfFields(job);
-  settings.insert(OperatorsSetting(job.model));
   settings.insert(job.settings.begin(), job.settings.end());
   return settings;
 }
@@ -227,29 +184,6 @@ absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world) {
   }
   if (differences.empty()) return absl::OkStatus();
   return FailedPrecondition("the ranks' jobs differ:", differences);
-}
-
-absl::StatusOr<std::vector<std::string>> CompareForResume(
-    const Settings& saved, const Settings& present) {
-  STOKER_RETURN_IF_ERROR(CheckSameNet(saved, present));
-  std::vector<std::string> changes;
-  std::vector<std::string> conflicts;
-  for (const auto& [name, value] : present) {
-    // A setting that the checkpoint lacks was added later, and is not a change.
-    if (!saved.contains(name) || saved.at(name) == value) continue;
-    const bool must_stay =
-        name == "seed" || name == "shuffle" ||
-        (name == "train_data" && LastWord(value) != LastWord(saved.at(name)));
-    std::string& change = (must_stay ? conflicts : changes)
-                              .emplace_back(ChangeText(name, saved, present));
-    if (must_stay && name == "train_data") {
-      change +=
-          " (the files, a vocabulary or an image option have changed; to get "
-          "past a bad record, keep its file and set the option on_error=skip)";
-    }
-  }
-  if (conflicts.empty()) return changes;
-  return FailedPrecondition(absl::StrJoin(conflicts, "; "));
 }
 
 absl::StatusOr<std::vector<std::string>> GatherText(Communicator& world,

@@ -4,6 +4,7 @@
 #ifndef STOKER_TRAINING_RUN_SETTINGS_H_
 #define STOKER_TRAINING_RUN_SETTINGS_H_
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -20,6 +21,20 @@ using Settings = std::map<std::string, std::string>;
 
 // Starts the names of the settings that say what the net is.
 inline constexpr char kNetSettingPrefix[] = "net.";
+// The release that wrote a checkpoint, and the GraphDigest of its model.
+inline constexpr char kGraphSetting[] = "graph";
+// The digest of a graph that the user declares to be the checkpoint's.
+inline constexpr char kSameGraphSetting[] = "same_graph";
+// The readers' `columns`. The second is set if they go by their places.
+inline constexpr char kColumnsSetting[] = "columns";
+inline constexpr char kColumnsInOrderSetting[] = "columns_in_order";
+// Starts the names of the readers' options that must keep their values.
+inline constexpr char kOptionSettingPrefix[] = "options.";
+
+// The setting's value, or "nothing".
+std::string SettingOf(const Settings& settings, const std::string& name);
+
+std::string FingerprintText(uint64_t fingerprint);
 
 // The shortest text that reads back as `number`.
 std::string ExactText(double number);
@@ -33,22 +48,12 @@ absl::StatusOr<std::vector<std::string>> NamesFromJson(const std::string& text);
 // they build it from.
 Settings TrainingSettings(const TrainingJob& job);
 
-// Whether TrainingSettings fills the setting `name` from a field of the job.
+// Whether the Trainer fills the setting `name` from the fields of the job.
 bool IsSettingOfFields(const std::string& name);
-
-// A setting with a digest of the net's operators and constants. Another release
-// may build the same net from other operators, so the name holds the version,
-// and only that release compares it.
-Settings::value_type OperatorsSetting(const Model& model);
 
 // Compares the ranks' jobs. If they differ, every rank gets an error that names
 // each difference.
 absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world);
-
-// Compares a checkpoint's settings with the job's. Another net, other data or
-// another order of samples is an error. Returns the other changes, in words.
-absl::StatusOr<std::vector<std::string>> CompareForResume(
-    const Settings& saved, const Settings& present);
 
 // Every rank's `text`, which has no zero bytes, in the order of the ranks.
 absl::StatusOr<std::vector<std::string>> GatherText(Communicator& world,

@@ -12,6 +12,7 @@
 #include <absl/status/statusor.h>
 
 #include "stoker/dataset.h"
+#include "stoker/memory.h"
 #include "stoker/tensor.h"
 
 namespace stoker {
@@ -29,8 +30,10 @@ struct Checkpoint {
 };
 
 // Gives all of a checkpoint, or an error that names the file: it is damaged, of
-// a later version, or no checkpoint at all.
-absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path);
+// a later version, or no checkpoint at all. The tensors' memory is from `pool`,
+// or else from the heap. A net copies state that is not in its backend's pool.
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path,
+                                          MemoryPool* pool = nullptr);
 
 // Atomic and synced: a crash or a full disk leaves `path` as it was.
 absl::Status WriteCheckpoint(const std::string& path,
