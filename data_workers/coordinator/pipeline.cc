@@ -68,6 +68,8 @@ void Pipeline::CollectInOrder() {
 }
 
 void Pipeline::Collect(CallResult& result) {
+  // A stream that resumes within a chunk has counted the start of it before.
+  if (rebatcher_.is_resuming()) result.counts.skipped = 0;
   epochs_.CountCall(result.counts);
   failure_ = result.error;
   if (const absl::Status status = CollectChunk(result); !status.ok()) {
@@ -80,8 +82,11 @@ void Pipeline::Collect(CallResult& result) {
 
 absl::Status Pipeline::CollectChunk(CallResult& result) {
   const int64_t bad_before = bad_records_.spent();
+  int64_t& skipped = epochs_.current().skipped;
+  int64_t skipped_before = skipped;
   absl::Status budget;
   if (!result.bad_records.empty()) {
+    skipped_before = skipped -= rebatcher_.CountDone(result.bad_records);
     budget = bad_records_.Charge(result, epochs_.current());
   }
   if (result.chunk == nullptr) {
@@ -91,6 +96,7 @@ absl::Status Pipeline::CollectChunk(CallResult& result) {
   }
   if (!budget.ok() && result.chunk->size == 0) return budget;
   empty_calls_in_a_row_ = 0;
+  result.chunk->info.skipped = plan_.is_stream() ? skipped_before : skipped;
   if (bad_records_.spent() > 0) {
     // A stream resumes before the chunk, and a data set after it.
     result.chunk->info.mark.bad_records =

@@ -20,6 +20,7 @@ Rebatcher::Rebatcher(const SourcePlan& plan, const BlobLayout& layout,
 void Rebatcher::BeginEpoch(int64_t epoch) {
   input_ended_ = false;
   next_.epoch = epoch;
+  next_.skipped = 0;
   Resume(0, {});
 }
 
@@ -48,12 +49,17 @@ int64_t Rebatcher::SkipDone(int64_t samples,
                             std::span<const BadRecord> bad_records) {
   const int64_t done =
       std::min(left_to_skip_, samples + std::ssize(bad_records));
+  const int64_t bad = CountDone(bad_records);
   left_to_skip_ -= done;
+  return std::min(done - bad, samples);
+}
+
+int64_t Rebatcher::CountDone(std::span<const BadRecord> bad_records) const {
   int64_t bad = 0;
   while (bad < std::ssize(bad_records) &&
-         bad_records[bad].samples_before + bad < done)
+         bad_records[bad].samples_before + bad < left_to_skip_)
     ++bad;
-  return std::min(done - bad, samples);
+  return bad;
 }
 
 bool Rebatcher::CanPassWhole(const CallResult& result) const {
@@ -147,11 +153,14 @@ void Rebatcher::CutBatch(Cut& cut) {
   do {
     done_in_chunk = TakePiece(held_samples_ - left_after, cut);
   } while (held_samples_ > left_after);
+  const Cut::Piece& last = cut.pieces.back();
+  cut.info.skipped = last.chunk->info.skipped;
   if (!is_stream_) return;
   if (cut.is_dropped) return Drop(cut);
   next_.mark = cut.pieces.back().chunk->info.mark;
   next_.mark.used = done_in_chunk;
   cut.info.mark = next_.mark;
+  next_.skipped = cut.info.skipped += done_in_chunk - last.begin - last.count;
 }
 
 void Rebatcher::CutEmptyBatch(Cut& cut) {
@@ -161,6 +170,7 @@ void Rebatcher::CutEmptyBatch(Cut& cut) {
   cut.padding = last_batch_ == LastBatch::kPad ? FullSize() : 0;
   Number(cut.info, cut.size, cut.is_dropped);
   cut.info.mark = next_.mark;
+  cut.info.skipped = next_.skipped;
 }
 
 void Rebatcher::Number(BatchInfo& info, int64_t size, bool is_dropped) {

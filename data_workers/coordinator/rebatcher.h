@@ -39,6 +39,9 @@ class Rebatcher {
   // and returns the number of samples skipped. Add calls this itself; the
   // caller must do so for a call that gave no chunk.
   int64_t SkipDone(int64_t samples, std::span<const BadRecord> bad_records);
+  // How many of the next chunk's bad records SkipDone will pass over.
+  int64_t CountDone(std::span<const BadRecord> bad_records) const;
+  bool is_resuming() const { return left_to_skip_ > 0; }
   // Whether the chunk is the next batch just as it is, and nothing is held.
   bool CanPassWhole(const CallResult& result) const;
   // Labels such a chunk as the next batch, in place of Add and CutBatch.

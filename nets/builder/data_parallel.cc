@@ -8,6 +8,7 @@
 #include <absl/strings/str_join.h>
 
 #include "nets/analysis/check.h"
+#include "nets/analysis/label_weight.h"
 #include "nets/ops/optimize.h"
 #include "workspace/base/errors.h"
 
@@ -75,7 +76,7 @@ class ReplicaWriter {
         ones.outputs[0], ClaimName(ones.outputs[0] + ".unweighted", taken_));
     ops_.push_back(ones);
     ops_.push_back({"BatchSize", {}, {samples_}});
-    ops_.push_back({"Mul", {ones.outputs[0], samples_}, {seed}});
+    ops_.push_back({"Mul", {ones.outputs[0], WriteLossWeight()}, {seed}});
     ops_.push_back({"BatchSize", {}, {kGlobalSamplesBlob}});
     bucket_.emplace_back(kGlobalSamplesBlob);
     for (const std::string& statistic : nets_.statistics) {
@@ -86,6 +87,16 @@ class ReplicaWriter {
                            {sum, kGlobalSamplesBlob, statistic},
                            {statistic}});
     }
+  }
+
+  // Returns what this rank's loss is a mean over.
+  std::string WriteLossWeight() {
+    const OpDef* mean = MeanOverLabels(nets_.train, nets_.loss);
+    if (mean == nullptr || !WeighsLabels(*mean)) return samples_;
+    std::string weight = AddLabelWeight(*mean, ops_, taken_);
+    divisor_ = bucket_.emplace_back(ClaimName("global_label_weight", taken_));
+    ops_.push_back({"Rescale", {weight}, {divisor_}});
+    return weight;
   }
 
   void CollectGradients(const OpDef& op) {
@@ -112,7 +123,7 @@ class ReplicaWriter {
   }
 
   void WriteUpdate(OpDef update) {
-    update.inputs[kDivisorInput] = kGlobalSamplesBlob;
+    update.inputs[kDivisorInput] = divisor_;
     ops_.push_back(std::move(update));
     ops_.insert(ops_.end(), averages_.begin(), averages_.end());
   }
@@ -121,6 +132,7 @@ class ReplicaWriter {
   const int64_t bucket_bytes_;
   std::set<std::string> taken_;
   const std::string samples_;
+  std::string divisor_ = kGlobalSamplesBlob;
   // The size of each gradient that is not in a bucket yet.
   std::map<std::string, int64_t> bytes_left_;
   std::vector<OpDef> ops_;
@@ -193,9 +205,13 @@ absl::Status Replicate(const TrainingNets& nets, Workspace workspace,
   if (communicator.size() == 1) return absl::OkStatus();
   const std::vector<std::string> names = nets.State();
   std::vector<Tensor> copies;
+  std::vector<bool> is_own;
   const auto find_state = [&] {
     for (const std::string& name : names) {
       STOKER_ASSIGN_OR_RETURN(const auto blob, workspace.Get<Tensor>(name));
+      is_own.push_back(
+          !blob->is_read_only() &&
+          blob->buffer().IsReusableIn(workspace.context()->pool()));
       copies.push_back(*blob);
     }
     return absl::OkStatus();
@@ -205,6 +221,7 @@ absl::Status Replicate(const TrainingNets& nets, Workspace workspace,
   // Broadcast into copies, since a tensor that was fed may be read-only or
   // shared with another rank.
   for (Tensor& tensor : copies) {
+    if (is_own[&tensor - copies.data()]) continue;
     absl::StatusOr<Tensor> copy =
         internal::CopyOfState(tensor, workspace.context()->pool(), backend);
     if (!copy.ok()) {

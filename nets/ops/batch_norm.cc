@@ -1,5 +1,6 @@
 // Batch normalisation. Padding counts in no statistic, and gets no gradient.
 
+#include "nets/backend/shapes.h"
 #include "nets/ops/rules.h"
 
 namespace stoker::internal {
@@ -15,14 +16,23 @@ struct NormSettings {
     Require(momentum >= 0 && momentum <= 1, "the momentum must be from 0 to 1");
   }
 
+  // One value has no unbiased variance, and would come out as the bias. Such a
+  // slice, as at the end of an epoch, uses the running statistics.
+  bool UsesBatch(const RunContext& run, size_t first) const {
+    const Tensor& x = run.input(first);
+    return training && !(unbiased && run.optional_input(4) != nullptr &&
+                         RealSamples(run, x) * SizeFrom(x.shape(), 2) == 1);
+  }
+
   // x is input `first`. BatchNormalization and its gradient operator both have
   // the mean and the variance as inputs 3 and 4.
   BatchNormArgs Args(const RunContext& run, size_t first) const {
     const Tensor& x = run.input(first);
+    const bool uses_batch = UsesBatch(run, first);
     return {.x = x,
             .scale = run.input(first + 1),
-            .mean = training ? nullptr : &run.input(3),
-            .variance = training ? nullptr : &run.input(4),
+            .mean = uses_batch ? nullptr : &run.input(3),
+            .variance = uses_batch ? nullptr : &run.input(4),
             .real_samples = training ? RealSamples(run, x) : x.dim(0),
             .epsilon = epsilon};
   }
@@ -53,9 +63,10 @@ absl::Status NormGradient(GradientContext& g) {
   const bool training = NormSettings(g.op()).training;
   Require(training || !(g.Wants(3) || g.Wants(4)),
           "there is no gradient for the mean and the variance");
+  const bool batch_only = training && !NormSettings(g.op()).unbiased;
   g.Add({"BatchNormalizationGradient",
-         {g.OutputGradient(0), in[0], in[1], training ? "" : in[3],
-          training ? "" : in[4]},
+         {g.OutputGradient(0), in[0], in[1], batch_only ? "" : in[3],
+          batch_only ? "" : in[4]},
          {g.InputGradient(0), g.InputGradient(1), g.InputGradient(2)},
          g.op().attributes});
   return absl::OkStatus();
@@ -69,6 +80,10 @@ Kernel NormKernel(const KernelSetup& setup) {
         STOKER_RETURN_IF_ERROR(
             run.backend().Copy(run.input(2 + i), *statistic));
       }
+    }
+    if (!norm.UsesBatch(run, 0)) {
+      return run.backend().BatchNorm(norm.Args(run, 0), run.input(2), {},
+                                     run.output(0));
     }
     return run.backend().BatchNorm(
         norm.Args(run, 0), run.input(2),

@@ -11,9 +11,12 @@
 
 #include "stoker/checkpoint.h"
 #include "stoker/training_job.h"
+#include "training/job_file/ignored_labels.h"
 #include "training/job_file/job_plan.h"
 #include "training/job_file/option_meanings.h"
+#include "training/job_file/reading_settings.h"
 #include "training/run/job_checks.h"
+#include "training/run/resume_checks.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 
@@ -90,10 +93,13 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
   STOKER_ASSIGN_OR_RETURN(JobNet net,
                           BuildNet(plan.net, train.blobs, job.seed));
   job.model = std::move(net.model);
+  STOKER_RETURN_IF_ERROR(
+      IgnoreUnlabelledPositions(plan, train.blobs, job.model));
   job.settings = std::move(net.settings);
   // The data's fingerprint leaves out the columns, so that a resume can follow
-  // an error's advice. As a setting, a change to them is at least reported.
-  job.settings["columns"] = ColumnsSetting(plan.train);
+  // an error's advice. The resume compares them as a setting.
+  job.settings[kColumnsSetting] = ColumnsSetting(plan.train);
+  job.settings.merge(ReadingSettings(plan.train));
   const std::vector<std::string>& classes = train.source.classes;
   const JobMeanings meanings = {plan.train.readers[0], classes, net.blobs,
                                 plan.net.label, job.timeout};
@@ -150,19 +156,13 @@ uint64_t SeedOfRun(const Settings& saved, const TrainingJob& job) {
 }
 
 absl::Status RebuildModel(const JobPlan& plan, const Checkpoint& checkpoint,
-                          const Context& context, TrainedModel& trained) {
+                          TrainedModel& trained) {
   const Settings& saved = checkpoint.settings;
   STOKER_ASSIGN_OR_RETURN(const BlobSpecs blobs, BlobSpecs::Restore(saved));
   STOKER_ASSIGN_OR_RETURN(
       JobNet net, BuildNet(plan.net, blobs, SeedOfRun(saved, plan.job)));
-  net.settings.insert(OperatorsSetting(net.model));
-  STOKER_ASSIGN_OR_RETURN(const auto changes,
-                          CompareForResume(saved, net.settings));
   STOKER_RETURN_IF_ERROR(CheckHasAllWeights(net.model, checkpoint.weights));
-  for (const std::string& change : changes) {
-    context.Log(LogLevel::kWarning,
-                "the weights may be another net's: " + change);
-  }
+  STOKER_RETURN_IF_ERROR(CheckSameNet(checkpoint, net.model, net.settings));
   trained.model = std::move(net.model);
   trained.weights = checkpoint.weights;
   if (!saved.contains(kClassesSetting)) return absl::OkStatus();
@@ -172,10 +172,10 @@ absl::Status RebuildModel(const JobPlan& plan, const Checkpoint& checkpoint,
 }
 
 absl::Status OpenTrainedModel(const JobPlan& plan, const std::string& place,
-                              const Context& context, TrainedModel& trained) {
+                              TrainedModel& trained) {
   STOKER_ASSIGN_OR_RETURN(const std::string path, FindCheckpoint(place));
   STOKER_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ReadCheckpoint(path));
-  return Annotate(RebuildModel(plan, checkpoint, context, trained),
+  return Annotate(RebuildModel(plan, checkpoint, trained),
                   Cat("cannot use ", Quoted(path)));
 }
 
@@ -221,7 +221,7 @@ absl::StatusOr<TrainedModel> LoadTrainedModel(
     const std::vector<std::string>& overrides,
     std::shared_ptr<Context> context) {
   const auto open = [&](const internal::JobPlan& plan,
-                        const std::shared_ptr<Context>& in,
+                        const std::shared_ptr<Context>& /*in*/,
                         TrainedModel& trained) {
     const std::string& place =
         checkpoint.empty() ? plan.job.checkpoints.dir : checkpoint;
@@ -229,7 +229,7 @@ absl::StatusOr<TrainedModel> LoadTrainedModel(
       return internal::InvalidArgument(
           job_path, " has no checkpoint_dir, and no checkpoint was named");
     }
-    return internal::OpenTrainedModel(plan, place, *in, trained);
+    return internal::OpenTrainedModel(plan, place, trained);
   };
   return internal::OpenFromPlan<TrainedModel>(
       job_path, overrides, std::move(context), "its checkpoint", open);

@@ -126,6 +126,9 @@ NetPlan ReadNetPlan(JobTable& top) {
   ReadModelKeys(top, plan);
   ReadWeightKeys(top, plan);
   plan.stated.merge(StatedNet(top, plan));
+  if (std::string graph; top.ReadString(kSameGraphSetting, graph)) {
+    plan.stated[kSameGraphSetting] = graph;
+  }
   if (top.Has("model")) {
     if (top.Has("layers"))
       top.Reject("model", "cannot be combined with layers");

@@ -38,10 +38,13 @@ struct DataParallelOptions {
 //
 // Gradients are reduced in fixed buckets while the backward pass goes on. Each
 // rank's are weighted by its real samples, so after a run the gradient blobs
-// hold sums over all samples. Batch normalisation uses each rank's own slice,
-// and the running statistics are averaged with the same weights in every step.
-// So all of State() has the same bits on every rank between steps, and any rank
-// may save or evaluate at any time. The loss and accuracy stay per rank.
+// hold sums over all samples. If the loss has `ignore_index` or class weights,
+// the labels' weight takes the samples' place.
+//
+// Batch normalisation uses each rank's own slice, and the running statistics
+// are averaged by the ranks' samples in every step. So all of State() has the
+// same bits on every rank between steps, and any rank may save or evaluate at
+// any time. The loss and accuracy stay per rank.
 //
 // All ranks must run the same steps. One whose run fails should Abort the
 // communicator, or the others will wait for it.

@@ -219,7 +219,7 @@ TEST(ImageJobs, ACommaInAClassIsNamedAsTheCause) {
   EXPECT_OK(LoadJobFile(files.file()));
 }
 
-TEST(TrainedModels, WarnsOfOtherOperatorsWithTheSameWeights) {
+TEST(TrainedModels, RefusesOtherOperatorsWithTheSameWeights) {
   const ImageJob files("cnn_default");
   TrainingJob job = Ok(LoadJobFile(files.file()));
   ASSERT_OK(Train(job));
@@ -232,10 +232,8 @@ TEST(TrainedModels, WarnsOfOtherOperatorsWithTheSameWeights) {
   }
   job.checkpoints.dir = files.Path("tanh");
   ASSERT_OK(Train(job));
-  ASSERT_OK(
-      LoadTrainedModel(files.file(), files.Path("tanh"), {}, world.context));
-  EXPECT_THAT(world.log->lines(),
-              ElementsAre(testing::HasSubstr("another net's: operators")));
+  EXPECT_TRUE(FailsWith(LoadTrainedModel(files.file(), files.Path("tanh")),
+                        {"another net's"}));
 }
 
 }  // namespace

@@ -167,7 +167,7 @@ TEST_F(JobFileData, AResumeTellsOfOtherColumns) {
   const std::string keep = "checkpoint_dir=" + files_.checkpoints();
   ASSERT_OK(Train(Ok(LoadText(kTableJob, {keep, "max_steps=1"}))));
   TrainingJob job = Ok(LoadText(
-      kTableJob, {keep, "train.options.columns=a=b:float32,b:int32,kind"}));
+      kTableJob, {keep, "train.options.columns=a:float32,b:int64,kind"}));
   job.checkpoints.resume = true;
   const auto log = std::make_shared<CapturedLog>();
   ASSERT_OK(Trainer(job).RunOnThreads(

@@ -83,8 +83,8 @@ struct TrainingJob {
 
   // How the model was stated, as LoadJobFile fills it in. Checkpoints keep it.
   // A resume refuses another value under a key that starts with "net.", and
-  // reports any other change. Beyond that, it compares the weights' names,
-  // types and shapes. Other keys of your own start with "user.".
+  // reports any other change. It also refuses another graph, unless
+  // "same_graph" has its digest. Other keys of your own start with "user.".
   std::map<std::string, std::string> settings;
 };
 
@@ -105,8 +105,8 @@ struct TrainedModel {
 
 // A job file's net with a checkpoint's weights, for Predictor::Create. It opens
 // no data. `checkpoint` is a file, or a folder whose newest is taken; if it is
-// empty, the job's `checkpoint_dir` serves. Another stated net is an error, and
-// another ONNX file a warning, which goes where LoadJobFile's do.
+// empty, the job's `checkpoint_dir` serves. Another net, or another graph in
+// its ONNX file, is an error.
 absl::StatusOr<TrainedModel> LoadTrainedModel(
     const std::string& job_path, const std::string& checkpoint = "",
     const std::vector<std::string>& overrides = {},

@@ -32,6 +32,9 @@ struct BatchInfo {
   // The samples of this step on all ranks together span these positions.
   int64_t global_begin = 0;
   int64_t global_end = 0;
+  // This rank's EpochCounts::skipped up to the end of this batch, without what
+  // the source has read ahead.
+  int64_t skipped = 0;
 };
 
 // A shared, read-only handle. A batch never changes while anyone holds it or
