@@ -125,6 +125,7 @@ class CostCommand : public Command {
                                                       .read_weights = false});
                             }));
     if (optimizer_.empty()) return AnalyzeCost(model);
+    model.doubts.clear();  // Weights in doubt are counted as trained.
     OptimizerOptions optimizer;
     if (optimizer_ == "adamw") optimizer.kind = OptimizerKind::kAdamW;
     if (optimizer_ == "momentum") optimizer.momentum = 0.9;

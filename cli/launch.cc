@@ -8,7 +8,6 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/stop_signals.h"
 #include "workspace/base/text.h"
 
 namespace stoker::cli {

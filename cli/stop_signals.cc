@@ -94,23 +94,4 @@ absl::Status StoppedBy(int signal, absl::Status status) {
   return WithExitStatus(std::move(status), kSignalStatus + signal);
 }
 
-absl::Status OutcomeOfLaunch(const LaunchResult& result) {
-  std::set<int> signals;
-  for (const RankExit& exit : result.exits) {
-    if (exit.ok()) continue;
-    signals.insert(exit.signal != 0 ? exit.signal
-                                    : exit.exit_status - kSignalStatus);
-  }
-  if (signals.size() != 1 ||
-      std::ranges::count(kStopSignals, *signals.begin()) == 0) {
-    return result.status;
-  }
-  const int signal = *signals.begin();
-  return StoppedBy(signal, result.signal != 0
-                               ? result.status
-                               : absl::CancelledError(internal::Cat(
-                                     "the job was stopped by signal ", signal,
-                                     ": ", result.first_failure->Describe())));
-}
-
 }  // namespace stoker::cli

@@ -51,10 +51,6 @@ class StopSignals {
 // Gives `status` the exit status of a command that `signal` has stopped.
 absl::Status StoppedBy(int signal, absl::Status status);
 
-// The status of a launched job. If one of the signals above has stopped all the
-// ranks that did not succeed, it has stopped the launcher too.
-absl::Status OutcomeOfLaunch(const LaunchResult& result);
-
 }  // namespace stoker::cli
 
 #endif  // STOKER_CLI_STOP_SIGNALS_H_

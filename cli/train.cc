@@ -17,6 +17,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/stop_signals.h"
+#include "cli/weights_report.h"
 #include "stoker/accelerator.h"
 #include "stoker/checkpoint.h"
 #include "stoker/trainer.h"
@@ -32,7 +33,8 @@ using internal::Quoted;
 
 constexpr char kStoppedBeforeTraining[] = "stopped before training began";
 
-std::string ResultAsJson(const TrainingResult& result, int ranks) {
+std::string ResultAsJson(const TrainingResult& result, const Model& model,
+                         int ranks) {
   const std::optional<Evaluation>& evaluation = result.evaluation;
   internal::JsonWriter json(internal::JsonWriter::Style::kSpaced);
   const auto number_or_null = [&json](std::optional<double> value) {
@@ -54,10 +56,11 @@ std::string ResultAsJson(const TrainingResult& result, int ranks) {
   json.Key("skipped").Number(result.skipped);
   json.Key("dropped").Number(result.dropped);
   json.Key("eval_skipped").Number(evaluation ? evaluation->skipped : 0);
+  WriteWeightRoles(result, model, json);
   return json.EndObject().EndLine().Take();
 }
 
-std::string ResultAsText(const TrainingResult& result) {
+std::string ResultAsText(const TrainingResult& result, const Model& model) {
   std::string text = Cat("steps       ", result.steps,
                          result.stopped ? " (stopped early)" : "",
                          "\nsamples     ", result.samples, "\n");
@@ -70,7 +73,8 @@ std::string ResultAsText(const TrainingResult& result) {
   if (result.evaluation) {
     text += Cat("evaluation  ", DescribeEvaluation(*result.evaluation), "\n");
   }
-  return Cat(text, "weights     ", result.weights_digest, "\n");
+  return Cat(text, DescribeWeightRoles(result, model), "weights     ",
+             result.weights_digest, "\n");
 }
 
 // One rank's signal stops all of them. `world` is null for a lone process.
@@ -171,8 +175,9 @@ class TrainCommand : public Command {
     const absl::Status printed =
         place.rank != 0
             ? absl::OkStatus()
-            : PrintResult(json_ ? ResultAsJson(*result, ranks * place.size)
-                                : ResultAsText(*result));
+            : PrintResult(
+                  json_ ? ResultAsJson(*result, job->model, ranks * place.size)
+                        : ResultAsText(*result, job->model));
     if (!result->stopped) return printed;
     // The run is unfinished, whether or not its terminal is still there.
     STOKER_ASSIGN_OR_RETURN(const int signal,

@@ -110,6 +110,9 @@ def write_job(folder: Path, job: str, name: str, samples: Tensors, settings: str
     lines = ['model = "model.onnx"', f'train.path = "{job}.safetensors"', settings]
     if name == "resnet50":
         lines.append(f"inputs.x = {{ mean = {PIXEL_MEAN}, std = {PIXEL_STD} }}")
+    else:
+        # The older exporter leaves out padding_idx, so the table is in doubt.
+        lines.append('trainable = ["*word_embeddings.weight"]')
     (folder / f"{job}.toml").write_text("\n".join(lines) + "\n")
 
 

@@ -265,6 +265,17 @@ Schemas LayoutOperators() {
          run.SetOutput(0, run.input(0));
          return absl::OkStatus();
        })},
+      {.type = "StopGradient",
+       .shape =
+           [](ShapeContext& context) {
+             context.is_view = true;
+             return Outputs(context, {context.input(0)});
+           },
+       .gradient = NoGradient(),
+       .kernel = Plain([](RunContext& run) {
+         run.SetOutput(0, run.input(0));
+         return absl::OkStatus();
+       })},
       {.type = "Reshape",
        .inputs = {2},
        .attributes = {"allowzero"},

@@ -46,6 +46,8 @@ TEST(Train, PutsTheResultOnStdoutAndProgressOnStderr) {
   EXPECT_EQ(plain.status, 0) << plain;
   EXPECT_THAT(plain.out, HasSubstr(report.weights_digest));
   EXPECT_THAT(plain.out, HasSubstr("over 50 samples"));
+  EXPECT_THAT(plain.out, HasSubstr("trained     \"fc1.weight\", "));
+  EXPECT_THAT(outcome.out, HasSubstr(R"("trained": ["fc1.weight", )"));
 }
 
 TEST(Train, DrawsABarOnATerminal) {

@@ -67,6 +67,14 @@ absl::StatusOr<Checkpoint> CaptureState(const TrainingNets& nets,
       ShareBlobs(nets.parameters, workspace, backend, state.weights));
   STOKER_RETURN_IF_ERROR(
       ShareBlobs(nets.statistics, workspace, backend, state.weights));
+  // A frozen weight may be infinite, as a mask is.
+  for (const std::string& name : nets.frozen) {
+    STOKER_ASSIGN_OR_RETURN(const auto blob, workspace.Get<Tensor>(name));
+    STOKER_ASSIGN_OR_RETURN(state.weights[name], CopyToHost(backend, *blob));
+  }
+  for (const auto& [alias, name] : nets.aliases) {
+    state.weights[alias] = state.weights[name];
+  }
   STOKER_RETURN_IF_ERROR(ShareBlobs(nets.optimizer_state, workspace, backend,
                                     state.optimizer_state));
   return state;
@@ -80,9 +88,16 @@ absl::Status RestoreState(const Checkpoint& checkpoint,
   STOKER_RETURN_IF_ERROR(
       Annotate(CheckSameLayouts(checkpoint.weights, fresh.weights),
                "it is another net's"));
-  STOKER_RETURN_IF_ERROR(Annotate(
-      CheckSameLayouts(checkpoint.optimizer_state, fresh.optimizer_state),
-      "it is another optimizer's"));
+  // A weight that has been frozen since needs its moments no more.
+  NamedTensors moments = checkpoint.optimizer_state;
+  for (const std::string& name : nets.frozen) {
+    for (const char* moment : {".momentum", ".exp_avg", ".exp_avg_sq"}) {
+      moments.erase(name + moment);
+    }
+  }
+  STOKER_RETURN_IF_ERROR(
+      Annotate(CheckSameLayouts(moments, fresh.optimizer_state),
+               "it is another optimizer's"));
   for (const NamedTensors* tensors :
        {&checkpoint.weights, &checkpoint.optimizer_state}) {
     for (const auto& [name, tensor] : *tensors) {

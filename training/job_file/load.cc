@@ -90,12 +90,14 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
   job.train = train.source;
   STOKER_RETURN_IF_ERROR(
       Annotate(CheckScheduleHasLength(job), plan.schedule_place));
-  STOKER_ASSIGN_OR_RETURN(JobNet net,
-                          BuildNet(plan.net, train.blobs, job.seed));
+  STOKER_ASSIGN_OR_RETURN(
+      JobNet net, BuildNet(plan.net, train.blobs, job.seed,
+                           SettingsToResume(plan.net, job.checkpoints.dir)));
   job.model = std::move(net.model);
   STOKER_RETURN_IF_ERROR(
       IgnoreUnlabelledPositions(plan, train.blobs, job.model));
   job.settings = std::move(net.settings);
+  job.settings.merge(plan.net.stated_weights);
   // The data's fingerprint leaves out the columns, so that a resume can follow
   // an error's advice. The resume compares them as a setting.
   job.settings[kColumnsSetting] = ColumnsSetting(plan.train);
@@ -133,19 +135,6 @@ absl::StatusOr<std::string> FindCheckpoint(const std::string& place) {
   return absl::NotFoundError(Cat(Quoted(place), " holds no checkpoint"));
 }
 
-// Refuses a checkpoint with extra weights, which the Predictor would ignore.
-absl::Status CheckHasAllWeights(const Model& model,
-                                const NamedTensors& weights) {
-  for (const auto& weight : weights) {
-    if (std::ranges::count(model.parameters, weight.first) == 0 &&
-        std::ranges::count(model.statistics, weight.first) == 0) {
-      return FailedPrecondition("it is another net's: it has ",
-                                Quoted(weight.first), " as well");
-    }
-  }
-  return absl::OkStatus();
-}
-
 // Dropout's operators hold the seed, and the run may have had an override.
 uint64_t SeedOfRun(const Settings& saved, const TrainingJob& job) {
   const auto found = saved.find("seed");
@@ -160,7 +149,7 @@ absl::Status RebuildModel(const JobPlan& plan, const Checkpoint& checkpoint,
   const Settings& saved = checkpoint.settings;
   STOKER_ASSIGN_OR_RETURN(const BlobSpecs blobs, BlobSpecs::Restore(saved));
   STOKER_ASSIGN_OR_RETURN(
-      JobNet net, BuildNet(plan.net, blobs, SeedOfRun(saved, plan.job)));
+      JobNet net, BuildNet(plan.net, blobs, SeedOfRun(saved, plan.job), saved));
   STOKER_RETURN_IF_ERROR(CheckHasAllWeights(net.model, checkpoint.weights));
   STOKER_RETURN_IF_ERROR(CheckSameNet(checkpoint, net.model, net.settings));
   trained.model = std::move(net.model);

@@ -30,7 +30,8 @@ int64_t StepsFor(int64_t records, int64_t batch_size) {
 // Finds what a checkpoint cannot hold, so that a run does not train up to its
 // first checkpoint and fail there.
 absl::Status CheckCanBeSaved(const TrainingJob& job) {
-  for (const auto* names : {&job.model.parameters, &job.model.statistics}) {
+  for (const auto* names :
+       {&job.model.parameters, &job.model.statistics, &job.model.frozen}) {
     for (const std::string& name : *names) {
       STOKER_RETURN_IF_ERROR(CheckWeightName(name));
     }

@@ -80,6 +80,8 @@ absl::StatusOr<TrainingResult> RankRun::Run() {
         static_cast<double>(state.samples - record_.resumed_samples()) /
         absl::ToDoubleSeconds(result.training_time);
   }
+  result.trained = nets_.Trained();
+  result.frozen = nets_.Untrained();
   result.stopped = !finished;
   result.skipped = skipped_;
   result.dropped = dropped_;

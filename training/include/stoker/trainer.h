@@ -117,6 +117,11 @@ struct TrainingResult {
   // counts of a run and of those that resume it add up.
   int64_t skipped = 0;
   int64_t dropped = 0;
+
+  // The names of the weights that the optimizer updates, and of those that
+  // never change. Running statistics that are updated are in neither.
+  std::vector<std::string> trained;
+  std::vector<std::string> frozen;
 };
 
 // Safe for several threads. In a forked child, an inherited Trainer's runs fail
