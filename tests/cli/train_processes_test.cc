@@ -21,7 +21,8 @@ class TrainProcesses : public ::testing::Test {
                               const std::string& rendezvous) {
     return {.environment = {absl::StrCat("STOKER_RANK=", rank),
                             absl::StrCat("STOKER_WORLD_SIZE=", size),
-                            "STOKER_RENDEZVOUS=" + rendezvous}};
+                            "STOKER_RENDEZVOUS=" + rendezvous,
+                            "STOKER_JOB_TOKEN=test job"}};
   }
 
   void StartRank(int rank, int size, const Words& more) {

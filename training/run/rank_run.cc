@@ -12,13 +12,12 @@
 #include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
-#include "workspace/base/threads.h"
 
 namespace stoker::internal {
 namespace {
 
 void FillInDefaults(TrainingJob& job, const Communicator& world) {
-  const int share = std::max(1, AvailableCores() / world.local_size());
+  const int share = world.num_cores();
   if (job.num_threads == 0) job.num_threads = share;
   if (job.cpu.num_threads == 0) job.cpu.num_threads = share;
 }

@@ -127,8 +127,13 @@ void RunRecord::EndEpoch() {
 absl::StatusOr<DataState> RunRecord::PlaceOfAllRanks() {
   const DataState own = data_state_.value_or(DataState());
   STOKER_ASSIGN_OR_RETURN(
+      const bool same,
+      IsSameOnAllRanks(tools_.world, "trainer.place", own.Serialize()));
+  if (same) return own;
+  STOKER_ASSIGN_OR_RETURN(
       const std::vector<std::string> texts,
       GatherText(tools_.world, "trainer.cursors", own.Serialize()));
+  if (tools_.world.rank() != 0) return own;  // Rank 0 writes the checkpoint.
   std::vector<DataState> states;
   for (const std::string& text : texts) {
     STOKER_ASSIGN_OR_RETURN(states.emplace_back(), DataState::Parse(text));

@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/sampling/source_kind.h"
+#include "stoker/random.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/json.h"
 #include "workspace/base/json_writer.h"
@@ -158,10 +159,13 @@ Settings TrainingSettings(const TrainingJob& job) {
 }
 
 absl::Status AgreeOnJob(const TrainingJob& job, Communicator& world) {
+  const std::string own =
+      absl::StrJoin(RunSettings(job), "\n", absl::PairFormatter("="));
+  STOKER_ASSIGN_OR_RETURN(const bool same,
+                          IsSameOnAllRanks(world, "trainer.job", own));
+  if (same) return absl::OkStatus();
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> texts,
-                          GatherText(world, "trainer.job",
-                                     absl::StrJoin(RunSettings(job), "\n",
-                                                   absl::PairFormatter("="))));
+                          GatherText(world, "trainer.job", own));
   std::vector<Settings> ranks;
   ranks.reserve(texts.size());
   for (const std::string& text : texts) ranks.push_back(ParseSettings(text));
@@ -197,6 +201,15 @@ absl::StatusOr<std::vector<std::string>> GatherText(Communicator& world,
   const std::span<const uint8_t> all = gathered.Span<uint8_t>();
   const std::string joined(all.begin(), all.end() - 1);
   return std::vector<std::string>(absl::StrSplit(joined, '\0'));
+}
+
+absl::StatusOr<bool> IsSameOnAllRanks(Communicator& world,
+                                      const std::string& name,
+                                      const std::string& text) {
+  const uint64_t hash = HashBytes(text);
+  const Tensor most = Tensor::FromValues<uint64_t>({2}, {hash, ~hash});
+  STOKER_RETURN_IF_ERROR(world.Allreduce(name, most, ReduceOp::kMax));
+  return most.Span<uint64_t>()[0] == ~most.Span<uint64_t>()[1];
 }
 
 }  // namespace stoker::internal

@@ -60,6 +60,11 @@ absl::StatusOr<std::vector<std::string>> GatherText(Communicator& world,
                                                     const std::string& name,
                                                     const std::string& text);
 
+// Unlike GatherText, this costs a rank no more when there are more ranks.
+absl::StatusOr<bool> IsSameOnAllRanks(Communicator& world,
+                                      const std::string& name,
+                                      const std::string& text);
+
 }  // namespace stoker::internal
 
 #endif  // STOKER_TRAINING_RUN_SETTINGS_H_
