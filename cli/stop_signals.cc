@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cstdlib>
 #include <optional>
-#include <set>
 #include <utility>
 
 #include "cli/output.h"

@@ -10,7 +10,6 @@
 
 #include <absl/status/status.h>
 
-#include "stoker/launch.h"
 #include "stoker/mutex.h"
 
 namespace stoker::cli {

@@ -6,9 +6,11 @@
 
 #include "stoker/random.h"
 #include "stoker/safetensors.h"
+#include "training/checkpoint/checkpoint_folder.h"
 #include "training/checkpoint/state.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
+#include "workspace/tensor/safetensors_header.h"
 
 namespace stoker {
 namespace {
@@ -54,6 +56,17 @@ absl::Status ReadCount(const Safetensors& file, const char* key,
   return absl::DataLossError(Cat(Quoted(key), " is not a count"));
 }
 
+std::map<std::string, std::string> SettingsIn(
+    const internal::SafetensorsMetadata& metadata) {
+  std::map<std::string, std::string> settings;
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with(kSettingPrefix)) {
+      settings[key.substr(kSettingPrefix.size())] = value;
+    }
+  }
+  return settings;
+}
+
 absl::Status Unpack(const Safetensors& file, Checkpoint& checkpoint) {
   const std::string version = MetadataOf(file, kVersionKey);
   if (version.empty()) {
@@ -71,11 +84,7 @@ absl::Status Unpack(const Safetensors& file, Checkpoint& checkpoint) {
   STOKER_RETURN_IF_ERROR(ReadCount(file, kSamplesKey, checkpoint.samples));
   STOKER_ASSIGN_OR_RETURN(checkpoint.data_state,
                           DataState::Parse(MetadataOf(file, kDataStateKey)));
-  for (const auto& [key, value] : file.metadata) {
-    if (key.starts_with(kSettingPrefix)) {
-      checkpoint.settings[key.substr(kSettingPrefix.size())] = value;
-    }
-  }
+  checkpoint.settings = SettingsIn(file.metadata);
   for (const auto& [name, tensor] : file.tensors) {
     if (name.starts_with(kOptimizerPrefix)) {
       checkpoint.optimizer_state[name.substr(kOptimizerPrefix.size())] = tensor;
@@ -95,6 +104,15 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path,
   STOKER_RETURN_IF_ERROR(internal::Annotate(Unpack(file, checkpoint),
                                             Cat("cannot read ", Quoted(path))));
   return checkpoint;
+}
+
+std::map<std::string, std::string> internal::SettingsOfNewestCheckpoint(
+    const std::string& dir) {
+  if (dir.empty()) return {};
+  const auto paths = ListCheckpoints(dir);
+  if (!paths.ok() || paths->empty()) return {};
+  return SettingsIn(
+      ReadSafetensorsMetadata(paths->back()).value_or(SafetensorsMetadata()));
 }
 
 absl::Status WriteCheckpoint(const std::string& path,

@@ -4,6 +4,7 @@
 #define STOKER_TRAINING_CHECKPOINT_CHECKPOINT_FOLDER_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include <absl/status/status.h>
@@ -14,6 +15,11 @@
 #include "workspace/base/files.h"
 
 namespace stoker::internal {
+
+// The settings that a resume from `dir` would find. It reads no weights, and
+// gives none if anything is wrong, which the Trainer then reports.
+std::map<std::string, std::string> SettingsOfNewestCheckpoint(
+    const std::string& dir);
 
 // Names the checkpoints of a run and removes the old ones. It holds a lock on
 // the folder while it lives, so that two runs cannot write there at once.

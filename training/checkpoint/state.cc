@@ -80,6 +80,22 @@ absl::StatusOr<Checkpoint> CaptureState(const TrainingNets& nets,
   return state;
 }
 
+int64_t CheckpointBytes(const TrainingNets& nets, const Workspace& workspace) {
+  constexpr size_t kBytesOfMetadata = 1 << 20;
+  constexpr size_t kBytesOfEntry = 128;
+  size_t bytes = kBytesOfMetadata;
+  const auto count = [&](const std::string& name) {
+    const auto blob = workspace.Get<Tensor>(name);
+    if (blob.ok()) bytes += (*blob)->num_bytes() + name.size() + kBytesOfEntry;
+  };
+  for (const auto* names : {&nets.parameters, &nets.statistics, &nets.frozen,
+                            &nets.optimizer_state}) {
+    std::ranges::for_each(*names, count);
+  }
+  for (const auto& alias : nets.aliases) count(alias.second);
+  return static_cast<int64_t>(bytes);
+}
+
 absl::Status RestoreState(const Checkpoint& checkpoint,
                           const TrainingNets& nets, Workspace workspace,
                           Backend& backend) {

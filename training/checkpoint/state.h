@@ -27,6 +27,9 @@ absl::StatusOr<Checkpoint> CaptureState(const TrainingNets& nets,
                                         const Workspace& workspace,
                                         Backend& backend);
 
+// About the size of a checkpoint of these blobs.
+int64_t CheckpointBytes(const TrainingNets& nets, const Workspace& workspace);
+
 // Replaces the blobs that the init net made by the checkpoint's. If names,
 // types or shapes differ, it fails before it replaces any.
 absl::Status RestoreState(const Checkpoint& checkpoint,

@@ -11,6 +11,7 @@
 
 #include "stoker/checkpoint.h"
 #include "stoker/training_job.h"
+#include "training/checkpoint/checkpoint_folder.h"
 #include "training/job_file/ignored_labels.h"
 #include "training/job_file/job_plan.h"
 #include "training/job_file/option_meanings.h"
@@ -56,23 +57,15 @@ void SetStorage(const std::shared_ptr<const FileSystem>& file_system,
   for (ReaderPlan& part : data.readers) part.reader.file_system = file_system;
 }
 
-// Those of the newest checkpoint. The Trainer reports what is wrong with it.
-std::vector<std::string> StoredClasses(const std::string& dir) {
-  if (dir.empty()) return {};
-  const absl::StatusOr<std::vector<std::string>> paths = ListCheckpoints(dir);
-  if (!paths.ok() || paths->empty()) return {};
-  absl::StatusOr<Checkpoint> newest = ReadCheckpoint(paths->back());
-  if (!newest.ok()) return {};
-  return NamesFromJson(newest->settings[kClassesSetting])
-      .value_or(std::vector<std::string>());
-}
-
 absl::StatusOr<JobData> OpenTrainingData(
-    const JobPlan& plan, const std::shared_ptr<Context>& context) {
+    const JobPlan& plan, const Settings& saved,
+    const std::shared_ptr<Context>& context) {
   const TrainingJob& job = plan.job;
   absl::StatusOr<JobData> data = OpenData(plan.train, {}, context, job.timeout);
   if (!AsksForClasses(data.status())) return data;
-  const std::vector<std::string> stored = StoredClasses(job.checkpoints.dir);
+  const std::vector<std::string> stored =
+      NamesFromJson(SettingOf(saved, kClassesSetting))
+          .value_or(std::vector<std::string>());
   if (stored.empty()) return data;
   return OpenData(plan.train, stored, context, job.timeout);
 }
@@ -84,15 +77,17 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
   if (plan.evaluation.data) SetStorage(file_system, *plan.evaluation.data);
   job = plan.job;
   plan.train.is_split = plan.evaluation.split.has_value();
-  STOKER_ASSIGN_OR_RETURN(JobData train, OpenTrainingData(plan, context));
+  // A folder that holds checkpoints can only be resumed from.
+  const Settings saved = SettingsOfNewestCheckpoint(job.checkpoints.dir);
+  STOKER_ASSIGN_OR_RETURN(JobData train,
+                          OpenTrainingData(plan, saved, context));
   if (train.source.classes.empty())
     train.source.classes = TokensOf(plan.train, plan.net.label);
   job.train = train.source;
   STOKER_RETURN_IF_ERROR(
       Annotate(CheckScheduleHasLength(job), plan.schedule_place));
-  STOKER_ASSIGN_OR_RETURN(
-      JobNet net, BuildNet(plan.net, train.blobs, job.seed,
-                           SettingsToResume(plan.net, job.checkpoints.dir)));
+  STOKER_ASSIGN_OR_RETURN(JobNet net,
+                          BuildNet(plan.net, train.blobs, job.seed, saved));
   job.model = std::move(net.model);
   STOKER_RETURN_IF_ERROR(
       IgnoreUnlabelledPositions(plan, train.blobs, job.model));

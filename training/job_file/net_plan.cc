@@ -6,7 +6,6 @@
 
 #include "data_workers/readers/storage/paths.h"
 #include "nets/backend/shapes.h"
-#include "stoker/checkpoint.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 
@@ -177,15 +176,6 @@ absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
   net.settings[Cat(kNetSettingPrefix, "blobs")] = NamesAsJson(net.blobs);
   data.Store(net.blobs, net.settings);
   return net;
-}
-
-Settings SettingsToResume(const NetPlan& plan, const std::string& dir) {
-  if (plan.model.empty() || dir.empty()) return {};
-  // The Trainer reports a folder or a checkpoint that cannot be read.
-  const auto paths = ListCheckpoints(dir);
-  if (!paths.ok() || paths->empty()) return {};
-  const absl::StatusOr<Checkpoint> newest = ReadCheckpoint(paths->back());
-  return newest.ok() ? newest->settings : Settings();
 }
 
 absl::Status CheckHasAllWeights(const Model& model,

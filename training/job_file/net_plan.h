@@ -64,10 +64,6 @@ struct JobNet {
 absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
                                 uint64_t seed, const Settings& saved);
 
-// The `saved` for a job whose checkpoints are in `dir`. A folder that holds any
-// can only be resumed from.
-Settings SettingsToResume(const NetPlan& plan, const std::string& dir);
-
 // Refuses a checkpoint with extra weights, which the Predictor would ignore.
 absl::Status CheckHasAllWeights(const Model& model,
                                 const NamedTensors& weights);

@@ -1,5 +1,6 @@
 #include "training/run/run_record.h"
 
+#include <algorithm>
 #include <span>
 #include <utility>
 #include <vector>
@@ -46,7 +47,22 @@ absl::Status RunRecord::Begin() {
     STOKER_RETURN_IF_ERROR(
         Net::RunOnce(nets_.init, workspace_, tools_.net_options));
   }
-  return Replicate(nets_, workspace_, tools_.world, &backend());
+  STOKER_RETURN_IF_ERROR(
+      Replicate(nets_, workspace_, tools_.world, &backend()));
+  ReserveDiskSpace();  // Rank 0 has made the folder by now.
+  return absl::OkStatus();
+}
+
+void RunRecord::ReserveDiskSpace() const {
+  const CheckpointOptions& options = tools_.job.checkpoints;
+  if (options.dir.empty()) return;
+  // One more is written before the oldest is removed. No space is enough for
+  // keeping all, so that gets room for a good many.
+  constexpr int64_t kMany = 100;
+  const int64_t files =
+      (options.keep > 0 ? std::min(options.keep, kMany) : kMany) + 1;
+  workspace_.context()->timeline().KeepFree(
+      options.dir, files * CheckpointBytes(nets_, workspace_));
 }
 
 absl::Status RunRecord::ReadNewest() {

@@ -57,6 +57,8 @@ class RunRecord {
   const std::optional<DataState>& data_state() const { return data_state_; }
 
  private:
+  // Keeps the timeline from taking the space that checkpoints need.
+  void ReserveDiskSpace() const;
   absl::Status ReadNewest();
   absl::Status Restore(const Checkpoint& checkpoint);
   absl::Status ShareResumedPlace();

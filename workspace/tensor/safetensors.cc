@@ -24,6 +24,7 @@ using internal::Cat;
 using internal::Quoted;
 using internal::SafetensorsEntry;
 using internal::SafetensorsHeader;
+using internal::SafetensorsMetadata;
 
 static_assert(std::endian::native == std::endian::little,
               "safetensors files are little-endian");
@@ -77,7 +78,8 @@ absl::StatusOr<Tensor> ReadEntry(int file, int64_t data_start,
   return tensor;
 }
 
-absl::Status ReadContents(int file, MemoryPool* pool, Safetensors& contents) {
+absl::Status ReadContents(int file, MemoryPool* pool, bool with_tensors,
+                          Safetensors& contents) {
   if (pool != nullptr && !pool->device().is_cpu()) {
     return internal::InvalidArgument(
         "the pool is on ", pool->device().ToString(), ", not on the host");
@@ -91,6 +93,7 @@ absl::Status ReadContents(int file, MemoryPool* pool, Safetensors& contents) {
       SafetensorsHeader header,
       internal::ParseSafetensorsHeader(text, info.st_size - data_start));
   contents.metadata = std::move(header.metadata);
+  if (!with_tensors) return absl::OkStatus();
   for (const SafetensorsEntry& entry : header.entries) {
     absl::StatusOr<Tensor> tensor = ReadEntry(file, data_start, entry, pool);
     if (!tensor.ok()) {
@@ -100,6 +103,18 @@ absl::Status ReadContents(int file, MemoryPool* pool, Safetensors& contents) {
     contents.tensors.emplace(entry.name, *std::move(tensor));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Safetensors> ReadPath(const std::string& path, MemoryPool* pool,
+                                     bool with_tensors) {
+  const std::string what = Cat("cannot read ", Quoted(path));
+  STOKER_ASSIGN_OR_RETURN(const internal::FileDescriptor file,
+                          internal::OpenRegularFile(path, O_RDONLY, what));
+  Safetensors contents;
+  const absl::Status status = internal::CallCatching(
+      [&] { return ReadContents(file.get(), pool, with_tensors, contents); });
+  if (!status.ok()) return internal::Annotate(status, what);
+  return contents;
 }
 
 // Assigns each tensor its place in the file. Wide types come first, so that
@@ -136,14 +151,14 @@ absl::StatusOr<SafetensorsHeader> LayOut(const Safetensors& contents) {
 
 absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path,
                                             MemoryPool* pool) {
-  const std::string what = Cat("cannot read ", Quoted(path));
-  STOKER_ASSIGN_OR_RETURN(const internal::FileDescriptor file,
-                          internal::OpenRegularFile(path, O_RDONLY, what));
-  Safetensors contents;
-  const absl::Status status = internal::CallCatching(
-      [&] { return ReadContents(file.get(), pool, contents); });
-  if (!status.ok()) return internal::Annotate(status, what);
-  return contents;
+  return ReadPath(path, pool, /*with_tensors=*/true);
+}
+
+absl::StatusOr<SafetensorsMetadata> internal::ReadSafetensorsMetadata(
+    const std::string& path) {
+  STOKER_ASSIGN_OR_RETURN(Safetensors contents,
+                          ReadPath(path, nullptr, /*with_tensors=*/false));
+  return std::move(contents.metadata);
 }
 
 absl::Status WriteSafetensors(const std::string& path,

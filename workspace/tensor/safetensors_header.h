@@ -30,10 +30,16 @@ struct SafetensorsEntry {
   int64_t end = 0;
 };
 
+using SafetensorsMetadata = std::map<std::string, std::string, std::less<>>;
+
 struct SafetensorsHeader {
   std::vector<SafetensorsEntry> entries;  // In the order of their data.
-  std::map<std::string, std::string, std::less<>> metadata;
+  SafetensorsMetadata metadata;
 };
+
+// Reads a file's header alone.
+absl::StatusOr<SafetensorsMetadata> ReadSafetensorsMetadata(
+    const std::string& path);
 
 // Succeeds only if the entries fit their shapes and tile `data_bytes` exactly.
 absl::StatusOr<SafetensorsHeader> ParseSafetensorsHeader(std::string_view json,
