@@ -10,6 +10,7 @@
 #include "nets/backend/shapes.h"
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "nets/cpu/cpu_backend.h"
 #include "nets/cpu/simd/kernels.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
