@@ -262,6 +262,8 @@ bool FuzzIndexCache(std::string_view text) {
 
   std::vector<int64_t> words;
   std::string bytes = ValueOrThrow(internal::ReadFile(path));
+  // The files' digests, their one copy with its count, and a checksum.
+  const std::string trailer = bytes.substr(bytes.size() - 8 * (kFiles + 3));
   bytes.resize(kHeaderBytes);
   for (const std::string& word : Split(input.body, " ")) {
     if (int64_t number = 0; absl::SimpleAtoi(word, &number)) {
@@ -281,6 +283,7 @@ bool FuzzIndexCache(std::string_view text) {
     rest.remove_prefix(part.size());
   }
   AppendLittleEndian(checksum, 8, bytes);
+  bytes += trailer;
   WriteScratch(Cat("index/", path.filename().string()), bytes);
 
   const Reading cached = ReadRecords(reader);

@@ -170,8 +170,8 @@ class GraphDigester {
     }
     for (const auto& [key, value] : op.attributes) {
       if (ChangesNoResult(op, key, value)) continue;
-      const uint64_t own =
-          std::visit([this](const auto& held) { return Of(held); }, value);
+      const uint64_t own = std::visit(
+          [this](const auto& held) { return this->Of(held); }, value);
       digest = CombineKeys({digest, HashBytes(key), own});
     }
     return digest;

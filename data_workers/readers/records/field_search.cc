@@ -75,7 +75,9 @@ class FieldSearch {
       buffers_.columns[i].Reset(format_.columns()[i]);
     }
     const absl::Status status = parser->Parse(record, buffers_);
-    if (!status.ok() && !IsFaultOfRecord(status)) return status;
+    if (!status.ok() && !IsFaultOfRecord(status)) {
+      return Annotate(status, format_.files().path(file));
+    }
     ++records_;
     fills_gaps_ = fills_gaps_ || status.ok();
     // Only a FieldPicker sets the flags. Other parsers fill no gaps.

@@ -16,6 +16,9 @@ std::vector<NetCase> ForwardNets() {
     for (const auto& [blob, values] : c.expected) net.outputs.push_back(blob);
     nets.push_back({net, c.inputs});
   }
+  // It has no gradient to check, so the shared cases lack it.
+  nets.push_back({{.ops = {{"StopGradient", {"x"}, {"y"}}}, .outputs = {"y"}},
+                  {{"x", Tensor::FromValues<float>({2}, {1, -2})}}});
   return nets;
 }
 

@@ -43,7 +43,7 @@ class TaggedPositions : public ::testing::Test {
       const std::vector<std::string>& overrides = {}) const {
     const std::string data = absl::StrCat(
         "{path = 'rows.csv', options = {columns = 'ids:int64[],label:int32[]', "
-        "sequence = 'ids,label', ",
+        "sequence = 'ids,label', pad_value = 0, ",
         padding, "}}\n");
     return LoadJobFile(
         files_.Write("job.toml",
