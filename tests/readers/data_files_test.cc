@@ -262,7 +262,8 @@ TEST(TarMembers, ThoseThatLieApartGiveNoHalfSamples) {
                                  {"missing", "0"},
                                  {"in_memory", "true"}}}) {
       const ReadResult read = ReadFiles({{UntidyTar(name)}, "", options});
-      EXPECT_TRUE(FailsWith(read.status, {"sample \"a\"", "apart"})) << name;
+      EXPECT_TRUE(FailsWith(read.status, {".tar", "sample \"a\"", "apart"}))
+          << name;
       EXPECT_THAT(read.json, ::testing::Not(::testing::HasSubstr("''")));
     }
   }
