@@ -42,9 +42,10 @@ void BatchCost::Fit() {
   const auto fixed_part = [this](const Timing& timing) {
     return timing.nanos - nanos_per_sample_ * timing.samples;
   };
-  const auto extremes = std::ranges::minmax(usual, {}, fixed_part);
-  least_fixed_nanos_ = fixed_part(extremes.min);
-  most_fixed_nanos_ = fixed_part(extremes.max);
+  std::ranges::sort(usual, {}, fixed_part);
+  least_fixed_nanos_ = fixed_part(usual.front());
+  median_fixed_nanos_ = fixed_part(usual[usual.size() / 2]);
+  most_fixed_nanos_ = fixed_part(usual.back());
 }
 
 BatchCost::Duration BatchCost::AtLeast(int64_t samples) const {
@@ -54,6 +55,11 @@ BatchCost::Duration BatchCost::AtLeast(int64_t samples) const {
 BatchCost::Duration BatchCost::AtMost(int64_t samples) const {
   // The tenth is for the batches that were left out of the fit.
   return Estimate(samples, most_fixed_nanos_) * 11 / 10;
+}
+
+BatchCost::Duration BatchCost::Usually(int64_t samples) const {
+  return std::min(Estimate(samples, median_fixed_nanos_) * 11 / 10,
+                  Estimate(samples, most_fixed_nanos_));
 }
 
 BatchCost::Duration BatchCost::Estimate(int64_t samples,

@@ -26,6 +26,8 @@ class BatchCost {
   // Bounds for the time that `samples` take, in as many batches as they need.
   Duration AtLeast(int64_t samples) const;
   Duration AtMost(int64_t samples) const;
+  // The time that most batches keep to.
+  Duration Usually(int64_t samples) const;
 
  private:
   static constexpr int kRemembered = 16;
@@ -44,6 +46,7 @@ class BatchCost {
   int64_t recorded_ = 0;
   double nanos_per_sample_ = 0;
   double least_fixed_nanos_ = 0;
+  double median_fixed_nanos_ = 0;
   double most_fixed_nanos_ = 0;
 };
 

@@ -39,10 +39,14 @@ class RequestQueue::Draft {
     deadline_ = std::min(deadline_, request->deadline);
   }
 
+  // No later part may put those that it has so far in doubt.
+  void PromiseDeadline() { promised_ = deadline_; }
+
   bool is_full() const { return samples_ == options_.max_batch_size; }
   int64_t samples() const { return samples_; }
   TimePoint now() const { return now_; }
   TimePoint deadline() const { return deadline_; }  // The parts' earliest.
+  TimePoint promised() const { return promised_; }
   const Function& function() const { return function_; }
 
  private:
@@ -57,6 +61,7 @@ class RequestQueue::Draft {
   Function function_;
   int64_t samples_ = 0;
   TimePoint deadline_ = TimePoint::max();
+  TimePoint promised_ = TimePoint::max();
 };
 
 bool RequestQueue::HasRoomFor(const ServedRequest& request) const {
@@ -108,12 +113,29 @@ RequestQueue::Function RequestQueue::TakeBatch(
     const Function& current, TimePoint now, OnShed on_shed,
     std::vector<RequestPart>& parts) {
   Draft draft(options_, current, now, parts);
-  if (!TakeOldest(draft)) TakeNewest(draft, on_shed);
+  const bool has_backlog = samples_ > options_.max_batch_size;
+  if (TakeOldest(draft)) return draft.function();
+  TakeNewest(draft, &BatchCost::AtMost, on_shed);
+  if (has_backlog && draft.samples() > 0) return draft.function();
+  // Requests in doubt may now join, since they take the place of none that is
+  // sure to finish.
+  draft.PromiseDeadline();
+  ServedRequest* last_resort = TakeNewest(draft, &BatchCost::Usually, on_shed);
+  // If no request ran, an estimate that has become too high would never be
+  // corrected.
+  if (draft.samples() == 0 && last_resort != nullptr) {
+    requests_.splice(requests_.begin(), requests_, *last_resort->in_queue);
+    Take(*last_resort, draft);
+  }
   return draft.function();
 }
 
 bool RequestQueue::TakeOldest(Draft& draft) {
-  const auto full_batch = cost_.AtMost(options_.max_batch_size);
+  // Behind a backlog, a whole batch of margin absorbs a function's uneven
+  // times.
+  const int64_t size = std::min(samples_, options_.max_batch_size);
+  const auto batch = cost_.AtMost(size);
+  const auto margin = samples_ > size ? batch : BatchCost::Duration::zero();
   int passed_over = 0;
   for (auto next = requests_.begin(); next != requests_.end() &&
                                       !draft.is_full() &&
@@ -123,21 +145,20 @@ bool RequestQueue::TakeOldest(Draft& draft) {
       ++passed_over;
       continue;
     }
-    // The margin of a whole batch absorbs a function's uneven times. A request
-    // that has begun needs none, since dropping it wastes its first parts.
-    const auto needed = request.taken > 0 ? cost_.AtLeast(WorkOf(request))
-                        : request.size > options_.max_batch_size
-                            ? full_batch + cost_.AtMost(WorkOf(request))
-                            : 2 * full_batch;
+    // A request that has begun needs no margin, since dropping it wastes its
+    // first parts.
+    const auto needed =
+        request.taken > 0
+            ? cost_.AtLeast(WorkOf(request))
+            : margin + std::max(batch, cost_.AtMost(WorkOf(request)));
     if (request.deadline - draft.now() <= needed) return false;
     Take(request, draft);
   }
   return true;
 }
 
-void RequestQueue::TakeNewest(Draft& draft, OnShed on_shed) {
-  // This runs if no request is sure to finish. Were it shed too, an estimate
-  // that has become too high would never be corrected.
+ServedRequest* RequestQueue::TakeNewest(Draft& draft, Estimate estimate,
+                                        OnShed on_shed) {
   ServedRequest* last_resort = nullptr;
   int passed_over = 0;
   for (auto end = requests_.end(); end != requests_.begin() &&
@@ -156,9 +177,10 @@ void RequestQueue::TakeNewest(Draft& draft, OnShed on_shed) {
       continue;
     }
     const int64_t count = draft.RoomFor(request);
-    if (count == 0 || time_left <= cost_.AtMost(draft.samples() + work) ||
-        draft.deadline() - draft.now() <=
-            cost_.AtMost(draft.samples() + count)) {
+    const int64_t size = draft.samples() + count;
+    if (count == 0 || time_left <= (cost_.*estimate)(draft.samples() + work) ||
+        draft.deadline() - draft.now() <= (cost_.*estimate)(size) ||
+        draft.promised() - draft.now() <= cost_.AtMost(size)) {
       if (last_resort == nullptr) last_resort = &request;
       ++passed_over;
       --end;
@@ -170,10 +192,7 @@ void RequestQueue::TakeNewest(Draft& draft, OnShed on_shed) {
       requests_.splice(requests_.begin(), requests_, *request.in_queue);
     }
   }
-  if (draft.samples() == 0 && last_resort != nullptr) {
-    requests_.splice(requests_.begin(), requests_, *last_resort->in_queue);
-    Take(*last_resort, draft);
-  }
+  return last_resort;
 }
 
 void RequestQueue::Take(ServedRequest& request, Draft& draft) {

@@ -67,10 +67,13 @@ class RequestQueue {
 
  private:
   class Draft;
+  using Estimate = BatchCost::Duration (BatchCost::*)(int64_t samples) const;
 
   // Returns false if it stopped at a request that is short of time.
   bool TakeOldest(Draft& draft);
-  void TakeNewest(Draft& draft, OnShed on_shed);
+  // Takes those that finish in time by `estimate`. Returns the newest that it
+  // has passed over, or null.
+  ServedRequest* TakeNewest(Draft& draft, Estimate estimate, OnShed on_shed);
   void Take(ServedRequest& request, Draft& draft);
   // The samples of `request` that one runner must get through.
   int64_t WorkOf(const ServedRequest& request) const;

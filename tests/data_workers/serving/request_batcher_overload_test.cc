@@ -118,6 +118,7 @@ INSTANTIATE_TEST_SUITE_P(
         Overload{"ThreeTimesCapacity", 20, {50}, 5, 0, 0, 1, 5.8},
         Overload{"AFullQueue", 20, {165}, 5, 0, 0, 1, 5.8},
         Overload{"LittleMoreTimeThanABatch", 20, {7.5}, 5, 0, 0, 1, 5.8},
+        Overload{"BarelyTimeForABatch", 20, {5.4}, 5, 0, 0, 1, 1.2},
         Overload{"UnevenTimes", 20, {30}, 2.5, 0, 2, 1, 5.8},
         Overload{"MixedTimeouts", 20, {2, 20, 500}, 5, 0, 0, 1, 5.8},
         Overload{"NoTimeForAFullBatch", 20, {4}, 0.2, 0.15, 0, 1, 5.2},
@@ -147,6 +148,51 @@ TEST_F(BatcherTest, ShedsEarlyWhatCannotFinish) {
   EXPECT_EQ(OutputIds(patient.get()), Ids{20});
   // Its first part ran when nothing else waited, to test the estimate.
   EXPECT_EQ(batches.back(), (Ids{3, 4}));
+}
+
+TEST_F(BatcherTest, SomeSlowBatchesDoNotMakeRequestsRunAlone) {
+  absl::Duration time;
+  Start(Taking(world, time));
+  for (int i = 0; i < 16; ++i) {
+    time = absl::Seconds(i % 4 == 0 ? 30 : 1);
+    EXPECT_OK(Submit({1, 1, 1, 1}).get());
+  }
+  held = 17;
+  auto busy = Submit({1, 1, 1, 1});
+  entered.Await(held);
+  std::vector<std::future<Response>> answers;
+  for (const int64_t id : {1, 2, 3}) {
+    answers.push_back(batcher->Submit(IdRequest({id}), absl::Seconds(10)));
+  }
+  for (int i = 0; i < held; ++i) released.Raise();
+  for (auto& answer : answers) EXPECT_OK(answer.get());
+  EXPECT_THAT(batches.back(), ::testing::UnorderedElementsAre(1, 2, 3));
+}
+
+TEST_F(BatcherTest, ARareShapeKeepsItsTurnWithoutABacklog) {
+  options.inputs[0].sample_shape = {kAnySize};
+  options.max_batch_size = 32;
+  const auto submit = [&](int64_t length) {
+    return batcher->Submit(
+        {{"id", Tensor::FromValues<int64_t>({1, length}, Ids(length, length))}},
+        absl::Seconds(4));
+  };
+  // Each batch takes a second, in which a request of the usual shape comes.
+  constexpr int kBatches = 20;
+  int calls = 0;
+  std::future<Response> rare;
+  Tally finished;
+  Start([&](int /*runner*/, const Batch& /*batch*/, NamedTensors& /*outputs*/) {
+    if (++calls == kBatches / 2) rare = submit(2);
+    if (calls < kBatches) submit(1);
+    world.clock->Advance(absl::Seconds(1));
+    if (calls == kBatches) finished.Raise();
+    return absl::OkStatus();
+  });
+  submit(1);
+  finished.Await();
+  EXPECT_OK(rare.get());
+  EXPECT_OK(batcher->Stop());
 }
 
 TEST_F(BatcherTest, RecoversAfterTheModelWasSlow) {
