@@ -182,7 +182,7 @@ class JobWatch {
     return forwarded_.contains(SignalBehind(exit));
   }
 
-  // SIGUSR1 and SIGUSR2 end the job only once a rank takes them so.
+  // SIGUSR1, SIGUSR2 and SIGXCPU end the job only once a rank takes them so.
   void NoteStop(const RankExit& exit) {
     if (exit.signal != 0 && !first_signalled_) first_signalled_ = exit;
     if (result_.signal != 0) return;
@@ -225,7 +225,7 @@ class JobWatch {
   void ReadSignals() {
     while (const int number = signals_.Take()) {
       if (number != SIGTSTP) forwarded_.insert(number);
-      if (number == SIGUSR1 || number == SIGUSR2) {
+      if (number == SIGUSR1 || number == SIGUSR2 || number == SIGXCPU) {
         keeper_.Signal(number);
       } else if (number == SIGTSTP) {
         keeper_.Signal(SIGSTOP);

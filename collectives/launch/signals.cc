@@ -12,7 +12,7 @@ SignalInbox::SignalInbox(bool forward) {
   sigaddset(&taken, SIGPIPE);
   sigaddset(&taken, SIGXFSZ);
   for (const int number :
-       {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP}) {
+       {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGTSTP}) {
     struct sigaction action = {};
     sigaction(number, nullptr, &action);
     if (forward && action.sa_handler != SIG_IGN) sigaddset(&taken, number);

@@ -61,7 +61,7 @@ TEST_F(StoppedTraining, OutputThatFailsChangesNeitherCheckpointNorStatus) {
 }
 
 TEST_F(StoppedTraining, TheLauncherPassesTheStatusOn) {
-  for (const int signal : {SIGHUP, SIGUSR1}) {
+  for (const int signal : {SIGHUP, SIGUSR1, SIGXCPU}) {
     Process job(Command({kStoker, "launch", "-n", "2", "--"}));
     job.AwaitStderr("samples/s");
     job.Signal(signal);

@@ -31,9 +31,9 @@ struct LaunchOptions {
   int stderr_descriptor = 2;
   bool prefix_output = true;  // With "[RANK] ". Otherwise no byte is added.
 
-  // Takes SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGTSTP during
-  // the call, and passes them on. No handler is set: the calling thread blocks
-  // them, and the program's other threads must do so too.
+  // Takes SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU and
+  // SIGTSTP during the call, and passes them on. No handler is set: the calling
+  // thread blocks them, and the program's other threads must do so too.
   bool forward_signals = false;
   // After a rank fails, the others have this long to say what they saw.
   absl::Duration report_time = absl::Seconds(5);
