@@ -245,6 +245,14 @@ absl::Status ColumnBuffer::AddText(std::string_view text, NumberStyle style) {
                          absl::SimpleAtob(ToAbsl(TrimBlanks(text)), &flag)) {
     return AddWhole(flag ? 1 : 0);
   }
+  // NumPy 2 writes a list's numbers as np.int64(7).
+  if (const std::string_view call = TrimBlanks(text);
+      call.starts_with("np.") && call.ends_with(')')) {
+    const std::string_view argument = call.substr(call.find('(') + 1);
+    if (AddPlainNumber(argument.substr(0, argument.size() - 1))) {
+      return absl::OkStatus();
+    }
+  }
   // In whole numbers, "1.000" may be a thousand whatever marks the decimals.
   if (!IsFloating(type) && !style.stated) style.decimal = 0;
   std::string scratch;

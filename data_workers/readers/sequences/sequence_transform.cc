@@ -15,6 +15,7 @@
 #include <absl/strings/ascii.h>
 
 #include "data_workers/batching/padding.h"
+#include "data_workers/readers/columns/string_list.h"
 #include "stoker/transform.h"
 #include "workspace/base/errors.h"
 
@@ -27,6 +28,7 @@ struct SequenceScratch {
   std::vector<int64_t> lengths;
   std::vector<std::string_view> words;
   std::vector<std::byte> numbers;
+  ByteArena arena;  // Holds the words that had escapes.
 };
 
 bool IsWordBreak(char c) { return absl::ascii_isspace(c); }
@@ -38,6 +40,19 @@ void AppendWords(std::string_view text, std::vector<std::string_view>& words) {
     at = std::find_if(word, end, IsWordBreak);
     if (word != at) words.emplace_back(word, at);
   }
+}
+
+// A data frame writes a list of words as the text "['a', 'b']".
+absl::Status AppendWordsOrItems(std::string_view text,
+                                SequenceScratch& scratch) {
+  if (text.starts_with('[') && text.ends_with(']')) {
+    STOKER_ASSIGN_OR_RETURN(
+        const bool is_list,
+        ParseStringList(text, ' ', scratch.arena, scratch.words));
+    if (is_list) return absl::OkStatus();
+  }
+  AppendWords(text, scratch.words);
+  return absl::OkStatus();
 }
 
 // Transforms one blob's samples in a call. It collects each sample's values in
@@ -64,6 +79,7 @@ class SequenceCall {
     scratch_.lengths.clear();
     scratch_.words.clear();
     scratch_.numbers.clear();
+    scratch_.arena.Clear();
     STOKER_RETURN_IF_ERROR(CheckColumn());
     return CheckPadding();
   }
@@ -83,7 +99,8 @@ class SequenceCall {
     if (options_.vocabulary.has_value()) words.clear();
     const int64_t first = std::ssize(words);
     if (splits_) {
-      AppendWords(column_.String(sample), words);
+      STOKER_RETURN_IF_ERROR(
+          AppendWordsOrItems(column_.String(sample), scratch_));
       const auto [from, to] = Kept({first, std::ssize(words)});
       words.resize(to);
       words.erase(words.begin() + first, words.begin() + from);

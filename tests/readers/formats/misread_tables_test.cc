@@ -93,6 +93,29 @@ TEST(DecimalMarks, AnotherColumnOrFileDoesNotHideTheProof) {
                         {"0.tsv, line 2", "decimal="}));
 }
 
+TEST(DecimalMarks, AColumnThatIsNotReadPutsAPointInDoubt) {
+  const KeyValues a = {{"columns", "a:float64"}};
+  ExpectErrors({{"a.tsv", "a\tb\n1.234\t0,5\n", a, {"line 2", "decimal="}}});
+  ExpectSamples({{"a.tsv",
+                  "a\tb\n1.234\tyes, 5\n-2.500\t1,234\n",
+                  a,
+                  {"{'a':1.234}", "{'a':-2.5}"}},
+                 {"a.tsv",
+                  "a\tb\n1.234\t3,5\n0.125\t7\n",
+                  a,
+                  {"{'a':1.234}", "{'a':0.125}"}}});
+}
+
+TEST(DecimalMarks, EachColumnKeepsItsOwn) {
+  const std::string row = "1.234\t1.234\n";
+  const TempDir folder;
+  const std::string path = folder.Write(
+      "a.tsv", "a\tb\n" + RepeatedText(row, 300) + "0.5\t0,5\n" + row);
+  const std::string sample = "{'a':1.234,'b':1234}\n";
+  EXPECT_EQ(Ok(ReadBothWays(path, {{"columns", "a:float64,b:float64"}})),
+            RepeatedText(sample, 300) + "{'a':0.5,'b':0.5}\n" + sample);
+}
+
 TEST(DecimalMarks, AContradictionIsNotSkipped) {
   const KeyValues skip = {{"on_error", "skip"}};
   EXPECT_TRUE(
@@ -121,6 +144,8 @@ TEST(TableLists, NumbersAreReadAsNumpyAndPythonPrintThem) {
   ExpectSamples({OneCell("[  7 120\n  33]", "int64[]", {"{'x':[7,120,33]}"}),
                  OneCell("[1,\r\n 2]", "int64[]", {"{'x':[1,2]}"}),
                  OneCell("[1.e+00 2.e+03]", "int64[2]", {"{'x':[1,2000]}"}),
+                 OneCell("[np.int64(7), np.float32(2.5)]", "float32[]",
+                         {"{'x':[7,2.5]}"}),
                  OneCell("[ True False]", "bool[]", {"{'x':[true,false]}"}),
                  OneCell("[[1 2 3]\n [4 5 6]]", "int8[2][3]", {matrix}),
                  OneCell("[[1, 2, 3], [4, 5, 6]]", "float32[2][3]", {matrix})});
@@ -155,6 +180,17 @@ TEST(TableLists, BracketsAndQuotesAreNoPartOfStrings) {
                 OneCell("['a' ... 'z']", "string[]", {"tolist"})});
 }
 
+TEST(TableLists, TextThatIsSplitGivesTheItemsOfAList) {
+  const KeyValues ids = {{"tokens", "?,a,it's,[CLS],[SEP]"},
+                         {"unknown_token", "?"},
+                         {"split", "true"}};
+  ExpectSamples(
+      {OneCell(R"(['a', 'it\'s', 'z'])", "string", {"{'x':[1,2,0]}"}, ids),
+       OneCell("[]", "string", {"{'x':[]}"}, ids),
+       OneCell("[CLS] a [SEP]", "string", {"{'x':[3,1,4]}"}, ids),
+       OneCell("[b, a z]", "string", {"{'x':[0,1,0]}"}, ids)});
+}
+
 TEST(RowsOfGaps, AreSamplesWhereGapsAreFilled) {
   const auto with = [](const std::string& bytes,
                        std::vector<std::string> expected, KeyValues more = {}) {
@@ -169,7 +205,8 @@ TEST(RowsOfGaps, AreSamplesWhereGapsAreFilled) {
                  with("\uFEFFa,b\r\n,\r\n1,2\r\n,\r\n,\r\n", {gaps, one}),
                  with(unclear, {one, gaps}, {{"blank_lines", "keep"}}),
                  with(unclear, {one}, {{"blank_lines", "skip"}})});
-  ExpectErrors({with(unclear, {"line 3", "blank_lines=keep"})});
+  ExpectErrors({with(unclear, {"line 3", "blank_lines=keep"}),
+                with("\uFEFFa,b\n1,2\n,\n", {"line 3", "blank_lines=keep"})});
 }
 
 TEST(RowsOfGaps, AreNotLostToACachedIndex) {
@@ -268,6 +305,7 @@ TEST(TableTitles, WhatMayBeAHeaderOrDataIsNotPassedOver) {
   const KeyValues a = {{"columns", "a"}};
   ExpectErrors({
       {"a.csv", "tags\na,b\nx,y\n", {}, {"skip_rows=1", "delimiter=none"}},
+      {"a.tsv", "name city\nAnn\tOslo\nBob\tRome\n", {}, {"header=false"}},
       {"a.csv", "name,\nAnn,Oslo\nBob,Rome\n", {}, {"header=false"}},
       {"a.csv", "v,w\na,b\nx,y\n", a, {"line 1", "skip_rows=1"}},
       {"a.csv", RepeatedText("1,2\n", 5) + "\na,b\n3,4\n", a, {"skip_rows=6"}},
@@ -276,6 +314,8 @@ TEST(TableTitles, WhatMayBeAHeaderOrDataIsNotPassedOver) {
   const std::vector<std::string> xy = {"{'a':'x','b':'y'}"};
   ExpectSamples({
       {"a.csv", "Report\n\na,b\nx,y\n", {}, xy},
+      {"a.csv", "Sales report\na,b\nx,y\n", {}, xy},
+      {"a.csv", "Report,\na,b\nx,y\n", {}, xy},
       {"a.csv", "Staff of 2024\na,b\nx,y\n", {}, xy},
       {"a.csv", "Report\na,b\nx,y\n", {{"columns", "a,b"}}, xy},
       {"a.csv",

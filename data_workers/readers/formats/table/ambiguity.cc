@@ -116,13 +116,19 @@ bool MayBeTitle(const Candidate& candidate) {
 }
 
 // Whether a line of one cell could be a header: one name, or a name for each of
-// `width` columns with another delimiter.
+// `width` columns with another delimiter. With a capital, a line of several
+// words, or one that a spreadsheet has padded to the width, is a title.
 bool MayBeNames(const HeadRow& title, size_t width) {
   if (title.cells.empty() || title.text.starts_with('#')) return false;
   const auto words = absl::StrSplit(title.cells[0], absl::ByAnyChar(" \t,;|"),
                                     absl::SkipEmpty());
   const size_t count = std::distance(words.begin(), words.end());
-  return count == 1 || count == width;
+  const std::string_view text = title.cells[0];
+  const bool is_heading =
+      !text.empty() && absl::ascii_isupper(text[0]) &&
+      text.find_first_of("\t,;|") == std::string_view::npos &&
+      (count > 1 || title.cells.size() > 1);
+  return !is_heading && (count == 1 || count == width);
 }
 
 // Refuses a header below titles if the file may also be a single column whose

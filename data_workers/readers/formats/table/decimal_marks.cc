@@ -1,10 +1,29 @@
 #include "data_workers/readers/formats/table/decimal_marks.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
+namespace {
+
+// A quick test for text such as "12.345", which shows no decimal mark.
+bool HasThreeDecimals(std::string_view text) {
+  if (text.starts_with('-')) text.remove_prefix(1);
+  if (text.size() < 5 || text.size() > 7) return false;
+  const char* const end = text.data() + text.size();
+  const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
+  return end[-4] == '.' && text[0] != '0' &&
+         std::all_of(end - 3, end, is_digit) &&
+         std::all_of(text.data(), end - 4, is_digit);
+}
+
+bool ShowsDecimalComma(std::string_view text) {
+  return ImpliedMark(text) == ',' && LooksLikeNumber(text);
+}
+
+}  // namespace
 
 template <typename Cells>
 void DecimalMarks::AddRow(const Cells& cells, TableEvidence& evidence) const {
@@ -13,7 +32,9 @@ void DecimalMarks::AddRow(const Cells& cells, TableEvidence& evidence) const {
     const auto field = static_cast<size_t>(fields_[i]);
     if (column.type == DataType::kBytes || field >= cells.size()) continue;
     MarkEvidence& own = evidence.columns[i];
-    const char mark = ImpliedMark(cells[field]);
+    const char mark = HasThreeDecimals(cells[field])
+                          ? kAmbiguousMark
+                          : ImpliedMark(cells[field]);
     if (mark == kAmbiguousMark) {
       own.has_ambiguous = true;
     } else if (mark == '.' && !own.points && LooksLikeNumber(cells[field])) {
@@ -34,9 +55,15 @@ DecimalMarks::DecimalMarks(
       file_(file),
       dialect_(layout.dialect),
       fields_(std::move(fields)),
-      others_have_commas_(std::move(others_have_commas)) {
+      others_have_commas_(std::move(others_have_commas)),
+      takes_points_(fields_.size()) {
   head_.columns.resize(fields_.size());
-  for (const std::vector<std::string>& row : layout.rows) AddRow(row, head_);
+  for (const std::vector<std::string>& row : layout.rows) {
+    AddRow(row, head_);
+    has_any_commas_ =
+        has_any_commas_ ||
+        (!head_.all.any() && std::ranges::any_of(row, ShowsDecimalComma));
+  }
 }
 
 NumberStyle DecimalMarks::LikelyStyle() const {
@@ -84,6 +111,21 @@ absl::StatusOr<const TableEvidence*> DecimalMarks::ReadAhead(
   return &lazy.evidence;
 }
 
+absl::StatusOr<NumberStyle> DecimalMarks::StyleForAmbiguous(
+    size_t column, const TableEvidence& start) const {
+  // Only the column's own numbers prove that a mark groups thousands.
+  if (start.all.any()) {
+    return NumberStyle{start.MarkOf(column),
+                       /*stated=*/start.columns[column].mark() != 0,
+                       /*shown=*/true};
+  }
+  // Nothing tells. A point then marks decimals, as in any program's output,
+  // unless there is a sign of a country that writes commas.
+  if (dialect_.delimiter == ';' || has_any_commas_) return NumberStyle{0};
+  STOKER_ASSIGN_OR_RETURN(const bool commas, others_have_commas_());
+  return NumberStyle{commas ? '\0' : '.'};
+}
+
 absl::StatusOr<NumberStyle> DecimalMarks::StyleFor(
     size_t column, std::string_view text, const FetchContext* call) const {
   const char implied = ImpliedMark(text);
@@ -91,20 +133,15 @@ absl::StatusOr<NumberStyle> DecimalMarks::StyleFor(
   if (implied == 0 || implied == first) return NumberStyle{};
   if (implied != kAmbiguousMark && !LooksLikeNumber(text)) return NumberStyle{};
   STOKER_ASSIGN_OR_RETURN(const TableEvidence* start, ReadAhead(false, call));
-  const MarkEvidence& own = start->columns[column];
-  const char mark = own.any() ? own.mark() : start->all.mark();
   if (implied == kAmbiguousMark) {
-    // Only the column's own numbers prove that a mark groups thousands.
-    if (start->all.any()) {
-      return NumberStyle{mark, /*stated=*/own.mark() != 0, /*shown=*/true};
+    STOKER_ASSIGN_OR_RETURN(const NumberStyle style,
+                            StyleForAmbiguous(column, *start));
+    if (style.decimal == '.') {
+      takes_points_[column].store(true, std::memory_order_relaxed);
     }
-    // Nothing tells. A point then marks decimals, as in any program's output,
-    // unless there is a sign of a country that writes commas.
-    if (dialect_.delimiter == ';') return NumberStyle{0};
-    STOKER_ASSIGN_OR_RETURN(const bool commas, others_have_commas_());
-    return NumberStyle{commas ? '\0' : '.'};
+    return style;
   }
-  const char assumed = first == '.' ? first : mark;
+  const char assumed = first == '.' ? first : start->MarkOf(column);
   if (assumed == 0 || assumed == implied) return NumberStyle{};
   STOKER_ASSIGN_OR_RETURN(const TableEvidence* whole, ReadAhead(true, call));
   if (!whole->columns[column].has_ambiguous) return NumberStyle{};

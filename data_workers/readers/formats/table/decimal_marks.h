@@ -32,6 +32,11 @@ struct MarkEvidence {
 struct TableEvidence {
   std::vector<MarkEvidence> columns;
   MarkEvidence all;
+
+  // What the column's own numbers show, or else what all do.
+  char MarkOf(size_t column) const {
+    return columns[column].any() ? columns[column].mark() : all.mark();
+  }
 };
 
 // The marks of one file. Its first rows usually tell. If a number comes that
@@ -53,7 +58,8 @@ class DecimalMarks {
   bool IsPlain(size_t column, std::string_view text) const {
     const MarkEvidence& own = head_.columns[column];
     return !own.commas &&
-           (own.points || text.size() < 5 || text[text.size() - 4] != '.');
+           (own.points || text.size() < 5 || text[text.size() - 4] != '.' ||
+            takes_points_[column].load(std::memory_order_relaxed));
   }
   // The style for `text`, a single real number. It fails if `text` disproves
   // the mark that other numbers of its column are read with.
@@ -67,6 +73,9 @@ class DecimalMarks {
     TableEvidence evidence;
   };
 
+  // The style for a number such as "1.234", given what the file's start shows.
+  absl::StatusOr<NumberStyle> StyleForAmbiguous(
+      size_t column, const TableEvidence& start) const;
   template <typename Cells>
   void AddRow(const Cells& cells, TableEvidence& evidence) const;
   // Reads the whole file, or stops once it has read enough to show a mark.
@@ -79,6 +88,11 @@ class DecimalMarks {
   const std::vector<int> fields_;
   const std::function<absl::StatusOr<bool>()> others_have_commas_;
   TableEvidence head_;
+  // The first rows have a decimal comma in a field that is not read as a
+  // number.
+  bool has_any_commas_ = false;
+  // For each column, whether "1.234" has turned out to have a decimal point.
+  mutable std::vector<std::atomic<bool>> takes_points_;
 
   mutable Mutex reading_;  // Held while a LazyEvidence is made.
   mutable LazyEvidence start_;

@@ -62,8 +62,8 @@ absl::Status DelimitedParser::FrameBlankRow(std::string_view bytes, bool at_end,
           ? options_.keep_blank
           : options_.rows_of_gaps != RowChoice::kSkip &&
                 std::ranges::count(row, dialect.delimiter) + size_t{1} >= width;
-  const bool may_be_spreadsheet =
-      has_byte_order_mark || bytes.substr(frame.length).starts_with('\r');
+  const bool has_return = bytes.substr(frame.length).starts_with('\r');
+  const bool may_be_spreadsheet = has_byte_order_mark || has_return;
   if (!frame.is_record || width < 2 ||
       options_.rows_of_gaps == RowChoice::kKeep || !may_be_spreadsheet) {
     return absl::OkStatus();
@@ -76,7 +76,7 @@ absl::Status DelimitedParser::FrameBlankRow(std::string_view bytes, bool at_end,
   const int64_t lines = std::ranges::count(run, line_end);
   if (is_last && !at_end) {
     frame = {};
-  } else if (is_last && has_byte_order_mark) {
+  } else if (is_last && has_byte_order_mark && has_return) {
     frame = {.size = run.size(), .lines = lines};
   } else if (is_last || lines > kMostRowsOfGaps) {
     return InvalidArgument(
