@@ -26,14 +26,21 @@ bool IsSplitWord(std::string_view word) {
       Cat(" ", absl::AsciiStrToLower(ToAbsl(word)), " "));
 }
 
-// Whether the name is like "train2017", "extra_val" or "part-3".
-bool NamesPartOfData(std::string_view name) {
+bool HasWordThat(std::string_view name, bool (*test)(std::string_view)) {
   const auto words = absl::StrSplit(
       ToAbsl(name), absl::ByAnyChar("0123456789_-. "), absl::SkipEmpty());
-  return std::any_of(words.begin(), words.end(), [](absl::string_view word) {
-    return IsSplitWord(FromAbsl(word)) ||
-           absl::StrContains(" extra part fold split shard batch set ",
-                             Cat(" ", absl::AsciiStrToLower(word), " "));
+  return std::any_of(words.begin(), words.end(), [&](absl::string_view word) {
+    return test(FromAbsl(word));
+  });
+}
+
+// Whether the name is like "train2017", "extra_val" or "part-3".
+bool NamesPartOfData(std::string_view name) {
+  return HasWordThat(name, [](std::string_view word) {
+    return IsSplitWord(word) ||
+           absl::StrContains(
+               " extra part fold split shard batch set ",
+               Cat(" ", absl::AsciiStrToLower(ToAbsl(word)), " "));
   });
 }
 
@@ -142,16 +149,35 @@ class ClassFinder {
       return Unclear(root.path, Cat("it has images both in folders and beside "
                                     "them, which would be left out"));
     }
-    const auto lies_deeper = [&](const FoundFile& image) {
+    // The folders right below those that would be the classes.
+    std::map<std::string_view, std::set<std::string_view>> inner;
+    for (const FoundFile& image : root.images) {
       const std::string_view folder = root.FolderHolding(image);
-      return folder.empty() || FolderOf(image.path).size() >
-                                   root.Below(image) + folder.size() + 1;
+      if (folder.empty()) continue;
+      const std::string_view rest =
+          std::string_view(image.path)
+              .substr(root.Below(image) + folder.size() + 1);
+      const size_t slash = rest.find('/');
+      inner[folder].insert(slash == rest.npos ? "" : rest.substr(0, slash));
+    }
+    // Among many names, "train" may well be a class.
+    const auto is_split = [](std::string_view name) {
+      return HasWordThat(name, IsSplitWord);
     };
-    if (std::ranges::all_of(layout.filled, IsSplitWord) &&
-        std::ranges::all_of(root.images, lies_deeper)) {
-      return Unclear(root.path,
-                     Cat("its folder ", Quoted(*layout.filled.begin()),
-                         " is named like a split, and holds folders"));
+    const bool has_splits = 2 * std::ranges::count_if(layout.filled, is_split) >
+                            std::ssize(layout.filled);
+    for (const auto& [folder, names] : inner) {
+      if (names.contains("")) continue;
+      if (has_splits && is_split(folder)) {
+        return Unclear(root.path,
+                       Cat("its folder ", Quoted(folder),
+                           " is named like a split, and holds folders"));
+      }
+      if (root.folders.size() == 1 && names.size() > 1 &&
+          layouts_.size() == 1) {
+        return Unclear(root.path, Cat("its only folder, ", Quoted(folder),
+                                      ", holds several folders"));
+      }
     }
     return absl::OkStatus();
   }

@@ -132,6 +132,22 @@ TEST(ClassFolders, SplitsAreNoClasses) {
   const ImageTree tree({"train/cat/1.png", "val/dog/1.png"});
   EXPECT_TRUE(tree.AsksForClasses({""}));
   EXPECT_EQ(ImageTree({"car/1.png", "train/1.png"}).Classes({""}), "car train");
+  for (const std::vector<std::string>& images :
+       {std::vector<std::string>{"train/cat/1.png", "val/cat/1.png",
+                                 "test/1.png"},
+        {"seg_train/cat/1.png", "seg_test/cat/1.png", "seg_pred/1.png"},
+        {"train2017/cat/1.png", "val2017/cat/1.png"}}) {
+    EXPECT_TRUE(ImageTree(images).AsksForClasses({""})) << images[0];
+  }
+  EXPECT_EQ(ImageTree({"car/day/1.png", "train/day/1.png"}).Classes({""}),
+            "car train");
+}
+
+TEST(ClassFolders, TheOneFolderThatAnArchiveUnpacksToIsNoClass) {
+  const ImageTree tree({"flowers/rose/1.png", "flowers/tulip/1.png"});
+  EXPECT_TRUE(tree.AsksForClasses({""}));
+  EXPECT_EQ(tree.Classes({"flowers"}), "rose tulip");
+  EXPECT_EQ(tree.Classes({""}, "flowers"), "flowers flowers");
 }
 
 TEST(ClassFolders, ImagesOfOtherKindsAreLeftOutOnlyOnRequest) {
