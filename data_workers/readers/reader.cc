@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 
 #include "data_workers/plugins/open_plugin.h"
@@ -193,18 +194,17 @@ absl::StatusOr<DataSource> OpenAll(
     absl::StatusOr<Pointer> (*open)(ReaderPart&),
     absl::StatusOr<Pointer> (*zip)(std::vector<Pointer>)) {
   std::vector<Pointer> opened;
-  std::vector<std::string> blobs;
+  absl::flat_hash_set<std::string> blobs;
   for (ReaderPart& part : parts) {
     const absl::StatusOr<Pointer> one = open(part);
     STOKER_RETURN_IF_ERROR(part.Blame(one.status()));
     opened.push_back(*one);
     for (const std::string& blob : opened.back()->blobs()) {
-      if (parts.size() > 1 && std::ranges::count(blobs, blob) > 0) {
+      if (parts.size() > 1 && !blobs.insert(blob).second) {
         return part.Blame(InvalidArgument(
             part.name(), ": the files that it is zipped to have a blob ",
             Quoted(blob), " too; rename one, as in zip.columns=label=", blob));
       }
-      blobs.push_back(blob);
     }
   }
   if (opened.size() == 1) return DataSource(opened[0]);
