@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "data_workers/readers/records/scattered_members.h"
 #include "tests/local_storage.h"
 #include "tests/readers/reading.h"
 #include "workspace/base/text.h"
@@ -267,6 +268,30 @@ TEST(TarMembers, ThoseThatLieApartGiveNoHalfSamples) {
       EXPECT_THAT(read.json, ::testing::Not(::testing::HasSubstr("''")));
     }
   }
+}
+
+TEST(TarMembers, FieldsInFoldersOfTheirOwnGiveNoHalfSamples) {
+  const std::string path = UntidyTar("folder_a_field");
+  const KeyValues filled = {{"columns", "cls,txt"}, {"missing", "0"}};
+  for (const KeyValues& options : {KeyValues(), filled}) {
+    const ReadResult read = ReadFiles({{path}, "", options});
+    EXPECT_TRUE(FailsWith(read.status, {"labels/a", "several folders"}));
+    EXPECT_EQ(read.json, "");
+  }
+  EXPECT_OK(ReadBothWays(path, {{"columns", "cls|txt"}}));
+  EXPECT_OK(ReadBothWays(UntidyTar("folder_a_class"), filled));
+}
+
+TEST(TarMembers, TheScanOfHeadersCanBeStopped) {
+  const std::string path = UntidyTar("apart_late");
+  const internal::FileSet files({.file_system = LocalFileSystem()},
+                                {{path, Ok(LocalFileSystem()->Stat(path))}});
+  const internal::ScatteredMembers members(files);
+  int polls = 0;
+  EXPECT_TRUE(
+      absl::IsCancelled(members.Check(0, "", [&] { return ++polls > 10; })));
+  EXPECT_EQ(polls, 11);
+  EXPECT_TRUE(FailsWith(members.Check(0, "", [] { return false; }), {"apart"}));
 }
 
 TEST(TarMembers, AFieldMayBeAbsentAndAKeyMayComeAgain) {

@@ -126,7 +126,9 @@ class TarParser : public FileParser {
           "index_cache");
     }
     if (status.ok() && filled < scattered_.columns()) {
-      STOKER_RETURN_IF_ERROR(scattered_.Check(file_, root_));
+      STOKER_RETURN_IF_ERROR(scattered_.Check(file_, root_, [&] {
+        return out.call != nullptr && out.call->cancelled();
+      }));
     }
     if (status.ok()) status = picker_.End(out, false);
     return status.ok() ? status : Annotate(status, "key " + QuotedStart(key));

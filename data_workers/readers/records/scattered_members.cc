@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <map>
 #include <utility>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "data_workers/readers/records/tar_walker.h"
+#include "data_workers/readers/storage/paths.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
 
@@ -19,11 +23,13 @@ class MemberRuns {
  public:
   MemberRuns(absl::flat_hash_map<std::string, int> column_of_field,
              size_t columns)
-      : bits_(std::move(column_of_field)), next_bit_(columns) {}
+      : bits_(std::move(column_of_field)),
+        next_bit_(columns),
+        wanted_((uint64_t{1} << std::min<size_t>(columns, 63)) - 1) {}
 
   const std::string& key() const { return key_; }
-  // A bit for each column, and then for each other field, that was seen.
-  uint64_t all_fields() const { return all_fields_; }
+  // How many columns have had a member.
+  size_t seen_columns() const { return std::popcount(all_fields_ & wanted_); }
 
   void Add(const TarWalker& member) {
     key_ = member.key();
@@ -43,15 +49,47 @@ class MemberRuns {
               "Pack them side by side, as `tar --sort=name` does with a "
               "folder"));
     }
+    if (const uint64_t own = fields_ & wanted_; own != 0) {
+      kinds_.insert(own);
+      const uint64_t first =
+          first_by_name_.try_emplace(HashBytes(BaseName(key_)), own)
+              .first->second;
+      if ((first & own) == 0) namesakes_.try_emplace({first, own}, key_);
+    }
     earlier |= std::exchange(fields_, 0);
     key_.clear();
+    return absl::OkStatus();
+  }
+
+  // Finds fields that have folders of their own, as in images/1.jpg and
+  // labels/1.cls. Runs of one name then have columns that no run has together.
+  absl::Status CheckNamesakes() const {
+    for (const auto& entry : namesakes_) {
+      if (std::ranges::any_of(kinds_, [&](uint64_t kind) {
+            return (kind & entry.first.first) != 0 &&
+                   (kind & entry.first.second) != 0;
+          })) {
+        continue;
+      }
+      return absl::AbortedError(
+          Cat("the members of sample ", QuotedStart(entry.second),
+              " lie in several folders, so each would be taken for a sample of "
+              "its own. Pack them side by side in one folder or, if they are "
+              "samples of one field, name it as in columns=image=jpg|png"));
+    }
     return absl::OkStatus();
   }
 
  private:
   absl::flat_hash_map<std::string, int> bits_;
   size_t next_bit_;
+  // Sets of fields have a bit for each column, and then for each other field.
+  const uint64_t wanted_;
   absl::flat_hash_map<uint64_t, uint64_t> fields_by_key_;
+  absl::flat_hash_map<uint64_t, uint64_t> first_by_name_;
+  absl::flat_hash_set<uint64_t> kinds_;  // The columns that runs have had.
+  // A key for each two sets of columns that runs of one name have had.
+  std::map<std::pair<uint64_t, uint64_t>, std::string> namesakes_;
   std::string key_;
   uint64_t fields_ = 0;
   uint64_t all_fields_ = 0;
@@ -78,32 +116,40 @@ void ScatteredMembers::SetColumns(const std::vector<Column>& columns) {
   }
 }
 
-absl::Status ScatteredMembers::Check(int file, std::string_view root) const {
-  return PassOnce(checks_[file], [&] { return ScanFile(file, root); });
+absl::Status ScatteredMembers::Check(
+    int file, std::string_view root,
+    absl::FunctionRef<bool()> cancelled) const {
+  return PassOnce(checks_[file],
+                  [&] { return ScanFile(file, root, cancelled); });
 }
 
-absl::Status ScatteredMembers::ScanFile(int file, std::string_view root) const {
+absl::Status ScatteredMembers::ScanFile(
+    int file, std::string_view root,
+    absl::FunctionRef<bool()> cancelled) const {
   MemberRuns runs(column_of_field_, columns_);
   absl::Status found;
   STOKER_RETURN_IF_ERROR(
       ScanTarHeaders(files_, file, root, [&](const TarWalker& member) {
-        if (member.key().empty()) return true;
+        if (cancelled()) found = ReadingStopped();
+        if (!found.ok() || member.key().empty()) return found.ok();
         if (member.key() != runs.key()) found = runs.EndRun();
         runs.Add(member);
         return found.ok();
       }));
   STOKER_RETURN_IF_ERROR(found.ok() ? runs.EndRun() : found);
+  STOKER_RETURN_IF_ERROR(runs.CheckNamesakes());
   // The key's column has no member.
-  const size_t wanted = std::min<size_t>(columns_, 63);
-  const size_t seen =
-      std::popcount(runs.all_fields() & ((uint64_t{1} << wanted) - 1));
-  if (seen + 1 >= wanted) return absl::OkStatus();
-  return PassOnce(across_files_, [&] { return CompareFirstSamples(); });
+  if (runs.seen_columns() + 1 >= std::min<size_t>(columns_, 63))
+    return absl::OkStatus();
+  return PassOnce(across_files_,
+                  [&] { return CompareFirstSamples(cancelled); });
 }
 
-absl::Status ScatteredMembers::CompareFirstSamples() const {
+absl::Status ScatteredMembers::CompareFirstSamples(
+    absl::FunctionRef<bool()> cancelled) const {
   MemberRuns runs(column_of_field_, columns_);
   for (int file = 0; file < files_.count(); ++file) {
+    if (cancelled()) return ReadingStopped();
     absl::Status status =
         ScanTarHeaders(files_, file, "", [&](const TarWalker& member) {
           if (member.key().empty()) return true;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 
 #include "data_workers/readers/columns/columns.h"
@@ -31,7 +32,8 @@ class ScatteredMembers {
   // Call it for a record that lacks a field. The first call for a file scans
   // its headers, so archives with whole records cost nothing. The error is no
   // fault of one record, and cannot be skipped.
-  absl::Status Check(int file, std::string_view root) const;
+  absl::Status Check(int file, std::string_view root,
+                     absl::FunctionRef<bool()> cancelled) const;
 
  private:
   struct FileCheck {
@@ -39,9 +41,10 @@ class ScatteredMembers {
     std::atomic<bool> has_passed = false;
   };
 
-  absl::Status ScanFile(int file, std::string_view root) const;
+  absl::Status ScanFile(int file, std::string_view root,
+                        absl::FunctionRef<bool()> cancelled) const;
   // Finds fields that have archives of their own, by the first keys.
-  absl::Status CompareFirstSamples() const;
+  absl::Status CompareFirstSamples(absl::FunctionRef<bool()> cancelled) const;
 
   const FileSet& files_;
   size_t columns_ = 0;

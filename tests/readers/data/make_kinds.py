@@ -75,6 +75,8 @@ def write_untidy_tars() -> None:
         "apart": "a.cls b.cls a.txt b.txt",
         "apart_late": " ".join(f"{i}w.{field}" for i in range(1100) for field in ("cls", "txt"))
         + " a.cls b.cls b.txt a.txt",
+        "folder_a_field": "texts/a.txt texts/b.txt labels/a.cls labels/b.cls",
+        "folder_a_class": "x/a.cls y/a.txt y/b.cls y/b.txt",
         "only_cls": "a.cls b.cls",
         "only_txt": "a.txt b.txt",
         "sparse_fields": "a.cls a.txt b.txt c.cls c.txt",
