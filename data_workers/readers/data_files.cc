@@ -61,6 +61,7 @@ FileRole RoleByName(std::string_view path) {
   }
   // TensorFlow Datasets writes these beside its shards.
   return name == "features.json" || name == "metadata.json" ||
+                 name == "nested.json" || name.ends_with(".image.json") ||
                  name.ends_with(".metadata.json") ||
                  name.ends_with(".labels.txt")
              ? FileRole::kMaybeNote

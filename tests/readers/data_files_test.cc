@@ -76,6 +76,8 @@ TEST(DataFiles, TheNotesOfTensorFlowDatasetsAreLeftOut) {
       {{"dataset_info.json", "{}"},
        {"features.json", "{}"},
        {"metadata.json", "{}"},
+       {"nested.json", "{}"},
+       {"image.image.json", "{}"},
        {"objects-label.labels.txt", "cat\n"},
        {"n-train.tfrecord-00000-of-00001", FileContents(shard)}});
   EXPECT_EQ(Ok(ReadBothWays(tfds.path())), Ok(ReadBothWays(shard)));
