@@ -272,7 +272,7 @@ TEST(TsvQuotes, PlainlyQuotedFieldsNeedTheOption) {
            {"\"cold soup\nslow\nstaff\"", "cold soup\\nslow\\nstaff"},
            {"\"a\tb\"", "a\\tb"}}) {
     const std::string path =
-        folder.Write("a.tsv", start + "2\t" + field + "\n");
+        folder.Write("a.tsv", Cat(start, "2\t", field, "\n"));
     const ReadResult read =
         ReadFiles({{path}, "", {{"on_error", "skip"}, {"index", "false"}}});
     EXPECT_TRUE(FailsWith(read.status, {"line 8191", "quote=true"}));
