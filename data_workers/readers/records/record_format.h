@@ -161,6 +161,8 @@ class RecordScanner {
   // Frame::needs of the incomplete frame in `rest_`.
   uint64_t needs_ = 0;
   bool at_end_ = false;
+  // The last block was full, so `rest_` may hold whole frames.
+  bool has_frames_left_ = false;
 };
 
 // Returns `own` and the options that every RecordFormat takes.

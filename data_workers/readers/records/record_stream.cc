@@ -95,13 +95,14 @@ absl::Status RecordScanner::Next(MemoryPool& pool, RecordBlock& block,
         Annotate(Start(cancelled), format_.files().path(file_)));
   }
   absl::Status status;
-  while (status.ok() && block.records.empty() && !at_end_) {
-    status = Refill(pool);
+  while (status.ok() && block.records.empty() &&
+         (has_frames_left_ || !at_end_)) {
+    if (!has_frames_left_) status = Refill(pool);
     if (status.ok()) status = FindRecords(block.records);
     if (block.records.empty() && cancelled()) status.Update(ReadingStopped());
   }
   if (!block.records.empty()) block.memory = memory_;
-  if (at_end_) {
+  if (at_end_ && !has_frames_left_) {
     stream_.reset();
     memory_ = {};
   }
@@ -173,8 +174,15 @@ absl::Status RecordScanner::FindRecords(std::vector<RawRecord>& records) {
   const auto limit =
       static_cast<size_t>(format_.files().environment().max_record_bytes);
   const std::optional<int64_t> promised = parser_->promised_size;
+  // A buffer that has grown for one long record may hold millions of others.
+  constexpr size_t kMostRecords = 1 << 16;
   needs_ = 0;
+  has_frames_left_ = false;
   while (!rest_.empty()) {
+    if (records.size() == kMostRecords) {
+      has_frames_left_ = true;
+      return absl::OkStatus();
+    }
     if (promised && position_.offset >= *promised) {
       return absl::DataLossError("more bytes follow than the header promises");
     }

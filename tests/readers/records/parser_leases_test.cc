@@ -1,4 +1,4 @@
-// A stream frees the parsers of the shards that it is done with.
+// What a stream holds besides its bytes: parsers, and lists of records.
 
 #include <algorithm>
 #include <atomic>
@@ -80,6 +80,32 @@ TEST(ParserLeases, ParsersFollowTheShuffleBufferAndNotTheShards) {
     EXPECT_LE(counts.alive, most);
     EXPECT_LE(counts.made, kShards + most);
   }
+}
+
+TEST(RecordScanner, TinyRecordsOfOneBufferComeInSeveralBlocks) {
+  const TempDir folder;
+  std::string bytes;
+  for (int i = 0; i < 90'000; ++i) bytes += std::to_string(i);
+  const std::string path = folder.Write("a", bytes);
+  TalliedFormat::Counts counts;
+  const TalliedFormat format(
+      std::make_shared<internal::FileSet>(
+          internal::ReaderEnvironment{.file_system = LocalFileSystem(),
+                                      .max_record_bytes = 100},
+          std::vector<internal::FoundFile>{
+              {path, Ok(LocalFileSystem()->Stat(path))}}),
+      counts);
+  const FakeWorld world;
+  internal::RecordScanner scanner(format, 0);
+  std::string seen;
+  RecordBlock block;
+  do {
+    block = {};
+    ASSERT_OK(scanner.Next(world.context->pool(), block));
+    EXPECT_LE(block.records.size(), 1 << 16);
+    for (const RawRecord& record : block.records) seen += record.bytes;
+  } while (!block.records.empty());
+  EXPECT_TRUE(seen == bytes);
 }
 
 }  // namespace
