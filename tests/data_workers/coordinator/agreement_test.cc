@@ -144,6 +144,24 @@ TEST_F(TwoRanks, DifferentSeedsAreRefused) {
   }
 }
 
+TEST_F(TwoRanks, DataThatDiffersOnlyInItsContentIsRefused) {
+  struct Digested : MemoryStream {
+    explicit Digested(uint64_t value) : MemoryStream(Ids{10}), digest(value) {}
+    uint64_t content_digest() const override { return digest; }
+    const uint64_t digest;
+  };
+  Coordinator* sources[2] = {};
+  for (const int rank : {0, 1}) {
+    sources[rank] = Ok(workers[rank].AddSource(
+        {"train", {}, 2}, std::make_shared<Digested>(1 + rank),
+        {.rank = rank, .world_size = 2, .agree = sums.function()}));
+  }
+  for (DataWorkers& rank : workers) ASSERT_OK(rank.Start());
+  for (Coordinator* source : sources) {
+    EXPECT_TRUE(FailsWith(ReadEpoch(source).status, {"the ranks differ"}));
+  }
+}
+
 TEST(Agreement, AFailingFunctionIsAnErrorAndIsNotCalledAgain) {
   Tally calls;
   DataWorkers workers{Workspace()};
