@@ -1,12 +1,11 @@
 #include "data_workers/readers/records/record_index.h"
 
 #include <algorithm>
-#include <atomic>
 #include <limits>
-#include <thread>
 #include <utility>
 
 #include "data_workers/readers/records/record_numbering.h"
+#include "data_workers/readers/storage/in_parallel.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/threads.h"
 
@@ -214,29 +213,15 @@ class IndexedRecords : public Dataset {
 absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format) {
   const int count = format.files().count();
   RecordIndex index(count);
-  std::vector<absl::Status> results(count);
-  std::atomic<int> next = 0;
-  const auto work = [&] {
-    for (int file = next++; file < count; file = next++) {
-      try {
-        results[file] = IndexFile(format, file, index[file]);
-      } catch (...) {
-        // Free the partial index, which may have used up the memory.
-        index[file] = {};
-        results[file] =
-            Annotate(CurrentExceptionStatus(), format.files().path(file));
-      }
-      if (!results[file].ok()) next = count;
+  STOKER_RETURN_IF_ERROR(RunInParallel(count, AvailableCores(), [&](int file) {
+    try {
+      return IndexFile(format, file, index[file]);
+    } catch (...) {
+      // Free the partial index, which may have used up the memory.
+      index[file] = {};
+      return Annotate(CurrentExceptionStatus(), format.files().path(file));
     }
-  };
-  std::vector<std::thread> threads;
-  for (int i = std::min(AvailableCores(), count); i > 1; --i) {
-    absl::StatusOr<std::thread> thread = StartThread("stoker-index", work);
-    if (thread.ok()) threads.push_back(*std::move(thread));
-  }
-  work();
-  for (std::thread& thread : threads) thread.join();
-  for (const absl::Status& result : results) STOKER_RETURN_IF_ERROR(result);
+  }));
   return index;
 }
 

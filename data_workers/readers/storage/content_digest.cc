@@ -8,11 +8,15 @@
 #include <vector>
 
 #include "data_workers/readers/storage/file_set.h"
+#include "data_workers/readers/storage/in_parallel.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
+
+constexpr int64_t kDigestedBytes = 64 << 20;  // Of all files together.
+constexpr int64_t kDigestStepBytes = 1 << 20;
 
 // Unlike HashBytes, a CRC does not depend on where the bytes were cut.
 uint64_t ExtendCrc(uint64_t crc, std::span<const char> bytes) {
@@ -20,14 +24,25 @@ uint64_t ExtendCrc(uint64_t crc, std::span<const char> bytes) {
       crc, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
 }
 
+// How many of `count` files that are a record each are read for their digest.
+int64_t CountOfDigestedFiles(int64_t count,
+                             absl::FunctionRef<FoundFile(int64_t)> file_at) {
+  constexpr int64_t kSampledFiles = 4096;
+  constexpr int64_t kLeastCost = 1 << 10;  // Opening a file takes time too.
+  int64_t total = 0;
+  for (int64_t i = 0; i < count && total <= kDigestedBytes; ++i) {
+    total += std::max(file_at(i).info.size, kLeastCost);
+  }
+  return total <= kDigestedBytes ? count : std::min(count, kSampledFiles);
+}
+
 }  // namespace
 
 Coverage AffordableCoverage(int64_t size, int64_t files, int64_t total) {
-  constexpr int64_t kBytesOfAll = 64 << 20;
   constexpr int64_t kBlocksOfAll = 512;  // Remote storage is slow for each.
   constexpr int64_t kBlockBytes = 16 << 10;
-  const int64_t share = std::max(kBytesOfAll / files, kBlockBytes);
-  if (total <= kBytesOfAll || size <= share) return {};
+  const int64_t share = std::max(kDigestedBytes / files, kBlockBytes);
+  if (total <= kDigestedBytes || size <= share) return {};
   const int64_t blocks = std::clamp<int64_t>(kBlocksOfAll / files, 3, 128);
   return {static_cast<int32_t>(blocks),
           static_cast<int32_t>(std::min(share / blocks, kBlockBytes))};
@@ -43,10 +58,9 @@ absl::Status RunningDigest::Add(const File& file, int64_t offset,
 }
 
 absl::Status RunningDigest::ReadUpTo(const File& file, int64_t size) {
-  constexpr int64_t kStepBytes = 1 << 20;
   std::string bytes;
   while (end_ < size) {
-    bytes.resize(std::min(size - end_, kStepBytes));
+    bytes.resize(std::min(size - end_, kDigestStepBytes));
     STOKER_RETURN_IF_ERROR(ReadExactly(file, end_, bytes));
     crc_ = ExtendCrc(crc_, bytes);
     end_ += std::ssize(bytes);
@@ -55,20 +69,29 @@ absl::Status RunningDigest::ReadUpTo(const File& file, int64_t size) {
 }
 
 absl::StatusOr<uint64_t> DigestOfFile(const File& file, int64_t size,
-                                      Coverage coverage) {
-  if (coverage.is_whole()) {
-    RunningDigest digest;
-    STOKER_RETURN_IF_ERROR(digest.ReadUpTo(file, size));
-    return digest.value();
-  }
-  std::string block(coverage.block_bytes, '\0');
-  const int64_t last = size - coverage.block_bytes;
-  const int64_t stride = last / (coverage.blocks - 1);
+                                      Coverage coverage, int reads) {
+  const bool is_whole = coverage.is_whole();
+  const int64_t piece = is_whole ? kDigestStepBytes : coverage.block_bytes;
+  const int64_t pieces =
+      is_whole ? (size + piece - 1) / piece : coverage.blocks;
+  const int64_t total = is_whole ? size : pieces * piece;
+  const auto offset_of = [&](int64_t i) {
+    if (is_whole) return i * piece;
+    const int64_t last = size - piece;
+    return i + 1 < pieces ? i * (last / (pieces - 1)) : last;
+  };
+  std::string bytes;
   uint64_t crc = 0;
-  for (int i = 0; i < coverage.blocks; ++i) {
-    const int64_t offset = i + 1 < coverage.blocks ? i * stride : last;
-    STOKER_RETURN_IF_ERROR(ReadExactly(file, offset, block));
-    crc = ExtendCrc(crc, block);
+  for (int64_t first = 0; first < pieces; first += reads) {
+    bytes.resize(std::min(reads * piece, total - first * piece));
+    const auto count =
+        static_cast<int>(std::min<int64_t>(reads, pieces - first));
+    STOKER_RETURN_IF_ERROR(RunInParallel(count, reads, [&](int i) {
+      const std::span rest = std::span(bytes).subspan(i * piece);
+      return ReadExactly(file, offset_of(first + i),
+                         rest.first(std::min(piece, std::ssize(rest))));
+    }));
+    crc = ExtendCrc(crc, bytes);
   }
   return crc;
 }
@@ -76,28 +99,31 @@ absl::StatusOr<uint64_t> DigestOfFile(const File& file, int64_t size,
 absl::StatusOr<uint64_t> DigestOfRecordFiles(
     const FileSystem& storage, int64_t count,
     absl::FunctionRef<FoundFile(int64_t)> file_at) {
-  constexpr int64_t kMostFiles = 4096;
-  std::vector<FoundFile> picked(std::min(count, kMostFiles));
+  const auto picks = static_cast<int>(CountOfDigestedFiles(count, file_at));
+  std::vector<FoundFile> picked(picks);
   int64_t total = 0;
-  for (int64_t i = 0; i < std::ssize(picked); ++i) {
-    picked[i] = file_at(i * count / std::ssize(picked));
+  for (int i = 0; i < picks; ++i) {
+    picked[i] = file_at(i * count / picks);
     total += picked[i].info.size;
   }
-  uint64_t all = 0;
-  for (const FoundFile& file : picked) {
-    const int64_t size = file.info.size;
-    const Coverage coverage =
-        AffordableCoverage(size, std::ssize(picked), total);
+  std::vector<uint64_t> digests(picks);
+  const int reads = std::min(ReadsAtOnce(), DefaultMaxOpenFiles());
+  STOKER_RETURN_IF_ERROR(RunInParallel(picks, reads, [&](int i) {
+    const int64_t size = picked[i].info.size;
     const absl::StatusOr<std::unique_ptr<File>> opened =
-        storage.Open(file.path);
+        storage.Open(picked[i].path);
     const absl::StatusOr<uint64_t> digest =
-        opened.ok() ? DigestOfFile(**opened, size, coverage) : opened.status();
+        opened.ok() ? DigestOfFile(**opened, size,
+                                   AffordableCoverage(size, picks, total))
+                    : opened.status();
+    digests[i] = digest.value_or(0);
     // A file that cannot be read is a bad record when its turn comes.
-    if (!digest.ok() && !IsFaultOfRecord(digest.status())) {
-      return Annotate(digest.status(), file.path);
-    }
-    all = CombineKeys({all, digest.value_or(0)});
-  }
+    return IsFaultOfRecord(digest.status())
+               ? absl::OkStatus()
+               : Annotate(digest.status(), picked[i].path);
+  }));
+  uint64_t all = 0;
+  for (const uint64_t digest : digests) all = CombineKeys({all, digest});
   return all;
 }
 

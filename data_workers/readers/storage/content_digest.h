@@ -43,11 +43,13 @@ class RunningDigest {
   int64_t end_ = 0;
 };
 
+// It has up to `reads` reads under way at once.
 absl::StatusOr<uint64_t> DigestOfFile(const File& file, int64_t size,
-                                      Coverage coverage);
+                                      Coverage coverage, int reads = 1);
 
-// The digest of files that are a record each, such as images. It reads at most
-// 4,096, spread over all. Errors name the file.
+// The digest of files that are a record each, such as images. It reads all of
+// a small set, and otherwise 4,096 that are spread over it. Errors name the
+// file.
 absl::StatusOr<uint64_t> DigestOfRecordFiles(
     const FileSystem& storage, int64_t count,
     absl::FunctionRef<FoundFile(int64_t)> file_at);

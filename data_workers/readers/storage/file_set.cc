@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "data_workers/readers/storage/file_changes.h"
+#include "data_workers/readers/storage/in_parallel.h"
 #include "stoker/random.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
@@ -293,23 +294,32 @@ absl::StatusOr<uint64_t> FileSet::ContentDigest() const {
     unread.push_back(file);
     total += info(file).size;
   }
+  const auto files = static_cast<int>(unread.size());
+  const int reads = ReadsAtOnce();
+  int threads = std::clamp(files, 1, reads);
+  {
+    const MutexLock lock(mutex_);
+    threads = std::min(threads, static_cast<int>(ring_.size()));
+  }
+  // The kernel reads ahead in a local file.
+  const int reads_of_file = environment_.is_local ? 1 : reads / threads;
   const auto read = [&](int file) -> absl::Status {
     const int64_t size = info(file).size;
-    const Coverage coverage =
-        AffordableCoverage(size, std::ssize(unread), total);
+    const Coverage coverage = AffordableCoverage(size, files, total);
     STOKER_ASSIGN_OR_RETURN(const std::shared_ptr<const File> handle,
                             Open(file));
-    STOKER_ASSIGN_OR_RETURN(const uint64_t digest,
-                            DigestOfFile(*handle, size, coverage));
+    STOKER_ASSIGN_OR_RETURN(
+        const uint64_t digest,
+        DigestOfFile(*handle, size, coverage, reads_of_file));
     STOKER_RETURN_IF_ERROR(Check(file));
     const MutexLock lock(mutex_);
     states_[file].digest = digest;
     states_[file].coverage = coverage;
     return absl::OkStatus();
   };
-  for (const int file : unread) {
-    STOKER_RETURN_IF_ERROR(Annotate(read(file), path(file)));
-  }
+  STOKER_RETURN_IF_ERROR(RunInParallel(files, threads, [&](int i) {
+    return Annotate(read(unread[i]), path(unread[i]));
+  }));
   uint64_t all = 0;
   const MutexLock lock(mutex_);
   for (const State& state : states_) all = CombineKeys({all, *state.digest});

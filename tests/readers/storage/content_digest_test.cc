@@ -4,9 +4,12 @@
 
 #include <filesystem>
 #include <functional>
+#include <latch>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "data_workers/readers/storage/file_set.h"
 #include "stoker/transform.h"
 #include "tests/readers/changing_files.h"
 #include "tests/readers/reading.h"
@@ -156,6 +159,65 @@ TEST(ContentDigest, OfAMillionImagesFewAreRead) {
   }));
   EXPECT_EQ(storage.opens, 4096);
   EXPECT_GT(last, 999'000);
+}
+
+TEST(ContentDigest, EveryImageOfASmallFolderCounts) {
+  const TempDir folder;
+  const std::string paths[] = {folder.Write("a", "x"), folder.Write("b", "y")};
+  const auto digest = [&](int64_t odd_one) {
+    return Ok(internal::DigestOfRecordFiles(
+        *LocalFileSystem(), 10'000, [&](int64_t i) {
+          return internal::FoundFile{paths[i == odd_one], {.size = 1}};
+        }));
+  };
+  // A sample of 4,096 has neither.
+  EXPECT_NE(digest(1), digest(3));
+}
+
+TEST(ContentDigest, DoesNotDependOnHowManyReadsAreUnderWay) {
+  const TempDir folder;
+  std::string bytes;
+  for (int i = 0; i < 700'000; ++i) bytes += std::to_string(i);
+  const auto digest = [&](const std::string& content,
+                          internal::Coverage coverage, int reads) {
+    const auto file = Ok(LocalFileSystem()->Open(folder.Write("a", content)));
+    return Ok(
+        internal::DigestOfFile(*file, std::ssize(content), coverage, reads));
+  };
+  const auto file = Ok(LocalFileSystem()->Open(folder.Write("b", bytes)));
+  internal::RunningDigest whole;
+  ASSERT_OK(whole.Add(*file, 0, bytes));
+  for (const int reads : {1, 3, 16}) {
+    EXPECT_EQ(digest(bytes, {}, reads), whole.value());
+    EXPECT_EQ(digest("", {}, reads), 0);
+    EXPECT_EQ(digest("123..456...789", {3, 3}, reads), 0x995dc9bbdf1939faU);
+  }
+}
+
+// No read returns until all four have begun, so reading in turn would hang.
+TEST(ContentDigest, SlowStorageIsAskedForSeveralPiecesAtOnce) {
+  const TempDir folder;
+  const auto storage = std::make_shared<CountingStorage>();
+  const auto found = [&](size_t size) {
+    const std::string path =
+        folder.Write(std::to_string(size), std::string(size, 'x'));
+    return internal::FoundFile{path, Ok(storage->Stat(path))};
+  };
+  const internal::FoundFile small = found(1);
+  const internal::FileSet shards({storage}, {small, small, small, small});
+  const internal::FileSet one_file({storage}, {found(4 << 20)});
+  const std::function<absl::StatusOr<uint64_t>()> digests[] = {
+      [&] { return shards.ContentDigest(); },
+      [&] { return one_file.ContentDigest(); },
+      [&] {
+        return internal::DigestOfRecordFiles(
+            *storage, 4, [&](int64_t) -> const auto& { return small; });
+      }};
+  for (const auto& digest : digests) {
+    std::latch begun(4);
+    storage->before_read = [&] { begun.arrive_and_wait(); };
+    EXPECT_OK(digest());
+  }
 }
 
 TEST(ContentDigest, PassesThroughWhatWrapsTheData) {
