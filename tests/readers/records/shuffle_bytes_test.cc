@@ -57,6 +57,7 @@ class SizedLines {
 // Small records, then large ones, a huge one, and small ones again.
 std::vector<int> ChangingSizes() {
   std::vector<int> sizes;
+  sizes.reserve(900);
   for (int i = 0; i < 900; ++i) {
     sizes.push_back(i == 450              ? 9000
                     : i >= 150 && i < 450 ? 200 + i % 7 * 30
