@@ -1,12 +1,13 @@
 #include "stoker/model.h"
 
+#include <algorithm>
 #include <map>
+#include <memory>
 #include <set>
 #include <utility>
 
 #include "nets/analysis/check.h"
 #include "nets/ops/optimize.h"
-#include "nets/ops/random.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
 
@@ -53,26 +54,57 @@ void JoinDequeues(std::vector<OpDef>& ops) {
   ops = std::move(joined);
 }
 
-void UseStoredStatistics(OpDef& normalization) {
+// Calls `change` for each operator, in subgraphs too. It may append operators
+// to its second argument, which then come before the changed one.
+template <typename Change>
+void ChangeOperators(NetDef& net, const Change& change) {
+  for (OpDef& op : std::exchange(net.ops, {})) {
+    for (auto& attribute : op.attributes) {
+      Subgraph* graph = std::get_if<Subgraph>(&attribute.second);
+      if (graph == nullptr || *graph == nullptr) continue;
+      NetDef copy = **graph;
+      ChangeOperators(copy, change);
+      *graph = std::make_shared<const NetDef>(std::move(copy));
+    }
+    change(op, net.ops);
+    net.ops.push_back(std::move(op));
+  }
+}
+
+bool IsBatchNorm(const OpDef& op) {
+  return op.type == "BatchNormalization" && op.inputs.size() == 5 &&
+         !op.outputs.empty();
+}
+
+// Statistics that it gave under new names, as for a Loop to carry, are passed
+// on as they are.
+void UseStoredStatistics(OpDef& normalization, std::vector<OpDef>& before) {
+  for (size_t i = 1; i < std::min<size_t>(normalization.outputs.size(), 3);
+       ++i) {
+    const std::string& stored = normalization.inputs[i + 2];
+    const std::string& updated = normalization.outputs[i];
+    if (!updated.empty() && updated != stored) {
+      before.push_back({"Identity", {stored}, {updated}});
+    }
+  }
   normalization.attributes["training_mode"] = 0;
   normalization.outputs.resize(1);
 }
 
 absl::Status KeepFrozenStatistics(TrainingNets& nets) {
+  if (nets.frozen.empty()) return absl::OkStatus();
   const std::set<std::string> frozen(nets.frozen.begin(), nets.frozen.end());
-  for (OpDef& op : nets.train.ops) {
-    if (op.type != "BatchNormalization" || op.inputs.size() < 5 ||
-        op.outputs.empty()) {
-      continue;
-    }
+  absl::Status status;
+  ChangeOperators(nets.train, [&](OpDef& op, std::vector<OpDef>& before) {
+    if (!IsBatchNorm(op)) return;
     if (frozen.contains(op.inputs[3]) != frozen.contains(op.inputs[4])) {
-      return InvalidArgument("`freeze` must cover both or neither of ",
-                             Quoted(op.inputs[3]), " and ",
-                             Quoted(op.inputs[4]));
+      status.Update(InvalidArgument("`freeze` must cover both or neither of ",
+                                    Quoted(op.inputs[3]), " and ",
+                                    Quoted(op.inputs[4])));
     }
-    if (frozen.contains(op.inputs[3])) UseStoredStatistics(op);
-  }
-  return absl::OkStatus();
+    if (frozen.contains(op.inputs[3])) UseStoredStatistics(op, before);
+  });
+  return status;
 }
 
 absl::Status RefuseDoubts(const Model& model,
@@ -193,16 +225,16 @@ NetDef MakeEvaluationNet(const Model& model, std::string_view queue) {
                   [](const OpDef& op) { return op.type == "Dequeue"; });
   }
   internal::JoinDequeues(net.ops);
-  for (OpDef& op : net.ops) {
+  internal::ChangeOperators(net, [&](OpDef& op, std::vector<OpDef>& before) {
     if (op.type == "Dequeue") {
       op.attributes["queue"] = std::string(queue);
       op.attributes["in_epoch"] = 1;
-    } else if (op.type == "BatchNormalization" && !op.outputs.empty()) {
-      internal::UseStoredStatistics(op);
-    } else {
-      internal::SwitchOffDropout(op);
+    } else if (internal::IsBatchNorm(op)) {
+      internal::UseStoredStatistics(op, before);
+    } else if (op.type == "Dropout" && !op.inputs.empty()) {
+      op.inputs.resize(1);
     }
-  }
+  });
   return net;
 }
 

@@ -67,17 +67,6 @@ Kernel DropoutKernel(const KernelSetup& setup) {
 
 }  // namespace
 
-void SwitchOffDropout(OpDef& op) {
-  if (op.type == "Dropout" && !op.inputs.empty()) op.inputs.resize(1);
-  for (auto& attribute : op.attributes) {
-    Subgraph* graph = std::get_if<Subgraph>(&attribute.second);
-    if (graph == nullptr || *graph == nullptr) continue;
-    NetDef copy = **graph;
-    for (OpDef& inner : copy.ops) SwitchOffDropout(inner);
-    *graph = std::make_shared<const NetDef>(std::move(copy));
-  }
-}
-
 Schemas DropoutOperators() {
   return {{.type = "Dropout",
            .inputs = {1, 4},

@@ -17,10 +17,6 @@ uint64_t KeyOfRepeat(uint64_t key, const RunContext& run);
 // follows from the step, so that a resumed run draws the same numbers.
 uint64_t KeyOfRun(uint64_t seed, RunContext& run);
 
-// Makes a Dropout pass its input on, and so every Dropout in the subgraphs of
-// any other operator.
-void SwitchOffDropout(OpDef& op);
-
 }  // namespace stoker::internal
 
 #endif  // STOKER_NETS_OPS_RANDOM_H_

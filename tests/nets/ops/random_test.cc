@@ -86,6 +86,33 @@ TEST(RandomOperatorTest, EvaluationHasNoDropoutInLoopsAndBranches) {
   }
 }
 
+TEST(EvaluationNetTest, UsesStoredStatisticsInBranches) {
+  NetBuilder net;
+  const auto constant = [&](const Shape& shape, const std::vector<float>& all) {
+    return net.Constant(Tensor::FromValues(shape, all));
+  };
+  const NetBuilder::Names inputs = {constant({2, 1}, {5, 9}),
+                                    constant({1}, {1}), constant({1}, {0}),
+                                    constant({1}, {1}), constant({1}, {4})};
+  int count = 0;
+  const auto normalize = [&] {
+    const std::string name = "norm" + std::to_string(count++);
+    NetBuilder::Names outputs = {name, name + ".mean", name + ".var"};
+    net.Add({"BatchNormalization",
+             inputs,
+             outputs,
+             {{"training_mode", 1}, {"epsilon", 0.0}}});
+    return outputs;
+  };
+  const NetBuilder::Names results = net.If(
+      net.Constant(Tensor::FromValues<bool>({}, {true})), normalize, normalize);
+  Workspace ws;
+  ASSERT_OK(Net::RunOnce(MakeEvaluationNet(Ok(net.Build()), ""), ws));
+  EXPECT_EQ(ValuesOf(ws, results[0]), (Values{2, 4}));
+  EXPECT_EQ(ValuesOf(ws, results[1]), Values{1});
+  EXPECT_EQ(ValuesOf(ws, results[2]), Values{4});
+}
+
 TEST(RandomOperatorTest, BernoulliHasItsChances) {
   for (const float chance : {0.0F, 0.2F, 1.0F}) {
     const Tensor p = Tensor::FromValues({10000}, std::vector(10000, chance));
