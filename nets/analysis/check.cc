@@ -1,7 +1,7 @@
 #include "nets/analysis/check.h"
 
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 #include <utility>
 
 #include <absl/strings/ascii.h>
@@ -121,7 +121,7 @@ absl::Status CheckSignature(const OpDef& op, const OperatorSchema& schema) {
                              QuotedList(schema.attributes));
     }
   }
-  std::map<std::string_view, size_t> outputs;
+  std::unordered_map<std::string_view, size_t> outputs;
   for (size_t output = 0; output < op.outputs.size(); ++output) {
     const std::string& blob = op.outputs[output];
     if (!blob.empty() && !outputs.emplace(blob, output).second) {
