@@ -155,11 +155,19 @@ class BackwardPass final : public GradientContext {
                                ", for which there is no gradient");
       }
     }
+    // A batch normalisation that updates its statistics takes its gradient from
+    // the batch, so a later call of the same layer may update them again.
+    const bool updates_statistics =
+        op_->type == "BatchNormalization" && in_place_.back();
     std::set<std::string_view> written;
     for (const OpDef& op : std::span(ops_).subspan(before)) {
       written.insert(op.outputs.begin(), op.outputs.end());
       for (const std::string& blob : op.inputs) {
-        if (!updated_later_.contains(blob)) continue;
+        if (!updated_later_.contains(blob) ||
+            (updates_statistics &&
+             std::ranges::count(op_->outputs, blob) > 0)) {
+          continue;
+        }
         return InvalidArgument("its gradient needs ", Quoted(blob),
                                ", which a later operator updates in place");
       }

@@ -96,4 +96,9 @@ std::vector<std::string> CallNote::Tensors(
   return names;
 }
 
+bool CallNote::IsBatchNormInTraining() const {
+  return function.find("batch_norm") != std::string::npos &&
+         arguments.size() > 5 && arguments[5] == "True";
+}
+
 }  // namespace stoker::internal

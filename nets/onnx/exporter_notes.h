@@ -43,6 +43,7 @@ struct CallNote {
   std::vector<std::string> Operands() const;
   // Those that are tensors of the module, by their names.
   std::vector<std::string> Tensors(const ModuleSignature& signature) const;
+  bool IsBatchNormInTraining() const;
 
   std::string module;    // Such as "layers.0.norm".
   std::string function;  // Such as "linear". Empty if only the module is known.

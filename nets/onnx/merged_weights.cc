@@ -64,19 +64,52 @@ void SeparateAliases(FileModel& file, InitializerTable& table,
   file.graph.ops = std::move(ops);
 }
 
+// In training mode, a normalisation's later calls name the statistics that the
+// call before has computed. This makes them read the module's own.
+void JoinStatisticsOfCalls(FileModel& file) {
+  std::map<std::string, const OpDef*> first_calls;  // By module.
+  std::set<std::string> replaced;
+  for (OpDef& op : file.graph.ops) {
+    const CallNote* call = file.CallOf(op);
+    if (call == nullptr || op.type != "BatchNormalization" ||
+        op.inputs.size() != 5 || !call->IsBatchNormInTraining()) {
+      continue;
+    }
+    if (file.signature.placeholders.contains(call->arguments[3])) {
+      first_calls[call->module] = &op;
+    } else if (const auto first = first_calls.find(call->module);
+               first != first_calls.end()) {
+      for (const size_t i : {3, 4}) {
+        replaced.insert(std::exchange(op.inputs[i], first->second->inputs[i]));
+      }
+    }
+  }
+  if (replaced.empty()) return;
+  const InitializerUses uses = DirectUses(file.graph);
+  std::erase_if(file.graph.ops, [&](const OpDef& op) {
+    return op.type == "Identity" && op.outputs.size() == 1 &&
+           replaced.contains(op.outputs[0]) && !uses.contains(op.outputs[0]);
+  });
+}
+
 // Training updates a statistic in place, so this copies each one that another
-// operator reads too.
-void SeparateStatistics(FileModel& file, InitializerTable& table) {
+// operator reads too. With `are_calls`, normalisations that read the same one
+// are calls of one module, and keep it.
+void SeparateStatistics(FileModel& file, InitializerTable& table,
+                        bool are_calls) {
   std::map<std::string, int> readers;
   for (const std::string& blob : file.graph.outputs) ++readers[blob];
   for (const OpDef& op : file.graph.ops) {
-    for (const std::string& blob : op.inputs) ++readers[blob];
+    for (size_t i = 0; i < op.inputs.size(); ++i) {
+      if (are_calls && UseOf(op, i) == InitializerUse::kStatistic) continue;
+      ++readers[op.inputs[i]];
+    }
   }
   for (OpDef& op : file.graph.ops) {
     for (size_t i = 0; i < op.inputs.size(); ++i) {
       std::string& blob = op.inputs[i];
       if (UseOf(op, i) != InitializerUse::kStatistic || !table.Has(blob) ||
-          --readers[blob] == 0) {
+          (are_calls ? readers[blob] : --readers[blob]) == 0) {
         continue;
       }
       const std::string own = ClaimName(
@@ -301,14 +334,19 @@ void RestoreWeights(FileModel& file) {
              !file.optional_inputs.contains(op.inputs[0]);
     });
   }
-  if (!file.signature.kinds.empty()) CallRestorer(file, table).Restore();
-  SeparateStatistics(file, table);
+  const bool has_notes = !file.signature.kinds.empty() && !file.calls.empty();
+  if (has_notes) {
+    CallRestorer(file, table).Restore();
+    JoinStatisticsOfCalls(file);
+  }
+  SeparateStatistics(file, table,
+                     has_notes || file.exporter == Exporter::kOlderPyTorch);
 }
 
 void SeparateWeightsAsIn100(FileModel& file) {
   InitializerTable table(file);
   SeparateAliases(file, table, [](const OpDef&) { return true; });
-  SeparateStatistics(file, table);
+  SeparateStatistics(file, table, /*are_calls=*/false);
   // Each module gets its own copy of a small weight.
   std::map<std::string, std::map<std::string, std::string>> copies;
   for (OpDef& op : file.graph.ops) {

@@ -59,8 +59,7 @@ std::vector<OpDef> InTraining(const CallNote& call, bool is_first, OpDef op,
     op.attributes.clear();
   } else if (op.type == "Identity" && call.function == "detach") {
     op.type = "StopGradient";
-  } else if (op.type == "BatchNormalization" && argument(5) == "True" &&
-             call.function.find("batch_norm") != std::string::npos) {
+  } else if (op.type == "BatchNormalization" && call.IsBatchNormInTraining()) {
     op.attributes["training_mode"] = 1;
   } else if (op.type == "Dropout" && op.inputs.size() == 2 &&
              call.function == "scaled_dot_product_attention") {

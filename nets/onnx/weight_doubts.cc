@@ -21,6 +21,10 @@ constexpr char kMergedDoubt[] =
     "several layers read these, and the exporter merges equal weights. Export "
     "with optimize=False and keep the file's metadata, or list them in "
     "`trainable` if they are tied";
+constexpr char kFoldedNormDoubt[] =
+    "the exporter folded a batch normalisation in training mode into these, so "
+    "the net would train without it. Export with optimize=False, or after "
+    "eval() to keep the stored statistics";
 
 using StoredTensors = std::map<std::string, const Initializer*>;
 
@@ -142,6 +146,21 @@ void FindMerged(const FileModel& file, const StoredTensors& stored,
   }
 }
 
+// A layer that a normalisation was folded into has that normalisation's notes.
+void FindFoldedNorms(const FileModel& file, const StoredTensors& stored,
+                     WeightDoubts& doubts) {
+  for (const OpDef& op : file.graph.ops) {
+    const CallNote* call = file.CallOf(op);
+    if (call == nullptr || !call->IsBatchNormInTraining() ||
+        !(op.type.starts_with("Conv") || op.type == "Gemm")) {
+      continue;
+    }
+    for (const std::string& blob : op.inputs) {
+      if (stored.contains(blob)) doubts[blob] = kFoldedNormDoubt;
+    }
+  }
+}
+
 }  // namespace
 
 WeightDoubts DoubtsFromValues(const FileModel& file) {
@@ -156,6 +175,7 @@ WeightDoubts DoubtsFromValues(const FileModel& file) {
     FindLostTies(file, stored, doubts);
   } else {
     FindMerged(file, stored, doubts);
+    FindFoldedNorms(file, stored, doubts);
   }
   return doubts;
 }

@@ -83,6 +83,10 @@ Settings SettingsOfFields(const TrainingJob& job) {
 Settings RunSettings(const TrainingJob& job) {
   Settings settings = SettingsOfFields(job);
   settings["net"] = FingerprintText(job.model.forward.Fingerprint());
+  settings["trained_weights"] =
+      Cat(job.model.parameters.size(), " with ",
+          FingerprintText(HashBytes(NamesAsJson(job.model.parameters) +
+                                    NamesAsJson(job.model.statistics))));
   settings["max_steps"] = job.max_steps ? Cat(*job.max_steps) : "none";
   settings["train_data"] = SourceAndContentText(job.train);
   settings["evaluation_data"] = SourceAndContentText(job.evaluation);

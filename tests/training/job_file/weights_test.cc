@@ -92,7 +92,7 @@ class JobWeightsTest : public ::testing::Test {
   }
 
   const TempDir folder_;
-  const FakeWorld world_;
+  FakeWorld world_;
 };
 
 TEST_F(JobWeightsTest, TheRecommendedExportEndsWithPyTorchsStateDict) {
@@ -131,6 +131,35 @@ TEST_F(JobWeightsTest, WhatAnExporterMayHaveLostIsRefused) {
       ::testing::UnorderedElementsAre("embed.weight", "groups1.weight",
                                       "groups1.bias", "groups2.weight",
                                       "groups2.bias"));
+}
+
+TEST_F(JobWeightsTest, ABatchNormInTrainingModeMustNotBeFolded) {
+  EXPECT_TRUE(FailsWith(Run("optimized_norm"),
+                        {R"("conv.weight")", "batch normalisation in training",
+                         "optimize=False"}));
+}
+
+TEST_F(JobWeightsTest, EachCallOfABatchNormUpdatesItsStatistics) {
+  for (const char* model :
+       {"recommended_twice", "optimized_twice", "older_twice"}) {
+    SCOPED_TRACE(model);
+    std::filesystem::remove_all(folder_.Path("run"));
+    ASSERT_OK(Run(model));
+    ExpectStateDict(model);
+    ExpectServed(model);
+  }
+}
+
+TEST_F(JobWeightsTest, RanksMustFreezeTheSameWeights) {
+  const auto job = [&](const std::string& freeze) {
+    return Ok(
+        LoadJobFile(Case("job.toml"), Overrides("recommended", {freeze})));
+  };
+  const Trainer first(job("freeze='norm1.bias'"));
+  const Trainer second(job("freeze='norm2.bias'"));
+  for (const auto& result : RunEach({&first, &second})) {
+    EXPECT_TRUE(FailsWith(result, {"jobs differ", "trained_weights"}));
+  }
 }
 
 TEST_F(JobWeightsTest, FrozenWeightsAreKeptResumedAndServed) {

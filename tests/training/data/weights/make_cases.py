@@ -65,6 +65,31 @@ class Folded(nn.Module):  # type: ignore[misc]
         return (x @ self.embed.weight.T).mean(1) * self.log_scale.exp()
 
 
+class Normalized(nn.Module):  # type: ignore[misc]
+    """The optimizer folds its batch normalisation, even in training mode."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(6, 4)
+        self.conv, self.norm = nn.Conv1d(3, 6, 1), nn.BatchNorm1d(6)
+
+    def forward(self, ids: Any) -> Any:
+        return self.norm(self.conv(self.embed(ids))).mean(2)
+
+
+class Twice(nn.Module):  # type: ignore[misc]
+    """It calls one batch normalisation twice, as a Siamese net does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(6, 6)
+        self.batch_norm = nn.BatchNorm1d(6)
+
+    def forward(self, ids: Any) -> Any:
+        x = self.embed(ids)
+        return self.batch_norm(x.mean(1)) + self.batch_norm(x.tanh().sum(1))
+
+
 def export(name: str, module: Any, ids: Any, options: dict[str, Any]) -> None:
     path = HERE / f"{name}.onnx"
     names = {"input_names": ["ids"], "output_names": ["scores"]}
@@ -116,6 +141,11 @@ def main() -> None:
     export("older_padded", Mixed(), data["ids"], OLDER)
     export("older_folded", Mixed(padding=None).eval(), data["ids"], OLDER_FOLDED)
     export("optimized_folded", Folded().eval(), data["ids"], OPTIMIZED)
+    export("optimized_norm", Normalized(), data["ids"], OPTIMIZED)
+    for name, options in [("recommended", RECOMMENDED), ("optimized", OPTIMIZED), ("older", OLDER)]:
+        twice = Twice()
+        export(f"{name}_twice", twice, data["ids"], options)
+        train(f"{name}_twice", twice, data)
     for layer in (frozen.embed, frozen.norm1, frozen.batch_norm):
         layer.requires_grad_(False).eval()
     frozen.norm1.bias.requires_grad_(True)
