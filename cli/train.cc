@@ -172,7 +172,7 @@ class TrainCommand : public Command {
           "\n"));
     }
     if (!result.ok()) return failure(result.status());
-    const absl::Status printed =
+    absl::Status printed =
         place.rank != 0
             ? absl::OkStatus()
             : PrintResult(

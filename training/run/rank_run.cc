@@ -169,10 +169,7 @@ absl::StatusOr<bool> RankRun::Train() {
   while (progress_.step < progress_.last_step) {
     STOKER_ASSIGN_OR_RETURN(const StepOutcome outcome, TakeStep());
     if (outcome == StepOutcome::kStopped) return false;
-    if (outcome == StepOutcome::kEndOfData) {
-      STOKER_RETURN_IF_ERROR(NoteEmptyEpoch());
-      return true;
-    }
+    if (outcome == StepOutcome::kEndOfData) return FailForEmptyEpoch();
     const bool stepped = outcome == StepOutcome::kStepped;
     if (stepped) {
       STOKER_RETURN_IF_ERROR(Notify("on_step", callbacks_.on_step, progress_));
@@ -238,18 +235,14 @@ absl::StatusOr<StepOutcome> RankRun::TakeStep() {
   return StepOutcome::kStepped;
 }
 
-absl::Status RankRun::NoteEmptyEpoch() {
+absl::Status RankRun::FailForEmptyEpoch() {
   const int64_t epoch = record_.data_state()->epoch;
   const std::string problem = Cat("source ", Quoted(kTrainQueue),
                                   " has no samples in epoch ", epoch + 1);
   if (progress_.step == 0) return FailedPrecondition(problem);
-  progress_.epoch = epoch;
-  progress_.epoch_ended = false;
-  if (progress_.rank == 0) {
-    workspace_.context()->Log(LogLevel::kWarning,
-                              Cat(problem, ", so training ends there"));
-  }
-  return absl::OkStatus();
+  STOKER_RETURN_IF_ERROR(CaptureAndSave().status());
+  return FailedPrecondition(
+      problem, "; if its data can be read only once, set epochs = ", epoch);
 }
 
 absl::StatusOr<EpochCounts> RankRun::CountRecords(const EpochCounts& own) {

@@ -41,9 +41,9 @@ class RankRun {
   absl::StatusOr<bool> EvaluateAndReport();
 
   absl::StatusOr<StepOutcome> TakeStep();
-  // An epoch without samples ends the source. That is an error if no step has
-  // been taken.
-  absl::Status NoteEmptyEpoch();
+  // An epoch without samples ends the source. This saves what has been trained,
+  // and returns the error.
+  absl::Status FailForEmptyEpoch();
   // Adds all ranks' counts of an epoch's records to the run's totals, and warns
   // if records were left out.
   absl::StatusOr<EpochCounts> CountRecords(const EpochCounts& own);

@@ -223,6 +223,23 @@ TEST_F(StreamTraining, EveryRankIsToldTheCauseIfSeveralFail) {
   }
 }
 
+TEST_F(StreamTraining, AnEmptyLaterEpochFailsAfterACheckpoint) {
+  const auto fetch = [](FetchContext& ctx, Chunk& out) {
+    if (ctx.epoch() > 0 || ctx.index() >= 16) return ctx.EndOfData();
+    const int64_t record[] = {ctx.index()};
+    return Points(16).Read(ctx, record, out);
+  };
+  for (const int ranks : {1, 2}) {
+    TrainingJob job = JobOn(DataSource(Fetcher{{"x", "y", "id"}, fetch}));
+    job.checkpoints.dir = folder_.Path(absl::StrCat("run", ranks));
+    EXPECT_TRUE(FailsWith(Train(job, ranks),
+                          {"no samples in epoch 2", "set epochs = 1"}));
+    const auto saved = Ok(ListCheckpoints(job.checkpoints.dir));
+    ASSERT_EQ(saved.size(), 1);
+    EXPECT_EQ(Ok(ReadCheckpoint(saved[0])).samples, 16 * ranks);
+  }
+}
+
 TEST_F(StreamTraining, RefusesWhatCannotWork) {
   TrainingJob job = JobOn(Streamed(0, {20}));
   job.optimizer.schedule.kind = ScheduleKind::kCosine;
