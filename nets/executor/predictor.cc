@@ -21,13 +21,19 @@ namespace internal {
 namespace {
 
 std::vector<std::string> DefaultPredictions(const Model& model) {
-  for (const OpDef& op : model.forward.ops) {
-    if (!model.loss.empty() && !op.inputs.empty() &&
-        std::ranges::count(op.outputs, model.loss) > 0) {
-      return {op.inputs[0]};
-    }
+  const NetDef& net = model.forward;
+  const auto loss = std::ranges::find_if(net.ops, [&](const OpDef& op) {
+    return !model.loss.empty() && !op.inputs.empty() &&
+           std::ranges::count(op.outputs, model.loss) > 0;
+  });
+  if (loss == net.ops.end()) return net.outputs;
+  // The loss of a model that gives probabilities reads what comes before them.
+  const auto accuracy = std::ranges::find(net.ops, "Accuracy", &OpDef::type);
+  if (accuracy != net.ops.end() && !accuracy->inputs.empty() &&
+      std::ranges::count(net.outputs, accuracy->inputs[0]) > 0) {
+    return {accuracy->inputs[0]};
   }
-  return model.forward.outputs;
+  return {loss->inputs[0]};
 }
 
 // Returns `net` with these outputs, and only the operators that they depend on.

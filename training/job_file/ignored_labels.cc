@@ -7,11 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/str_split.h>
-
 #include "nets/analysis/check.h"
 #include "nets/analysis/label_weight.h"
+#include "training/job_file/option_meanings.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -19,61 +17,11 @@ namespace {
 
 constexpr int64_t kIgnoredLabel = -100;
 
-struct LabelPadding {
-  bool operator==(const LabelPadding&) const = default;
-
-  std::string lengths;  // The blob with each sample's number of labels.
-  bool in_front = false;
-};
-
-// The value of a sequence's option for `blob`, in the reader or in one that is
-// zipped to it. It is empty if the option is not set.
-std::string SequenceOption(const ReaderPlan& plan, const std::string& blob,
-                           const std::string& key) {
-  const auto& options = plan.reader.options;
-  const auto value = [&](const std::string& name) {
-    return options.contains(name) ? options.at(name) : "";
-  };
-  for (std::string zip;; zip += "zip.") {
-    if (const std::string own = Cat(zip, blob, ".", key);
-        options.contains(own)) {
-      return value(own);
-    }
-    // Plain keys are for the blobs in `sequence`, or for a reader's only blob.
-    const std::string named = options.contains(zip + "sequence")
-                                  ? value(zip + "sequence")
-                                  : value(zip + "columns");
-    std::vector<std::string> blobs = absl::StrSplit(named, ',');
-    for (std::string& name : blobs) {
-      name.resize(std::min(name.size(), name.find_first_of("=:")));
-      absl::StripAsciiWhitespace(&name);
-    }
-    if (options.contains(zip + key) && std::ranges::count(blobs, blob) > 0) {
-      return value(zip + key);
-    }
-    if (!options.contains(zip + "zip")) return "";
-  }
-}
-
-std::optional<LabelPadding> PaddingOfLabel(const ReaderPlan& plan,
-                                           const std::string& label) {
-  const auto option = [&](const char* key) {
-    return SequenceOption(plan, label, key);
-  };
-  const std::string side = option("pad");
-  if (side == "none" ||
-      (side + option("max_length") + option("pad_to")).empty()) {
-    return std::nullopt;
-  }
-  const std::string lengths = option("lengths");
-  return LabelPadding{lengths.empty() ? label + "_length" : lengths,
-                      side == "front"};
-}
-
 // Adds operators after the net's Dequeue, and returns their result: the labels,
 // with kIgnoredLabel in place of their padding.
-std::string MaskPadding(const std::string& label, const LabelPadding& padding,
-                        int64_t time_axis, NetDef& net) {
+std::string MaskPadding(const std::string& label,
+                        const SequencePadding& padding, int64_t time_axis,
+                        NetDef& net) {
   std::set<std::string> taken = BlobNames(net);
   std::vector<OpDef> ops;
   const auto apply = [&](const char* type, std::vector<std::string> inputs,
@@ -120,15 +68,15 @@ absl::Status IgnoreUnlabelledPositions(const JobPlan& plan,
   STOKER_ASSIGN_OR_RETURN(const TensorSpec spec, data.Spec(label));
   if (plan.net.model.empty() || spec.rank() < 2) return absl::OkStatus();
 
-  const std::optional<LabelPadding> padding =
-      PaddingOfLabel(plan.train.readers[0], label);
+  const std::optional<SequencePadding> padding =
+      PaddingOf(plan.train.readers[0], label);
   std::vector<ReaderPlan> readers = plan.train.readers;
   if (const std::optional<DataPlan>& held_out = plan.evaluation.data) {
     readers.insert(readers.end(), held_out->readers.begin(),
                    held_out->readers.end());
   }
   for (const ReaderPlan& reader : readers) {
-    if (PaddingOfLabel(reader, label) == padding) continue;
+    if (PaddingOf(reader, label) == padding) continue;
     return InvalidArgument(
         reader.place, ": the labels ", Quoted(label),
         " are not padded as in the job's first data, so their padding cannot "

@@ -87,7 +87,8 @@ absl::StatusOr<std::string> AddLayers(const std::vector<JobLayer>& layers,
 
 absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
                                        const BlobSpecs& data,
-                                       const TensorSpec& label, uint64_t seed) {
+                                       const TensorSpec& label, uint64_t seed,
+                                       bool is_new_run) {
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> inputs,
                           InputBlobs(plan, data));
   NetBuilder net({.seed = seed});
@@ -107,9 +108,9 @@ absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
   STOKER_RETURN_IF_ERROR(Annotate(net.status(), plan.input_place));
   const JobLayer& first = plan.layers.front();
   if (const TensorSpec* input = net.Spec(joined);
-      input != nullptr && first.normalization.has_value()) {
-    first.normalization->WarnIfForUnitRange(*input, first.place,
-                                            built.warnings);
+      is_new_run && input != nullptr && first.normalization.has_value()) {
+    STOKER_RETURN_IF_ERROR(
+        Annotate(first.normalization->CheckFitsPixels(*input), first.place));
   }
   STOKER_ASSIGN_OR_RETURN(const std::string x,
                           AddLayers(plan.layers, joined, net));

@@ -81,27 +81,20 @@ std::string PoolVectors(NetBuilder& net, const std::string& vectors,
   return net.Apply("Div", {total, net.Apply("Max", {count, one})});
 }
 
-JobLayer::Add ReadEmbedding(JobTable& table) {
-  const int64_t rows = ReadRequiredSize(table, "rows");
-  const int64_t units = ReadRequiredSize(table, "units");
-  std::string pool = "none";
-  EmbeddingOptions options;
-  table.ReadChoice("pool", pool, {"none", "sum", "mean"});
-  if (int64_t id = -1; table.ReadInteger("padding_id", id, {.max = rows - 1})) {
-    options.padding_id = id;
+EmbeddingLayer ReadEmbeddingLayer(JobTable& table) {
+  EmbeddingLayer layer = {.rows = ReadRequiredSize(table, "rows"),
+                          .units = ReadRequiredSize(table, "units")};
+  table.ReadChoice("pool", layer.pool, {"none", "sum", "mean"});
+  if (int64_t id = -1;
+      table.ReadInteger("padding_id", id, {.max = layer.rows - 1})) {
+    layer.options.padding_id = id;
   }
-  ReadLayerName(table, options.name);
-  return [=](NetBuilder& net, const std::string& ids) {
-    std::string vectors = net.Embedding(ids, rows, units, options);
-    if (pool == "none") return vectors;
-    const TensorSpec* spec = net.Spec(ids);
-    if (spec == nullptr || spec->rank() != 2) {
-      throw Error(
-          InvalidArgument("a pool needs a list of ids for each sample"));
-    }
-    return PoolVectors(net, vectors, ids, options.padding_id.value_or(-1),
-                       pool == "mean");
-  };
+  ReadLayerName(table, layer.options.name);
+  return layer;
+}
+
+JobLayer::Add ReadEmbedding(JobTable& table) {
+  return ReadEmbeddingLayer(table);
 }
 
 JobLayer::Add ReadReshape(JobTable& table) {
@@ -208,6 +201,7 @@ JobLayer ReadLayer(JobTable& table) {
   }
   if (layer.type == "normalize")
     layer.normalization = Normalization::Read(table);
+  if (layer.type == "embedding") layer.embedding = ReadEmbeddingLayer(table);
   layer.stated = table.WithoutDefaults().CanonicalText();
   return layer;
 }
@@ -223,6 +217,18 @@ std::vector<JobLayer> ReadLayers(JobTable& job) {
   return layers;
 }
 
+std::string EmbeddingLayer::operator()(NetBuilder& net,
+                                       const std::string& ids) const {
+  std::string vectors = net.Embedding(ids, rows, units, options);
+  if (pool == "none") return vectors;
+  const TensorSpec* spec = net.Spec(ids);
+  if (spec == nullptr || spec->rank() != 2) {
+    throw Error(InvalidArgument("a pool needs a list of ids for each sample"));
+  }
+  return PoolVectors(net, vectors, ids, options.padding_id.value_or(-1),
+                     pool == "mean");
+}
+
 Normalization Normalization::Read(JobTable& table) {
   std::vector<double> means = {0};
   std::vector<double> deviations = {1};
@@ -234,24 +240,27 @@ Normalization Normalization::Read(JobTable& table) {
     table.Reject("std", Cat("has ", deviations.size(), " values, but mean has ",
                             means.size()));
   }
+  double divisor = 1;
   Normalization by;
+  by.states_divisor = table.ReadNumber("divide_by", divisor, kPositive);
+  by.is_stated = by.states_divisor || table.Has("mean") || table.Has("std");
   for (size_t i = 0; i < channels; ++i) {
     const double deviation = deviations[i % deviations.size()];
-    by.scales.push_back(1 / deviation);
+    by.scales.push_back(1 / (divisor * deviation));
     by.shifts.push_back(-means[i % means.size()] / deviation);
   }
   return by;
 }
 
-void Normalization::WarnIfForUnitRange(
-    const TensorSpec& x, const std::string& place,
-    std::vector<std::string>& warnings) const {
-  if (x.type != DataType::kUint8 || x.rank() < 3 ||
-      std::ranges::min(scales) <= 1)
-    return;
-  warnings.push_back(place +
-                     " has a std below 1, but gets uint8 values; if they go up "
-                     "to 255, multiply its mean and std by 255");
+absl::Status Normalization::CheckFitsPixels(const TensorSpec& x) const {
+  if (x.type != DataType::kUint8 || x.rank() < 3 || states_divisor ||
+      std::ranges::min(scales) <= 1) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument(
+      "`std` is below 1, as for pixels from 0 to 1, but the values are uint8. "
+      "Set divide_by = 255 if they go up to 255, or divide_by = 1 to take them "
+      "as they are");
 }
 
 Tensor Normalization::Scales(const TensorSpec* x) const {

@@ -8,14 +8,17 @@
 #include <string>
 #include <vector>
 
+#include <absl/status/status.h>
+
 #include "stoker/net_builder.h"
 #include "training/job_file/table.h"
 
 namespace stoker::internal {
 
-// (x - mean) / deviation, with one value for all channels or one for each.
+// (x / divisor - mean) / deviation, with one mean and deviation for all
+// channels or one for each.
 struct Normalization {
-  // Reads `mean` and `std`.
+  // Reads `divide_by`, `mean` and `std`.
   static Normalization Read(JobTable& table);
 
   bool is_uniform() const { return scales.size() == 1; }
@@ -23,13 +26,23 @@ struct Normalization {
   // of `x`. Both throw Error if `x` has a different number of channels.
   Tensor Scales(const TensorSpec* x) const;
   Tensor Shifts(const TensorSpec* x) const;
-  // Adds a warning if `x` holds uint8 images but every deviation is below 1,
-  // which suggests that they were meant for pixels from 0 to 1.
-  void WarnIfForUnitRange(const TensorSpec& x, const std::string& place,
-                          std::vector<std::string>& warnings) const;
+  // Refuses uint8 images in `x` if every deviation is below 1, which suggests
+  // pixels from 0 to 1, unless `divide_by` settles that.
+  absl::Status CheckFitsPixels(const TensorSpec& x) const;
 
+  bool is_stated = false;  // The table has one of the keys.
+  bool states_divisor = false;
   std::vector<double> scales;
   std::vector<double> shifts;
+};
+
+struct EmbeddingLayer {
+  std::string operator()(NetBuilder& net, const std::string& ids) const;
+
+  int64_t rows = 0;
+  int64_t units = 0;
+  std::string pool = "none";
+  EmbeddingOptions options;
 };
 
 struct JobLayer {
@@ -43,6 +56,8 @@ struct JobLayer {
   Add add;
   // Set only for the type "normalize".
   std::optional<Normalization> normalization;
+  // Set only for the type "embedding".
+  std::optional<EmbeddingLayer> embedding;
 };
 
 // Reads the job's `layers`. Errors are recorded in `job`, so the result is

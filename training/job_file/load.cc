@@ -12,6 +12,7 @@
 #include "stoker/checkpoint.h"
 #include "stoker/training_job.h"
 #include "training/checkpoint/checkpoint_folder.h"
+#include "training/job_file/embedding_padding.h"
 #include "training/job_file/ignored_labels.h"
 #include "training/job_file/job_plan.h"
 #include "training/job_file/option_meanings.h"
@@ -86,6 +87,12 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
   job.train = train.source;
   STOKER_RETURN_IF_ERROR(
       Annotate(CheckScheduleHasLength(job), plan.schedule_place));
+  if (saved.empty()) {
+    STOKER_RETURN_IF_ERROR(
+        ChooseEmbeddingPadding(plan.train.readers[0], train.blobs, plan.net));
+  } else {
+    RestoreEmbeddingPadding(saved, plan.net);
+  }
   STOKER_ASSIGN_OR_RETURN(JobNet net,
                           BuildNet(plan.net, train.blobs, job.seed, saved));
   job.model = std::move(net.model);
@@ -139,10 +146,11 @@ uint64_t SeedOfRun(const Settings& saved, const TrainingJob& job) {
              : job.seed;
 }
 
-absl::Status RebuildModel(const JobPlan& plan, const Checkpoint& checkpoint,
+absl::Status RebuildModel(JobPlan plan, const Checkpoint& checkpoint,
                           TrainedModel& trained) {
   const Settings& saved = checkpoint.settings;
   STOKER_ASSIGN_OR_RETURN(const BlobSpecs blobs, BlobSpecs::Restore(saved));
+  RestoreEmbeddingPadding(saved, plan.net);
   STOKER_ASSIGN_OR_RETURN(
       JobNet net, BuildNet(plan.net, blobs, SeedOfRun(saved, plan.job), saved));
   STOKER_RETURN_IF_ERROR(CheckHasAllWeights(net.model, checkpoint.weights));

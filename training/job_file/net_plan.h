@@ -56,11 +56,12 @@ struct JobNet {
   Model model;
   std::vector<std::string> blobs;  // Those that it takes from each batch.
   std::optional<int64_t> classes;
-  Settings settings;                  // For TrainingJob::settings.
-  std::vector<std::string> warnings;  // About a net that would learn badly.
+  Settings settings;  // For TrainingJob::settings.
+  std::vector<std::string> warnings;
 };
 
 // `saved` has the settings of the checkpoint that the net is for, or is empty.
+// A run that has begun keeps its scaling of pixels, whatever that is.
 absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
                                 uint64_t seed, const Settings& saved);
 
@@ -75,7 +76,8 @@ absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
 // BuildNet calls one of these two.
 absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
                                        const BlobSpecs& data,
-                                       const TensorSpec& label, uint64_t seed);
+                                       const TensorSpec& label, uint64_t seed,
+                                       bool is_new_run);
 absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
                                      const TensorSpec& label, uint64_t seed,
                                      const Settings& saved);

@@ -24,33 +24,32 @@ namespace {
 // its rules chose, so their runs keep those rules.
 constexpr char kWeightRulesSetting[] = "weight_rules";
 
+bool BeganWithRelease100(const Settings& saved) {
+  return !saved.empty() && !saved.contains(kWeightRulesSetting);
+}
+
 absl::StatusOr<Model> LoadModelOfRun(const NetPlan& plan, const BlobSpecs& data,
                                      const Settings& saved, JobNet& built) {
-  STOKER_ASSIGN_OR_RETURN(Model model, LoadOnnx(plan.model));
-  if (saved.empty() || saved.contains(kWeightRulesSetting)) {
-    built.settings[kWeightRulesSetting] = "2";
-    // An input keeps its default only if the job has nothing for it.
-    std::vector<std::string> given;
-    for (const auto& input : model.optional_inputs) {
-      const std::string& name = input.first;
-      if (plan.model_inputs.contains(name) ||
-          (data.Has(name) && name != plan.label)) {
-        given.push_back(name);
-      }
-    }
-    return WithoutDefaults(std::move(model), given);
-  }
-  STOKER_ASSIGN_OR_RETURN(Model earlier,
-                          LoadOnnx(plan.model, {.weights_as_in_1_0 = true}));
-  if (earlier.parameters != model.parameters || !model.doubts.empty() ||
-      !model.training_ops.empty()) {
+  if (BeganWithRelease100(saved)) {
     built.warnings.push_back(
         Cat(plan.model_place,
             ": this run began with release 1.0.0, and goes on by its rules, "
-            "which train unmarked buffers and can lose scalars, ties and "
+            "which train any buffers and can lose scalars, ties and "
             "padding_idx; a run in a new checkpoint_dir follows today's"));
+    return LoadOnnx(plan.model, {.weights_as_in_1_0 = true});
   }
-  return earlier;
+  STOKER_ASSIGN_OR_RETURN(Model model, LoadOnnx(plan.model));
+  built.settings[kWeightRulesSetting] = "2";
+  // An input keeps its default only if the job has nothing for it.
+  std::vector<std::string> given;
+  for (const auto& input : model.optional_inputs) {
+    const std::string& name = input.first;
+    if (plan.model_inputs.contains(name) ||
+        (data.Has(name) && name != plan.label)) {
+      given.push_back(name);
+    }
+  }
+  return WithoutDefaults(std::move(model), given);
 }
 
 absl::Status CheckKeysApply(const NetPlan& plan, const Model& model) {
@@ -71,36 +70,56 @@ absl::Status CheckKeysApply(const NetPlan& plan, const Model& model) {
   return absl::OkStatus();
 }
 
-// Infers the shape of `scores` to find the number of classes, and warns if the
-// model already ends in a Softmax.
-void InspectScores(const NetPlan& plan, const Model& model,
-                   const std::string& scores, JobNet& built) {
+std::optional<TensorSpec> SpecOfScores(const Model& model,
+                                       const std::string& scores) {
   const OperatorRegistry registry = OperatorRegistry::Standard();
   const TensorSpecs weights = InferAll(model.init, {}, registry).blobs;
-  const std::optional<TensorSpec> spec =
-      SpecIn(InferAll(model.forward, weights, registry).blobs, scores);
-  if (spec && spec->rank() == 2) built.classes = spec->shape[1].number();
-  for (const OpDef& op : model.forward.ops) {
-    if (op.type != "Softmax" || op.outputs[0] != scores) continue;
-    built.warnings.push_back(
-        Cat(plan.model_place,
-            " ends in Softmax, which the loss applies again, so it will learn "
-            "slowly; export it without that"));
+  return SpecIn(InferAll(model.forward, weights, registry).blobs, scores);
+}
+
+// The loss applies a softmax itself. So if the model ends in one over the
+// classes, the loss takes its input, and the model's output stays as it is.
+void SkipFinalSoftmax(int rank, NetDef& net) {
+  const auto loss = std::ranges::find(net.ops.rbegin(), net.ops.rend(),
+                                      "SoftmaxCrossEntropyLoss", &OpDef::type);
+  std::string blob = loss->inputs[0];
+  for (auto op = loss; op != net.ops.rend(); ++op) {
+    if (std::ranges::count(op->outputs, blob) == 0) continue;
+    if (op->type == "Softmax" && (op->Int("axis", -1) + rank) % rank == 1) {
+      loss->inputs[0] = op->inputs[0];
+    }
+    // Before opset 13, a Softmax is flattened and gets its shape back.
+    if (op->type != "Identity" && !(op->type == "ReshapeLike" && rank == 2)) {
+      return;
+    }
+    blob = op->inputs[0];
   }
 }
 
-bool TakesPixelsAsFloats(const BlobSpecs& data, const std::string& blob,
-                         const std::optional<TensorSpec>& input) {
+// A file does not say which range of pixels its model was made for.
+absl::Status CheckPixelRange(const BlobSpecs& data, const std::string& blob,
+                             const std::string& input, const NetDef& net,
+                             const Normalization* by) {
   const absl::StatusOr<TensorSpec> given = data.Spec(blob);
-  return given.ok() && given->type == DataType::kUint8 && given->rank() > 2 &&
-         input && input->type == DataType::kFloat32;
+  if (!given.ok()) return absl::OkStatus();
+  if (by != nullptr && by->is_stated) return by->CheckFitsPixels(*given);
+  const std::optional<TensorSpec> wanted = SpecIn(net.declared, input);
+  if (given->type != DataType::kUint8 || given->rank() < 3 || !wanted ||
+      wanted->type != DataType::kFloat32) {
+    return absl::OkStatus();
+  }
+  return InvalidArgument(
+      "it takes floats, and would get pixels from 0 to 255. Set inputs.", input,
+      ".divide_by = 255 if the model takes them from 0 to 1, with any `mean` "
+      "and `std` beside it, or 1 if it takes them as they are");
 }
 
 // Connects each input of the model to its blobs. Adds to `options`, and to the
-// blobs and warnings of `built`.
+// blobs of `built`.
 absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
-                        const std::string& scores, Model& model,
-                        TrainableOptions& options, JobNet& built) {
+                        const std::string& scores, bool is_new_run,
+                        Model& model, TrainableOptions& options,
+                        JobNet& built) {
   const std::vector<std::string> inputs = model.forward.inputs;
   std::vector<std::vector<std::string>> blobs;
   bool samples_come_first = true;
@@ -122,22 +141,15 @@ absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
     const std::string place =
         is_named ? named->second.place
                  : Cat(plan.model_place, ": its input ", Quoted(inputs[i]));
-    if (!is_named &&
-        TakesPixelsAsFloats(data, blobs[i][0],
-                            SpecIn(model.forward.declared, inputs[i]))) {
-      built.warnings.push_back(
-          Cat(place,
-              " gets values from 0 to 255; set its `mean` and `std` "
-              "under `inputs`, with std = 1 if that is meant"));
-    }
-    if (const auto given = data.Spec(blobs[i][0]); is_named && given.ok()) {
-      named->second.normalization.WarnIfForUnitRange(*given, place,
-                                                     built.warnings);
+    const Normalization* by = is_named ? &named->second.normalization : nullptr;
+    if (is_new_run) {
+      STOKER_RETURN_IF_ERROR(Annotate(
+          CheckPixelRange(data, blobs[i][0], inputs[i], model.forward, by),
+          place));
     }
     const absl::Status added = CallCatching([&] {
-      return AddModelInput(data, i, blobs[i],
-                           is_named ? &named->second.normalization : nullptr,
-                           model.forward, prelude, options);
+      return AddModelInput(data, i, blobs[i], by, model.forward, prelude,
+                           options);
     });
     STOKER_RETURN_IF_ERROR(Annotate(added, place));
     built.blobs.insert(built.blobs.end(), blobs[i].begin(), blobs[i].end());
@@ -147,9 +159,8 @@ absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
   return absl::OkStatus();
 }
 
-// Describes the file by its digest, for checkpoints. Resuming with a different
-// file is reported but allowed, since a job may export its model with new
-// initial weights each time that it starts.
+// Describes the file by its digest. That decides whether a checkpoint of
+// another release, whose graph cannot be compared, is this model's.
 absl::StatusOr<std::string> DescribeModelFile(const std::string& path) {
   STOKER_ASSIGN_OR_RETURN(const std::string bytes,
                           ReadFile(path, std::numeric_limits<int32_t>::max()));
@@ -172,7 +183,8 @@ absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
 
   STOKER_ASSIGN_OR_RETURN(built.settings["model"],
                           DescribeModelFile(plan.model));
-  InspectScores(plan, *model, scores, built);
+  const std::optional<TensorSpec> spec = SpecOfScores(*model, scores);
+  if (spec && spec->rank() == 2) built.classes = spec->shape[1].number();
   TrainableOptions options = {.queue = kTrainQueue,
                               .label = plan.label,
                               .scores = plan.output,
@@ -180,12 +192,15 @@ absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
                               .batch_statistics = plan.batch_statistics,
                               .label_spec = label};
   STOKER_RETURN_IF_ERROR(
-      FeedInputs(plan, data, scores, *model, options, built));
+      FeedInputs(plan, data, scores, saved.empty(), *model, options, built));
   built.blobs.push_back(plan.label);
   model = MakeTrainable(*std::move(model), options);
   if (!model.ok()) return Annotate(model.status(), plan.model_place);
   if (model->parameters.empty()) {
     return InvalidArgument(plan.model_place, " has no weights to train");
+  }
+  if (!BeganWithRelease100(saved)) {
+    SkipFinalSoftmax(label.rank() + 1, model->forward);
   }
   built.model = *std::move(model);
   return built;

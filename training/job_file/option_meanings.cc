@@ -38,6 +38,31 @@ std::vector<std::string> ItemsOfOption(const std::string& value) {
   return items;
 }
 
+// The value of a sequence's option for `blob`, in the reader or in one that is
+// zipped to it. It is empty if the option is not set.
+std::string SequenceOption(const ReaderPlan& plan, const std::string& blob,
+                           const std::string& key) {
+  const auto& options = plan.reader.options;
+  for (std::string zip;; zip += "zip.") {
+    if (const std::string own = Cat(zip, blob, ".", key);
+        options.contains(own)) {
+      return options.at(own);
+    }
+    if (options.contains(zip + key)) {
+      // Plain keys are for the blobs in `sequence`, or for the only blob.
+      const char* list =
+          options.contains(zip + "sequence") ? "sequence" : "columns";
+      for (const std::string& item :
+           ItemsOfOption(OptionOf(plan, zip + list))) {
+        if (item.substr(0, item.find_first_of("=:")) == blob) {
+          return options.at(zip + key);
+        }
+      }
+    }
+    if (!options.contains(zip + "zip")) return "";
+  }
+}
+
 // The options that give values their meaning, as BLOB.KEY where that is known.
 std::map<std::string, StatedOption> MeaningsOf(const ReaderPlan& plan) {
   std::map<std::string, StatedOption> meanings;
@@ -81,37 +106,43 @@ class ReaderMeanings {
   }
 
   bool StatesVocabulary(const std::string& blob) const {
-    return stated_.contains(blob + ".vocab") ||
-           stated_.contains(blob + ".tokens");
+    return !Of(blob, "vocab").empty() || !Of(blob, "tokens").empty();
   }
 
   // The tokens, if the job file or the class folders list them.
   std::vector<std::string> Tokens(const std::string& blob) const {
     return blob == label_ && !StatesVocabulary(blob)
                ? classes_
-               : ItemsOfOption(Value(blob + ".tokens"));
+               : ItemsOfOption(Of(blob, "tokens"));
   }
 
   // It has no tokens if there is none.
   absl::StatusOr<Vocabulary> VocabularyOf(const std::string& blob) const {
-    const std::string path = Value(blob + ".vocab");
+    const std::string path = Of(blob, "vocab");
     if (path.empty()) return Vocabulary::FromTokens(Tokens(blob));
-    const std::string own = OptionOf(plan_, blob + ".vocab_encoding");
     const auto& storage = plan_.reader.file_system;
-    return Vocabulary::Load(
-        path, storage ? storage : FileSystemByScheme(),
-        own.empty() ? OptionOf(plan_, "vocab_encoding") : own);
+    return Vocabulary::Load(path, storage ? storage : FileSystemByScheme(),
+                            Of(blob, "vocab_encoding"));
   }
 
   // The id that the options give as a `token` or else as a `number`.
-  std::optional<double> Id(const std::string& blob, std::string_view token,
-                           std::string_view number) const {
-    if (const std::string name = Cat(blob, ".", token);
-        stated_.contains(name)) {
+  std::optional<double> Id(const std::string& blob, const std::string& token,
+                           const std::string& number) const {
+    if (const std::string word = Of(blob, token); !word.empty()) {
       const absl::StatusOr<Vocabulary> vocabulary = VocabularyOf(blob);
-      if (vocabulary.ok()) return vocabulary->Find(Value(name));
+      if (vocabulary.ok()) return vocabulary->Find(word);
     }
-    return Number(Cat(blob, ".", number));
+    double id = 0;
+    if (absl::SimpleAtod(Of(blob, number), &id)) return id;
+    return std::nullopt;
+  }
+
+  double PadValue(const std::string& blob) const {
+    if (const auto stated = Id(blob, "pad_token", "pad_value")) return *stated;
+    const absl::StatusOr<Vocabulary> vocabulary = VocabularyOf(blob);
+    return vocabulary.ok()
+               ? static_cast<double>(vocabulary->padding_id().value_or(0))
+               : 0;
   }
 
   std::optional<double> Number(const std::string& name) const {
@@ -146,6 +177,10 @@ class ReaderMeanings {
   }
 
  private:
+  std::string Of(const std::string& blob, const std::string& key) const {
+    return SequenceOption(plan_, blob, key);
+  }
+
   const ReaderPlan& plan_;
   const std::vector<std::string>& classes_;
   const std::string& label_;
@@ -192,14 +227,13 @@ bool AmountToTheSame(const ReaderMeanings& first, const ReaderMeanings& other,
   if (key == "missing")
     return agree_if_set(first.Number(name), other.Number(name));
   if (key == "pad_token" || key == "pad_value") {
-    return first.Id(blob, "pad_token", "pad_value").value_or(0) ==
-           other.Id(blob, "pad_token", "pad_value").value_or(0);
+    return first.PadValue(blob) == other.PadValue(blob);
   }
   if (key == "normalize" || key == "mean" || key == "std") {
     return first.Normalizations(blob) == other.Normalizations(blob);
   }
   const auto word = [&](const ReaderMeanings& reader) {
-    const std::string stated = WordOf(reader.Value(name));
+    std::string stated = WordOf(reader.Value(name));
     if (!stated.empty()) return stated;
     return std::string(key == "pad" ? "back" : option.default_value);
   };
@@ -322,6 +356,39 @@ absl::Status CheckSameMeanings(const JobMeanings& job, const DataPlan& data,
                                const std::vector<std::string>& classes) {
   STOKER_RETURN_IF_ERROR(CheckSameOptions(job, data, classes));
   return CheckSameFields(job, data);
+}
+
+std::optional<SequencePadding> PaddingOf(const ReaderPlan& plan,
+                                         const std::string& blob) {
+  const auto option = [&](const char* key) {
+    return WordOf(SequenceOption(plan, blob, key));
+  };
+  const std::string side = option("pad");
+  if (side == "none" ||
+      (side + option("max_length") + option("pad_to")).empty()) {
+    return std::nullopt;
+  }
+  const std::string lengths = SequenceOption(plan, blob, "lengths");
+  return SequencePadding{lengths.empty() ? blob + "_length" : lengths,
+                         side == "front"};
+}
+
+PaddingId PaddingIdOf(const ReaderPlan& plan, const std::string& blob) {
+  const std::vector<std::string> no_classes;
+  const std::string no_label;
+  const ReaderMeanings reader(plan, no_classes, no_label);
+  // The bound keeps the cast defined, and is beyond any embedding's rows.
+  constexpr double kBound = 1e18;
+  const double value = std::clamp(reader.PadValue(blob), -kBound, kBound);
+  PaddingId padding = {.id = static_cast<int64_t>(value),
+                       .is_of_a_token = UnknownIdOf(reader, blob) == value};
+  if (!SequenceOption(plan, blob, "pad_value").empty()) {
+    const absl::StatusOr<Vocabulary> vocabulary = reader.VocabularyOf(blob);
+    padding.is_of_a_token |= vocabulary.ok() &&
+                             padding.id < vocabulary->size() &&
+                             vocabulary->padding_id() != padding.id;
+  }
+  return padding;
 }
 
 std::vector<std::string> TokensOf(const DataPlan& plan,

@@ -3,6 +3,8 @@
 #ifndef STOKER_TRAINING_JOB_FILE_OPTION_MEANINGS_H_
 #define STOKER_TRAINING_JOB_FILE_OPTION_MEANINGS_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +27,26 @@ struct JobMeanings {
 // are those of `data`.
 absl::Status CheckSameMeanings(const JobMeanings& job, const DataPlan& data,
                                const std::vector<std::string>& classes);
+
+struct SequencePadding {
+  bool operator==(const SequencePadding&) const = default;
+
+  std::string lengths;  // The blob with each sample's number of values.
+  bool in_front = false;
+};
+
+// How the reader pads the blob, if it does.
+std::optional<SequencePadding> PaddingOf(const ReaderPlan& plan,
+                                         const std::string& blob);
+
+struct PaddingId {
+  int64_t id = 0;
+  // A word of the vocabulary, or an unknown one, may have that id too.
+  bool is_of_a_token = false;
+};
+
+// For a blob of ids that the reader pads.
+PaddingId PaddingIdOf(const ReaderPlan& plan, const std::string& blob);
 
 // The `tokens` of the blob, if all parts have the same.
 std::vector<std::string> TokensOf(const DataPlan& plan,

@@ -28,7 +28,8 @@ namespace stoker {
 struct PredictorOptions {
   std::shared_ptr<Context> context;  // Null: a new one.
   // The blobs to compute. Empty: the scores that the model's loss reads, or its
-  // outputs if it has no loss. What they do not need is left out.
+  // outputs if it has no loss. The scores of its Accuracy come first, if they
+  // are among its outputs. What they do not need is left out.
   std::vector<std::string> outputs;
   // How many runs there may be at once: one for each of a batcher's runners.
   int num_replicas = 1;

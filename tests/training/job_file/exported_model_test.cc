@@ -1,5 +1,8 @@
 // Job files for models as PyTorch exports them, and serving what they train.
 
+#include <cmath>
+#include <span>
+
 #include "stoker/checkpoint.h"
 #include "stoker/predictor.h"
 #include "stoker/training_job.h"
@@ -51,12 +54,16 @@ TEST(ExportedModels, WhatCannotWorkIsExplainedBeforeTraining) {
                         {":5: train.path", "4 classes", "3 scores"}));
 }
 
-TEST(ExportedModels, UnscaledPixelsGetAWarning) {
+TEST(ExportedModels, TheRangeOfItsPixelsMustBeStated) {
   const ImageJob files("cnn_default");
-  EXPECT_THAT(WarningsOfJob(files.file(), {"inputs={}"}),
-              ElementsAre(HasSubstr("0 to 255")));
-  EXPECT_THAT(WarningsOfJob(files.file(), {"inputs.image={std=1}"}),
-              ElementsAre());
+  for (const char* unstated : {"inputs={}", "inputs.image={blob='image'}"}) {
+    EXPECT_TRUE(FailsWith(LoadJobFile(files.file(), {unstated}),
+                          {"0 to 255", "inputs.image.divide_by"}));
+  }
+  for (const char* raw :
+       {"inputs.image={std=1}", "inputs.image={divide_by=1}"}) {
+    EXPECT_THAT(WarningsOfJob(files.file(), {raw}), ElementsAre());
+  }
 }
 
 TEST(ExportedModels, AFolderThatLacksAClassHasTheLabelsOfTheTrainingData) {
@@ -94,7 +101,6 @@ TEST(ExportedModels, ColumnsAreJoinedIntoItsInput) {
     EXPECT_EQ(Ok(Train(Ok(LoadJobFile(job, {scaling})))).weights_digest,
               Ok(Train(rows)).weights_digest);
   }
-  EXPECT_THAT(WarningsOfJob(job), ElementsAre(HasSubstr("ends in Softmax")));
   for (const auto& [change, expected] :
        std::vector<std::pair<std::string, std::string>>{
            {"input=p{0..1}", "2 blobs of `input` make float32 [batch, 2]"},
@@ -103,6 +109,31 @@ TEST(ExportedModels, ColumnsAreJoinedIntoItsInput) {
            {"model=" + ExportedModel("mlp_of_one_sample"), "dynamic_shapes"}}) {
     EXPECT_TRUE(FailsWith(LoadJobFile(job, {change}), {expected}));
   }
+}
+
+TEST(ExportedModels, AFinalSoftmaxIsNotAppliedTwice) {
+  const TempDir files;
+  files.Write("a.csv", "x,label\n1 5 2,0\n-3 0 7,1\n");
+  const std::string job = files.Write(
+      "job.toml", absl::StrCat("model = '", ExportedModel("mlp_softmax"), R"('
+      input = "x"
+      checkpoint_dir = "run"
+      optimizer.learning_rate = 0.01
+      train = { path = "a.csv", options.columns = "x:float32[3],label:int64" }
+      evaluation.path = "a.csv"
+      evaluation.options.columns = "x:float32[3],label:int64")"));
+  const double loss = Ok(Train(Ok(LoadJobFile(job)))).evaluation->loss;
+  const TrainedModel trained = Ok(LoadTrainedModel(job));
+  NamedTensors outputs;
+  ASSERT_OK(
+      Ok(Predictor::Create(trained.model, trained.weights))
+          ->Run(0,
+                {{"x", Tensor::FromValues<float>({2, 3}, {1, 5, 2, -3, 0, 7})}},
+                outputs));
+  const Tensor& served = outputs.begin()->second;
+  const std::span<const float> chances = served.Span<float>();
+  EXPECT_NEAR(loss, -std::log(chances[0] * chances[served.dim(1) + 1]) / 2,
+              1e-5);
 }
 
 TEST(ExportedModels, AnotherExportOfItResumesWithAMessage) {
@@ -171,14 +202,25 @@ TEST(TrainedModels, HasTheNamesOfItsClassesAndRefusesAnotherJob) {
   }
 }
 
-TEST(ImageJobs, NumbersForPixelsUpToOneGetAWarning) {
-  const auto warning = ElementsAre(HasSubstr("by 255"));
-  EXPECT_THAT(WarningsOfJob(ImageJob("cnn_default").file(),
-                            {"inputs.image={mean=0.3, std=0.4}"}),
-              warning);
-  EXPECT_THAT(WarningsOfJob(MadeUpJob().file(), {"layers[0].std=0.4"}),
-              warning);
-  EXPECT_THAT(WarningsOfJob(MadeUpJob().file()), testing::IsEmpty());
+TEST(ImageJobs, NumbersForPixelsUpToOneNeedADivisor) {
+  const ImageJob images("cnn_default");
+  const MadeUpJob layers;
+  EXPECT_TRUE(FailsWith(
+      LoadJobFile(images.file(), {"inputs.image={mean=0.3, std=0.4}"}),
+      {"inputs.image", "divide_by = 255"}));
+  EXPECT_TRUE(FailsWith(LoadJobFile(layers.file(), {"layers[0].std=0.4"}),
+                        {"layers[0]", "divide_by = 255"}));
+  EXPECT_OK(LoadJobFile(layers.file(),
+                        {"layers[0].std=0.4", "layers[0].divide_by=1"}));
+
+  const auto weights = [](const std::string& keys) {
+    const ImageJob files("cnn_default");
+    return Ok(Train(Ok(LoadJobFile(files.file(), {"inputs.image=" + keys}))))
+        .weights;
+  };
+  EXPECT_LT(LargestDifference(weights("{divide_by=255, mean=0.4, std=0.2}"),
+                              weights("{mean=102, std=51}")),
+            1e-6);
 }
 
 TEST(TrainedModels, RefusesWeightsThatTheNetLacks) {

@@ -52,8 +52,9 @@ TEST_F(SameMeaning, AnEvaluationWithOtherIdsIsRefused) {
            {"text.unknown_id", "1"},
            {"label.tokens", "yes,no"},
            {"columns", "text,label=guess,note"}}) {
-    std::vector<std::string> overrides = {"train.options.text.unknown_id=3",
-                                          options + key + "=" + value};
+    std::vector<std::string> overrides = {
+        "train.options.text.unknown_id=3",
+        absl::StrCat(options, key, "=", value)};
     EXPECT_TRUE(FailsWith(Load(overrides), {"may_differ = [\"" + key + "\"]"}));
     overrides.push_back("evaluation.may_differ=" + key);
     EXPECT_OK(Load(overrides)) << key;
@@ -75,6 +76,17 @@ TEST_F(SameMeaning, TheSameIdsMayBeWrittenInAnotherWay) {
             "evaluation.options.label.tokens=no"}}) {
     EXPECT_OK(Load(overrides)) << overrides[0];
   }
+}
+
+TEST_F(SameMeaning, TheVocabularysOwnPaddingCounts) {
+  files_.Write("words", "good\n<pad>\nbad\n");
+  const auto load = [&](const std::string& padding) {
+    const std::string text =
+        ".options.text={max_length=2, vocab='" + files_.Path("words") + "'";
+    return Load({"train" + text + "}", "evaluation" + text + padding + "}"});
+  };
+  EXPECT_OK(load(", pad_token='<pad>'"));
+  EXPECT_TRUE(FailsWith(load(", pad_value=0"), {"text.pad_value"}));
 }
 
 TEST_F(SameMeaning, ThePartsOfAMixHaveOneVocabulary) {
