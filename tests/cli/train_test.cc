@@ -110,9 +110,9 @@ TEST(Train, ALossThatRunsAwayIsAFailure) {
 TEST(Train, AWarningDoesNotLookLikeAnError) {
   const MadeUpJob files;
   const Outcome outcome =
-      RunTrain(files.file(), {"layers[0].std=0.4", "max_steps=1"});
+      RunTrain(files.file(), {"trainable=fc1.bias", "max_steps=1"});
   EXPECT_THAT(outcome.err,
-              testing::ContainsRegex("stoker: warning: [^\n]*by 255"))
+              testing::ContainsRegex("stoker: warning: [^\n]*changes nothing"))
       << outcome;
 }
 
