@@ -50,29 +50,36 @@ int QuotaCores(const std::string& folder) {
 
 }  // namespace
 
-CoreAllowance CoreAllowance::Own(const std::string& root) {
-  CoreAllowance own = {.affinity = AffinityCores()};
+std::vector<std::string> CgroupFolders(const std::string& controller,
+                                       const std::string& root) {
+  std::vector<std::string> folders;
   std::ifstream memberships(root + "/proc/self/cgroup");
   for (std::string line; std::getline(memberships, line);) {
     const std::vector<std::string> fields =
         absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() != 3) continue;
     const std::string& controllers = fields[1];
-    if (!controllers.empty() &&
-        !absl::StrContains(Cat(",", controllers, ","), ",cpu,")) {
+    if (!controllers.empty() && !absl::StrContains(Cat(",", controllers, ","),
+                                                   Cat(",", controller, ","))) {
       continue;
     }
-    const std::string mount = Cat(root, "/sys/fs/cgroup/", controllers);
     for (std::string group = fields[2];; group.erase(group.rfind('/'))) {
-      const std::string folder = mount + group;
-      // Unlike its path, a cgroup's inode is the same in every container.
-      struct stat facts = {};
-      if (const int quota = QuotaCores(folder);
-          quota <= own.quota && stat(folder.c_str(), &facts) == 0) {
-        own.quota = quota;
-        own.cgroup = facts.st_ino;
-      }
+      folders.push_back(Cat(root, "/sys/fs/cgroup/", controllers, group));
       if (!absl::StrContains(group, '/')) break;
+    }
+  }
+  return folders;
+}
+
+CoreAllowance CoreAllowance::Own(const std::string& root) {
+  CoreAllowance own = {.affinity = AffinityCores()};
+  for (const std::string& folder : CgroupFolders("cpu", root)) {
+    // Unlike its path, a cgroup's inode is the same in every container.
+    struct stat facts = {};
+    if (const int quota = QuotaCores(folder);
+        quota <= own.quota && stat(folder.c_str(), &facts) == 0) {
+      own.quota = quota;
+      own.cgroup = facts.st_ino;
     }
   }
   return own;

@@ -12,6 +12,11 @@
 namespace stoker::internal {
 #pragma GCC visibility push(default)  // Other parts call these.
 
+// The folders of this process's cgroup and of those above it, in cgroups v2 or
+// for a `controller` of v1. `root` stands for "/" in tests.
+std::vector<std::string> CgroupFolders(const std::string& controller,
+                                       const std::string& root);
+
 struct CoreAllowance {
   // The calling thread's. `root` stands for "/" in tests.
   static CoreAllowance Own(const std::string& root = "");

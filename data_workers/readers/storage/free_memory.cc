@@ -3,11 +3,8 @@
 #include <algorithm>
 #include <fstream>
 #include <limits>
-#include <vector>
 
-#include <absl/strings/str_split.h>
-
-#include "workspace/base/text.h"
+#include "workspace/base/cores.h"
 
 namespace stoker::internal {
 namespace {
@@ -29,19 +26,11 @@ int64_t FreeMemoryOfHost(const std::string& root) {
 // or v2.
 int64_t MemoryLimitOfCgroup(const std::string& root) {
   int64_t tightest = kUnlimitedMemory;
-  std::ifstream memberships(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(memberships, line);) {
-    const std::vector<std::string> fields =
-        absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    if (!fields[1].empty() && fields[1] != "memory") continue;
-    const char* name = fields[1].empty() ? "max" : "limit_in_bytes";
-    for (std::string group = fields[2];; group.erase(group.rfind('/'))) {
-      std::ifstream file(
-          Cat(root, "/sys/fs/cgroup/", fields[1], group, "/memory.", name));
-      if (int64_t limit = 0; file >> limit)
+  for (const std::string& folder : CgroupFolders("memory", root)) {
+    for (const char* name : {"/memory.max", "/memory.limit_in_bytes"}) {
+      if (int64_t limit = 0; std::ifstream(folder + name) >> limit) {
         tightest = std::min(tightest, limit);
-      if (group.find('/') == std::string::npos) break;
+      }
     }
   }
   return tightest;
