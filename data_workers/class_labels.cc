@@ -19,9 +19,17 @@ absl::Status ClassLabels::Add(std::string_view source,
         "other");
   }
   for (size_t number = 0; number < classes.size(); ++number) {
-    labels_.try_emplace(classes[number], Label{number, std::string(source)});
+    ++labels_.try_emplace(classes[number], Label{number, std::string(source)})
+          .first->second.sources;
   }
   return absl::OkStatus();
+}
+
+void ClassLabels::Remove(std::span<const std::string> classes) {
+  const MutexLock lock(mutex_);
+  for (const std::string& name : classes) {
+    if (--labels_.at(name).sources == 0) labels_.erase(name);
+  }
 }
 
 }  // namespace stoker::internal

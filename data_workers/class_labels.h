@@ -23,11 +23,14 @@ class ClassLabels {
   // none, if an earlier source has given one of them another label.
   absl::Status Add(std::string_view source,
                    std::span<const std::string> classes);
+  // Takes back an Add that succeeded, for a source that then failed.
+  void Remove(std::span<const std::string> classes);
 
  private:
   struct Label {
     size_t number;
     std::string source;  // The first that had the class.
+    size_t sources = 0;  // How many have had it.
   };
 
   Mutex mutex_;

@@ -60,8 +60,11 @@ absl::StatusOr<Coordinator*> DataWorkers::AddSource(
   STOKER_RETURN_IF_ERROR(CheckOrigin());
   const std::string name = options.name;
   STOKER_RETURN_IF_ERROR(roster_->class_labels().Add(name, source.classes));
-  return AddPlanned(name, internal::PlanDataSource(std::move(options), source,
-                                                   sampling, context_->pool()));
+  absl::StatusOr<Coordinator*> added =
+      AddPlanned(name, internal::PlanDataSource(std::move(options), source,
+                                                sampling, context_->pool()));
+  if (!added.ok()) roster_->class_labels().Remove(source.classes);
+  return added;
 }
 
 absl::StatusOr<Coordinator*> DataWorkers::AddSource(SourceOptions options,

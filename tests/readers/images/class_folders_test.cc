@@ -177,7 +177,14 @@ TEST(ClassFolders, TheSourcesOfOneProgramAgreeOnTheirLabels) {
     return workers.AddSource({.name = path, .batch_size = 1},
                              Ok(tree.Open({path}, classes)));
   };
+  // A source that is refused leaves no labels behind, and takes none away.
+  const auto add_badly = [&](const char* path) {
+    return workers.AddSource({.name = path, .batch_size = -1},
+                             Ok(tree.Open({path})));
+  };
+  EXPECT_TRUE(FailsWith(add_badly("v"), {"batch_size"}));
   ASSERT_OK(add("t"));
+  EXPECT_TRUE(FailsWith(add_badly("t"), {"batch_size"}));
   EXPECT_OK(add("x"));
   EXPECT_TRUE(FailsWith(add("v"), {"\"v\"", "\"t\"", "\"dog\"", "classes"}));
   EXPECT_OK(add("v", "cat,dog"));
