@@ -71,14 +71,18 @@ TEST(ParserLeases, ParsersFollowTheShuffleBufferAndNotTheShards) {
     DataSource source = Ok(internal::StreamRecords(
         std::make_shared<TalliedFormat>(files, counts)));
     source.shuffle_buffer = 200;
-    const ReadResult result =
-        ReadSource(source, {.sampling = {.shuffle = shuffle}});
+    // With more threads, how far one runs ahead would decide the counts.
+    ReadPlan plan = {.sampling = {.shuffle = shuffle}};
+    plan.source.num_threads = 1;
+    const ReadResult result = ReadSource(source, plan);
     EXPECT_OK(result.status);
     EXPECT_EQ(std::ranges::count(result.json, '\n'), 4 * kShards);
     // No record stays for more than four times the buffer's size.
     const int most = shuffle ? 250 : 20;
     EXPECT_LE(counts.alive, most);
     EXPECT_LE(counts.made, kShards + most);
+    plan.source.num_threads = 4;
+    EXPECT_EQ(ReadSource(source, plan).json, result.json);
   }
 }
 
