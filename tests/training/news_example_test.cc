@@ -8,6 +8,7 @@
 #include "examples/news/recommender.h"
 #include "tests/local_storage.h"
 #include "tests/test_support.h"
+#include "workspace/base/threads.h"
 
 namespace stoker::test {
 namespace {
@@ -49,18 +50,13 @@ class NewsExample : public ::testing::Test {
   std::shared_ptr<CapturedLog> log_ = std::make_shared<CapturedLog>();
 };
 
-// Calls `trap` where a thread reads the second evaluation shard, unless that
-// thread has listed a folder. So the sources open, and their fetchers meet it.
+// Calls `trap` where a fetcher reads the second evaluation shard. The threads
+// that open the sources do not meet it.
 class TrappedStorage : public LocalStorage {
  public:
   explicit TrappedStorage(std::function<void()> trap)
       : trap_(std::move(trap)) {}
 
-  absl::StatusOr<std::vector<std::string>> List(
-      const std::string& folder) const override {
-    has_listed = true;
-    return LocalStorage::List(folder);
-  }
   absl::StatusOr<std::unique_ptr<File>> Open(
       const std::string& path) const override {
     std::unique_ptr<File> file = Ok(LocalStorage::Open(path));
@@ -74,7 +70,8 @@ class TrappedStorage : public LocalStorage {
         : file(std::move(real)), trap(std::move(on_read)) {}
     absl::StatusOr<size_t> Read(int64_t offset,
                                 std::span<char> out) const override {
-      if (!has_listed) trap();
+      if (internal::CurrentThreadName().starts_with("evaluation worker"))
+        trap();
       return file->Read(offset, out);
     }
 
@@ -82,7 +79,6 @@ class TrappedStorage : public LocalStorage {
     std::function<void()> trap;
   };
 
-  static inline thread_local bool has_listed = false;
   const std::function<void()> trap_;
 };
 
