@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/stop_signals.h"
 #include "workspace/base/text.h"
 
 namespace stoker::cli {
@@ -65,8 +66,7 @@ class LaunchCommand : public Command {
     if (!absl::IsCancelled(result->status) || result->first_failure) {
       return result->status;
     }
-    PrintMessage(internal::Cat("stoker: ", result->status.message(), "\n"));
-    return QuietExit(128 + result->signal);
+    return StoppedBy(result->signal, result->status);
   }
 
  private:
