@@ -9,6 +9,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include "data_workers/readers/storage/paths.h"
 #include "workspace/base/errors.h"
@@ -20,10 +21,16 @@ using NameSet = std::set<std::string, std::less<>>;
 using MembersByClass =
     std::map<std::string, std::vector<ImageClass::Member>, std::less<>>;
 
+// Whether the word is like "train" or "TestSet".
 bool IsSplitWord(std::string_view word) {
+  const std::string lower = absl::AsciiStrToLower(ToAbsl(word));
+  absl::string_view stem = lower;
+  for (const char* ending : {"set", "data", "images"}) {
+    absl::ConsumeSuffix(&stem, ending);
+  }
   return absl::StrContains(
-      " train training val valid validation dev eval test testing ",
-      Cat(" ", absl::AsciiStrToLower(ToAbsl(word)), " "));
+      " train training val valid validation dev eval test testing holdout ",
+      Cat(" ", FromAbsl(stem), " "));
 }
 
 bool HasWordThat(std::string_view name, bool (*test)(std::string_view)) {
@@ -112,6 +119,17 @@ class ClassFinder {
                   ", or give the one folder that holds them"));
   }
 
+  // For a folder that may be a class, or hold the classes.
+  absl::Status MayHoldClasses(std::string_view root, std::string_view folder,
+                              std::string_view why) const {
+    return OptionError(
+        key_, Cat(root, ": it is unclear which folders are the classes, since ",
+                  Quoted(folder), " ", why,
+                  ". Give that folder's path or, if it is a class, list the "
+                  "classes in the option ",
+                  key_));
+  }
+
   absl::Status FollowList() {
     NameSet names;
     for (const RootLayout& layout : layouts_) {
@@ -161,22 +179,25 @@ class ClassFinder {
       inner[folder].insert(slash == rest.npos ? "" : rest.substr(0, slash));
     }
     // Among many names, "train" may well be a class.
-    const auto is_split = [](std::string_view name) {
-      return HasWordThat(name, IsSplitWord);
-    };
-    const bool has_splits = 2 * std::ranges::count_if(layout.filled, is_split) >
-                            std::ssize(layout.filled);
+    constexpr size_t kFewFolders = 5;
+    const bool has_parts =
+        2 * std::ranges::count_if(layout.filled, NamesPartOfData) >
+        std::ssize(layout.filled);
     for (const auto& [folder, names] : inner) {
       if (names.contains("")) continue;
-      if (has_splits && is_split(folder)) {
-        return Unclear(root.path,
-                       Cat("its folder ", Quoted(folder),
-                           " is named like a split, and holds folders"));
+      const bool is_split = HasWordThat(folder, IsSplitWord);
+      const bool is_suspect =
+          is_split
+              ? has_parts || (names.size() > 1 && inner.size() <= kFewFolders)
+              : has_parts && names.size() > 1 && NamesPartOfData(folder);
+      if (is_suspect) {
+        return MayHoldClasses(root.path, folder,
+                              "is named like a split, and holds folders");
       }
-      if (root.folders.size() == 1 && names.size() > 1 &&
-          layouts_.size() == 1) {
-        return Unclear(root.path, Cat("its only folder, ", Quoted(folder),
-                                      ", holds several folders"));
+      if (inner.size() == 1 && names.size() > 1 && layouts_.size() == 1) {
+        return MayHoldClasses(
+            root.path, folder,
+            "is its only folder with images, and holds several folders");
       }
     }
     return absl::OkStatus();
@@ -208,8 +229,14 @@ class ClassFinder {
                                "the class ",
                                Quoted(holders.begin()->first)));
     }
-    const bool share_classes = std::ranges::any_of(
-        holders, [](const auto& holder) { return holder.second > 1; });
+    // A few names in common may be those of years or cameras.
+    constexpr int64_t kManyClasses = 10;
+    const int64_t common =
+        std::ranges::count_if(holders, [&](const auto& holder) {
+          return holder.second == std::ssize(nested);
+        });
+    const bool share_classes =
+        common >= std::min<int64_t>(kManyClasses, std::ssize(holders));
     if (share_classes && !IsSplitWord(BaseName(FolderOf(path)))) {
       return absl::OkStatus();
     }

@@ -6,10 +6,7 @@
 #include <map>
 #include <utility>
 
-#include <absl/container/flat_hash_set.h>
-
 #include "data_workers/readers/records/tar_walker.h"
-#include "data_workers/readers/storage/paths.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
 
@@ -49,33 +46,32 @@ class MemberRuns {
               "Pack them side by side, as `tar --sort=name` does with a "
               "folder"));
     }
-    if (const uint64_t own = fields_ & wanted_; own != 0) {
-      kinds_.insert(own);
-      const uint64_t first =
-          first_by_name_.try_emplace(HashBytes(BaseName(key_)), own)
-              .first->second;
-      if ((first & own) == 0) namesakes_.try_emplace({first, own}, key_);
-    }
+    if ((fields_ & wanted_) != 0) kinds_.try_emplace(fields_, key_);
     earlier |= std::exchange(fields_, 0);
     key_.clear();
     return absl::OkStatus();
   }
 
-  // Finds fields that have folders of their own, as in images/1.jpg and
-  // labels/1.cls. Runs of one name then have columns that no run has together.
-  absl::Status CheckNamesakes() const {
-    for (const auto& entry : namesakes_) {
-      if (std::ranges::any_of(kinds_, [&](uint64_t kind) {
-            return (kind & entry.first.first) != 0 &&
-                   (kind & entry.first.second) != 0;
-          })) {
-        continue;
+  // Finds fields that have folders or names of their own, as in images/1.jpg
+  // and labels/1.cls. The runs then fall into groups that share no field.
+  absl::Status CheckJoined() const {
+    if (kinds_.empty()) return absl::OkStatus();
+    const auto& [first, first_key] = *kinds_.begin();
+    uint64_t joined = first;
+    for (uint64_t before = 0; std::exchange(before, joined) != joined;) {
+      for (const auto& [kind, key] : kinds_) {
+        if ((kind & joined) != 0) joined |= kind;
       }
+    }
+    for (const auto& [kind, key] : kinds_) {
+      if ((kind & joined) != 0) continue;
       return absl::AbortedError(
-          Cat("the members of sample ", QuotedStart(entry.second),
-              " lie in several folders, so each would be taken for a sample of "
-              "its own. Pack them side by side in one folder or, if they are "
-              "samples of one field, name it as in columns=image=jpg|png"));
+          Cat("no sample has the fields of both ", QuotedStart(first_key),
+              " and ", QuotedStart(key),
+              ", as when a sample's members lie in several folders or have "
+              "several names. Pack them side by side under one name or, if "
+              "they are samples of one field, name it as in "
+              "columns=image=jpg|png"));
     }
     return absl::OkStatus();
   }
@@ -86,10 +82,8 @@ class MemberRuns {
   // Sets of fields have a bit for each column, and then for each other field.
   const uint64_t wanted_;
   absl::flat_hash_map<uint64_t, uint64_t> fields_by_key_;
-  absl::flat_hash_map<uint64_t, uint64_t> first_by_name_;
-  absl::flat_hash_set<uint64_t> kinds_;  // The columns that runs have had.
-  // A key for each two sets of columns that runs of one name have had.
-  std::map<std::pair<uint64_t, uint64_t>, std::string> namesakes_;
+  // Each set of fields that a run with a column has had, and the first key.
+  std::map<uint64_t, std::string> kinds_;
   std::string key_;
   uint64_t fields_ = 0;
   uint64_t all_fields_ = 0;
@@ -137,7 +131,7 @@ absl::Status ScatteredMembers::ScanFile(
         return found.ok();
       }));
   STOKER_RETURN_IF_ERROR(found.ok() ? runs.EndRun() : found);
-  STOKER_RETURN_IF_ERROR(runs.CheckNamesakes());
+  STOKER_RETURN_IF_ERROR(runs.CheckJoined());
   // The key's column has no member.
   if (runs.seen_columns() + 1 >= std::min<size_t>(columns_, 63))
     return absl::OkStatus();

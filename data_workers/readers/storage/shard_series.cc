@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_format.h>
 
@@ -13,6 +14,21 @@
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
+namespace {
+
+// The hash that the Hugging Face Hub puts after a shard's count, as in
+// "-of-00002-8d5b1e7c0a3f9b42.csv", or else nothing.
+std::string_view HashAfterCount(std::string_view rest) {
+  constexpr size_t kShortestHash = 8;
+  if (!rest.starts_with('-')) return "";
+  const std::string_view hash = rest.substr(1, rest.find('.') - 1);
+  const bool is_hash = hash.size() >= kShortestHash &&
+                       std::ranges::all_of(hash, absl::ascii_isxdigit) &&
+                       !std::ranges::all_of(hash, absl::ascii_isdigit);
+  return is_hash ? hash : "";
+}
+
+}  // namespace
 
 void ShardSeries::Add(std::string_view path, const std::string* pattern) {
   constexpr char kDigits[] = "0123456789";
@@ -26,7 +42,7 @@ void ShardSeries::Add(std::string_view path, const std::string* pattern) {
       after.substr(0, after.find_first_not_of(kDigits));
   int number = 0;
   int total = 0;
-  if (count.size() != of - begin || count.size() > kMostDigits ||
+  if (count.size() > kMostDigits ||
       !absl::SimpleAtoi(ToAbsl(name.substr(begin, of - begin)), &number) ||
       !absl::SimpleAtoi(ToAbsl(count), &total) || number > total) {
     return;
@@ -36,9 +52,17 @@ void ShardSeries::Add(std::string_view path, const std::string* pattern) {
   series.numbers.insert(number);
   // A file that was written out asks for no other.
   if (pattern == nullptr || *pattern != path) series.patterns.insert(pattern);
-  series.path = path;
-  series.number_at = folder.size() + begin;
-  series.digits = count.size();
+  // The shortest number shows how wide all are padded.
+  if (series.path.empty() || of - begin < series.digits) {
+    series.path = path;
+    series.number_at = folder.size() + begin;
+    series.digits = of - begin;
+  }
+  const std::string_view hash = HashAfterCount(after.substr(count.size()));
+  if (hash.empty()) return;
+  const auto [other_hash, other_path] =
+      series.hashes.try_emplace({pattern, number}, hash, path).first->second;
+  if (other_hash != hash) uploads_ = {other_path, path};
 }
 
 std::string ShardSeries::Series::PathOf(int number) const {
@@ -57,9 +81,8 @@ bool ShardSeries::Series::IsAskedFor(int number) const {
 }
 
 std::string ShardSeries::Series::FindMissing(int total) const {
-  // One name such as "top-10-of-50" makes no series.
-  const bool is_series = numbers.size() > 1 || path[number_at] == '0';
-  if (!is_series || patterns.empty() || std::ssize(numbers) >= total) return "";
+  if (!IsSeries() || patterns.empty() || std::ssize(numbers) >= total)
+    return "";
   for (int number = 1; number < total; ++number) {
     if (!numbers.contains(number) && IsAskedFor(number)) return PathOf(number);
   }
@@ -70,6 +93,12 @@ std::string ShardSeries::Series::FindMissing(int total) const {
 }
 
 absl::Status ShardSeries::Check() const {
+  if (uploads_) {
+    return InvalidArgument(
+        uploads_->first, " and ", uploads_->second,
+        " are the same shard of two series, as when data is uploaded again. "
+        "Remove the old series, or name the files that you want");
+  }
   // A series may be spread over folders, which then hold each shard once.
   std::map<std::pair<std::string_view, int>, std::multiset<int>> spread;
   for (const auto& [key, series] : series_) {
@@ -88,7 +117,7 @@ absl::Status ShardSeries::Check() const {
         previous->patterns == series.patterns &&
         previous->path.substr(0, previous->number_at) ==
             series.path.substr(0, series.number_at) &&
-        series.path[series.number_at] == '0') {
+        series.IsSeries()) {
       return InvalidArgument(
           previous->path, " and ", series.path,
           " are of two series of one name, as when data is written again in "

@@ -5,10 +5,12 @@
 #define STOKER_DATA_WORKERS_READERS_STORAGE_SHARD_SERIES_H_
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 
 #include <absl/status/status.h>
 
@@ -31,7 +33,15 @@ class ShardSeries {
     std::string_view path;  // That of one shard.
     size_t number_at = 0;   // Where its number starts.
     size_t digits = 0;
+    // The hash and path of each number that a pattern gave, if names have one.
+    std::map<std::pair<const std::string*, int>,
+             std::pair<std::string_view, std::string_view>>
+        hashes;
 
+    // One name such as "top-10-of-50" makes no series.
+    bool IsSeries() const {
+      return numbers.size() > 1 || path[number_at] == '0';
+    }
     std::string PathOf(int number) const;
     bool IsAskedFor(int number) const;
     // The path of a shard that is asked for and absent, or else nothing.
@@ -40,6 +50,8 @@ class ShardSeries {
 
   // By the name before the number, the folder and the count of shards.
   std::map<std::tuple<std::string_view, std::string_view, int>, Series> series_;
+  // The paths of two shards that differ only in their hashes.
+  std::optional<std::pair<std::string_view, std::string_view>> uploads_;
 };
 
 }  // namespace stoker::internal

@@ -106,9 +106,13 @@ TEST(ClassFolders, ThoseThatAreNamedOneByOneDoNotTakeTheirFoldersLabels) {
 TEST(ClassFolders, SeveralFoldersOfClassesAreJoined) {
   const ImageTree tree({"train/cat/1.png", "train/dog/1.png", "val/dog/1.png",
                         "x/north/cat/1.png", "x/north/dog/1.png",
-                        "x/south/dog/1.png", "y/owl/1.png"});
+                        "x/south/cat/1.png", "x/south/dog/1.png",
+                        "x/west/dog/1.png", "y/owl/1.png"});
   EXPECT_EQ(tree.Classes({"train", "val"}), "cat dog dog");
-  EXPECT_EQ(tree.Classes({"x/north", "x/south"}), "cat dog dog");
+  EXPECT_EQ(tree.Classes({"x/north", "x/south"}), "cat cat dog dog");
+  // These look just like the classes "north" and "west" with a folder a year.
+  EXPECT_TRUE(tree.AsksForClasses({"x/north", "x/west"}));
+  EXPECT_EQ(tree.Classes({"x/north", "x/west"}, "cat,dog"), "cat dog dog");
   EXPECT_EQ(tree.Classes({"train/dog", "val/dog"}), "dog dog");
   EXPECT_EQ(tree.Classes({"train", "y/owl"}), "cat dog owl");
   EXPECT_EQ(tree.Classes({"val", "val"}), "dog dog");
@@ -136,6 +140,9 @@ TEST(ClassFolders, SplitsAreNoClasses) {
        {std::vector<std::string>{"train/cat/1.png", "val/cat/1.png",
                                  "test/1.png"},
         {"seg_train/cat/1.png", "seg_test/cat/1.png", "seg_pred/1.png"},
+        {"train/cat/1.png", "train/dog/1.png", "unlabeled/1.png"},
+        {"TrainingSet/cat/1.png", "testset/cat/1.png"},
+        {"fold1/cat/1.png", "fold1/dog/1.png", "fold2/cat/1.png"},
         {"train2017/cat/1.png", "val2017/cat/1.png"}}) {
     EXPECT_TRUE(ImageTree(images).AsksForClasses({""})) << images[0];
   }
@@ -146,6 +153,10 @@ TEST(ClassFolders, SplitsAreNoClasses) {
 TEST(ClassFolders, TheOneFolderThatAnArchiveUnpacksToIsNoClass) {
   const ImageTree tree({"flowers/rose/1.png", "flowers/tulip/1.png"});
   EXPECT_TRUE(tree.AsksForClasses({""}));
+  std::filesystem::create_directory(tree.Path("meta"));
+  tree.Write("meta/classes.txt", "rose\ntulip\n");
+  EXPECT_TRUE(
+      FailsWith(tree.Open({""}), {"\"flowers\"", "that folder's path"}));
   EXPECT_EQ(tree.Classes({"flowers"}), "rose tulip");
   EXPECT_EQ(tree.Classes({""}, "flowers"), "flowers flowers");
 }
