@@ -173,6 +173,29 @@ TEST(DataFiles, ASeriesOfShardsMustBeWhole) {
   EXPECT_EQ(Ok(two.Ids({"*-of-00004.csv", "*-of-00001.csv"})), "01235");
 }
 
+TEST(DataFiles, TheNumbersOfASeriesMayHaveAnyWidth) {
+  KeyValues files;
+  for (int n = 1; n <= 12; ++n) {
+    files[internal::Cat("t_", n, "_of_12.csv")] = IdCsv(n % 10);
+  }
+  EXPECT_EQ(Ok(FileTree(files).Ids()), "123456789012");
+  files.erase("t_3_of_12.csv");
+  EXPECT_TRUE(FailsWith(FileTree(files).Ids(), {"t_3_of_12.csv is missing"}));
+  const FileTree padded(
+      {{"t-001-of-3.csv", IdCsv(1)}, {"t-003-of-3.csv", IdCsv(3)}});
+  EXPECT_TRUE(FailsWith(padded.Ids(), {"t-002-of-3.csv is missing"}));
+}
+
+TEST(DataFiles, TwoUploadsOfASeriesAreRefused) {
+  const FileTree uploads({{"t-00-of-01-8d5b1e7c0a3f9b42.csv", IdCsv(1)},
+                          {"t-00-of-01-f07c33a1d2e4b596.csv", IdCsv(2)}});
+  EXPECT_TRUE(FailsWith(uploads.Ids(), {"8d5b", "f07c", "two series"}));
+  EXPECT_EQ(Ok(uploads.Ids({"*-8d5b*", "*-f07c*"})), "12");
+  const FileTree days({{"t-00-of-01-20240101.csv", IdCsv(1)},
+                       {"t-00-of-01-20240102.csv", IdCsv(2)}});
+  EXPECT_EQ(Ok(days.Ids()), "12");
+}
+
 TEST(DataFiles, AShardIsNotPassedOverForItsName) {
   for (const auto& [name, bytes] : KeyValues{{"p-1.csv.part", "id\n"},
                                              {"p-1.csv.crdownload", "id\n"},
@@ -282,6 +305,23 @@ TEST(TarMembers, FieldsInFoldersOfTheirOwnGiveNoHalfSamples) {
   }
   EXPECT_OK(ReadBothWays(path, {{"columns", "cls|txt"}}));
   EXPECT_OK(ReadBothWays(UntidyTar("folder_a_class"), filled));
+}
+
+TEST(TarMembers, FieldsUnderNamesOfTheirOwnGiveNoHalfSamples) {
+  const ReadResult read =
+      ReadFiles({{UntidyTar("name_a_field")},
+                 "",
+                 {{"columns", "cls,txt"}, {"missing", "0"}}});
+  EXPECT_TRUE(FailsWith(read.status, {"text_a", "label_a", "several names"}));
+  EXPECT_EQ(read.json, "");
+}
+
+TEST(TarMembers, TheOptionDecimalReadsTheirNumbers) {
+  const std::string path = UntidyTar("grouped_number");
+  KeyValues options = {{"columns", "txt:float32"}};
+  EXPECT_TRUE(FailsWith(ReadBothWays(path, options), {"decimal="}));
+  options["decimal"] = ".";
+  EXPECT_EQ(Ok(ReadBothWays(path, options)), "{'__key__':'a','txt':1234}\n");
 }
 
 TEST(TarMembers, TheScanOfHeadersCanBeStopped) {

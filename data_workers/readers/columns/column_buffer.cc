@@ -39,6 +39,16 @@ bool MayBeOneNumber(std::string_view text, DataType type, NumberStyle style) {
          (IsFloating(type) || value == std::trunc(value));
 }
 
+// NumPy 2 writes a list's numbers as np.int64(7). Returns the 7, or nothing.
+std::string_view NumpyScalarValue(std::string_view text) {
+  if (!text.starts_with("np.") || !text.ends_with(')')) return "";
+  const size_t open = text.find('(');
+  const std::string_view type = text.substr(0, text.find_first_of("13568("));
+  const bool is_type =
+      type == "np.int" || type == "np.uint" || type == "np.float";
+  return is_type ? text.substr(open + 1, text.size() - open - 2) : "";
+}
+
 bool EachCommaHasASpace(std::string_view text) {
   for (size_t at = text.find(','); at != std::string_view::npos;
        at = text.find(',', at + 1)) {
@@ -245,14 +255,8 @@ absl::Status ColumnBuffer::AddText(std::string_view text, NumberStyle style) {
                          absl::SimpleAtob(ToAbsl(TrimBlanks(text)), &flag)) {
     return AddWhole(flag ? 1 : 0);
   }
-  // NumPy 2 writes a list's numbers as np.int64(7).
-  if (const std::string_view call = TrimBlanks(text);
-      call.starts_with("np.") && call.ends_with(')')) {
-    const std::string_view argument = call.substr(call.find('(') + 1);
-    if (AddPlainNumber(argument.substr(0, argument.size() - 1))) {
-      return absl::OkStatus();
-    }
-  }
+  if (AddPlainNumber(NumpyScalarValue(TrimBlanks(text))))
+    return absl::OkStatus();
   // In whole numbers, "1.000" may be a thousand whatever marks the decimals.
   if (!IsFloating(type) && !style.stated) style.decimal = 0;
   std::string scratch;

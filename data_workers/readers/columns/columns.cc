@@ -3,6 +3,7 @@
 #include <set>
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/cord.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
@@ -13,6 +14,8 @@
 
 namespace stoker::internal {
 namespace {
+
+constexpr char kFaultOfFilePayload[] = "stoker/fault_of_file";
 
 absl::Status ParseColumnType(absl::string_view text, Column& column) {
   constexpr int64_t kMostValues = int64_t{1} << 28;
@@ -113,6 +116,28 @@ std::vector<Column> ParseColumns(KeyValueOptions& options) {
     columns.push_back(*std::move(column));
   }
   return columns;
+}
+
+char ReadDecimalOption(KeyValueOptions& options, std::span<Column> columns) {
+  const std::optional<std::string> text = options.TextIfSet(kDecimalOption);
+  if (!text) return 0;
+  const std::string word = absl::AsciiStrToLower(*text);
+  const char mark = word == "," || word == "comma" ? ',' : '.';
+  if (mark == '.' && word != "." && word != "point") {
+    options.Refuse(kDecimalOption, "must be . or ,");
+  }
+  for (Column& column : columns)
+    column.style = {.decimal = mark, .stated = true};
+  return mark;
+}
+
+absl::Status FaultOfFile(absl::Status error) {
+  error.SetPayload(kFaultOfFilePayload, absl::Cord());
+  return error;
+}
+
+bool IsFaultOfFile(const absl::Status& error) {
+  return error.GetPayload(kFaultOfFilePayload).has_value();
 }
 
 std::vector<std::string> BlobNames(const std::vector<Column>& columns) {

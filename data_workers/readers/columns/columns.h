@@ -3,10 +3,12 @@
 #ifndef STOKER_DATA_WORKERS_READERS_COLUMNS_COLUMNS_H_
 #define STOKER_DATA_WORKERS_READERS_COLUMNS_COLUMNS_H_
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "data_workers/readers/columns/numbers.h"
 #include "data_workers/readers/options/options.h"
 #include "stoker/tensor.h"
 
@@ -26,6 +28,12 @@ inline constexpr Option kMissingOption = {
         "and lists are then empty.",
     .effect = OptionEffect::kResumable,
     .gives_meaning = true};
+inline constexpr Option kDecimalOption = {
+    .key = "decimal",
+    .help =
+        "The decimal mark of numbers that are text: `.` or `,`. By default a "
+        "table's is detected in each file.",
+    .effect = OptionEffect::kResumable};
 
 // The most fields that become columns when the option `columns` is not set, and
 // the most values of a list that is written as text. Each takes many times the
@@ -44,6 +52,8 @@ struct Column {
   Shape shape;
   // If the first records lack the field, one of theirs with a like name.
   std::string near_field;
+  // How to read its numbers from text. A table has a style for each file.
+  NumberStyle style;
 
   static Column Named(const std::string& name) { return {name, {name}}; }
   bool has_one_value() const { return !is_list && shape.empty(); }
@@ -61,10 +71,20 @@ inline constexpr std::string_view kUnwantedColumn = "_";
 // option is not set, or is bad, which shows in `options.status()`.
 std::vector<Column> ParseColumns(KeyValueOptions& options);
 
+// Reads the option `decimal`, and gives each of `columns` that style. Returns
+// the mark, or 0 if the option is not set.
+char ReadDecimalOption(KeyValueOptions& options,
+                       std::span<Column> columns = {});
+
 std::vector<std::string> BlobNames(const std::vector<Column>& columns);
 
 // Puts the field's name in front of an error, as in `field "price": ...`.
 absl::Status InField(const absl::Status& status, std::string_view field);
+
+// Marks a record's error as one that puts other records in doubt, so that
+// on_error=skip does not pass over it.
+absl::Status FaultOfFile(absl::Status error);
+bool IsFaultOfFile(const absl::Status& error);
 
 // The start of `value` in quotes, for a message.
 std::string QuotedStart(std::string_view value);

@@ -144,6 +144,12 @@ absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
   }
   const size_t point = std::min(scratch.find(decimal), scratch.size());
   std::string whole = scratch.substr(0, point);
+  if (!style.stated && style.decimal == '.' && IsGroupedBy(whole, '.')) {
+    return FaultOfFile(InvalidArgument(
+        QuotedStart(text),
+        " has points between its thousands, so numbers like 1.234 are "
+        "ambiguous; set decimal=, if their points do that too"));
+  }
   for (const char group : {',', '.', ' ', '\''}) {
     if (IsGroupedBy(whole, group)) std::erase(whole, group);
   }

@@ -16,7 +16,8 @@ namespace stoker::internal {
 struct NumberStyle {
   char decimal = '.';  // The decimal mark. If it is 0, both numbers are errors.
   // Whether the user set the mark. If so, the other mark groups thousands. If
-  // not, the other mark is an error in such a number.
+  // not, the other mark is an error in such a number. With a point, so is a
+  // number such as "1.234,5", which disproves it.
   bool stated = false;
   // Whether other numbers show the mark. "1,234" is an error unless they do or
   // the mark is stated.

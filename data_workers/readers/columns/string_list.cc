@@ -189,6 +189,27 @@ absl::StatusOr<bool> ParseStringList(std::string_view text, char list_delimiter,
   return ParseBareItems(text.substr(1, text.size() - 2), list_delimiter, out);
 }
 
+absl::StatusOr<bool> ParseListOrProse(std::string_view text, ByteArena& arena,
+                                      std::vector<std::string_view>& out) {
+  text = TrimBlanks(text);
+  if (!text.ends_with(']') && !text.ends_with(')') && !text.ends_with('}')) {
+    return false;
+  }
+  STOKER_ASSIGN_OR_RETURN(const bool is_quoted,
+                          ParseStringList(text, ' ', arena, out));
+  if (is_quoted || !text.starts_with('[')) return is_quoted;
+  const absl::StatusOr<bool> is_bare = ParseStringList(text, 0, arena, out);
+  if (is_bare.ok()) return is_bare;
+  for (const absl::string_view item :
+       absl::StrSplit(ToAbsl(text.substr(1, text.size() - 2)), ", ")) {
+    if (item == "None" || item == "nan" || item == "null") {
+      return InvalidArgument(QuotedStart(text), " is a list with the gap ",
+                             FromAbsl(item), ", which is no word");
+    }
+  }
+  return false;
+}
+
 absl::Status ShortenedListError() {
   return InvalidArgument(
       "the list was printed with \"...\" in place of some values; write the "

@@ -20,6 +20,11 @@ absl::StatusOr<bool> ParseStringList(std::string_view text, char list_delimiter,
                                      ByteArena& arena,
                                      std::vector<std::string_view>& out);
 
+// The same for text that is usually prose. Only quoted strings, or numbers in
+// square brackets, make a list. One with a gap such as None is an error.
+absl::StatusOr<bool> ParseListOrProse(std::string_view text, ByteArena& arena,
+                                      std::vector<std::string_view>& out);
+
 // The error for an array that NumPy printed with "..." for most of its values.
 absl::Status ShortenedListError();
 

@@ -55,7 +55,7 @@ absl::Status AddTarMember(const TarWalker& member, RecordBuffers& out,
                          absl::ascii_isspace, ' ');
     data = {text.data(), text.size()};
   }
-  return column.AddSampleFromText(data, {});
+  return column.AddSampleFromText(data, column.column().style);
 }
 
 class TarParser : public FileParser {
@@ -147,6 +147,7 @@ class TarFormat : public RecordFormat {
 
   absl::Status SetUp(KeyValueOptions& options) {
     std::vector<Column> wanted = ParseColumns(options);
+    ReadDecimalOption(options, wanted);
     const std::optional<std::string> missing =
         options.TextIfSet(kMissingOption);
     STOKER_RETURN_IF_ERROR(options.status());
@@ -210,7 +211,8 @@ std::vector<Format> TarFormats() {
            .blobs = "`__key__`, and one for each extension",
            .extensions = {"tar", "tgz", "tzst"},
            .probe = ProbeTar,
-           .options = WithRecordOptions({&kColumnsOption, &kMissingOption}),
+           .options = WithRecordOptions(
+               {&kColumnsOption, &kMissingOption, &kDecimalOption}),
            .open = OpenRecords<TarFormat>}};
 }
 

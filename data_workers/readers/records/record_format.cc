@@ -2,21 +2,9 @@
 
 #include <utility>
 
-#include <absl/strings/cord.h>
-
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
-namespace {
-
-constexpr char kFaultOfFilePayload[] = "stoker/fault_of_file";
-
-}  // namespace
-
-absl::Status FaultOfFile(absl::Status error) {
-  error.SetPayload(kFaultOfFilePayload, absl::Cord());
-  return error;
-}
 
 std::string_view FileParser::Trim(std::string_view bytes) const {
   Frame frame;
@@ -72,7 +60,7 @@ absl::Status RecordFormat::Parse(FetchContext& ctx,
       ++kept;
       continue;
     }
-    if (!IsFaultOfRecord(status) || status.GetPayload(kFaultOfFilePayload)) {
+    if (!IsFaultOfRecord(status) || IsFaultOfFile(status)) {
       return Annotate(status, place(i));
     }
     STOKER_RETURN_IF_ERROR(ctx.SkipBadRecord(i, Annotate(status, place(i))));

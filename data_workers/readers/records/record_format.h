@@ -40,10 +40,6 @@ struct Frame {
   uint64_t needs = 0;
 };
 
-// Marks an error of FileParser::Parse as one that puts other records in doubt,
-// so that on_error=skip does not pass over it.
-absl::Status FaultOfFile(absl::Status error);
-
 // Frames and parses the records of one file. Several threads call it at once.
 // The caller adds the file and the position to an error.
 class FileParser {

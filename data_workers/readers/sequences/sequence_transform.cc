@@ -45,12 +45,9 @@ void AppendWords(std::string_view text, std::vector<std::string_view>& words) {
 // A data frame writes a list of words as the text "['a', 'b']".
 absl::Status AppendWordsOrItems(std::string_view text,
                                 SequenceScratch& scratch) {
-  if (text.starts_with('[') && text.ends_with(']')) {
-    STOKER_ASSIGN_OR_RETURN(
-        const bool is_list,
-        ParseStringList(text, ' ', scratch.arena, scratch.words));
-    if (is_list) return absl::OkStatus();
-  }
+  STOKER_ASSIGN_OR_RETURN(const bool is_list,
+                          ParseListOrProse(text, scratch.arena, scratch.words));
+  if (is_list) return absl::OkStatus();
   AppendWords(text, scratch.words);
   return absl::OkStatus();
 }

@@ -66,7 +66,7 @@ def write_gzip_headers() -> None:
 
 
 def write_untidy_tars() -> None:
-    """Each member holds the last letter of its key."""
+    """Each member of these archives, but for the last, holds the last letter of its key."""
     archives = {
         "hidden_folders": "./n/.ipynb_checkpoints/x.txt ./n/a.txt ./n/.old/b/y.txt "
         "./n/__MACOSX/z.txt ./n/b.txt",
@@ -77,6 +77,7 @@ def write_untidy_tars() -> None:
         + " a.cls b.cls b.txt a.txt",
         "folder_a_field": "texts/a.txt texts/b.txt labels/a.cls labels/b.cls",
         "folder_a_class": "x/a.cls y/a.txt y/b.cls y/b.txt",
+        "name_a_field": "text_a.txt label_a.cls text_b.txt label_b.cls",
         "only_cls": "a.cls b.cls",
         "only_txt": "a.txt b.txt",
         "sparse_fields": "a.cls a.txt b.txt c.cls c.txt",
@@ -84,6 +85,7 @@ def write_untidy_tars() -> None:
     for name, paths in archives.items():
         members: dict[str, bytes | None] = {path: path[-5].encode() for path in paths.split()}
         write_tar(f"{name}.tar.gz", tarfile.PAX_FORMAT, members)
+    write_tar("grouped_number.tar.gz", tarfile.PAX_FORMAT, {"a.txt": b"1,234"})
 
 
 def main() -> None:

@@ -106,6 +106,35 @@ TEST(DecimalMarks, AColumnThatIsNotReadPutsAPointInDoubt) {
                   {"{'a':1.234}", "{'a':0.125}"}}});
 }
 
+TEST(DecimalMarks, ListsAndAddressesPutNoPointInDoubt) {
+  ExpectSamples(
+      {{"a.tsv",
+        "a\tb\n4.250\t3,17\n",
+        {{"columns", "a:float64,b:int64[]"}, {"list_delimiter", "comma"}},
+        {"{'a':4.25,'b':[3,17]}"}},
+       {"a.tsv",
+        "a\tb\n4.250\t192.168.100.200\n",
+        {{"columns", "a:float64"}},
+        {"{'a':4.25}"}}});
+}
+
+TEST(DecimalMarks, PointsBetweenThousandsAreNoticedInListsAndJson) {
+  for (TextCase one :
+       std::vector<TextCase>{{"a.csv",
+                              "x,y\n1.234,a\n1.234.567,b\n",
+                              {{"columns", "x:float64[]"}},
+                              {"{'x':[1234]}", "{'x':[1234567]}"}},
+                             {"a.jsonl",
+                              "{\"x\":\"1.234\"}\n{\"x\":\"1.234,5\"}\n",
+                              {{"columns", "x:float64"}},
+                              {"{'x':1234}", "{'x':1234.5}"}}}) {
+    one.options["on_error"] = "skip";
+    ExpectErrors({{one.name, one.bytes, one.options, {"decimal=,"}}});
+    one.options["decimal"] = ",";
+    ExpectSamples({one});
+  }
+}
+
 TEST(DecimalMarks, EachColumnKeepsItsOwn) {
   const std::string row = "1.234\t1.234\n";
   const TempDir folder;
@@ -150,6 +179,7 @@ TEST(TableLists, NumbersAreReadAsNumpyAndPythonPrintThem) {
                  OneCell("[[1 2 3]\n [4 5 6]]", "int8[2][3]", {matrix}),
                  OneCell("[[1, 2, 3], [4, 5, 6]]", "float32[2][3]", {matrix})});
   ExpectErrors({OneCell("[[1 2]\n [3 4]\n [5 6]]", "int8[2][3]", {"not fit"}),
+                OneCell("np.log(2)", "float32", {"not a value"}),
                 OneCell("[0 1 2 ... 997 998 999]", "int64[]", {"tolist"})});
 }
 
@@ -181,14 +211,18 @@ TEST(TableLists, BracketsAndQuotesAreNoPartOfStrings) {
 }
 
 TEST(TableLists, TextThatIsSplitGivesTheItemsOfAList) {
-  const KeyValues ids = {{"tokens", "?,a,it's,[CLS],[SEP]"},
+  const KeyValues ids = {{"tokens", "?,a,it's,[CLS],[SEP],7"},
                          {"unknown_token", "?"},
                          {"split", "true"}};
   ExpectSamples(
       {OneCell(R"(['a', 'it\'s', 'z'])", "string", {"{'x':[1,2,0]}"}, ids),
        OneCell("[]", "string", {"{'x':[]}"}, ids),
+       OneCell("('z', 'a') ", "string", {"{'x':[0,1]}"}, ids),
+       OneCell("[7, 8, 7]", "string", {"{'x':[5,0,5]}"}, ids),
+       OneCell("['tis a [SEP]", "string", {"{'x':[0,1,4]}"}, ids),
        OneCell("[CLS] a [SEP]", "string", {"{'x':[3,1,4]}"}, ids),
        OneCell("[b, a z]", "string", {"{'x':[0,1,0]}"}, ids)});
+  ExpectErrors({OneCell("['a', None]", "string", {"gap None"}, ids)});
 }
 
 TEST(RowsOfGaps, AreSamplesWhereGapsAreFilled) {
@@ -315,7 +349,9 @@ TEST(TableTitles, WhatMayBeAHeaderOrDataIsNotPassedOver) {
   ExpectSamples({
       {"a.csv", "Report\n\na,b\nx,y\n", {}, xy},
       {"a.csv", "Sales report\na,b\nx,y\n", {}, xy},
-      {"a.csv", "Report,\na,b\nx,y\n", {}, xy},
+      {"a.csv", "Report,,\na,b,c\nx,y,z\n", {}, {"{'a':'x','b':'y','c':'z'}"}},
+      {"a.csv", "Sales report;\na;b\nx;y\n", {}, xy},
+      {"a.csv", "Report\n\nBy Ann\nIn May\na,b\nx,y\n", {}, xy},
       {"a.csv", "Staff of 2024\na,b\nx,y\n", {}, xy},
       {"a.csv", "Report\na,b\nx,y\n", {{"columns", "a,b"}}, xy},
       {"a.csv",
@@ -325,6 +361,33 @@ TEST(TableTitles, WhatMayBeAHeaderOrDataIsNotPassedOver) {
       {"a.csv", "v,w\na,b\n1,y\n", {{"columns", "a:int8"}}, {"{'a':1}"}},
       {"a.csv", "a,2019\nx,7\n", {}, {"{'a':'x','2019':'7'}"}},
   });
+}
+
+TEST(TableTitles, SamplesOfOneCellAreNotTakenForThem) {
+  const std::string genres = "Movie genres\nWar\nAction|Drama\nComedy|Crime\n";
+  const std::string notes = "Our text,\na b,\nc d,check\ne f,\n";
+  const std::vector<std::string> unnamed = {"skip_rows=1 and header=false"};
+  ExpectErrors({
+      {"a.csv", genres, {}, {"line 1", "delimiter=none"}},
+      {"a.csv", "Films\n\n" + genres, {}, {"delimiter=none and skip_rows=2"}},
+      {"a.csv", "Text,\ngood,pos\nbad,neg\n", {}, unnamed},
+      {"a.csv", "Our text,\ngood,pos\nbad,neg\nfine,pos\n", {}, unnamed},
+      {"a.csv", notes, {}, unnamed},
+      {"a.csv", RepeatedText("A b,\n", 4) + "c,d\ne,f\n", {}, unnamed},
+  });
+  ExpectSamples(
+      {{"a.tsv", "Full names\nLee,Ann\n", {}, {"{'Full names':'Lee,Ann'}"}},
+       {"a.csv",
+        genres,
+        {{"delimiter", "none"}},
+        {"{'Movie genres':'War'}", "{'Movie genres':'Action|Drama'}",
+         "{'Movie genres':'Comedy|Crime'}"}},
+       {"a.csv",
+        notes,
+        {{"skip_rows", "1"}, {"header", "false"}},
+        {"{'column_1':'a b','column_2':''}",
+         "{'column_1':'c d','column_2':'check'}",
+         "{'column_1':'e f','column_2':''}"}}});
 }
 
 TEST(UnitsAndTotals, NeedAnOption) {

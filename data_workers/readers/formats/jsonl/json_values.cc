@@ -113,7 +113,7 @@ absl::Status AddJsonNumber(JsonElement value, ColumnBuffer& column) {
     if (const auto number = NonFiniteValue(JsonText(value))) {
       return column.AddReal(*number);
     }
-    if (spec.typed) return column.AddText(JsonText(value), {});
+    if (spec.typed) return column.AddText(JsonText(value), spec.style);
     return WrongKind("a string", spec);
   }
   if (value.is_bool() && (spec.typed || spec.type == DataType::kBool)) {

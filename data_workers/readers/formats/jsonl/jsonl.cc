@@ -21,6 +21,7 @@ class JsonLinesFormat : public RecordFormat {
 
   absl::Status SetUp(KeyValueOptions& options) {
     std::vector<Column> wanted = ParseColumns(options);
+    ReadDecimalOption(options, wanted);
     encoding_ = options.Text(kEncodingOption);
     const std::optional<std::string> missing =
         options.TextIfSet(kMissingOption);
@@ -161,8 +162,8 @@ std::vector<Format> JsonlFormats() {
            .blobs = "One for each key",
            .extensions = {"jsonl", "ndjson", "json"},
            .probe_text = ProbeJsonLines,
-           .options = WithRecordOptions(
-               {&kColumnsOption, &kMissingOption, &kEncodingOption}),
+           .options = WithRecordOptions({&kColumnsOption, &kMissingOption,
+                                         &kEncodingOption, &kDecimalOption}),
            .open = OpenRecords<JsonLinesFormat>}};
 }
 

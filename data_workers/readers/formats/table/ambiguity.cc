@@ -15,6 +15,9 @@
 namespace stoker::internal {
 namespace {
 
+// This many rows above a table pass for its title, or for notes.
+constexpr int kMostNotes = 3;
+
 bool IsYear(std::string_view cell) {
   constexpr int32_t kEarliestYear = 1900;
   constexpr int32_t kLatestYear = 2100;
@@ -117,9 +120,9 @@ bool MayBeTitle(const Candidate& candidate) {
 
 // Whether a line of one cell could be a header: one name, or a name for each of
 // `width` columns with another delimiter. With a capital, a line of several
-// words, or one that a spreadsheet has padded to the width, is a title.
+// words, or one that a spreadsheet has padded with several cells, is a title.
 bool MayBeNames(const HeadRow& title, size_t width) {
-  if (title.cells.empty() || title.text.starts_with('#')) return false;
+  if (title.cells.empty()) return false;
   const auto words = absl::StrSplit(title.cells[0], absl::ByAnyChar(" \t,;|"),
                                     absl::SkipEmpty());
   const size_t count = std::distance(words.begin(), words.end());
@@ -127,34 +130,73 @@ bool MayBeNames(const HeadRow& title, size_t width) {
   const bool is_heading =
       !text.empty() && absl::ascii_isupper(text[0]) &&
       text.find_first_of("\t,;|") == std::string_view::npos &&
-      (count > 1 || title.cells.size() > 1);
+      (count > 1 || title.cells.size() > 2);
   return !is_heading && (count == 1 || count == width);
+}
+
+// Whether a name in the first of `rows` comes again in its column, as a label
+// does, in a row that is not the same header.
+bool NameRecurs(std::span<const HeadRow> rows) {
+  const std::vector<std::string>& names = rows[0].cells;
+  return std::ranges::any_of(rows.subspan(1), [&](const HeadRow& row) {
+    if (row.cells == names) return false;
+    for (size_t i = 0; i < std::min(names.size(), row.cells.size()); ++i) {
+      if (!names[i].empty() && row.cells[i] == names[i]) return true;
+    }
+    return false;
+  });
+}
+
+// Whether rows of one cell, right above `table`, may be a header and samples.
+// A writer of one column quotes its format's usual delimiter, but no other.
+bool TitlesMayBeData(std::span<const HeadRow> titles,
+                     std::span<const HeadRow> table, bool has_usual_delimiter) {
+  const HeadRow& last = titles.back();
+  if (last.before_blank || last.text.starts_with('#') ||
+      HasWordAboveNumbers(table, 1)) {
+    return false;
+  }
+  return std::ssize(titles) > kMostNotes ||
+         MayBeNames(titles[0], table[0].cells.size()) ||
+         (last.cells.size() == 1 && !has_usual_delimiter) ||
+         NameRecurs(table) ||
+         2 * std::ranges::count_if(table, &HeadRow::IsTitle) >=
+             std::ssize(table);
 }
 
 // Refuses a header below titles if the file may also be a single column whose
 // values have the delimiter in them, such as "1,5" or "Smith, John", or a table
 // whose header lacks names.
-absl::Status CheckHeaderBelowTitles(const Candidate& candidate) {
-  const std::vector<HeadRow>& rows = candidate.rows;
-  const auto table = std::span(rows).subspan(candidate.title_rows);
+absl::Status CheckHeaderBelowTitles(const Candidate& candidate,
+                                    const TableSettings& settings) {
+  const std::span<const HeadRow> rows = candidate.rows;
+  const auto table = rows.subspan(candidate.title_rows);
+  // What lies above a blank line is a title in any case.
+  size_t first = candidate.title_rows - 1;
+  while (first > 0 && !rows[first - 1].before_blank) --first;
+  const auto titles = rows.first(candidate.title_rows).subspan(first);
   const HeadRow& header = table[0];
-  const HeadRow& title = rows[candidate.title_rows - 1];
-  const bool like_prose = title.cells.size() < 2 && IsSpacedLikeProse(header);
-  const bool like_names = candidate.title_rows == 1 &&
-                          MayBeNames(title, header.cells.size()) &&
-                          !HasWordAboveNumbers(table, 1);
-  const bool is_data = LooksLikeData(table);
-  if (!is_data && (title.before_blank || (!like_prose && !like_names))) {
+  const bool is_padded = titles.back().cells.size() > 1;
+  const bool like_prose =
+      !is_padded && !titles.back().before_blank && IsSpacedLikeProse(header);
+  if (!like_prose && !LooksLikeData(table) &&
+      !TitlesMayBeData(titles, table,
+                       candidate.dialect.delimiter == settings.delimiters[0])) {
     return absl::OkStatus();
   }
+  const int64_t line = titles[0].begin.line;
+  const std::string one_column =
+      Cat("; if line ", line,
+          " is the header of a single column, set delimiter=none",
+          first > 0 ? Cat(" and skip_rows=", line - 1) : "");
   return InvalidArgument(
-      "line ", rows[0].begin.line, " has one field and line ",
-      header.begin.line, " has ", header.cells.size(), ", parted by ",
+      "line ", line, " has one field and line ", header.begin.line, " has ",
+      header.cells.size(), ", parted by ",
       DelimiterName(candidate.dialect.delimiter),
-      ". If the first is a title, set skip_rows=", header.begin.line - 1,
-      "; if it is the header of a single column, set delimiter=none; if it is "
-      "a header that lacks names, set skip_rows=",
-      header.begin.line - 1, " and header=false");
+      ". If all above the latter is a title, set skip_rows=",
+      header.begin.line - 1, is_padded ? "" : one_column, "; if line ", line,
+      " is a header that lacks names, set skip_rows=", line,
+      " and header=false");
 }
 
 // The fields that `columns` reads as numbers.
@@ -188,7 +230,9 @@ absl::Status CheckGuessedHeader(const Candidate& candidate,
   const HeadRow& header = candidate.rows[candidate.title_rows];
   STOKER_RETURN_IF_ERROR(
       Annotate(header.status, Cat("line ", header.begin.line)));
-  if (candidate.title_rows > 0) return CheckHeaderBelowTitles(candidate);
+  if (candidate.title_rows > 0) {
+    return CheckHeaderBelowTitles(candidate, settings);
+  }
   if (!settings.skip_rows && MayBeTitle(candidate)) {
     return InvalidArgument("line ", header.begin.line,
                            " may be the header or a title; set skip_rows=0 or "
@@ -206,8 +250,6 @@ absl::Status CheckGuessedHeader(const Candidate& candidate,
 
 absl::Status CheckRowsAboveHeader(const Candidate& candidate,
                                   const std::vector<Column>& columns) {
-  // Above a blank line, this many rows pass for notes such as "Year,2024".
-  constexpr int kMostNotes = 3;
   if (candidate.title_rows == 0) return absl::OkStatus();
   const HeadRow& header = candidate.rows[candidate.title_rows];
   const std::vector<int> numbers = NumberFields(header, columns);
@@ -220,6 +262,7 @@ absl::Status CheckRowsAboveHeader(const Candidate& candidate,
     // A title may be padded to the table's width, and a row may have gaps.
     const bool fits = row.cells.size() == header.cells.size() &&
                       (width == 1 || 2 * row.FilledCells() > width);
+    // Above a blank line, a few rows pass for notes such as "Year,2024".
     if (!fits || row.text.starts_with('#') || LacksNumber(row, numbers) ||
         (IsSpacedLikeProse(row) && !IsSpacedLikeProse(header)) ||
         ((is_apart || width == 1) && ++notes <= kMostNotes)) {

@@ -1,6 +1,7 @@
 #include "data_workers/readers/formats/table/decimal_marks.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "workspace/base/errors.h"
@@ -19,8 +20,10 @@ bool HasThreeDecimals(std::string_view text) {
          std::all_of(text.data(), end - 4, is_digit);
 }
 
+// Points alone do not show it, since "192.168.100.200" has those too.
 bool ShowsDecimalComma(std::string_view text) {
-  return ImpliedMark(text) == ',' && LooksLikeNumber(text);
+  return text.find(',') != std::string_view::npos && ImpliedMark(text) == ',' &&
+         LooksLikeNumber(text);
 }
 
 }  // namespace
@@ -58,11 +61,16 @@ DecimalMarks::DecimalMarks(
       others_have_commas_(std::move(others_have_commas)),
       takes_points_(fields_.size()) {
   head_.columns.resize(fields_.size());
+  std::set<size_t> lists;  // Fields in which a comma may part values.
+  for (size_t i = 0; i < fields_.size(); ++i) {
+    if (!format.columns()[i].has_one_value()) lists.insert(fields_[i]);
+  }
   for (const std::vector<std::string>& row : layout.rows) {
     AddRow(row, head_);
-    has_any_commas_ =
-        has_any_commas_ ||
-        (!head_.all.any() && std::ranges::any_of(row, ShowsDecimalComma));
+    if (head_.all.any()) continue;
+    for (size_t i = 0; i < row.size() && !has_any_commas_; ++i) {
+      has_any_commas_ = ShowsDecimalComma(row[i]) && !lists.contains(i);
+    }
   }
 }
 
@@ -129,9 +137,10 @@ absl::StatusOr<NumberStyle> DecimalMarks::StyleForAmbiguous(
 absl::StatusOr<NumberStyle> DecimalMarks::StyleFor(
     size_t column, std::string_view text, const FetchContext* call) const {
   const char implied = ImpliedMark(text);
+  const NumberStyle own = {implied == ',' ? ',' : '.'};
   const char first = head_.columns[column].mark();
-  if (implied == 0 || implied == first) return NumberStyle{};
-  if (implied != kAmbiguousMark && !LooksLikeNumber(text)) return NumberStyle{};
+  if (implied == 0 || implied == first) return own;
+  if (implied != kAmbiguousMark && !LooksLikeNumber(text)) return own;
   STOKER_ASSIGN_OR_RETURN(const TableEvidence* start, ReadAhead(false, call));
   if (implied == kAmbiguousMark) {
     STOKER_ASSIGN_OR_RETURN(const NumberStyle style,
@@ -142,9 +151,9 @@ absl::StatusOr<NumberStyle> DecimalMarks::StyleFor(
     return style;
   }
   const char assumed = first == '.' ? first : start->MarkOf(column);
-  if (assumed == 0 || assumed == implied) return NumberStyle{};
+  if (assumed == 0 || assumed == implied) return own;
   STOKER_ASSIGN_OR_RETURN(const TableEvidence* whole, ReadAhead(true, call));
-  if (!whole->columns[column].has_ambiguous) return NumberStyle{};
+  if (!whole->columns[column].has_ambiguous) return own;
   return FaultOfFile(InvalidArgument(
       QuotedStart(text), " has the decimal mark \"", std::string(1, implied),
       "\" and earlier numbers have the other, so those like 1.234 or 1,234 are "

@@ -36,10 +36,6 @@ constexpr Option kListDelimiterOption = {
         "`semicolon`, `tab` or `space`. "
         "The default is spaces. Blanks around a value are dropped.",
     .effect = OptionEffect::kResumable};
-constexpr Option kDecimalOption = {
-    .key = "decimal",
-    .help = "`.` or `,`. By default it is detected in each file.",
-    .effect = OptionEffect::kResumable};
 constexpr Option kSkipRowsOption = {
     .key = "skip_rows",
     .type = OptionType::kInteger,
@@ -120,16 +116,6 @@ char ReadListDelimiterOption(KeyValueOptions& options,
                    "must be a character other than the decimal mark");
   }
   return delimiter.value_or(0);
-}
-
-char ReadDecimalOption(KeyValueOptions& options) {
-  const char decimal =
-      CharacterOption(options, kDecimalOption, {{"point", '.'}, {"comma", ','}})
-          .value_or(0);
-  if (decimal != 0 && decimal != '.' && decimal != ',') {
-    options.Refuse(kDecimalOption, "must be . or ,");
-  }
-  return decimal;
 }
 
 }  // namespace
