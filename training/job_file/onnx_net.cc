@@ -10,6 +10,7 @@
 #include "stoker/onnx.h"
 #include "stoker/random.h"
 #include "stoker/training_job.h"
+#include "training/job_file/final_softmax.h"
 #include "training/job_file/fixed_batch.h"
 #include "training/job_file/net_plan.h"
 #include "training/job_file/onnx_inputs.h"
@@ -75,25 +76,6 @@ std::optional<TensorSpec> SpecOfScores(const Model& model,
   const OperatorRegistry registry = OperatorRegistry::Standard();
   const TensorSpecs weights = InferAll(model.init, {}, registry).blobs;
   return SpecIn(InferAll(model.forward, weights, registry).blobs, scores);
-}
-
-// The loss applies a softmax itself. So if the model ends in one over the
-// classes, the loss takes its input, and the model's output stays as it is.
-void SkipFinalSoftmax(int rank, NetDef& net) {
-  const auto loss = std::ranges::find(net.ops.rbegin(), net.ops.rend(),
-                                      "SoftmaxCrossEntropyLoss", &OpDef::type);
-  std::string blob = loss->inputs[0];
-  for (auto op = loss; op != net.ops.rend(); ++op) {
-    if (std::ranges::count(op->outputs, blob) == 0) continue;
-    if (op->type == "Softmax" && (op->Int("axis", -1) + rank) % rank == 1) {
-      loss->inputs[0] = op->inputs[0];
-    }
-    // Before opset 13, a Softmax is flattened and gets its shape back.
-    if (op->type != "Identity" && !(op->type == "ReshapeLike" && rank == 2)) {
-      return;
-    }
-    blob = op->inputs[0];
-  }
 }
 
 // A file does not say which range of pixels its model was made for.
@@ -200,7 +182,8 @@ absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
     return InvalidArgument(plan.model_place, " has no weights to train");
   }
   if (!BeganWithRelease100(saved)) {
-    SkipFinalSoftmax(label.rank() + 1, model->forward);
+    STOKER_RETURN_IF_ERROR(
+        Annotate(UndoFinalSoftmax(*model), plan.model_place));
   }
   built.model = *std::move(model);
   return built;
