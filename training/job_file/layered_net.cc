@@ -1,5 +1,7 @@
 // A classifier from a job file's `layers`.
 
+#include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "stoker/training_job.h"
@@ -53,8 +55,40 @@ bool ConvolvesChannelsLast(const std::vector<JobLayer>& layers,
   return false;
 }
 
-absl::StatusOr<std::string> AddLayers(const std::vector<JobLayer>& layers,
-                                      std::string x, NetBuilder& net) {
+// The layers whose results have the range of their input.
+constexpr std::string_view kRangeKeepingLayers[] = {
+    "reshape", "flatten", "max_pool", "average_pool", "global_average_pool",
+    "dropout", "relu"};
+
+// Checks the first `normalize`, if uint8 values reach it in their own range.
+// They are pixels if they have an image's shape anywhere among those layers.
+// `blobs` has the input of each layer.
+absl::Status CheckPixelsOfLayers(const std::vector<JobLayer>& layers,
+                                 const std::vector<std::string>& blobs,
+                                 const NetBuilder& net) {
+  TensorSpec pixels = {.type = DataType::kUint8};
+  const JobLayer* normalize = nullptr;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const TensorSpec* spec = net.Spec(blobs[i]);
+    if (spec != nullptr && spec->rank() > pixels.rank()) {
+      pixels.shape = spec->shape;
+    }
+    if (normalize == nullptr && layers[i].normalization.has_value()) {
+      normalize = &layers[i];
+    } else if (std::ranges::count(kRangeKeepingLayers, layers[i].type) == 0) {
+      break;
+    }
+  }
+  if (normalize == nullptr || !normalize->normalization.has_value()) {
+    return absl::OkStatus();
+  }
+  return Annotate(normalize->normalization->CheckFitsPixels(pixels),
+                  normalize->place);
+}
+
+// Returns the input of each layer, and then the output of the last.
+absl::StatusOr<std::vector<std::string>> AddLayers(
+    const std::vector<JobLayer>& layers, std::string x, NetBuilder& net) {
   const std::string& first = layers.front().type;
   const TensorSpec* input = net.Spec(x);
   if (input != nullptr && ConvolvesChannelsLast(layers, *input)) {
@@ -71,6 +105,7 @@ absl::StatusOr<std::string> AddLayers(const std::vector<JobLayer>& layers,
     }
     if (is_number) x = net.Flatten(x);
   }
+  std::vector<std::string> blobs = {x};
   for (const JobLayer& layer : layers) {
     const std::string place =
         Cat(layer.place, " (", layer.type, " on ", DescribeBlob(net, x), ")");
@@ -79,8 +114,9 @@ absl::StatusOr<std::string> AddLayers(const std::vector<JobLayer>& layers,
                                       return net.status();
                                     }),
                                     place));
+    blobs.push_back(x);
   }
-  return x;
+  return blobs;
 }
 
 }  // namespace
@@ -106,14 +142,14 @@ absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
   net.Dequeue(kTrainQueue, built.blobs);
   const std::string joined = JoinInputs(inputs, net);
   STOKER_RETURN_IF_ERROR(Annotate(net.status(), plan.input_place));
-  const JobLayer& first = plan.layers.front();
-  if (const TensorSpec* input = net.Spec(joined);
-      is_new_run && input != nullptr && first.normalization.has_value()) {
-    STOKER_RETURN_IF_ERROR(
-        Annotate(first.normalization->CheckFitsPixels(*input), first.place));
-  }
-  STOKER_ASSIGN_OR_RETURN(const std::string x,
+  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> blobs,
                           AddLayers(plan.layers, joined, net));
+  if (is_new_run && std::ranges::all_of(inputs, [&](const std::string& blob) {
+        return net.Spec(blob)->type == DataType::kUint8;
+      })) {
+    STOKER_RETURN_IF_ERROR(CheckPixelsOfLayers(plan.layers, blobs, net));
+  }
+  const std::string& x = blobs.back();
 
   const std::string& last = plan.layers.back().place;
   const TensorSpec* scores = net.Spec(x);

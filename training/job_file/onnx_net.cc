@@ -82,10 +82,12 @@ std::optional<TensorSpec> SpecOfScores(const Model& model,
 absl::Status CheckPixelRange(const BlobSpecs& data, const std::string& blob,
                              const std::string& input, const NetDef& net,
                              const Normalization* by) {
-  const absl::StatusOr<TensorSpec> given = data.Spec(blob);
+  absl::StatusOr<TensorSpec> given = data.Spec(blob);
   if (!given.ok()) return absl::OkStatus();
-  if (by != nullptr && by->is_stated) return by->CheckFitsPixels(*given);
   const std::optional<TensorSpec> wanted = SpecIn(net.declared, input);
+  // Rows of pixels are reshaped to the images that the model takes.
+  if (wanted && wanted->rank() > given->rank()) given->shape = wanted->shape;
+  if (by != nullptr && by->is_stated) return by->CheckFitsPixels(*given);
   if (given->type != DataType::kUint8 || given->rank() < 3 || !wanted ||
       wanted->type != DataType::kFloat32) {
     return absl::OkStatus();
