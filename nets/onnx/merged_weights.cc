@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <absl/functional/function_ref.h>
+#include <absl/strings/numbers.h>
 
 #include "nets/analysis/check.h"
 #include "nets/backend/shapes.h"
@@ -64,23 +65,61 @@ void SeparateAliases(FileModel& file, InitializerTable& table,
   file.graph.ops = std::move(ops);
 }
 
+// Whether `op` is a batch normalisation whose inputs are the first five
+// arguments of its call.
+bool IsWholeBatchNorm(const OpDef& op, const CallNote& call) {
+  return op.type == "BatchNormalization" && op.inputs.size() == 5 &&
+         call.function.find("batch_norm") != std::string::npos &&
+         call.arguments.size() > 5;
+}
+
+// A call's results are numbered in order, so the third after "getitem_5" is
+// "%getitem_8". Returns "" if `first` is not such a name.
+std::string LaterResult(std::string_view first, uint32_t places) {
+  uint32_t number = 0;
+  if (first != "getitem" &&
+      !(first.starts_with("getitem_") &&
+        absl::SimpleAtoi(std::string(first.substr(8)), &number))) {
+    return "";
+  }
+  return Cat("%getitem_", number + places);
+}
+
 // In training mode, a normalisation's later calls name the statistics that the
 // call before has computed. This makes them read the module's own.
 void JoinStatisticsOfCalls(FileModel& file) {
-  std::map<std::string, const OpDef*> first_calls;  // By module.
+  // These map a call's results, and its module, to the statistics that it read.
+  // The module serves only where a result has been renamed as an output.
+  std::map<std::string, std::string> of_result;
+  std::map<std::pair<std::string, uint32_t>, std::string> of_module;
+  std::map<std::string, std::string> identities;  // From outputs to inputs.
   std::set<std::string> replaced;
   for (OpDef& op : file.graph.ops) {
     const CallNote* call = file.CallOf(op);
-    if (call == nullptr || op.type != "BatchNormalization" ||
-        op.inputs.size() != 5 || !call->IsBatchNormInTraining()) {
-      continue;
+    if (call == nullptr) continue;
+    if (op.type == "Identity" && op.inputs.size() == 1 &&
+        call->IsBatchNormInTraining()) {
+      // Each result is an Identity of the one before, which must end up unread.
+      const auto earlier = identities.find(op.inputs[0]);
+      if (earlier != identities.end()) op.inputs[0] = earlier->second;
+      identities[op.outputs[0]] = op.inputs[0];
     }
-    if (file.signature.placeholders.contains(call->arguments[3])) {
-      first_calls[call->module] = &op;
-    } else if (const auto first = first_calls.find(call->module);
-               first != first_calls.end()) {
-      for (const size_t i : {3, 4}) {
-        replaced.insert(std::exchange(op.inputs[i], first->second->inputs[i]));
+    if (!IsWholeBatchNorm(op, *call)) continue;
+    for (const uint32_t i : {3U, 4U}) {
+      const std::string& argument = call->arguments[i];
+      std::string& statistic = of_module[{call->module, i}];
+      if (file.signature.placeholders.contains(argument)) {
+        statistic = op.inputs[i];
+      } else if (of_result.contains(argument)) {
+        statistic = of_result.at(argument);
+      } else if (statistic.empty() || !call->IsBatchNormInTraining()) {
+        continue;
+      }
+      if (op.inputs[i] != statistic) {
+        replaced.insert(std::exchange(op.inputs[i], statistic));
+      }
+      if (call->IsBatchNormInTraining()) {
+        of_result[LaterResult(op.outputs[0], i)] = statistic;
       }
     }
   }
@@ -163,6 +202,7 @@ class CallRestorer {
 
  private:
   void RestoreCall(const CallNote& call, OpDef& op) {
+    if (RestoreBatchNorm(call, op)) return;
     std::vector<std::string> tensors = call.Tensors(file_.signature);
     if (call.function == "addmm") std::ranges::reverse(tensors);
     if (Unfold(call, tensors, op)) return;
@@ -204,6 +244,42 @@ class CallRestorer {
     RestoreBias(call, tensors, op);
   }
 
+  // A fresh normalisation's tensors are all ones or zeros, and are merged with
+  // one another, so only an argument's place tells which one an input is.
+  bool RestoreBatchNorm(const CallNote& call, OpDef& op) {
+    if (!IsWholeBatchNorm(op, call)) return false;
+    const auto& placeholders = file_.signature.placeholders;
+    for (size_t i = 1; i < 5; ++i) {
+      const std::string& argument = call.arguments[i];
+      if (!placeholders.contains(argument) &&
+          !(i < 3 ? argument == "None" : argument.starts_with("%getitem"))) {
+        return false;
+      }
+    }
+    for (size_t i = 1; i < 5; ++i) {
+      std::string& blob = op.inputs[i];
+      if (!table_.Has(blob)) continue;
+      const StoredTensor tensor = table_.Get(blob).tensor;
+      const auto own = placeholders.find(call.arguments[i]);
+      if (own != placeholders.end()) {
+        if (CanName(own->second)) blob = AddTensor(own->second, tensor);
+      } else if (i < 3) {
+        blob = AddLiteral(op, tensor);
+      }
+    }
+    return true;
+  }
+
+  bool CanName(const std::string& name) const {
+    return table_.Has(name) || WasDropped(name);
+  }
+
+  std::string AddLiteral(const OpDef& op, const StoredTensor& tensor) {
+    std::string name = ClaimName(op.outputs[0] + ".literal", file_.names);
+    table_.Add({name, tensor, {TensorKind::kConstant}});
+    return name;
+  }
+
   // Whether the file lacks this tensor, and has no other blob of its name.
   bool WasDropped(const std::string& name) const {
     return !stored_.contains(name) &&
@@ -226,21 +302,18 @@ class CallRestorer {
     }
     StoredTensor stored = table_.Get(op.inputs[1]).tensor;
     if (stored.type != DataType::kFloat32) return false;
-    const auto can_name = [&](const std::string& name) {
-      return table_.Has(name) || WasDropped(name);
-    };
     if (call.function == "linear" && op.type == "MatMul" &&
         stored.shape.size() == 2 && call.arguments.size() > 1 &&
         file_.signature.placeholders.contains(call.arguments[1])) {
       const std::string& name =
           file_.signature.placeholders.at(call.arguments[1]);
-      if (!can_name(name)) return false;
+      if (!CanName(name)) return false;
       ops_.push_back(
           {"Transpose", {AddTensor(name, TransposedMatrix(stored))}});
     } else if (call.function == "group_norm" && tensors.size() == 2 &&
                (op.type == "Mul" || op.type == "Add")) {
       const std::string& name = tensors[op.type == "Mul" ? 0 : 1];
-      if (!can_name(name)) return false;
+      if (!CanName(name)) return false;
       const std::string shape = ClaimName(name + ".shape", file_.names);
       const std::vector sizes(stored.shape.begin(), stored.shape.end());
       ops_.push_back(
@@ -286,9 +359,9 @@ class CallRestorer {
   // parameter that happens to have its value.
   void SeparateLiteral(const OpDef& op, std::string& blob) {
     const StoredTensor tensor = table_.Get(blob).tensor;
-    if (!named_.contains(blob) || !tensor.is_uniform()) return;
-    blob = ClaimName(op.outputs[0] + ".literal", file_.names);
-    table_.Add({blob, tensor, {TensorKind::kConstant}});
+    if (named_.contains(blob) && tensor.is_uniform()) {
+      blob = AddLiteral(op, tensor);
+    }
   }
 
   // Adds the bias that was dropped because it starts as zeros.
