@@ -114,6 +114,13 @@ absl::Status RefuseDoubts(const Model& model,
     const auto doubt = model.doubts.find(name);
     if (doubt != model.doubts.end()) by_reason[doubt->second].push_back(name);
   }
+  // A parameter that the file has lost is in doubt too.
+  std::map<std::string, std::string> lost = model.doubts;
+  for (const auto* names :
+       {&model.parameters, &model.statistics, &model.frozen}) {
+    for (const std::string& name : *names) lost.erase(name);
+  }
+  for (const auto& [name, reason] : lost) by_reason[reason].push_back(name);
   if (by_reason.empty()) return absl::OkStatus();
   std::string text;
   for (const auto& [reason, names] : by_reason) {

@@ -108,6 +108,7 @@ absl::StatusOr<Model> ChooseWeights(Model model, const WeightChoice& choice) {
        {&model.parameters, &model.statistics, &model.frozen}) {
     for (const std::string& name : *names) weights[name] = name;
   }
+  for (const auto& doubt : model.doubts) weights[doubt.first] = doubt.first;
   STOKER_ASSIGN_OR_RETURN(
       const internal::PatternMatches freeze,
       internal::MatchWeights("freeze", choice.freeze, weights));
@@ -131,6 +132,10 @@ absl::StatusOr<Model> ChooseWeights(Model model, const WeightChoice& choice) {
     }
     *names = std::move(kept);
   }
+  // Only `freeze` settles a parameter that the file has lost.
+  for (const auto& [name, match] : freeze) {
+    if (match > internal::BestMatch(trainable, name)) model.doubts.erase(name);
+  }
   if (model.parameters.empty() && !choice.freeze.empty()) {
     return internal::InvalidArgument("`freeze` leaves no weight to train");
   }
@@ -143,6 +148,7 @@ Model WithoutDefaults(Model model, const std::vector<std::string>& names) {
     const auto input = model.optional_inputs.extract(name);
     if (input.empty()) continue;
     given.insert(name);
+    model.doubts.erase(name);
     model.forward.inputs.push_back(name);
     model.forward.declared[name] = input.mapped();
   }

@@ -1,5 +1,6 @@
 #include "nets/onnx/exporter_notes.h"
 
+#include <algorithm>
 #include <string_view>
 
 #include <absl/strings/str_split.h>
@@ -47,11 +48,14 @@ ModuleSignature ModuleSignature::Of(const OnnxMetadata& graph) {
   for (const std::string& line : lines) {
     const std::string kind = TextBetween(line, ": ", " ");
     const std::string name = TextBetween(line, " target='", "'");
+    const std::string placeholder = "%" + TextBetween(line, "", ":");
+    if (kind == "USER_INPUT") signature.inputs.insert(placeholder);
+    if (kind == "USER_OUTPUT") signature.outputs.insert(placeholder);
     if (name.empty()) continue;
     if (kind == "BUFFER_MUTATION") signature.updated.insert(name);
     if (const auto known = KindNamed(kind, !line.ends_with("=False"))) {
       signature.kinds[name] = *known;
-      signature.placeholders["%" + TextBetween(line, "", ":")] = name;
+      signature.placeholders[placeholder] = name;
     }
   }
   return signature;
@@ -75,6 +79,7 @@ std::optional<CallNote> CallNote::Of(const OnnxMetadata& node) {
   const std::string call = NoteUnder(node, "pkg.torch.onnx.fx_node");
   if (scopes.size() < 2 && call.empty()) return std::nullopt;
   return CallNote{
+      .result = TextBetween(call, "", " "),
       .module = scopes.size() < 2 ? "" : scopes[scopes.size() - 2],
       .function = TextBetween(call, "[target=torch.ops.aten.", "."),
       .arguments = PythonItems(TextBetween(call, "(args = ", ", kwargs = "))};
@@ -99,6 +104,28 @@ std::vector<std::string> CallNote::Tensors(
 bool CallNote::IsBatchNormInTraining() const {
   return function.find("batch_norm") != std::string::npos &&
          arguments.size() > 5 && arguments[5] == "True";
+}
+
+std::string_view FunctionOfValue(std::string_view name) {
+  if (name.starts_with('%')) name.remove_prefix(1);
+  const size_t last = name.find_last_not_of("0123456789");
+  const bool is_numbered = last != std::string_view::npos && name[last] == '_';
+  return is_numbered ? name.substr(0, last) : name;
+}
+
+bool OnlyRearranges(std::string_view function) {
+  static constexpr std::string_view kFunctions[] = {
+      "_to_copy",  "_unsafe_view",
+      "alias",     "cat",
+      "chunk",     "clone",
+      "flatten",   "numpy_t",
+      "permute",   "reshape",
+      "select",    "slice",
+      "split",     "split_with_sizes",
+      "squeeze",   "stack",
+      "t",         "transpose",
+      "unsqueeze", "view"};
+  return std::ranges::count(kFunctions, function) > 0;
 }
 
 }  // namespace stoker::internal

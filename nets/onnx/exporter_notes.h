@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace stoker::internal {
@@ -25,6 +26,9 @@ struct ModuleSignature {
   // Maps what calls say, such as "%p_fc_weight", to the names.
   std::map<std::string, std::string> placeholders;
   std::set<std::string> updated;  // The buffers that a forward pass changes.
+  // What calls say for the program's inputs and results, such as "%x".
+  std::set<std::string> inputs;
+  std::set<std::string> outputs;
 };
 
 struct ValueNote {
@@ -45,10 +49,16 @@ struct CallNote {
   std::vector<std::string> Tensors(const ModuleSignature& signature) const;
   bool IsBatchNormInTraining() const;
 
+  std::string result;    // What other calls say for it, such as "%linear_2".
   std::string module;    // Such as "layers.0.norm".
   std::string function;  // Such as "linear". Empty if only the module is known.
   std::vector<std::string> arguments;  // As Python prints them; lists are flat.
 };
+
+// The function that a value is named after: "mul" for "mul_3" and "%mul_3".
+std::string_view FunctionOfValue(std::string_view name);
+// Whether such a function only moves, picks or copies its argument's values.
+bool OnlyRearranges(std::string_view function);
 
 }  // namespace stoker::internal
 

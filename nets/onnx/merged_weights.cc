@@ -195,6 +195,10 @@ class CallRestorer {
   void Restore() {
     for (OpDef& op : file_.graph.ops) {
       if (const CallNote* call = file_.CallOf(op)) RestoreCall(*call, op);
+      if (op.type == "Split" && !op.inputs.empty() &&
+          table_.Has(op.inputs[0])) {
+        for (const std::string& part : op.outputs) splits_[part] = ops_.size();
+      }
       ops_.push_back(std::move(op));
     }
     file_.graph.ops = std::move(ops_);
@@ -203,6 +207,7 @@ class CallRestorer {
  private:
   void RestoreCall(const CallNote& call, OpDef& op) {
     if (RestoreBatchNorm(call, op)) return;
+    RestoreSplitBias(call, op);
     std::vector<std::string> tensors = call.Tensors(file_.signature);
     if (call.function == "addmm") std::ranges::reverse(tensors);
     if (Unfold(call, tensors, op)) return;
@@ -268,6 +273,30 @@ class CallRestorer {
       }
     }
     return true;
+  }
+
+  // A cross-attention splits its bias, and no note names that tensor. It starts
+  // as zeros, so the file has another attention's in its place.
+  void RestoreSplitBias(const CallNote& call, OpDef& op) {
+    const std::string name =
+        call.module.empty() ? "in_proj_bias" : call.module + ".in_proj_bias";
+    if (call.function != "linear" || op.inputs.empty() ||
+        !file_.signature.kinds.contains(name) || !WasDropped(name)) {
+      return;
+    }
+    std::string& bias = op.inputs.back();
+    const auto place = splits_.find(bias);
+    if (place == splits_.end()) return;
+    OpDef split = ops_[place->second];
+    const StoredTensor tensor = table_.Get(split.inputs[0]).tensor;
+    if (tensor.shape.size() != 1) return;
+    split.inputs[0] = AddTensor(name, tensor);
+    const auto part = std::ranges::find(split.outputs, bias);
+    for (std::string& blob : split.outputs) {
+      blob = ClaimName(name + ".part", file_.names);
+    }
+    bias = *part;
+    ops_.push_back(std::move(split));
   }
 
   bool CanName(const std::string& name) const {
@@ -394,6 +423,8 @@ class CallRestorer {
   std::map<std::string, std::map<std::vector<std::string>, std::string>>
       folded_copies_;
   std::vector<OpDef> ops_;
+  // Maps each part of a split initializer to its operator's place in `ops_`.
+  std::map<std::string, size_t> splits_;
 };
 
 }  // namespace

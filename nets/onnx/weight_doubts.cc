@@ -4,8 +4,6 @@
 #include <set>
 #include <tuple>
 
-#include "nets/onnx/weight_uses.h"
-
 namespace stoker::internal {
 namespace {
 
@@ -147,12 +145,17 @@ void FindMerged(const FileModel& file, const StoredTensors& stored,
 }
 
 // A layer that a normalisation was folded into has that normalisation's notes.
+bool IsFoldedNorm(const OpDef& op, const CallNote& call) {
+  return call.function.find("batch_norm") != std::string::npos &&
+         (op.type.starts_with("Conv") || op.type == "Gemm");
+}
+
 void FindFoldedNorms(const FileModel& file, const StoredTensors& stored,
                      WeightDoubts& doubts) {
   for (const OpDef& op : file.graph.ops) {
     const CallNote* call = file.CallOf(op);
     if (call == nullptr || !call->IsBatchNormInTraining() ||
-        !(op.type.starts_with("Conv") || op.type == "Gemm")) {
+        !IsFoldedNorm(op, *call)) {
       continue;
     }
     for (const std::string& blob : op.inputs) {
@@ -178,6 +181,63 @@ WeightDoubts DoubtsFromValues(const FileModel& file) {
     FindFoldedNorms(file, stored, doubts);
   }
   return doubts;
+}
+
+std::set<std::string> RemovedCalls(const FileModel& file) {
+  std::set<std::string> removed = file.signature.outputs;
+  // An output may be renamed, and one result of several has no call of its own.
+  std::erase_if(removed, [](const std::string& name) {
+    return FunctionOfValue(name) == "getitem";
+  });
+  for (const OpDef& op : file.graph.ops) {
+    const CallNote* call = file.CallOf(op);
+    if (call == nullptr || IsFoldedNorm(op, *call)) continue;
+    std::vector<std::string> operands = call->Operands();
+    // The other operands of these are sizes, or an earlier call's statistics.
+    if (!operands.empty() &&
+        (op.type == "BatchNormalization" || call->function == "expand" ||
+         (OnlyRearranges(call->function) && call->function != "cat" &&
+          call->function != "stack"))) {
+      operands.resize(1);
+    }
+    removed.insert(operands.begin(), operands.end());
+  }
+  for (const auto& call : file.calls) removed.erase(call.second.result);
+  for (const Initializer& initializer : file.initializers) {
+    removed.erase("%" + initializer.name);
+  }
+  std::erase_if(removed, [&](const std::string& name) {
+    return file.signature.inputs.contains(name) || name.starts_with("%sym_") ||
+           file.signature.placeholders.contains(name) ||
+           (FunctionOfValue(name) == "getitem" &&
+            file.names.contains(name.substr(1)));
+  });
+  return removed;
+}
+
+std::set<std::string> AbsentParameters(const FileModel& file,
+                                       const InitializerUses& uses) {
+  std::set<std::string> absent;
+  for (const auto& [name, kind] : file.signature.kinds) {
+    if (kind == TensorKind::kParameter) absent.insert(name);
+  }
+  for (const Initializer& initializer : file.initializers) {
+    if (!uses.contains(initializer.name)) continue;
+    absent.erase(initializer.name);
+    if (!initializer.note.folded_from) continue;
+    for (const auto& name : *initializer.note.folded_from) absent.erase(name);
+  }
+  // Other calls that name a tensor have it folded into their weights. These
+  // would have it as it is, unless it is a bias that could not be restored.
+  for (const auto& entry : file.calls) {
+    const CallNote& call = entry.second;
+    if (call.function == "linear" || call.function == "addmm" ||
+        call.function.starts_with("conv")) {
+      continue;
+    }
+    for (const auto& name : call.Tensors(file.signature)) absent.erase(name);
+  }
+  return absent;
 }
 
 }  // namespace stoker::internal

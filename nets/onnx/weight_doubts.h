@@ -5,9 +5,11 @@
 #define STOKER_NETS_ONNX_WEIGHT_DOUBTS_H_
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "nets/onnx/file_model.h"
+#include "nets/onnx/weight_uses.h"
 
 namespace stoker::internal {
 
@@ -18,6 +20,10 @@ inline constexpr char kUnmarkedDoubt[] =
 inline constexpr char kComputedDoubt[] =
     "the exporter computed these from parameters, which would learn otherwise. "
     "Export with optimize=False, or list them in `freeze`";
+inline constexpr char kVanishedDoubt[] =
+    "the file lacks these parameters, and the exporter's optimizer removes a "
+    "factor of 1 and merges equal layers. Export with optimize=False, or list "
+    "them in `freeze` if the module never uses them";
 inline constexpr char kUpdatedBufferDoubt[] =
     "the module updates these buffers as it runs, and the file does not. List "
     "them in `freeze` to keep their first values";
@@ -25,6 +31,15 @@ inline constexpr char kUpdatedBufferDoubt[] =
 // Finds the signs of a padding row or of a tie that the exporter has not noted.
 using WeightDoubts = std::map<std::string, const char*>;
 WeightDoubts DoubtsFromValues(const FileModel& file);
+
+// The values that calls take or the program returns, but that the file has no
+// call for. Each is the trace of an operator that the optimizer removed.
+std::set<std::string> RemovedCalls(const FileModel& file);
+
+// The module's parameters that the graph has neither as they are nor folded.
+// Those that the module does not use are among them.
+std::set<std::string> AbsentParameters(const FileModel& file,
+                                       const InitializerUses& uses);
 
 }  // namespace stoker::internal
 

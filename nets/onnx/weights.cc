@@ -40,6 +40,14 @@ bool IsGeneratedName(const std::string& name) {
          std::ranges::all_of(name, absl::ascii_isdigit);
 }
 
+bool HasALayersName(const std::string& name) {
+  const std::string own = name.substr(name.rfind('.') + 1);
+  return std::ranges::count(kLayerNames, own) > 0 ||
+         std::ranges::any_of(kRecurrentNames, [&](std::string_view start) {
+           return own.starts_with(start);
+         });
+}
+
 class RoleFinder {
  public:
   RoleFinder(const FileModel& file, const InitializerUses& uses)
@@ -141,10 +149,7 @@ class RoleFinder {
     if (own == "bias" && use != InitializerUse::kWeight) {
       return uses_.contains(module + "weight");
     }
-    return std::ranges::count(kLayerNames, own) > 0 ||
-           std::ranges::any_of(kRecurrentNames, [&](std::string_view start) {
-             return own.starts_with(start);
-           });
+    return HasALayersName(name);
   }
 
   const FileModel& file_;
@@ -188,20 +193,60 @@ std::map<std::string, std::string> TiedNames(
     const CallNote& call = entry.second;
     for (const std::string& name : call.Tensors(file.signature)) {
       named.insert(name);
-      const std::string alias = (call.module.empty() ? "" : call.module + ".") +
-                                name.substr(name.rfind('.') + 1);
-      const auto kind = file.signature.kinds.find(alias);
-      if (kind != file.signature.kinds.end() &&
-          kind->second != TensorKind::kConstant &&
-          kind->second == file.signature.kinds.at(name) &&
-          weights.contains(name) && !file.names.contains(alias)) {
-        aliases[alias] = name;
+      // An attention also reads the tensors of its module "out_proj".
+      const size_t own = name.rfind('.');
+      const size_t inner = name.rfind(".out_proj.");
+      const std::string module = call.module.empty() ? "" : call.module + ".";
+      for (const size_t dot : {own, inner == std::string::npos ? own : inner}) {
+        const std::string alias = module + name.substr(dot + 1);
+        const auto kind = file.signature.kinds.find(alias);
+        if (kind != file.signature.kinds.end() &&
+            kind->second != TensorKind::kConstant &&
+            kind->second == file.signature.kinds.at(name) &&
+            weights.contains(name) && !file.names.contains(alias)) {
+          aliases[alias] = name;
+        }
       }
     }
   }
   std::erase_if(aliases,
                 [&](const auto& alias) { return named.contains(alias.first); });
   return aliases;
+}
+
+// The parameters that the optimizer may have removed with their operators. The
+// file does not tell them from those that the module never uses, so a layer's
+// are taken for unused unless a call that computes has been removed.
+std::set<std::string> VanishedParameters(const FileModel& file,
+                                         const InitializerUses& uses) {
+  const std::set<std::string> removed = RemovedCalls(file);
+  if (removed.empty()) return {};
+  std::set<std::string> absent = AbsentParameters(file, uses);
+  if (file.calls.empty() ||
+      std::ranges::all_of(removed, [](const std::string& name) {
+        return OnlyRearranges(FunctionOfValue(name));
+      })) {
+    // A layer is a module of its own with several such tensors. A lone "weight"
+    // or "bias" may be a scalar.
+    const auto module = [](const std::string& name) {
+      return name.substr(0, name.rfind('.') + 1);
+    };
+    std::map<std::string, int> tensors;
+    for (const std::string& name : absent) ++tensors[module(name)];
+    std::erase_if(absent, [&](const std::string& name) {
+      return HasALayersName(name) && !module(name).empty() &&
+             tensors[module(name)] > 1;
+    });
+  }
+  return absent;
+}
+
+// The optimizer turns every Constant into an initializer.
+bool MayBeOptimized(const FileModel& file) {
+  return std::ranges::none_of(file.graph.ops, [&](const OpDef& op) {
+    return op.type == "Constant" &&
+           (file.calls.empty() || file.CallOf(op) != nullptr);
+  });
 }
 
 }  // namespace
@@ -211,6 +256,8 @@ Model SortInitializers(FileModel& file) {
   const InitializerUses uses = UsesInLayers(file.graph);
   const RoleFinder finder(file, uses);
   const WeightDoubts doubts = DoubtsFromValues(file);
+  std::set<std::string> vanished;
+  if (MayBeOptimized(file)) vanished = VanishedParameters(file, uses);
   auto training_ops = TrainingOperators(file);
   Model model = ModelWithRoles(
       file, uses, [&](const Initializer& initializer, InitializerUse use) {
@@ -223,6 +270,9 @@ Model SortInitializers(FileModel& file) {
       });
   model.training_ops = std::move(training_ops);
   model.aliases = TiedNames(file, BlobNames(model.init));
+  for (const std::string& name : vanished) {
+    if (!model.aliases.contains(name)) model.doubts[name] = kVanishedDoubt;
+  }
   return model;
 }
 

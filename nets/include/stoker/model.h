@@ -35,8 +35,8 @@ struct Model {
 
   // The rest comes from LoadOnnx.
 
-  // Parameters that perhaps should not be trained, each with the reason.
-  // MakeTrainingNets refuses them until ChooseWeights has settled them.
+  // Parameters that perhaps should not be trained, or that the file has lost,
+  // with the reasons. MakeTrainingNets refuses until ChooseWeights settles it.
   std::map<std::string, std::string> doubts;
   // Maps the other names of tied weights to the names of their blobs.
   std::map<std::string, std::string> aliases;
