@@ -378,6 +378,7 @@ class CallRestorer {
     if (is_new && !is_first) {
       weight.name = ClaimName(Cat(blob, ".for.", tensors[0]), file_.names);
       weight.note.kind.reset();
+      weight.copy_of = blob;
       copy->second = weight.name;
       table_.Add(std::move(weight));
     }

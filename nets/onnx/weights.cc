@@ -53,9 +53,20 @@ class RoleFinder {
   RoleFinder(const FileModel& file, const InitializerUses& uses)
       : file_(file), uses_(uses) {
     for (const OpDef& op : file.graph.ops) {
+      if (op.type == "LSTM" || op.type == "GRU" || op.type == "RNN") {
+        in_recurrent_layers_.insert(op.inputs.begin(), op.inputs.end());
+      }
       const CallNote* call = file.CallOf(op);
       if (call == nullptr || call->function != "linear") continue;
       in_linear_layers_.insert(op.inputs.begin(), op.inputs.end());
+    }
+    for (const Initializer& initializer : file.initializers) {
+      const auto& sources = initializer.note.folded_from;
+      if (!sources || !initializer.copy_of.empty() ||
+          !uses.contains(initializer.name)) {
+        continue;
+      }
+      for (const std::string& name : *sources) ++folds_[name];
     }
   }
 
@@ -98,18 +109,43 @@ class RoleFinder {
     return kind != kinds.end() && kind->second == TensorKind::kParameter;
   }
 
+  // Whether a value is named after a call that does more than rearrange.
+  static bool IsComputedValue(const std::string& name) {
+    return !IsGeneratedName(name) && !OnlyRearranges(FunctionOfValue(name));
+  }
+
+  // Training a folded weight equals training its parameters only if it is a
+  // rearrangement of them, and nothing else reads them.
   WeightRole OfFolded(const Initializer& initializer,
                       InitializerUse use) const {
-    std::vector<std::string> sources = *initializer.note.folded_from;
-    std::erase_if(sources,
-                  [&](const auto& name) { return !IsParameter(name); });
-    if (sources.empty()) return {};
-    const bool is_tied = std::ranges::any_of(
-        sources, [&](const auto& name) { return uses_.contains(name); });
+    const std::vector<std::string>& sources = *initializer.note.folded_from;
+    const auto is_parameter = [&](const auto& name) {
+      return IsParameter(name);
+    };
+    if (std::ranges::none_of(sources, is_parameter)) return {};
+    const auto is_in_doubt = [&](const std::string& name) {
+      // A recurrent layer takes only its size from its first state.
+      if (FunctionOfValue(name) == "zeros" &&
+          in_recurrent_layers_.contains(initializer.name)) {
+        return false;
+      }
+      if (!IsParameter(name)) {
+        return file_.signature.kinds.contains(name) || IsComputedValue(name);
+      }
+      const auto folds = folds_.find(name);
+      return uses_.contains(name) ||
+             (folds != folds_.end() && folds->second > 1);
+    };
     const bool is_in_layer = use == InitializerUse::kWeight ||
                              in_linear_layers_.contains(initializer.name);
+    const bool is_rearranged = !IsComputedValue(NameInFile(initializer)) &&
+                               std::ranges::none_of(sources, is_in_doubt);
     return {WeightRole::kParameter, /*is_folded=*/true,
-            is_in_layer && !is_tied ? nullptr : kComputedDoubt};
+            is_in_layer && is_rearranged ? nullptr : kComputedDoubt};
+  }
+
+  static const std::string& NameInFile(const Initializer& initializer) {
+    return initializer.copy_of.empty() ? initializer.name : initializer.copy_of;
   }
 
   // For a name that says nothing: a generated one, or another exporter's.
@@ -129,7 +165,15 @@ class RoleFinder {
     const bool is_folded = file_.exporter != Exporter::kOther;
     if (use == InitializerUse::kWeight &&
         !(may_be_literal && (tensor.shape.empty() || IsGeneratedName(name)))) {
-      return {WeightRole::kParameter, is_folded};
+      // Folding a normalisation into a weight drops the weight's notes. Its
+      // name stays, and a bias that the layer gets then ends in "_bias".
+      const std::string& first = NameInFile(initializer);
+      const auto& kinds = file_.signature.kinds;
+      const bool is_computed = !kinds.empty() && !kinds.contains(first) &&
+                               !first.ends_with("_bias") &&
+                               IsComputedValue(first);
+      return {WeightRole::kParameter, is_folded,
+              is_computed ? kComputedDoubt : nullptr};
     }
     if (may_be_literal || use == InitializerUse::kUsualSetting) return {};
     return {WeightRole::kParameter, is_folded, kUnmarkedDoubt};
@@ -155,6 +199,8 @@ class RoleFinder {
   const FileModel& file_;
   const InitializerUses& uses_;
   std::set<std::string> in_linear_layers_;
+  std::set<std::string> in_recurrent_layers_;
+  std::map<std::string, int> folds_;  // How many weights each value is in.
 };
 
 // Moves the file's graph into a model, with the initializers that it uses.
