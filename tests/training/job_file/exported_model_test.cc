@@ -3,6 +3,8 @@
 #include <cmath>
 #include <span>
 
+#include <absl/strings/str_join.h>
+
 #include "stoker/checkpoint.h"
 #include "stoker/predictor.h"
 #include "stoker/training_job.h"
@@ -221,6 +223,34 @@ TEST(ImageJobs, NumbersForPixelsUpToOneNeedADivisor) {
   EXPECT_LT(LargestDifference(weights("{divide_by=255, mean=0.4, std=0.2}"),
                               weights("{mean=102, std=51}")),
             1e-6);
+}
+
+TEST(ImageJobs, PixelsNeedADivisorWhereverTheyAreNormalizedOrShaped) {
+  const TempDir files;
+  files.Write("a.csv",
+              "x,label\n" + absl::StrJoin(std::vector(48, 200), " ") + ",0\n");
+  const std::string job = files.Write("job.toml", R"(
+      optimizer.learning_rate = 0.01
+      train = { path = "a.csv", options.columns = "x:uint8[48],label:int64" })");
+  const auto load = [&](const std::string& layers) {
+    return LoadJobFile(job, {"layers=[" + layers + ", {type='fc', units=2}]"});
+  };
+  const std::string image = "{type='reshape', shape=[3, 4, 4]}, ";
+  const std::string normalize = "{type='normalize', mean=0.1, std=0.3}";
+  for (const std::string& layers :
+       {image + normalize,
+        absl::StrCat(normalize, ", ", image, "{type='relu'}"),
+        absl::StrCat(image, "{type='max_pool', size=2}, {type='flatten'}, ",
+                     normalize)}) {
+    EXPECT_TRUE(FailsWith(load(layers), {"divide_by = 255"})) << layers;
+  }
+  EXPECT_OK(load(image + "{type='normalize', std=0.3, divide_by=255}"));
+  EXPECT_OK(load(image + "{type='rescale', scale=0.004}, " + normalize));
+  EXPECT_OK(load(normalize));
+
+  const std::string model = "model=" + ExportedModel("cnn_any_batch");
+  EXPECT_TRUE(FailsWith(LoadJobFile(job, {model}), {"0 to 255", "divide_by"}));
+  EXPECT_OK(LoadJobFile(job, {model, "inputs.image.divide_by=255"}));
 }
 
 TEST(TrainedModels, RefusesWeightsThatTheNetLacks) {

@@ -140,13 +140,65 @@ TEST_F(JobWeightsTest, ABatchNormInTrainingModeMustNotBeFolded) {
 }
 
 TEST_F(JobWeightsTest, EachCallOfABatchNormUpdatesItsStatistics) {
-  for (const char* model :
-       {"recommended_twice", "optimized_twice", "older_twice"}) {
+  for (const char* model : {"recommended_twice", "optimized_twice",
+                            "older_twice", "optimized_siamese",
+                            "recommended_functional", "optimized_functional"}) {
     SCOPED_TRACE(model);
     std::filesystem::remove_all(folder_.Path("run"));
     ASSERT_OK(Run(model));
     ExpectStateDict(model);
     ExpectServed(model);
+  }
+}
+
+TEST_F(JobWeightsTest, AParameterThatTheOptimizerRemovedIsRefused) {
+  EXPECT_TRUE(
+      FailsWith(Run("optimized_scalars"),
+                {R"("bias", "scale": )", "optimize=False", "`freeze`"}));
+  EXPECT_TRUE(
+      FailsWith(Run("optimized_scalars", {"freeze=bias", "trainable=scale"}),
+                {R"("scale": )"}));
+  ASSERT_OK(Run("optimized_scalars", {"freeze=['bias', 'scale']"}));
+  ExpectStateDict("optimized_scalars", {"bias", "scale"});
+  ExpectServed("optimized_scalars", {"freeze=['bias', 'scale']"});
+}
+
+TEST_F(JobWeightsTest, TheRecommendedExportTrainsAFactorOfOne) {
+  ASSERT_OK(Run("recommended_scalars"));
+  ExpectStateDict("recommended_scalars");
+}
+
+TEST_F(JobWeightsTest, CrossAttentionsKeepTheirOwnBiases) {
+  ASSERT_OK(Run("optimized_attention"));
+  ExpectStateDict("optimized_attention");
+}
+
+TEST_F(JobWeightsTest, ALayerThatIsNeverCalledIsNotMissed) {
+  ASSERT_OK(Run("optimized_spare"));
+  ExpectStateDict("optimized_spare", {"spare.weight", "spare.bias"});
+}
+
+TEST_F(JobWeightsTest, AFoldedWeightTrainsOnlyIfItIsARearrangement) {
+  EXPECT_TRUE(FailsWith(
+      Run("optimized_computed"),
+      {R"("mul_4", "add_7", "div", "view_1", "squeeze": )", "optimize=False"}));
+  const std::string freeze =
+      "freeze=['mul_4', 'add_7', 'div', 'view_1', 'squeeze']";
+  EXPECT_THAT(Ok(Run("optimized_computed", {freeze})).trained,
+              ::testing::UnorderedElementsAre("embed.weight", "permute_1"));
+}
+
+TEST_F(JobWeightsTest, ARearrangedSoftmaxIsNotAppliedTwice) {
+  ASSERT_OK(Run("probabilities"));
+  ExpectStateDict("probabilities");
+}
+
+TEST_F(JobWeightsTest, OtherResultsOfASoftmaxAreRefusedAsScores) {
+  for (const auto& [output, cause] :
+       {std::pair("output=averaged", R"(through "ReduceMean")"),
+        std::pair("output=clamped", R"(through "Clip")"),
+        std::pair("output=across", "over 3 values, but has 6 classes")}) {
+    EXPECT_TRUE(FailsWith(Run("probabilities", {output}), {cause, "logits"}));
   }
 }
 

@@ -16,6 +16,7 @@ import onnx
 import torch
 from safetensors.torch import save_file
 from torch import nn
+from torch.nn.functional import cross_entropy, nll_loss
 
 HERE = Path(__file__).parent
 ANY_BATCH = ({0: "batch"},)
@@ -90,11 +91,122 @@ class Twice(nn.Module):  # type: ignore[misc]
         return self.batch_norm(x.mean(1)) + self.batch_norm(x.tanh().sum(1))
 
 
+class Siamese(nn.Module):  # type: ignore[misc]
+    """It calls fresh normalisations twice each, of which two have no weights."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(6, 6)
+        self.norms = nn.ModuleList(nn.BatchNorm1d(6, affine=i < 2) for i in range(4))
+
+    def tower(self, x: Any) -> Any:
+        for norm in self.norms:
+            x = norm(x).tanh()
+        return x
+
+    def forward(self, ids: Any) -> Any:
+        x = self.embed(ids)
+        return self.tower(x.mean(1)) + self.tower(x.tanh().sum(1))
+
+
+class Functional(nn.Module):  # type: ignore[misc]
+    """One module has two pairs of statistics, and returns to the first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed, self.weight = nn.Embedding(6, 6), nn.Parameter(torch.ones(6))
+        self.bias = nn.Parameter(torch.zeros(6))
+        for pair in "ab":
+            self.register_buffer(f"mean_{pair}", torch.zeros(6))
+            self.register_buffer(f"var_{pair}", torch.ones(6))
+
+    def forward(self, ids: Any) -> Any:
+        x = self.embed(ids).mean(1)
+        for pair in "abaa":
+            statistics = getattr(self, f"mean_{pair}"), getattr(self, f"var_{pair}")
+            x = nn.functional.batch_norm(x, *statistics, self.weight, self.bias, True).tanh()
+        return x
+
+
+class Probabilities(nn.Module):  # type: ignore[misc]
+    """Its first output is a softmax that is rearranged, and the others are no longer one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(6, 6)
+
+    def forward(self, ids: Any) -> Any:
+        x = self.embed(ids)
+        chances = x.softmax(2)
+        last = chances.transpose(1, 2)[:, :, -1].unsqueeze(2).flatten(1)
+        return last, chances.mean(1), last.clamp(min=1e-7), x.softmax(1)[:, 0]
+
+
+class Vanishing(nn.Module):  # type: ignore[misc]
+    """The optimizer removes a factor of 1 and a summand of 0. Nothing calls `spare`."""
+
+    def __init__(self, scaled: bool = True) -> None:
+        super().__init__()
+        self.scaled = scaled
+        self.embed = nn.Embedding(6, 6)
+        if scaled:
+            self.scale = nn.Parameter(torch.tensor(1.0))
+            self.bias = nn.Parameter(torch.tensor(0.0))
+        else:
+            self.spare = nn.Linear(6, 6)
+
+    def forward(self, ids: Any) -> Any:
+        x = self.embed(ids).mean(1)
+        return (x * self.scale + self.bias if self.scaled else x).clone().tanh()
+
+
+class Computed(nn.Module):  # type: ignore[misc]
+    """The optimizer computes the weights of its layers. Only `turned` is merely rearranged."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(6, 6)
+        for name in ("pruned", "adapter", "cosine", "shared", "turned"):
+            setattr(self, name, nn.Parameter(torch.randn(6, 6)))
+        self.register_buffer("mask", torch.ones(6, 6).tril())
+        self.register_buffer("base", torch.randn(6, 6))
+
+    def forward(self, ids: Any) -> Any:
+        x = self.embed(ids).mean(1)
+        for weight in (
+            self.pruned * self.mask,
+            self.base + self.adapter,
+            nn.functional.normalize(self.cosine),
+            self.shared.view(4, 9).view(6, 6),
+            self.shared.T.unsqueeze(0).squeeze(0),
+            self.turned.T,
+        ):
+            x = nn.functional.linear(x, weight).tanh()
+        return x
+
+
+class Attending(nn.Module):  # type: ignore[misc]
+    """Its attentions split their biases, which are both zeros."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(6, 2)
+        self.first, self.second = nn.MultiheadAttention(2, 1), nn.MultiheadAttention(2, 1)
+        self.head = nn.Linear(2, 6)
+
+    def forward(self, ids: Any) -> Any:
+        x = self.embed(ids.T)
+        memory = x.tanh()
+        for attention in (self.first, self.second):
+            x = attention(x, memory, memory)[0]
+        return self.head(x.mean(0))
+
+
 def export(name: str, module: Any, ids: Any, options: dict[str, Any]) -> None:
     path = HERE / f"{name}.onnx"
-    names = {"input_names": ["ids"], "output_names": ["scores"]}
+    options = {"input_names": ["ids"], "output_names": ["scores"], **options}
     # The older exporter runs the module, which updates its statistics.
-    torch.onnx.export(module, (ids,), path, external_data=False, **names, **options)
+    torch.onnx.export(module, (ids,), path, external_data=False, **options)
     proto = onnx.load(path)
     for node in proto.graph.node:
         # The other notes are long, and hold the paths of Python's files.
@@ -104,14 +216,14 @@ def export(name: str, module: Any, ids: Any, options: dict[str, Any]) -> None:
     onnx.save(proto, path)
 
 
-def train(name: str, module: Any, data: dict[str, Any]) -> None:
+def train(name: str, module: Any, data: dict[str, Any], loss: Any = cross_entropy) -> None:
     optimizer = torch.optim.SGD(module.parameters(), lr=0.02, momentum=0.9, weight_decay=0.1)
     for _ in range(4):
         optimizer.zero_grad()
-        nn.functional.cross_entropy(module(data["ids"]), data["label"]).backward()
+        loss(module(data["ids"]), data["label"]).backward()
         optimizer.step()
-    state = {key: value.clone() for key, value in module.state_dict().items()}
-    state.pop("batch_norm.num_batches_tracked", None)
+    tensors = module.state_dict().items()
+    state = {key: value.clone() for key, value in tensors if "num_batches_tracked" not in key}
     save_file(state, HERE / f"{name}.safetensors")
 
 
@@ -123,6 +235,31 @@ def train_with_release(stoker: str, model: str) -> None:
     subprocess.run([stoker, "train", HERE / "job.toml", *words], check=True)
     for path in folder.glob(".*"):
         path.unlink()
+
+
+def make_single_cases(data: dict[str, Any]) -> None:
+    torch.manual_seed(1)
+    for name, module, options in [
+        ("optimized_siamese", Siamese(), OPTIMIZED),
+        ("recommended_functional", Functional(), RECOMMENDED),
+        ("optimized_functional", Functional(), OPTIMIZED),
+        ("recommended_scalars", Vanishing(), RECOMMENDED),
+        ("optimized_spare", Vanishing(scaled=False), OPTIMIZED),
+    ]:
+        export(name, module, data["ids"], options)
+        train(name, module, data)
+    scalars = Vanishing()
+    export("optimized_scalars", scalars, data["ids"], OPTIMIZED)
+    scalars.scale.requires_grad = scalars.bias.requires_grad = False
+    train("optimized_scalars", scalars, data)
+    export("optimized_computed", Computed(), data["ids"], OPTIMIZED)
+    chances = Probabilities()
+    names = {"output_names": ["scores", "averaged", "clamped", "across"]}
+    export("probabilities", chances, data["ids"], {**RECOMMENDED, **names})
+    train("probabilities", chances, data, lambda outputs, label: nll_loss(outputs[0].log(), label))
+    attending = Attending()
+    export("optimized_attention", attending, data["ids"], OPTIMIZED)
+    train("optimized_attention", attending, data)
 
 
 def main() -> None:
@@ -150,6 +287,7 @@ def main() -> None:
         layer.requires_grad_(False).eval()
     frozen.norm1.bias.requires_grad_(True)
     train("frozen", frozen, data)
+    make_single_cases(data)
     for stoker in sys.argv[1:]:
         train_with_release(stoker, "optimized")
         train_with_release(stoker, "older")
