@@ -10,6 +10,7 @@
 #include "nets/analysis/specs.h"
 #include "nets/onnx/file_model.h"
 #include "nets/onnx/rewrite.h"
+#include "nets/onnx/split_sequences.h"
 #include "nets/onnx/weights.h"
 #include "nets/ops/expansions.h"
 #include "stoker/onnx.h"
@@ -153,6 +154,7 @@ absl::StatusOr<Model> LoadOnnx(const std::string& path,
         internal::FileModel file,
         internal::ReadFileModel(path, options.read_weights));
     file.graph.name = std::filesystem::path(path).stem();
+    internal::ReplaceSplitSequences(file);
     model = options.weights_as_in_1_0 ? internal::SortInitializersAsIn100(file)
                                       : internal::SortInitializers(file);
     internal::RewriteGraphs(model.forward, [&](NetDef& net) {

@@ -96,9 +96,53 @@ absl::Status ConcatGradient(GradientContext& g) {
   return absl::OkStatus();
 }
 
+void RequireSizesOfParts(const std::vector<Expr>& sizes, const Expr& whole) {
+  const Expr total = std::accumulate(sizes.begin(), sizes.end(), Expr());
+  Require(
+      std::ranges::all_of(
+          sizes, [](const Expr& size) { return MayBePositive(size + 1); }) &&
+          MayEqual(total, whole),
+      "the parts' sizes must not be negative, and must add up to ",
+      whole.ToString());
+}
+
+// With `with_rest`, the outputs are the first parts of a sequence, and then all
+// that follows them. The sizes are a list, or the one size of every part but
+// the last, as in ONNX's SplitToSequence.
+std::vector<Expr> SizesWithRest(const ShapeContext& context,
+                                const Expr& whole) {
+  const int64_t count = std::ssize(context.op.outputs) - 1;
+  Require(count > 0 && context.has_input(1),
+          "with_rest needs sizes, and at least two outputs");
+  const Expr length = ListLength(context, 1);
+  const SymbolicValues given = InputValues(context, 1);
+  std::vector<Expr> sizes;
+  if (!given) {
+    for (int64_t i = 0; i < count; ++i) {
+      sizes.push_back(context.UnknownSize(Cat("part", i)));
+    }
+  } else if (context.input(1).rank() == 0) {
+    const Expr& size = given->front();
+    const Expr left = whole - (count - 1) * size;
+    Require(MayBePositive(size) && MayBePositive(left), "parts of size ",
+            size.ToString(), " do not divide ", whole.ToString(), " into ",
+            count, " or more");
+    sizes.assign(count - 1, size);
+    sizes.push_back(Expr::Min(size, left));
+  } else {
+    RequireInput(MayBePositive(length - (count - 1)), context, 1,
+                 Cat("have at least ", count, " sizes"));
+    RequireSizesOfParts(*given, whole);
+    sizes.assign(given->begin(), given->begin() + count);
+  }
+  sizes.push_back(whole - std::accumulate(sizes.begin(), sizes.end(), Expr()));
+  return sizes;
+}
+
 // Returns the parts' sizes. If no input gives them, the parts are equal,
 // rounded up, and the last ones get what is left.
 std::vector<Expr> SplitSizes(const ShapeContext& context, const Expr& whole) {
+  if (context.op.Int("with_rest", 0) != 0) return SizesWithRest(context, whole);
   const int64_t count = std::ssize(context.op.outputs);
   Require(context.op.Int("num_outputs", count) == count,
           "num_outputs must be the number of outputs, ", count);
@@ -114,13 +158,7 @@ std::vector<Expr> SplitSizes(const ShapeContext& context, const Expr& whole) {
   RequireInput(MayEqual(ListLength(context, 1), count), context, 1,
                Cat("have a size for each of the ", count, " outputs"));
   if (const SymbolicValues given = InputValues(context, 1)) {
-    const Expr total = std::accumulate(given->begin(), given->end(), Expr());
-    Require(
-        std::ranges::all_of(
-            *given, [](const Expr& size) { return MayBePositive(size + 1); }) &&
-            MayEqual(total, whole),
-        "the parts' sizes must not be negative, and must add up to ",
-        whole.ToString());
+    RequireSizesOfParts(*given, whole);
     return *given;
   }
   for (int64_t i = 0; i < count; ++i) {
@@ -218,7 +256,7 @@ Schemas JoinOperators() {
           {.type = "Split",
            .inputs = {1, 2},
            .outputs = {1, Arity::kAny},
-           .attributes = {"axis", "num_outputs"},
+           .attributes = {"axis", "num_outputs", "with_rest"},
            .value_inputs = {1},
            .shape = SplitShape,
            .gradient = SplitGradient,

@@ -34,6 +34,22 @@ class LoadTest : public ::testing::Test {
                           "' value: '" + value + "' }");
   }
 
+  // Returns a part of 0 to 4. The arguments define the tensors of their names.
+  absl::StatusOr<Values> PartOfSequence(const std::string& sizes,
+                                        const std::string& position,
+                                        const std::string& attributes = "") {
+    const auto model = Load(ModelBytes(
+        17, "(float[n] x) => (float[m] y) <" + sizes + ", " + position +
+                "> { parts = SplitToSequence" + attributes +
+                "(x, sizes) y = SequenceAt(parts, position) }"));
+    if (!model.ok()) return model.status();
+    const auto outputs = Predict(
+        *model, {{"x", Tensor::FromValues<float>({5}, {0, 1, 2, 3, 4})}},
+        Workspace());
+    if (!outputs.ok()) return outputs.status();
+    return ValuesOf(outputs->at("y"));
+  }
+
   const TempDir folder_;
   OperatorRegistry registry_ = OperatorRegistry::Standard();
 };
@@ -64,6 +80,46 @@ TEST_F(LoadTest, RefusesOpsetsWhoseMeaningItDoesNotKnow) {
   const std::string graph = "(float[2] x) => (float[2] y) { y = PRelu(x, x) }";
   EXPECT_TRUE(FailsWith(Load(ModelBytes(30, graph)), {"opset 30"}));
   EXPECT_TRUE(FailsWith(Load(ModelBytes(6, graph)), {"PRelu", "opset 6"}));
+}
+
+TEST_F(LoadTest, ASplitSequenceGivesItsParts) {
+  const std::string two = "int64 sizes = {2}";
+  const std::string listed = "int64[3] sizes = {1, 3, 1}";
+  EXPECT_EQ(Ok(PartOfSequence(two, "int64 position = {1}")), (Values{2, 3}));
+  EXPECT_EQ(Ok(PartOfSequence(two, "int64 position = {2}")), Values{4});
+  EXPECT_EQ(Ok(PartOfSequence(listed, "int64 position = {1}")),
+            (Values{1, 2, 3}));
+  EXPECT_TRUE(FailsWith(PartOfSequence(two, "int64 position = {3}"),
+                        {"size 2", "4 or more"}));
+  EXPECT_TRUE(FailsWith(PartOfSequence(listed, "int64 position = {3}"),
+                        {"at least 4 sizes"}));
+  EXPECT_TRUE(FailsWith(
+      PartOfSequence("int64 sizes = {0}", "int64 position = {0}"), {"size 0"}));
+  EXPECT_TRUE(FailsWith(
+      PartOfSequence("int64[2] sizes = {1, 3}", "int64 position = {0}"),
+      {"add up to 5"}));
+}
+
+TEST_F(LoadTest, OtherUsesOfSequencesAreRefused) {
+  const std::string one = "int64 sizes = {1}";
+  EXPECT_TRUE(FailsWith(PartOfSequence(one, "int64 position = {-1}"),
+                        {"\"SequenceAt\""}));
+  EXPECT_TRUE(
+      FailsWith(PartOfSequence(one, "int64 position = {0}", "<keepdims = 0>"),
+                {"\"SplitToSequence\""}));
+  EXPECT_TRUE(
+      FailsWith(PartOfSequence(one, "int64 position = {9223372036854775807}"),
+                {"more than 200000 parts"}));
+  for (const std::string use :
+       {"y = Identity(parts)", "y = SequenceAt(parts, i)"}) {
+    EXPECT_TRUE(
+        FailsWith(Load(ModelBytes(17, R"((float[4] x, int64 i) => (float[1] y)
+                               <int64 one = {1}> {
+                                 parts = SplitToSequence(x, one)
+                                 second = SequenceAt(parts, one))" +
+                                          (" " + use + " }"))),
+                  {"\"SplitToSequence\""}));
+  }
 }
 
 TEST_F(LoadTest, AnotherDomainsOperatorComesFromTheRegistry) {

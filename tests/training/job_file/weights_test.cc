@@ -173,6 +173,12 @@ TEST_F(JobWeightsTest, CrossAttentionsKeepTheirOwnBiases) {
   ExpectStateDict("optimized_attention");
 }
 
+TEST_F(JobWeightsTest, TheRecommendedExportMaySplitTensors) {
+  ASSERT_OK(Run("recommended_splits", {}, /*ranks=*/2));
+  ExpectStateDict("recommended_splits");
+  ExpectServed("recommended_splits");
+}
+
 TEST_F(JobWeightsTest, ALayerThatIsNeverCalledIsNotMissed) {
   ASSERT_OK(Run("optimized_spare"));
   ExpectStateDict("optimized_spare", {"spare.weight", "spare.bias"});

@@ -202,6 +202,16 @@ class Attending(nn.Module):  # type: ignore[misc]
         return self.head(x.mean(0))
 
 
+class Splitting(Attending):
+    """Each of its splits is a sequence in the file, as are those of the attentions' weights."""
+
+    def forward(self, ids: Any) -> Any:
+        x = super().forward(ids)
+        top, bottom = torch.cat([x, x.tanh()]).chunk(2)
+        uneven, listed = top.split(4, 1), bottom.split([1, 3, 2], 1)
+        return torch.cat([uneven[1], uneven[0]], 1) * listed[0] + x.chunk(3, -1)[1].repeat(1, 3)
+
+
 def export(name: str, module: Any, ids: Any, options: dict[str, Any]) -> None:
     path = HERE / f"{name}.onnx"
     options = {"input_names": ["ids"], "output_names": ["scores"], **options}
@@ -260,6 +270,9 @@ def make_single_cases(data: dict[str, Any]) -> None:
     attending = Attending()
     export("optimized_attention", attending, data["ids"], OPTIMIZED)
     train("optimized_attention", attending, data)
+    splitting = Splitting()
+    export("recommended_splits", splitting, data["ids"], RECOMMENDED)
+    train("recommended_splits", splitting, data)
 
 
 def main() -> None:
