@@ -186,6 +186,19 @@ TEST(DataFiles, TheNumbersOfASeriesMayHaveAnyWidth) {
   EXPECT_TRUE(FailsWith(padded.Ids(), {"t-002-of-3.csv is missing"}));
 }
 
+TEST(DataFiles, AYearIsNoCountOfShards) {
+  const FileTree weeks({{"week-01-of-2023.csv", IdCsv(1)},
+                        {"week-02-of-2024.csv", IdCsv(2)},
+                        {"week-52-of-2024.csv", IdCsv(3)}});
+  EXPECT_EQ(Ok(weeks.Ids()), "123");
+  for (const auto& [first, second] :
+       KeyValues{{"t-0000-of-2048.csv", "t-0001-of-2048.csv"},
+                 {"t-1-of-2048.csv", "t-2047-of-2048.csv"}}) {
+    const FileTree shards({{first, IdCsv(1)}, {second, IdCsv(2)}});
+    EXPECT_TRUE(FailsWith(shards.Ids(), {"2-of-2048.csv is missing"}));
+  }
+}
+
 TEST(DataFiles, TwoUploadsOfASeriesAreRefused) {
   const FileTree uploads({{"t-00-of-01-8d5b1e7c0a3f9b42.csv", IdCsv(1)},
                           {"t-00-of-01-f07c33a1d2e4b596.csv", IdCsv(2)}});
@@ -305,6 +318,17 @@ TEST(TarMembers, FieldsInFoldersOfTheirOwnGiveNoHalfSamples) {
   }
   EXPECT_OK(ReadBothWays(path, {{"columns", "cls|txt"}}));
   EXPECT_OK(ReadBothWays(UntidyTar("folder_a_class"), filled));
+}
+
+TEST(TarMembers, ASidecarInEachFolderDoesNotJoinTheFields) {
+  for (const char* columns : {"cls,txt", "cls,txt,log"}) {
+    const ReadResult read =
+        ReadFiles({{UntidyTar("folder_sidecars")},
+                   "",
+                   {{"columns", columns}, {"missing", "0"}}});
+    EXPECT_TRUE(FailsWith(read.status, {"labels/a", "several folders"}));
+    EXPECT_EQ(read.json, "");
+  }
 }
 
 TEST(TarMembers, FieldsUnderNamesOfTheirOwnGiveNoHalfSamples) {

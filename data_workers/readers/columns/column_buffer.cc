@@ -88,7 +88,9 @@ absl::Status UnwrapNumberList(std::string_view& text, DataType type,
                                 "set list_delimiter=comma or decimal=,");
     }
     if (states_comma && IsFloating(type))
-      return ambiguous("set list_delimiter if it is a decimal comma");
+      return ambiguous(
+          "write the list as in [1, 2] or, for a table, set list_delimiter if "
+          "it is a decimal comma");
   } else if (text.find(delimiter) != std::string_view::npos ||
              (states_comma && IsFloating(type))) {
     return absl::OkStatus();

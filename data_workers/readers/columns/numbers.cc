@@ -148,7 +148,8 @@ absl::StatusOr<std::string_view> PlainNumber(std::string_view text,
     return FaultOfFile(InvalidArgument(
         QuotedStart(text),
         " has points between its thousands, so numbers like 1.234 are "
-        "ambiguous; set decimal=, if their points do that too"));
+        "ambiguous; set decimal=, if their points do that too, or decimal=. if "
+        "this is no number"));
   }
   for (const char group : {',', '.', ' ', '\''}) {
     if (IsGroupedBy(whole, group)) std::erase(whole, group);

@@ -151,6 +151,40 @@ absl::StatusOr<bool> ParseBareItems(std::string_view inside,
       "list_delimiter=space if the brackets and commas are part of the words");
 }
 
+// Refuses text in brackets that is no list only because of gaps, or of how
+// NumPy printed it. `is_like_list` says that it has a list's commas or quotes.
+absl::Status CheckIsProse(std::string_view text, bool is_like_list) {
+  const std::string_view inside = text.substr(1, text.size() - 2);
+  const bool has_comma = inside.find(',') != std::string_view::npos;
+  std::string_view gap;
+  bool is_shortened = false;
+  bool has_number = false;
+  bool has_word = false;
+  for (const absl::string_view piece : absl::StrSplit(
+           ToAbsl(inside), absl::ByAnyChar(has_comma ? "," : " \r\n"),
+           absl::SkipWhitespace())) {
+    const std::string_view item = FromAbsl(absl::StripAsciiWhitespace(piece));
+    if (item == "None" || item == "nan" || item == "NaN" || item == "null") {
+      gap = item;
+    } else if (item == "...") {
+      is_shortened = true;
+    } else if (item.starts_with("np.") && item.ends_with(')')) {
+      return InvalidArgument(QuotedStart(text),
+                             " holds NumPy's scalars; write the file again, "
+                             "with tolist() on each array");
+    } else if (LooksLikeNumber(item)) {
+      has_number = true;
+    } else {
+      has_word = true;
+    }
+    if (has_word && !is_like_list) return absl::OkStatus();
+  }
+  if (is_shortened && has_number && !has_word) return ShortenedListError();
+  if (gap.empty()) return absl::OkStatus();
+  return InvalidArgument(QuotedStart(text), " is a list with the gap ", gap,
+                         ", which is no word");
+}
+
 }  // namespace
 
 absl::StatusOr<bool> ParseStringList(std::string_view text, char list_delimiter,
@@ -199,14 +233,8 @@ absl::StatusOr<bool> ParseListOrProse(std::string_view text, ByteArena& arena,
                           ParseStringList(text, ' ', arena, out));
   if (is_quoted || !text.starts_with('[')) return is_quoted;
   const absl::StatusOr<bool> is_bare = ParseStringList(text, 0, arena, out);
-  if (is_bare.ok()) return is_bare;
-  for (const absl::string_view item :
-       absl::StrSplit(ToAbsl(text.substr(1, text.size() - 2)), ", ")) {
-    if (item == "None" || item == "nan" || item == "null") {
-      return InvalidArgument(QuotedStart(text), " is a list with the gap ",
-                             FromAbsl(item), ", which is no word");
-    }
-  }
+  if (is_bare.value_or(false)) return true;
+  STOKER_RETURN_IF_ERROR(CheckIsProse(text, /*is_like_list=*/!is_bare.ok()));
   return false;
 }
 

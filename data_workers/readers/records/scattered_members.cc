@@ -7,11 +7,16 @@
 #include <utility>
 
 #include "data_workers/readers/records/tar_walker.h"
+#include "data_workers/readers/storage/paths.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
+
+constexpr char kPackingAdvice[] =
+    ". Pack them side by side under one name or, if they are samples of one "
+    "field, name it as in columns=image=jpg|png";
 
 // Takes runs of members with one key. Two runs are parts of one sample if they
 // have the same key and no field in common. Otherwise they are two samples, as
@@ -46,7 +51,15 @@ class MemberRuns {
               "Pack them side by side, as `tar --sort=name` does with a "
               "folder"));
     }
-    if ((fields_ & wanted_) != 0) kinds_.try_emplace(fields_, key_);
+    if (const uint64_t own = fields_ & wanted_; own != 0) {
+      kinds_.try_emplace(fields_, key_);
+      const uint64_t first =
+          first_by_name_.try_emplace(HashBytes(BaseName(key_)), own)
+              .first->second;
+      if ((first & ~own) != 0 && (own & ~first) != 0) {
+        namesakes_.try_emplace({first & ~own, own & ~first}, key_);
+      }
+    }
     earlier |= std::exchange(fields_, 0);
     key_.clear();
     return absl::OkStatus();
@@ -69,9 +82,25 @@ class MemberRuns {
           Cat("no sample has the fields of both ", QuotedStart(first_key),
               " and ", QuotedStart(key),
               ", as when a sample's members lie in several folders or have "
-              "several names. Pack them side by side under one name or, if "
-              "they are samples of one field, name it as in "
-              "columns=image=jpg|png"));
+              "several names",
+              kPackingAdvice));
+    }
+    return absl::OkStatus();
+  }
+
+  // Finds such folders even if a field is in each, as a sidecar may be. Runs of
+  // one name then differ in columns that no run has together.
+  absl::Status CheckNamesakes() const {
+    for (const auto& entry : namesakes_) {
+      if (std::ranges::any_of(kinds_, [&](const auto& kind) {
+            return (kind.first & entry.first.first) != 0 &&
+                   (kind.first & entry.first.second) != 0;
+          })) {
+        continue;
+      }
+      return absl::AbortedError(Cat("the members of sample ",
+                                    QuotedStart(entry.second),
+                                    " lie in several folders", kPackingAdvice));
     }
     return absl::OkStatus();
   }
@@ -84,6 +113,9 @@ class MemberRuns {
   absl::flat_hash_map<uint64_t, uint64_t> fields_by_key_;
   // Each set of fields that a run with a column has had, and the first key.
   std::map<uint64_t, std::string> kinds_;
+  absl::flat_hash_map<uint64_t, uint64_t> first_by_name_;
+  // A key for each two sets of columns in which runs of one name have differed.
+  std::map<std::pair<uint64_t, uint64_t>, std::string> namesakes_;
   std::string key_;
   uint64_t fields_ = 0;
   uint64_t all_fields_ = 0;
@@ -132,6 +164,7 @@ absl::Status ScatteredMembers::ScanFile(
       }));
   STOKER_RETURN_IF_ERROR(found.ok() ? runs.EndRun() : found);
   STOKER_RETURN_IF_ERROR(runs.CheckJoined());
+  STOKER_RETURN_IF_ERROR(runs.CheckNamesakes());
   // The key's column has no member.
   if (runs.seen_columns() + 1 >= std::min<size_t>(columns_, 63))
     return absl::OkStatus();

@@ -65,6 +65,14 @@ void ShardSeries::Add(std::string_view path, const std::string* pattern) {
   if (other_hash != hash) uploads_ = {other_path, path};
 }
 
+bool ShardSeries::Series::IsSeries(int total) const {
+  // Names such as "week-01-of-2023" end in a year.
+  if (total >= 1900 && total <= 2100 && digits < 4 && *numbers.rbegin() <= 366)
+    return false;
+  // One name such as "top-10-of-50" makes no series.
+  return numbers.size() > 1 || path[number_at] == '0';
+}
+
 std::string ShardSeries::Series::PathOf(int number) const {
   return std::string(path).replace(
       number_at, digits,
@@ -81,7 +89,7 @@ bool ShardSeries::Series::IsAskedFor(int number) const {
 }
 
 std::string ShardSeries::Series::FindMissing(int total) const {
-  if (!IsSeries() || patterns.empty() || std::ssize(numbers) >= total)
+  if (!IsSeries(total) || patterns.empty() || std::ssize(numbers) >= total)
     return "";
   for (int number = 1; number < total; ++number) {
     if (!numbers.contains(number) && IsAskedFor(number)) return PathOf(number);
@@ -117,7 +125,7 @@ absl::Status ShardSeries::Check() const {
         previous->patterns == series.patterns &&
         previous->path.substr(0, previous->number_at) ==
             series.path.substr(0, series.number_at) &&
-        series.IsSeries()) {
+        series.IsSeries(total)) {
       return InvalidArgument(
           previous->path, " and ", series.path,
           " are of two series of one name, as when data is written again in "

@@ -38,10 +38,7 @@ class ShardSeries {
              std::pair<std::string_view, std::string_view>>
         hashes;
 
-    // One name such as "top-10-of-50" makes no series.
-    bool IsSeries() const {
-      return numbers.size() > 1 || path[number_at] == '0';
-    }
+    bool IsSeries(int total) const;
     std::string PathOf(int number) const;
     bool IsAskedFor(int number) const;
     // The path of a shard that is asked for and absent, or else nothing.

@@ -76,6 +76,7 @@ def write_untidy_tars() -> None:
         "apart_late": " ".join(f"{i}w.{field}" for i in range(1100) for field in ("cls", "txt"))
         + " a.cls b.cls b.txt a.txt",
         "folder_a_field": "texts/a.txt texts/b.txt labels/a.cls labels/b.cls",
+        "folder_sidecars": "texts/a.txt texts/a.log labels/a.cls labels/a.log",
         "folder_a_class": "x/a.cls y/a.txt y/b.cls y/b.txt",
         "name_a_field": "text_a.txt label_a.cls text_b.txt label_b.cls",
         "only_cls": "a.cls b.cls",

@@ -118,6 +118,13 @@ TEST(DecimalMarks, ListsAndAddressesPutNoPointInDoubt) {
         {"{'a':4.25}"}}});
 }
 
+TEST(DecimalMarks, PointsBetweenThousandsAreNoticedInAColumnThatIsNotRead) {
+  ExpectErrors({{"a.csv",
+                 "p,q\n1.234,1.234.567\n2.345,2.345.678\n",
+                 {{"columns", "p:float32"}},
+                 {"decimal=,"}}});
+}
+
 TEST(DecimalMarks, PointsBetweenThousandsAreNoticedInListsAndJson) {
   for (TextCase one :
        std::vector<TextCase>{{"a.csv",
@@ -222,7 +229,15 @@ TEST(TableLists, TextThatIsSplitGivesTheItemsOfAList) {
        OneCell("['tis a [SEP]", "string", {"{'x':[0,1,4]}"}, ids),
        OneCell("[CLS] a [SEP]", "string", {"{'x':[3,1,4]}"}, ids),
        OneCell("[b, a z]", "string", {"{'x':[0,1,0]}"}, ids)});
-  ExpectErrors({OneCell("['a', None]", "string", {"gap None"}, ids)});
+  ExpectSamples({OneCell("[None a]", "string", {"{'x':[0,0]}"}, ids),
+                 OneCell("[...]", "string", {"{'x':[0]}"}, ids)});
+  for (const char* list : {"['a', None]", "['a',null,'b c']", "[1,null,2]",
+                           "[None]", "['a' None 'b']", "[ 1. nan  2.]"}) {
+    ExpectErrors({OneCell(list, "string", {"with the gap"}, ids)});
+  }
+  for (const char* list : {"[1 2 ... 9]", "[np.int64(1), np.int64(2)]"}) {
+    ExpectErrors({OneCell(list, "string", {"tolist()"}, ids)});
+  }
 }
 
 TEST(RowsOfGaps, AreSamplesWhereGapsAreFilled) {
@@ -373,6 +388,11 @@ TEST(TableTitles, SamplesOfOneCellAreNotTakenForThem) {
       {"a.csv", "Text,\ngood,pos\nbad,neg\n", {}, unnamed},
       {"a.csv", "Our text,\ngood,pos\nbad,neg\nfine,pos\n", {}, unnamed},
       {"a.csv", notes, {}, unnamed},
+      {"a.csv", "tags\n#a\n#b|#c\n#d|#e\n#f|#g\n", {}, {"delimiter=none"}},
+      {"a.csv",
+       "Genre list\nWar\n\nDrama\n\nWar|Drama\nComedy|Drama\nWar|Crime\n",
+       {},
+       {"line 1 is the header of a single column"}},
       {"a.csv", RepeatedText("A b,\n", 4) + "c,d\ne,f\n", {}, unnamed},
   });
   ExpectSamples(

@@ -1,6 +1,7 @@
 #include "data_workers/readers/formats/table/ambiguity.h"
 
 #include <algorithm>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -152,8 +153,10 @@ bool NameRecurs(std::span<const HeadRow> rows) {
 bool TitlesMayBeData(std::span<const HeadRow> titles,
                      std::span<const HeadRow> table, bool has_usual_delimiter) {
   const HeadRow& last = titles.back();
-  if (last.before_blank || last.text.starts_with('#') ||
-      HasWordAboveNumbers(table, 1)) {
+  // Where the cells of the table start with "#", it marks tags, not comments.
+  const bool is_comment =
+      last.text.starts_with('#') && !table[0].cells.back().starts_with('#');
+  if (last.before_blank || is_comment || HasWordAboveNumbers(table, 1)) {
     return false;
   }
   return std::ssize(titles) > kMostNotes ||
@@ -164,6 +167,22 @@ bool TitlesMayBeData(std::span<const HeadRow> titles,
              std::ssize(table);
 }
 
+// Whether a title after the first comes again as a cell of `table`, as a label
+// does in a column of lists of labels.
+bool TitleRecurs(std::span<const HeadRow> titles,
+                 std::span<const HeadRow> table) {
+  std::set<std::string_view> labels;
+  for (const HeadRow& title : titles.subspan(1)) {
+    if (title.cells.size() == 1) labels.insert(title.cells[0]);
+  }
+  return !HasWordAboveNumbers(table, 1) &&
+         std::ranges::any_of(table, [&](const HeadRow& row) {
+           return std::ranges::any_of(row.cells, [&](const std::string& cell) {
+             return labels.contains(cell);
+           });
+         });
+}
+
 // Refuses a header below titles if the file may also be a single column whose
 // values have the delimiter in them, such as "1,5" or "Smith, John", or a table
 // whose header lacks names.
@@ -171,17 +190,20 @@ absl::Status CheckHeaderBelowTitles(const Candidate& candidate,
                                     const TableSettings& settings) {
   const std::span<const HeadRow> rows = candidate.rows;
   const auto table = rows.subspan(candidate.title_rows);
-  // What lies above a blank line is a title in any case.
-  size_t first = candidate.title_rows - 1;
+  const bool has_usual_delimiter =
+      candidate.dialect.delimiter == settings.delimiters[0];
+  const bool are_labels = !has_usual_delimiter &&
+                          TitleRecurs(rows.first(candidate.title_rows), table);
+  // Anything else above a blank line is a title.
+  size_t first = are_labels ? 0 : candidate.title_rows - 1;
   while (first > 0 && !rows[first - 1].before_blank) --first;
   const auto titles = rows.first(candidate.title_rows).subspan(first);
   const HeadRow& header = table[0];
   const bool is_padded = titles.back().cells.size() > 1;
   const bool like_prose =
       !is_padded && !titles.back().before_blank && IsSpacedLikeProse(header);
-  if (!like_prose && !LooksLikeData(table) &&
-      !TitlesMayBeData(titles, table,
-                       candidate.dialect.delimiter == settings.delimiters[0])) {
+  if (!are_labels && !like_prose && !LooksLikeData(table) &&
+      !TitlesMayBeData(titles, table, has_usual_delimiter)) {
     return absl::OkStatus();
   }
   const int64_t line = titles[0].begin.line;

@@ -20,10 +20,11 @@ bool HasThreeDecimals(std::string_view text) {
          std::all_of(text.data(), end - 4, is_digit);
 }
 
-// Points alone do not show it, since "192.168.100.200" has those too.
+// An address such as "192.168.100.200" does not show it.
 bool ShowsDecimalComma(std::string_view text) {
-  return text.find(',') != std::string_view::npos && ImpliedMark(text) == ',' &&
-         LooksLikeNumber(text);
+  return ImpliedMark(text) == ',' && LooksLikeNumber(text) &&
+         (text.find(',') != std::string_view::npos ||
+          std::ranges::count(text, '.') != 3);
 }
 
 }  // namespace
