@@ -97,7 +97,7 @@ absl::Status ConcatGradient(GradientContext& g) {
 }
 
 void RequireSizesOfParts(const std::vector<Expr>& sizes, const Expr& whole) {
-  const Expr total = std::accumulate(sizes.begin(), sizes.end(), Expr());
+  const Expr total = SumOf(sizes);
   Require(
       std::ranges::all_of(
           sizes, [](const Expr& size) { return MayBePositive(size + 1); }) &&
@@ -135,7 +135,7 @@ std::vector<Expr> SizesWithRest(const ShapeContext& context,
     RequireSizesOfParts(*given, whole);
     sizes.assign(given->begin(), given->begin() + count);
   }
-  sizes.push_back(whole - std::accumulate(sizes.begin(), sizes.end(), Expr()));
+  sizes.push_back(whole - SumOf(sizes));
   return sizes;
 }
 
@@ -171,17 +171,21 @@ absl::Status SplitShape(ShapeContext& context) {
   const TensorSpec& x = NumberInput(context, 0);
   const size_t axis = AxisIn(context.op.Int("axis", 0), x.rank());
   const std::optional<Shape> whole = SmallShape(x);
-  Expr start;
+  // The start is followed only while it is a number, since a sum of many
+  // unknown sizes is slow to extend.
+  int64_t start = 0;
+  bool knows_start = whole.has_value();
   for (const Expr& size : SplitSizes(context, x.shape[axis])) {
     TensorSpec y{x.type, x.shape};
     y.shape[axis] = size;
-    const auto place = NumbersOf(std::vector{start, size});
-    if (whole && place && (*place)[0] + (*place)[1] <= (*whole)[axis]) {
-      const PartPlace part(*whole, axis, (*place)[0], (*place)[1]);
+    const std::optional<int64_t> length = size.number();
+    knows_start = knows_start && length && *length <= (*whole)[axis] - start;
+    if (knows_start) {
+      const PartPlace part(*whole, axis, start, *length);
       y.values = BlockValues(x, part.rows, part.block);
+      start += *length;
     }
     context.outputs.emplace_back(std::move(y));
-    start = start + size;
   }
   return absl::OkStatus();
 }
