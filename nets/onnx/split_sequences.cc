@@ -42,7 +42,8 @@ std::map<std::string, int64_t> ConstantPositions(const FileModel& file) {
 bool IsSplitBySizes(const OpDef& op) {
   // Runtimes disagree on what keepdims=0 means when sizes are given.
   return op.type == "SplitToSequence" && op.inputs.size() == 2 &&
-         op.outputs.size() == 1 && op.Int("keepdims", 1) == 1;
+         op.outputs.size() == 1 && !op.outputs[0].empty() &&
+         op.Int("keepdims", 1) == 1;
 }
 
 // For each sequence that can be replaced, the number of its parts up to the
@@ -95,7 +96,7 @@ void ReplaceSplitSequences(FileModel& file) {
         op.attributes["with_rest"] = 1;
       } else if (!op.inputs.empty() && parts.contains(op.inputs[0])) {
         op.type = "Identity";
-        op.inputs = {parts.at(op.inputs[0])[positions.at(op.inputs[1])]};
+        op.inputs = {parts.at(op.inputs[0]).at(positions.at(op.inputs[1]))};
       }
     }
   });

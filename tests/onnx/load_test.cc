@@ -122,6 +122,19 @@ TEST_F(LoadTest, OtherUsesOfSequencesAreRefused) {
   }
 }
 
+TEST_F(LoadTest, ASequenceWithoutANameIsRefused) {
+  const std::string split =
+      "node { op_type: 'SplitToSequence' input: ['x', 'one'] output: '' } ";
+  const std::string bytes = ModelBytes(
+      17,
+      "(float[4] x) => (float[1] y) <int64 one = {1}, int64 far = {100000}> "
+      "{ z = Neg(x) }",
+      "graph { " + split +
+          "node { op_type: 'SequenceAt' input: ['', 'far'] output: 'y' } " +
+          split + "}");
+  EXPECT_TRUE(FailsWith(Load(bytes), {"\"SequenceAt\""}));
+}
+
 TEST_F(LoadTest, AnotherDomainsOperatorComesFromTheRegistry) {
   OperatorSchema schema = *Ok(registry_.Find("Neg"));
   schema.type = "com.example.Flip";
