@@ -108,7 +108,11 @@ absl::StatusOr<Model> ChooseWeights(Model model, const WeightChoice& choice) {
        {&model.parameters, &model.statistics, &model.frozen}) {
     for (const std::string& name : *names) weights[name] = name;
   }
-  for (const auto& doubt : model.doubts) weights[doubt.first] = doubt.first;
+  std::set<std::string> lost;  // The parameters that the file lacks.
+  for (const auto& doubt : model.doubts) {
+    const std::string& name = doubt.first;
+    if (weights.try_emplace(name, name).second) lost.insert(name);
+  }
   STOKER_ASSIGN_OR_RETURN(
       const internal::PatternMatches freeze,
       internal::MatchWeights("freeze", choice.freeze, weights));
@@ -132,8 +136,10 @@ absl::StatusOr<Model> ChooseWeights(Model model, const WeightChoice& choice) {
     }
     *names = std::move(kept);
   }
-  // Only `freeze` settles a parameter that the file has lost.
+  // A lost parameter may be merged into one that is trained, as a teacher's is
+  // into its student's, so a pattern that freezes it does not settle it.
   for (const auto& [name, match] : freeze) {
+    if (lost.contains(name) && match != internal::kNamedInFull) continue;
     if (match > internal::BestMatch(trainable, name)) model.doubts.erase(name);
   }
   if (model.parameters.empty() && !choice.freeze.empty()) {

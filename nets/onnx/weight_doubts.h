@@ -22,8 +22,8 @@ inline constexpr char kComputedDoubt[] =
     "Export with optimize=False, or list them in `freeze`";
 inline constexpr char kVanishedDoubt[] =
     "the file lacks these parameters, and the exporter's optimizer removes a "
-    "factor of 1 and merges equal layers. Export with optimize=False, or list "
-    "them in `freeze` if the module never uses them";
+    "factor of 1 and merges equal layers. Export with optimize=False, or name "
+    "them in full in `freeze` if the module never uses them";
 inline constexpr char kUpdatedBufferDoubt[] =
     "the module updates these buffers as it runs, and the file does not. List "
     "them in `freeze` to keep their first values";

@@ -33,6 +33,9 @@ constexpr std::string_view kBlendingOperators[] = {
     "Pad",           "ReduceMax",   "ReduceMean",
     "ReduceSum",     "Resize",      "Sum",
     "Where"};
+// These make masks, which act on probabilities as constants do.
+constexpr std::string_view kComparisons[] = {
+    "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"};
 
 bool MovesValues(const OpDef& op) {
   return std::ranges::count(kMovingOperators, op.type) > 0;
@@ -51,6 +54,7 @@ std::span<const std::string> ValueInputs(const OpDef& op) {
 // The blobs that hold the results of a Softmax, or blends of them.
 std::set<std::string> BlobsOfProbabilities(const Model& model) {
   std::set<std::string> found;
+  std::set<std::string> logarithms;
   std::set<std::string> constants(model.frozen.begin(), model.frozen.end());
   constants.insert("");
   for (const OpDef& op : model.forward.ops) {
@@ -60,9 +64,15 @@ std::set<std::string> BlobsOfProbabilities(const Model& model) {
           inputs, [&](const auto& blob) { return blobs.contains(blob); });
     };
     const int64_t others = std::ssize(inputs) - count_in(constants);
-    if (op.type == "Shape" || (others == 0 && op.type != "Dequeue")) {
+    if (op.type == "Shape" || std::ranges::count(kComparisons, op.type) > 0 ||
+        (others == 0 && op.type != "Dequeue")) {
       constants.insert(op.outputs.begin(), op.outputs.end());
+    } else if (op.type == "LogSoftmax" ||
+               (MovesValues(op) && others == count_in(logarithms))) {
+      logarithms.insert(op.outputs.begin(), op.outputs.end());
+      logarithms.erase("");
     } else if (op.type == "Softmax" ||
+               (op.type == "Exp" && others == count_in(logarithms)) ||
                (others == count_in(found) &&
                 (MovesValues(op) ||
                  std::ranges::count(kBlendingOperators, op.type) > 0))) {
@@ -73,14 +83,13 @@ std::set<std::string> BlobsOfProbabilities(const Model& model) {
   return found;
 }
 
-// The size of an axis, if it is known to be a number.
-std::optional<int64_t> SizeOfAxis(const TensorSpecs& specs,
-                                  const std::string& blob, int64_t axis) {
+std::optional<Expr> SizeOfAxis(const TensorSpecs& specs,
+                               const std::string& blob, int64_t axis) {
   const std::optional<TensorSpec> spec = SpecIn(specs, blob);
   if (!spec || axis < -spec->rank() || axis >= spec->rank()) {
     return std::nullopt;
   }
-  return spec->shape[axis < 0 ? axis + spec->rank() : axis].number();
+  return spec->shape[axis < 0 ? axis + spec->rank() : axis];
 }
 
 absl::Status RefuseProbabilities(const std::string& scores,
@@ -105,7 +114,8 @@ absl::Status UndoFinalSoftmax(Model& model) {
   const OperatorRegistry registry = OperatorRegistry::Standard();
   const TensorSpecs weights = InferAll(model.init, {}, registry).blobs;
   const TensorSpecs specs = InferAll(model.forward, weights, registry).blobs;
-  const std::optional<int64_t> classes = SizeOfAxis(specs, scores, 1);
+  const std::optional<Expr> batch = SizeOfAxis(specs, scores, 0);
+  const std::optional<Expr> classes = SizeOfAxis(specs, scores, 1);
   std::set<std::string> taken = BlobNames(model.forward);
   std::map<std::string, std::string> logarithms;
   const auto logarithm_of = [&](const std::string& blob) {
@@ -126,10 +136,11 @@ absl::Status UndoFinalSoftmax(Model& model) {
     for (std::string& blob : copy.outputs) blob = logarithm_of(blob);
     if (op->type == "Softmax") {
       const auto size = SizeOfAxis(specs, op->inputs[0], op->Int("axis", -1));
-      if (size && classes && size != classes) {
+      if (size && classes && classes->number() && size != classes &&
+          (size->number() || size == batch)) {
         return RefuseProbabilities(
-            scores, Cat("over ", *size, " values, but has ", *classes,
-                        " classes along its second axis"));
+            scores, Cat("over ", size->ToString(), " values, but has ",
+                        classes->ToString(), " classes along its second axis"));
       }
       copy.type = "LogSoftmax";
       continue;

@@ -158,6 +158,8 @@ TEST_F(JobWeightsTest, AParameterThatTheOptimizerRemovedIsRefused) {
   EXPECT_TRUE(
       FailsWith(Run("optimized_scalars", {"freeze=bias", "trainable=scale"}),
                 {R"("scale": )"}));
+  EXPECT_TRUE(FailsWith(Run("optimized_scalars", {"freeze=['bias', 'sc*']"}),
+                        {R"("scale": )", "in full"}));
   ASSERT_OK(Run("optimized_scalars", {"freeze=['bias', 'scale']"}));
   ExpectStateDict("optimized_scalars", {"bias", "scale"});
   ExpectServed("optimized_scalars", {"freeze=['bias', 'scale']"});
