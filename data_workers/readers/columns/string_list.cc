@@ -125,6 +125,15 @@ void TakeQuotedItems(std::string_view& text, ByteArena& arena,
   }
 }
 
+// Splits at commas if there are any, and otherwise at white space.
+auto SplitBareItems(std::string_view inside, char list_delimiter) {
+  const bool by_comma =
+      list_delimiter == ',' || inside.find(',') != std::string_view::npos;
+  return absl::StrSplit(ToAbsl(inside),
+                        absl::ByAnyChar(by_comma ? "," : " \r\n"),
+                        absl::SkipWhitespace());
+}
+
 // Handles what lies in brackets without quotes, as in `[1, 2]` or `[a, b]`.
 absl::StatusOr<bool> ParseBareItems(std::string_view inside,
                                     char list_delimiter,
@@ -132,10 +141,7 @@ absl::StatusOr<bool> ParseBareItems(std::string_view inside,
   if (inside.find_first_of("[]") != std::string_view::npos) return false;
   const bool has_comma = inside.find(',') != std::string_view::npos;
   const size_t before = out.size();
-  for (const absl::string_view item : absl::StrSplit(
-           ToAbsl(inside),
-           absl::ByAnyChar(has_comma || list_delimiter == ',' ? "," : " \r\n"),
-           absl::SkipWhitespace())) {
+  for (const absl::string_view item : SplitBareItems(inside, list_delimiter)) {
     out.push_back(FromAbsl(absl::StripAsciiWhitespace(item)));
   }
   const auto items = std::span(out).subspan(before);
@@ -155,14 +161,11 @@ absl::StatusOr<bool> ParseBareItems(std::string_view inside,
 // NumPy printed it. `is_like_list` says that it has a list's commas or quotes.
 absl::Status CheckIsProse(std::string_view text, bool is_like_list) {
   const std::string_view inside = text.substr(1, text.size() - 2);
-  const bool has_comma = inside.find(',') != std::string_view::npos;
   std::string_view gap;
   bool is_shortened = false;
   bool has_number = false;
   bool has_word = false;
-  for (const absl::string_view piece : absl::StrSplit(
-           ToAbsl(inside), absl::ByAnyChar(has_comma ? "," : " \r\n"),
-           absl::SkipWhitespace())) {
+  for (const absl::string_view piece : SplitBareItems(inside, 0)) {
     const std::string_view item = FromAbsl(absl::StripAsciiWhitespace(piece));
     if (item == "None" || item == "nan" || item == "NaN" || item == "null") {
       gap = item;

@@ -231,10 +231,12 @@ TEST(TableLists, TextThatIsSplitGivesTheItemsOfAList) {
        OneCell("[b, a z]", "string", {"{'x':[0,1,0]}"}, ids)});
   ExpectSamples({OneCell("[None a]", "string", {"{'x':[0,0]}"}, ids),
                  OneCell("[...]", "string", {"{'x':[0]}"}, ids)});
-  for (const char* list : {"['a', None]", "['a',null,'b c']", "[1,null,2]",
-                           "[None]", "['a' None 'b']", "[ 1. nan  2.]"}) {
-    ExpectErrors({OneCell(list, "string", {"with the gap"}, ids)});
-  }
+  ExpectErrors({OneCell("['a', None]", "string", {"gap None"}, ids),
+                OneCell("['a',null,'b c']", "string", {"gap null"}, ids),
+                OneCell("[1,null,2]", "string", {"gap null"}, ids),
+                OneCell("[None]", "string", {"gap None"}, ids),
+                OneCell("['a' None 'b']", "string", {"gap None"}, ids),
+                OneCell("[ 1. nan  2.]", "string", {"gap nan"}, ids)});
   for (const char* list : {"[1 2 ... 9]", "[np.int64(1), np.int64(2)]"}) {
     ExpectErrors({OneCell(list, "string", {"tolist()"}, ids)});
   }
