@@ -50,6 +50,13 @@ class Dataset {
   // state that has one refuses another. A data set that wraps another should
   // pass it on.
   virtual uint64_t content_digest() const { return 0; }
+
+  // For slow storage: starts to fetch records that are read soon, and does not
+  // wait. The result is held until they have been read. After a null result, a
+  // source asks no more. A data set that wraps another should pass it on.
+  virtual Prefetched Prefetch(std::span<const int64_t> /*records*/) const {
+    return nullptr;
+  }
 };
 
 using DatasetPtr = std::shared_ptr<const Dataset>;

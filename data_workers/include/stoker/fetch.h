@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -126,6 +127,10 @@ class Chunk {
 
   internal::ChunkDraft& draft_;
 };
+
+// Keeps data that was fetched ahead, or is on its way. Dropping it frees that
+// data.
+using Prefetched = std::shared_ptr<const void>;
 
 // Called from several threads at once. It may return an error or throw.
 using FetchFunction = std::function<absl::Status(FetchContext&, Chunk&)>;

@@ -98,6 +98,10 @@ class Stream {
 
   // As Dataset::content_digest.
   virtual uint64_t content_digest() const { return 0; }
+
+  // As Dataset::Prefetch, for the first bytes of a shard that is opened soon.
+  // The result is held until the shard has been read.
+  virtual Prefetched Prefetch(int /*shard*/) const { return nullptr; }
 };
 
 using StreamPtr = std::shared_ptr<const Stream>;

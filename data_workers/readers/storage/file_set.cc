@@ -232,6 +232,11 @@ absl::Status FileSet::Read(int file, int64_t offset,
   }
 }
 
+Prefetched FileSet::Prefetch(int /*file*/, int64_t /*offset*/,
+                             int64_t /*size*/) const {
+  return nullptr;
+}
+
 absl::Status FileSet::ReadTogether(
     absl::FunctionRef<absl::Status(Reads&)> read) const {
   while (true) {

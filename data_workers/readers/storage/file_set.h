@@ -17,6 +17,7 @@
 
 #include "data_workers/readers/storage/content_digest.h"
 #include "data_workers/readers/storage/environment.h"
+#include "stoker/fetch.h"
 #include "stoker/mutex.h"
 
 namespace stoker::internal {
@@ -69,6 +70,9 @@ class FileSet {
   absl::StatusOr<std::shared_ptr<const File>> Open(int file) const;
   // Fills `out`, which lies within the size that was listed.
   absl::Status Read(int file, int64_t offset, std::span<char> out) const;
+  // Starts to fetch a range of a remote file, and does not wait. While the
+  // result lives, Read takes bytes from it. It is null for a local file.
+  Prefetched Prefetch(int file, int64_t offset, int64_t size) const;
   // Calls `read`, and then checks each file that it has read just once. It may
   // call `read` again. Errors name the file.
   absl::Status ReadTogether(absl::FunctionRef<absl::Status(Reads&)> read) const;

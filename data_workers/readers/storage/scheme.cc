@@ -51,6 +51,29 @@ class SchemeRouter : public FileSystem {
     STOKER_ASSIGN_OR_RETURN(const FileSystem* storage, StorageOf(path));
     return storage->Open(path);
   }
+  bool IsLocal(const std::string& path) const override {
+    const absl::StatusOr<const FileSystem*> storage = StorageOf(path);
+    return storage.ok() && (*storage)->IsLocal(path);
+  }
+  absl::StatusOr<std::vector<FolderEntry>> ListWithInfo(
+      const std::string& folder) const override {
+    STOKER_ASSIGN_OR_RETURN(const FileSystem* storage, StorageOf(folder));
+    return storage->ListWithInfo(folder);
+  }
+  absl::StatusOr<std::unique_ptr<File>> OpenListed(
+      const std::string& path, const FileInfo& listed) const override {
+    STOKER_ASSIGN_OR_RETURN(const FileSystem* storage, StorageOf(path));
+    return storage->OpenListed(path, listed);
+  }
+  absl::Status Write(const std::string& path,
+                     std::span<const std::string_view> pieces) const override {
+    STOKER_ASSIGN_OR_RETURN(const FileSystem* storage, StorageOf(path));
+    return storage->Write(path, pieces);
+  }
+  absl::Status Remove(const std::string& path) const override {
+    STOKER_ASSIGN_OR_RETURN(const FileSystem* storage, StorageOf(path));
+    return storage->Remove(path);
+  }
 
  private:
   absl::StatusOr<const FileSystem*> StorageOf(const std::string& path) const {

@@ -112,6 +112,8 @@ class LocalFiles : public FileSystem {
         internal::OpenRegularFile(local, O_RDONLY, "cannot open it"));
     return std::make_unique<LocalFile>(std::move(file));
   }
+
+  bool IsLocal(const std::string& /*path*/) const override { return true; }
 };
 
 }  // namespace
