@@ -8,6 +8,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "data_workers/readers/columns/columns.h"
 #include "data_workers/readers/storage/byte_stream.h"
 #include "data_workers/readers/storage/paths.h"
 #include "workspace/base/errors.h"

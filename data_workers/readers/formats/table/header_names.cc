@@ -11,6 +11,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "data_workers/readers/columns/numbers.h"
+#include "workspace/base/text.h"
 
 namespace stoker::internal {
 
