@@ -1,4 +1,5 @@
 stoker_add_tests(cli stoker::training stoker::readers stoker_test_plugins)
+target_link_libraries(cli_test PRIVATE stoker_test_servers)
 add_dependencies(cli_test stoker_cli)
 target_compile_definitions(cli_test PRIVATE
   STOKER_BINARY="$<TARGET_FILE:stoker_cli>"

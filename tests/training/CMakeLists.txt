@@ -4,6 +4,7 @@ if(NOT whole_project)
   add_subdirectory(../../examples/news news)
 endif()
 stoker_add_tests(training stoker::training stoker::readers lstm_recall news_recommender)
+target_link_libraries(training_test PRIVATE stoker_test_servers)
 
 enable_language(C)
 stoker_add_plugin(job_waves ../../examples/plugin_c/waves.c)
