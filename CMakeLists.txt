@@ -21,6 +21,8 @@ option(STOKER_BUILD_BENCH "Build the benchmarks" OFF)
 option(STOKER_INSTALL "Add Stoker's files to `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 set(STOKER_WITH_CUDA AUTO CACHE STRING
     "ON, OFF, AUTO: if the CUDA toolkit is found, or SIMULATED: only for the tests")
+set(STOKER_WITH_ARROW AUTO CACHE STRING
+    "Parquet, Arrow and object storage: ON, OFF, or AUTO: if Apache Arrow is found")
 set(STOKER_WERROR OFF CACHE STRING
     "Warnings are errors: ON, OFF, or AUTO: with the compiler that CI uses")
 set(STOKER_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread")
@@ -32,6 +34,7 @@ include(cmake/components.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 include(cmake/cuda.cmake)
+include(cmake/arrow.cmake)
 
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)

@@ -31,7 +31,8 @@ stoker_component(cli           cli                   training)
 # right. Files at the top of a part may include all, and no folder includes them.
 set(stoker_workspace_subfolders    queue timeline tensor base)
 set(stoker_data_workers_subfolders transforms plugins serving coordinator sampling batching workers)
-set(stoker_readers_subfolders      inspect formats images sequences records columns storage options)
+set(stoker_readers_subfolders      arrow_module inspect formats images sequences records columns
+                                   storage options)
 set(stoker_collectives_subfolders  launch store gloo threads engine transport)
 set(stoker_nets_subfolders         cost builder autodiff executor ops analysis cpu backend symbolic)
 set(stoker_training_subfolders     job_file profile run checkpoint)

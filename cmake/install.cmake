@@ -40,10 +40,25 @@ foreach(name IN LISTS stoker_installed_libraries)
 endforeach()
 
 if(TARGET stoker_cuda_module)
-  # Where FindCudaModule looks, whatever the folder for libraries is called.
+  # Where FindModule looks, whatever the folder for libraries is called.
   stoker_set_install_rpath(stoker_cuda_module ${CMAKE_INSTALL_PREFIX}/lib/stoker)
   set_target_properties(stoker_gpu stoker_cuda_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS stoker_cuda_module LIBRARY DESTINATION lib/stoker)
+endif()
+
+if(TARGET stoker_arrow_module)
+  stoker_set_install_rpath(stoker_arrow_module ${CMAKE_INSTALL_PREFIX}/lib/stoker)
+  install(TARGETS stoker_arrow_module LIBRARY DESTINATION lib/stoker)
+  if(TARGET stoker_wheel::arrow)
+    # The wheel lies in a cache, so the package takes its libraries and licences along.
+    set_property(TARGET stoker_arrow_module APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+    install(FILES $<TARGET_FILE:stoker_wheel::arrow> $<TARGET_FILE:stoker_wheel::parquet>
+            DESTINATION lib/stoker)
+    file(GLOB licences "${STOKER_PYARROW_DIR}-*.dist-info/licenses/*.txt")
+    install(FILES ${licences} DESTINATION ${CMAKE_INSTALL_DOCDIR}/arrow)
+  else()
+    set_target_properties(stoker_arrow_module PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
 endif()
 
 if(TARGET stoker_cli)

@@ -105,11 +105,12 @@ endfunction()
 
 # stoker_add_library(NAME [PUBLIC dep...] [PRIVATE dep...])
 #
-# Makes stoker::NAME from the .cc files of that part. Its public headers are
-# those under include/.
+# Makes stoker::NAME from the .cc files of that part, but for those of a module.
+# Its public headers are those under include/.
 function(stoker_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
   stoker_find_sources(sources ${name} *.cc)
+  list(FILTER sources EXCLUDE REGEX "/arrow_module/[^/]*$")
   set(simd_sources ${sources})
   list(FILTER simd_sources INCLUDE REGEX "/simd/[^/]*$")
   if(simd_sources)

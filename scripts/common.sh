@@ -62,6 +62,27 @@ and run this again. If you have them from elsewhere, set STOKER_SKIP_INSTALL=1."
     die "The packages could not be installed. $by_hand"
 }
 
+# Takes Apache Arrow's headers and libraries from its pyarrow wheel. One copy serves
+# all checkouts, and cmake/arrow.cmake looks for it there.
+install_arrow() {
+  local version=25.0.0 folder partial
+  folder=${XDG_CACHE_HOME:-$HOME/.cache}/stoker/pyarrow-$version
+  if [[ -n ${STOKER_SKIP_INSTALL:-} || -d $folder ]]; then return; fi
+  python3 -m pip --version >/dev/null 2>&1 || install_packages arrow
+  say "Installing Apache Arrow $version in $folder"
+  mkdir -p "${folder%/*}"
+  partial=$(mktemp --directory "$folder.XXXXXX")
+  if ! PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+    --only-binary :all: --target "$partial" pyarrow==$version >&2; then
+    rm -rf "$partial"
+    die "Apache Arrow could not be installed. If you have it from elsewhere, or can do without
+Parquet and object storage, set STOKER_SKIP_INSTALL=1."
+  fi
+  chmod a+rx "$partial"
+  # Another script may have been quicker.
+  mv --no-target-directory "$partial" "$folder" 2>/dev/null || rm -rf "$partial"
+}
+
 # How many compilers to run at once: one a core, as far as each gets 1.5 GB.
 job_count() {
   local cores by_memory

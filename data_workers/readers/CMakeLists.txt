@@ -13,6 +13,9 @@ stoker_add_library(readers
           stoker_deps::archive stoker_deps::isal stoker_deps::utf8proc stoker_deps::zstd
           FastFloat::fast_float simdjson::simdjson hwy::hwy JPEG::JPEG PNG::PNG)
 
+file(GLOB module_sources CONFIGURE_DEPENDS arrow_module/*.cc)
+stoker_add_arrow_module(${module_sources})
+
 # Writes a header whose function CollectENTRYs() joins the entries of all files and
 # folders in `folder`. One called image_folder defines ImageFolderENTRYs(). Entries
 # cannot register themselves, since the linker would drop them from a static library.

@@ -9,4 +9,7 @@ stoker_add_tests(readers stoker::readers hwy::hwy stoker_deps::zstd ZLIB::ZLIB J
 target_link_libraries(readers_test PRIVATE stoker_test_servers)
 target_compile_definitions(readers_test PRIVATE
   STOKER_READERS_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+if(TARGET stoker_arrow_module)
+  target_compile_definitions(readers_test PRIVATE STOKER_HAVE_ARROW)
+endif()
 target_sources(readers_test PRIVATE ../heap_counter.cc)

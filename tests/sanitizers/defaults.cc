@@ -1,15 +1,29 @@
 // Linked into every program of a sanitized build, so that it behaves the same
 // under CTest, started by hand, or started by another test.
 
+#include <cstdlib>
+
+namespace {
+
+// The sanitizers do not see what Arrow's own allocator hands out and reuses.
+[[gnu::constructor]] void LetArrowUseMalloc() {
+  setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*replace=*/0);
+}
+
+}  // namespace
+
 // NOLINTBEGIN(clang-diagnostic-reserved-*,readability-identifier-naming)
 extern "C" {
 
 // An error Status shares its message through a reference count. Abseil frees it
 // in code that was built without ThreadSanitizer, which so misses the ordering.
 // It also misses the lock under which glibc frees an ended thread's storage for
-// a loaded module's thread-local variables.
+// a loaded module's thread-local variables, and the atomics in Apache Arrow,
+// which is not instrumented either.
 const char* __tsan_default_suppressions() {
-  return "race:absl::*::Status::Unref\nrace:_dl_deallocate_tls\n";
+  return "race:absl::*::Status::Unref\nrace:_dl_deallocate_tls\n"
+         "race:libarrow.so\nrace:libparquet.so\n"
+         "race:libstoker_arrow_module.so\n";
 }
 
 const char* __tsan_default_options() {

@@ -98,7 +98,8 @@ class Accelerator {
 };
 
 // The file of the CUDA module: $STOKER_CUDA_MODULE if that is set, or else
-// libstoker_cuda_module.so beside this program or in ../lib/stoker from there.
+// libstoker_cuda_module.so beside this program, in ../lib/stoker from there, or
+// on the dynamic linker's search path.
 absl::StatusOr<std::string> FindCudaModule();
 
 // Loads that module, or the one at `path`, and with it the CUDA libraries. It
