@@ -22,6 +22,7 @@ class Interleaver : public RecordFlow {
             shards, order.shuffle ? std::optional(order.key) : std::nullopt,
             order.rank, order.world_size)),
         turns_(turns),
+        is_parsed_in_place_(!order.shuffle && width == 1),
         lanes_(std::min<size_t>(width, shares_.size())) {
     for (Lane& lane : lanes_) lane.share = next_share_++;
   }
@@ -121,6 +122,7 @@ class Interleaver : public RecordFlow {
     shard->index = shares_[share].shard;
     shard->name = shards_[shard->index].name;
     shard->from = from;
+    shard->is_parsed_in_place = is_parsed_in_place_;
     turns_.Add(shard);
     return shard;
   }
@@ -181,6 +183,7 @@ class Interleaver : public RecordFlow {
   const std::vector<ShardInfo>& shards_;
   const std::vector<ShardShare> shares_;
   ReadTurns& turns_;
+  const bool is_parsed_in_place_;
   std::vector<Lane> lanes_;
   size_t turn_ = 0;
   size_t next_share_ = 0;

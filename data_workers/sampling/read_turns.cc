@@ -24,6 +24,7 @@ absl::Status ReadFrom(Call& call, ReadTurns::Shard& shard, RecordBlock& block) {
       return FailedPrecondition("the stream's Open gave no reader");
     }
   }
+  block.is_parsed_in_place = shard.is_parsed_in_place;
   return shard.reader->Next(ctx, block);
 }
 

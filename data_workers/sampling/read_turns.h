@@ -36,6 +36,7 @@ class ReadTurns {
     int index = 0;
     std::string name;
     std::optional<ShardPosition> from;
+    bool is_parsed_in_place = false;  // As in RecordBlock.
 
     // Only the thread that has set `is_being_read` uses the reader.
     std::unique_ptr<ShardReader> reader;

@@ -52,6 +52,11 @@ struct RecordBlock {
   // Keeps their bytes alive and unchanged: memory from FetchContext::pool(), or
   // wrapped. Blocks may share it. Empty if the Stream itself owns the bytes.
   Buffer memory;
+
+  // Stoker sets this if the shard is read alone and its records go straight to
+  // Parse, without a copy of their bytes. A record may then merely point into
+  // `memory`, as a row of a columnar format must to stay in its columns.
+  bool is_parsed_in_place = false;
 };
 
 // Called by one thread at a time, but not always by the same one.
