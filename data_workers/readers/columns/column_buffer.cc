@@ -288,6 +288,11 @@ absl::Status ColumnBuffer::EndSample() {
     return InvalidArgument("it has ", count, " values, but ",
                            column_->TypeName(), " needs ", column_->count());
   }
+  if (column_->has_rows() && count % column_->count() != 0) {
+    return InvalidArgument("it has ", count, " values, but ",
+                           column_->TypeName(), " needs a multiple of ",
+                           column_->count());
+  }
   list_offsets_.push_back(values());
   return absl::OkStatus();
 }
@@ -317,9 +322,11 @@ absl::Status ColumnBuffer::AddListFromText(std::string_view text,
           [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
       text = {line.data(), line.size()};
     }
+    Shape shape = column_->shape;
+    if (column_->is_list) shape.insert(shape.begin(), -1);
     const absl::Status status =
-        column_->shape.size() > 1 && text.starts_with("[[")
-            ? AddNestedValues(text, column_->shape, style, list_delimiter)
+        shape.size() > 1 && TrimBlanks(text.substr(1)).starts_with('[')
+            ? AddNestedValues(text, shape, style, list_delimiter)
             : AddListValues(text, style, list_delimiter);
     if (status.ok()) return EndSample();
     return text.find(" ...") == std::string_view::npos ? status
@@ -357,7 +364,7 @@ absl::Status ColumnBuffer::AddNestedValues(std::string_view text,
     text = TrimBlanks(text.substr(end));
     if (text.starts_with(',')) text.remove_prefix(1);
   }
-  return count == shape[0] ? absl::OkStatus() : misfit();
+  return count == shape[0] || shape[0] < 0 ? absl::OkStatus() : misfit();
 }
 
 absl::Status ColumnBuffer::AddListValues(std::string_view text,
@@ -423,7 +430,24 @@ void ColumnBuffer::Truncate(int64_t samples) {
 }
 
 absl::Status ColumnBuffer::Emit(int64_t samples, Chunk& out) const {
-  TensorLayout layout{column_->type, column_->shape, column_->is_list};
+  STOKER_RETURN_IF_ERROR(EmitValues(samples, out));
+  if (!column_->has_rows()) return absl::OkStatus();
+  STOKER_ASSIGN_OR_RETURN(
+      Tensor * shapes,
+      out.TryAllocate(column_->shape_blob(), DataType::kInt64,
+                      {samples, 1 + std::ssize(column_->shape)}));
+  auto next = shapes->MutableSpan<int64_t>().begin();
+  for (int64_t i = 0; i < samples; ++i) {
+    *next++ = (list_offsets_[i + 1] - list_offsets_[i]) / column_->count();
+    next = std::ranges::copy(column_->shape, next).out;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ColumnBuffer::EmitValues(int64_t samples, Chunk& out) const {
+  TensorLayout layout{column_->type,
+                      column_->is_list ? Shape() : column_->shape,
+                      column_->is_list};
   layout.shape.insert(layout.shape.begin(), samples);
   if (layout.ragged) layout.list_values = values();
   for (const std::string_view text : strings_) {

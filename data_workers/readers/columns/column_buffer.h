@@ -81,7 +81,7 @@ class ColumnBuffer {
   // Drops all but the first `samples` samples, and any unfinished one.
   void Truncate(int64_t samples);
 
-  // Adds the blob to `out`. `samples` is how many were collected.
+  // Adds the column's blobs to `out`. `samples` is how many were collected.
   absl::Status Emit(int64_t samples, Chunk& out) const;
 
  private:
@@ -94,9 +94,11 @@ class ColumnBuffer {
   absl::Status AddListValues(std::string_view text, NumberStyle style,
                              char list_delimiter);
   // Adds an array such as `[[1, 2], [3, 4]]`, whose sizes must be `shape`.
+  // A first size of -1 stands for any.
   absl::Status AddNestedValues(std::string_view text,
                                std::span<const int64_t> shape,
                                NumberStyle style, char list_delimiter);
+  absl::Status EmitValues(int64_t samples, Chunk& out) const;
 
   const Column* column_ = nullptr;
   bool one_value_ = true;  // Each sample has exactly one value.

@@ -20,21 +20,26 @@ constexpr char kFaultOfFilePayload[] = "stoker/fault_of_file";
 absl::Status ParseColumnType(absl::string_view text, Column& column) {
   constexpr int64_t kMostValues = int64_t{1} << 28;
   column.typed = true;
-  column.is_list = absl::ConsumeSuffix(&text, "[]");
-  while (!column.is_list && absl::ConsumeSuffix(&text, "]")) {
+  while (absl::ConsumeSuffix(&text, "]")) {
+    if (!column.is_list && absl::ConsumeSuffix(&text, "[")) {
+      column.is_list = true;
+      continue;
+    }
     const size_t open = text.rfind('[');
     int32_t dim = 0;
-    if (open == absl::string_view::npos ||
+    if (column.is_list || open == absl::string_view::npos ||
         !absl::SimpleAtoi(text.substr(open + 1), &dim) || dim < 1 ||
         column.count() * dim > kMostValues) {
       return InvalidArgument(
-          "a type ends in [] for a list, or in sizes such as [2][3]");
+          "a type ends in [] for a list, or in sizes such as [2][3], or in "
+          "[][4] for a list of rows");
     }
     column.shape.insert(column.shape.begin(), dim);
     text = text.substr(0, open);
   }
   const std::string name = absl::AsciiStrToLower(text);
   if (name == "string" || name == "text") return absl::OkStatus();
+  column.is_raw = name == "bytes";
   const absl::StatusOr<DataType> type = ParseDataType(name);
   if (type.ok()) {
     column.type = *type;
@@ -95,8 +100,9 @@ int64_t Column::count() const {
 
 std::string Column::TypeName() const {
   std::string text(type == DataType::kBytes ? "string" : DataTypeName(type));
+  if (is_list) text += "[]";
   for (const int64_t dim : shape) text += Cat("[", dim, "]");
-  return is_list ? text + "[]" : text;
+  return text;
 }
 
 std::vector<Column> ParseColumns(KeyValueOptions& options) {
@@ -143,7 +149,10 @@ bool IsFaultOfFile(const absl::Status& error) {
 std::vector<std::string> BlobNames(const std::vector<Column>& columns) {
   std::vector<std::string> names;
   names.reserve(columns.size());
-  for (const Column& column : columns) names.push_back(column.name);
+  for (const Column& column : columns) {
+    names.push_back(column.name);
+    if (column.has_rows()) names.push_back(column.shape_blob());
+  }
   return names;
 }
 

@@ -48,16 +48,24 @@ struct Column {
   bool typed = false;  // Whether the user gave a type.
   DataType type = DataType::kBytes;
   bool is_list = false;
-  // The shape of a sample. It is empty for one value and for a list.
+  // The shape of a sample or, in a list, of each row. It is empty for one value
+  // and for a list of single values.
   Shape shape;
   // If the first records lack the field, one of theirs with a like name.
   std::string near_field;
   // How to read its numbers from text. A table has a style for each file.
   NumberStyle style;
+  // The type was spelt `bytes`, so a format that would unpack the field does
+  // not.
+  bool is_raw = false;
 
   static Column Named(const std::string& name) { return {name, {name}}; }
   bool has_one_value() const { return !is_list && shape.empty(); }
-  // The number of values in a sample, unless the column is a list.
+  // A list of rows, such as float32[][4], gives two blobs: a list of all its
+  // values, and `shape_blob`, which has each sample's shape, such as [2, 4].
+  bool has_rows() const { return is_list && !shape.empty(); }
+  std::string shape_blob() const { return name + ":shape"; }
+  // The number of values in a sample or, in a list, in each row.
   int64_t count() const;
   // The type as the option spells it, such as "int64[]".
   std::string TypeName() const;
@@ -76,6 +84,7 @@ std::vector<Column> ParseColumns(KeyValueOptions& options);
 char ReadDecimalOption(KeyValueOptions& options,
                        std::span<Column> columns = {});
 
+// The blobs that ColumnBuffer::Emit adds for `columns`, in order.
 std::vector<std::string> BlobNames(const std::vector<Column>& columns);
 
 // Puts the field's name in front of an error, as in `field "price": ...`.

@@ -10,18 +10,39 @@
 namespace stoker::internal {
 namespace {
 
+// The shape of the rows of a nested list, and otherwise an empty one.
+Shape RowShape(const Column& column) {
+  if (column.is_list || column.shape.empty()) return column.shape;
+  return {column.shape.begin() + 1, column.shape.end()};
+}
+
+// Makes a nested list one of any number of rows.
+void AllowAnyRows(Column& column) {
+  if (RowShape(column).empty()) return;
+  column.shape = RowShape(column);
+  column.is_list = true;
+}
+
 // Widens the type of `kept` so that it holds the values of `other` too. Returns
 // false if no type holds both.
 bool MergeTypes(Column& kept, const Column& other) {
-  if (kept.is_list != other.is_list || kept.shape != other.shape) return false;
+  const bool is_alike =
+      kept.is_list == other.is_list && kept.shape == other.shape;
+  if (!is_alike &&
+      (RowShape(kept).empty() || RowShape(kept) != RowShape(other))) {
+    return false;
+  }
   const auto width = [](DataType type) {
     constexpr DataType kRising[] = {DataType::kInt64, DataType::kUint64,
                                     DataType::kFloat64};
     return std::find(kRising, kRising + 3, type) - kRising;
   };
-  if (kept.type == other.type) return true;
-  if (width(kept.type) == 3 || width(other.type) == 3) return false;
+  if (kept.type != other.type &&
+      (width(kept.type) == 3 || width(other.type) == 3)) {
+    return false;
+  }
   if (width(other.type) > width(kept.type)) kept.type = other.type;
+  if (!is_alike) AllowAnyRows(kept);
   return true;
 }
 
@@ -64,6 +85,7 @@ Column FieldSurvey::Field::MajorityType() const {
       votes.begin(), votes.end(),
       [](const auto& a, const auto& b) { return a.second < b.second; });
   Column column = most == votes.end() ? fallback : most->first;
+  if (fallback.is_list) AllowAnyRows(column);  // Some list was empty.
   column.typed = false;
   return column;
 }

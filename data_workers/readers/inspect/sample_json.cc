@@ -114,7 +114,9 @@ bool ShapesFit(const Batch& batch, const Tensor& lists, const Tensor& shapes) {
   for (int64_t sample = 0; sample < batch.size(); ++sample) {
     const auto [begin, end] = lists.ListRange(sample);
     int64_t left = end - begin;
-    for (const int64_t side : ShapeInRow(shapes, sample)) {
+    const std::span<const int64_t> shape = ShapeInRow(shapes, sample);
+    if (left == 0 && !shape.empty() && shape[0] == 0) continue;
+    for (const int64_t side : shape) {
       if (side < 1 || left % side != 0) return false;
       left /= side;
     }

@@ -372,6 +372,12 @@ absl::StatusOr<DataSource> TransformSequences(DataSource source,
       return InvalidArgument("blob ", Quoted(blob.name),
                              ": max_length must be at least 1");
     }
+    if (options.max_length > 0 && names.contains(blob.name + ":shape")) {
+      return InvalidArgument(
+          "blob ", Quoted(blob.name),
+          " has rows, which max_length would cut apart; read it as a flat "
+          "list, such as float32[], or pad it without max_length");
+    }
     if (options.pad.has_value()) {
       STOKER_ASSIGN_OR_RETURN(options.pad_value, ChoosePadValue(blob));
     }

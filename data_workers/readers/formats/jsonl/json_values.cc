@@ -160,7 +160,8 @@ absl::Status AddJsonValues(JsonElement value, size_t axis, ColumnBuffer& column,
                            ByteArena& arena,
                            const std::optional<std::string>& missing) {
   const Column& spec = column.column();
-  if (axis == (spec.is_list ? 1 : spec.shape.size())) {
+  const size_t free_axes = spec.is_list ? 1 : 0;
+  if (axis == free_axes + spec.shape.size()) {
     return AddJsonLeaf(value, column, arena, missing);
   }
   simdjson::dom::array array;
@@ -173,7 +174,9 @@ absl::Status AddJsonValues(JsonElement value, size_t axis, ColumnBuffer& column,
         AddJsonValues(item, axis + 1, column, arena, missing));
     ++count;
   }
-  if (spec.is_list || count == spec.shape[axis]) return absl::OkStatus();
+  if (axis < free_axes || count == spec.shape[axis - free_axes]) {
+    return absl::OkStatus();
+  }
   return WrongKind(Cat("a list of ", count), spec);
 }
 

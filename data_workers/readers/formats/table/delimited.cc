@@ -186,7 +186,9 @@ class DelimitedFormat : public RecordFormat {
   // fields.
   absl::Status MapColumnsInOrder(const TableLayout& layout,
                                  DelimitedParser& parser) const {
-    parser.names = BlobNames(options_.columns);
+    for (const Column& column : options_.columns) {
+      parser.names.push_back(column.name);
+    }
     parser.max_filled = parser.width = parser.names.size();
     for (int i = 0; i < std::ssize(parser.names); ++i) {
       if (parser.names[i] != kUnwantedColumn) {
