@@ -1,17 +1,22 @@
 stoker_find_library(archive archive.h)
 stoker_find_library(isal isa-l.h)
 stoker_find_library(utf8proc utf8proc.h)
+stoker_find_library(webp webp/decode.h)
+stoker_find_library(webpdemux webp/demux.h)
 stoker_find_library(zstd zstd.h)
 stoker_find_package(FastFloat HEADER_ONLY)
 stoker_find_package(simdjson)
 stoker_find_package(JPEG)
 stoker_find_package(PNG)
+stoker_find_package(GIF 5.1)
+stoker_find_package(TIFF 4.5)
 stoker_find_package(hwy)
 stoker_add_library(readers
   PUBLIC stoker::data_workers
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::str_format
           stoker_deps::archive stoker_deps::isal stoker_deps::utf8proc stoker_deps::zstd
-          FastFloat::fast_float simdjson::simdjson hwy::hwy JPEG::JPEG PNG::PNG)
+          FastFloat::fast_float simdjson::simdjson hwy::hwy
+          JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF stoker_deps::webpdemux stoker_deps::webp)
 
 file(GLOB module_sources CONFIGURE_DEPENDS arrow_module/*.cc)
 stoker_add_arrow_module(${module_sources})

@@ -116,7 +116,7 @@ class ImageFolders final : public Dataset {
 
 Likeness ProbeImage(std::string_view head) {
   if (IsPng(head)) return Likeness::kStrong;
-  return IsJpeg(head) ? Likeness::kWeak : Likeness::kNone;
+  return IsDecodableImage(head) ? Likeness::kWeak : Likeness::kNone;
 }
 
 class OpenedImages : public OpenedFiles {

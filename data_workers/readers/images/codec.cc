@@ -1,50 +1,86 @@
 #include "data_workers/readers/images/codec.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
-// Returns the name of the unsupported format whose signature `bytes` start
-// with, or "" if there is none.
+struct ImageCodec {
+  bool (*accepts)(std::string_view bytes);
+  absl::Status (*with)(std::string_view bytes, UseImage use);
+};
+
+const ImageCodec* FindImageCodec(std::string_view bytes) {
+  static constexpr ImageCodec kCodecs[] = {
+      {IsJpeg, WithJpeg}, {IsPng, WithPng}, {IsWebp, WithWebp},
+      {IsBmp, WithBmp},   {IsGif, WithGif}, {IsTiff, WithTiff}};
+  for (const ImageCodec& codec : kCodecs) {
+    if (codec.accepts(bytes)) return &codec;
+  }
+  return nullptr;
+}
+
+// Returns the name of the unsupported format whose signature follows the first
+// four of `bytes`, or "" if there is none.
 std::string_view OtherImageFormat(std::string_view bytes) {
-  using std::string_view_literals::operator""sv;
-  struct Signature {
-    size_t offset;
-    std::string_view bytes;
-    std::string_view format;
-  };
-  static constexpr Signature kSignatures[] = {
-      {0, "GIF87a", "GIF"},     {0, "GIF89a", "GIF"},
-      {8, "WEBPVP8", "WebP"},   {0, "II*\0"sv, "TIFF"},
-      {0, "MM\0*"sv, "TIFF"},   {4, "ftypavif", "AVIF"},
-      {4, "ftypheic", "HEIC"},  {4, "ftypmif1", "HEIC"},
-      {4, "jP  ", "JPEG 2000"}, {4, "JXL ", "JPEG XL"}};
-  for (const Signature& signature : kSignatures) {
-    if (bytes.size() > signature.offset &&
-        bytes.substr(signature.offset).starts_with(signature.bytes)) {
-      return signature.format;
+  static constexpr std::pair<std::string_view, std::string_view> kSignatures[] =
+      {{"ftypavif", "AVIF"},
+       {"ftypheic", "HEIC"},
+       {"ftypmif1", "HEIC"},
+       {"jP  ", "JPEG 2000"},
+       {"JXL ", "JPEG XL"}};
+  for (const auto& [signature, format] : kSignatures) {
+    if (bytes.size() > 4 && bytes.substr(4).starts_with(signature)) {
+      return format;
     }
   }
-  const bool is_bmp = bytes.starts_with("BM") && bytes.size() >= 10 &&
-                      bytes.substr(6, 4) == "\0\0\0\0"sv;
-  return is_bmp ? "BMP" : "";
+  return "";
 }
 
 }  // namespace
 
+bool IsWebp(std::string_view bytes) {
+  return bytes.starts_with("RIFF") && bytes.size() >= 12 &&
+         bytes.substr(8, 4) == "WEBP";
+}
+
+bool IsBmp(std::string_view bytes) {
+  constexpr uint32_t kHeaderSizes[] = {12, 40, 52, 56, 64, 108, 124};
+  return bytes.starts_with("BM") &&
+         std::ranges::count(kHeaderSizes, LittleEndianAt(bytes, 14, 4)) > 0;
+}
+
+bool IsGif(std::string_view bytes) {
+  return bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a");
+}
+
+bool IsTiff(std::string_view bytes) {
+  using std::string_view_literals::operator""sv;
+  // The last two are BigTIFF's.
+  constexpr std::string_view kStarts[] = {"II*\0"sv, "MM\0*"sv, "II+\0"sv,
+                                          "MM\0+"sv};
+  return std::ranges::count(kStarts, bytes.substr(0, 4)) > 0;
+}
+
+bool IsDecodableImage(std::string_view bytes) {
+  return FindImageCodec(bytes) != nullptr;
+}
+
 absl::Status WithImage(std::string_view bytes, UseImage use) {
-  if (IsJpeg(bytes)) return WithJpeg(bytes, use);
-  if (IsPng(bytes)) return WithPng(bytes, use);
+  if (const ImageCodec* codec = FindImageCodec(bytes)) {
+    return codec->with(bytes, use);
+  }
   if (bytes.empty()) return InvalidArgument("the image is empty");
   if (const std::string_view other = OtherImageFormat(bytes); !other.empty()) {
-    return InvalidArgument("the image is ", other,
-                           "; convert it to JPEG or PNG");
+    return InvalidArgument("the image is ", other, "; convert it to ",
+                           kDecodableImages);
   }
-  return InvalidArgument("not a JPEG or PNG image: it starts with ",
+  return InvalidArgument("not a ", kDecodableImages, " image: it starts with ",
                          Quoted(bytes.substr(0, 16)));
 }
 

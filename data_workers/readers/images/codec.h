@@ -1,8 +1,10 @@
-// The interface between the image decoder and the codecs for JPEG and PNG.
+// The interface between the image decoder and the codecs.
 
 #ifndef STOKER_DATA_WORKERS_READERS_IMAGES_CODEC_H_
 #define STOKER_DATA_WORKERS_READERS_IMAGES_CODEC_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 #include <absl/functional/function_ref.h>
@@ -13,8 +15,8 @@
 
 namespace stoker::internal {
 
-// How a file stores its pixels. All but the first are kinds of PNG.
-enum class ImageKind { kJpeg, kColour, kGrey, kPalette };
+// How a file stores its pixels. All but the first keep exact values.
+enum class ImageKind { kLossy, kColour, kGrey, kPalette };
 
 struct ImageHeader {
   // The size as stored, before the EXIF orientation is applied.
@@ -69,12 +71,36 @@ inline bool IsJpeg(std::string_view bytes) {
 inline bool IsPng(std::string_view bytes) {
   return bytes.starts_with("\x89PNG\r\n\x1a\n");
 }
+bool IsWebp(std::string_view bytes);
+bool IsBmp(std::string_view bytes);
+bool IsGif(std::string_view bytes);
+bool IsTiff(std::string_view bytes);
+
+// Whether one of those holds. They need at most this many bytes.
+bool IsDecodableImage(std::string_view bytes);
+inline constexpr int kImageSignatureBytes = 18;
+inline constexpr std::string_view kDecodableImages =
+    "JPEG, PNG, WebP, BMP, GIF or TIFF";
 
 // These read the header and call `use`. They allocate no memory for pixels.
 absl::Status WithJpeg(std::string_view bytes, UseImage use);
 absl::Status WithPng(std::string_view bytes, UseImage use);
-// Calls WithJpeg or WithPng, according to the first bytes.
+absl::Status WithWebp(std::string_view bytes, UseImage use);
+absl::Status WithBmp(std::string_view bytes, UseImage use);
+absl::Status WithGif(std::string_view bytes, UseImage use);
+absl::Status WithTiff(std::string_view bytes, UseImage use);
+// Calls one of those, according to the first bytes.
 absl::Status WithImage(std::string_view bytes, UseImage use);
+
+// An unsigned number of up to 4 bytes, or 0 beyond the end of `bytes`.
+inline uint32_t LittleEndianAt(std::string_view bytes, size_t offset,
+                               size_t size) {
+  uint32_t value = 0;
+  for (size_t i = 0; i < size && offset + size <= bytes.size(); ++i) {
+    value |= uint32_t{static_cast<uint8_t>(bytes[offset + i])} << (8 * i);
+  }
+  return value;
+}
 
 // The orientation in an EXIF block, or 1 if it has no valid one.
 int ExifOrientation(std::string_view exif);

@@ -125,7 +125,7 @@ absl::Status FindMasks(std::span<SampleImage> images) {
     const ImageBlob::Role role = image.blob->role;
     image.is_mask = role == ImageBlob::Role::kMask ||
                     (role == ImageBlob::Role::kNamedLikeAMask &&
-                     image.header.kind != ImageKind::kJpeg);
+                     image.header.kind != ImageKind::kLossy);
     if (!image.is_mask) ++(MayBeMask(image) ? candidates : pictures);
   }
   for (SampleImage& image : images) {

@@ -136,9 +136,10 @@ absl::Status CheckImageOutput(const ImageOptions& options,
 }
 
 absl::Status CheckHoldsIds(const ImageHeader& header, int depth) {
-  if (header.kind == ImageKind::kJpeg) {
+  if (header.kind == ImageKind::kLossy) {
     return InvalidArgument(
-        "option ids needs a PNG, since a JPEG does not keep exact values");
+        "option ids needs a lossless image such as a PNG, since a JPEG or a "
+        "lossy WebP does not keep exact values");
   }
   if (header.has_16_bits && depth != 16) {
     return InvalidArgument("the ids have 16 bits; set option depth=16");

@@ -17,10 +17,8 @@
 namespace stoker::internal {
 namespace {
 
-// GIF is not among these, since torchvision passes over it too.
 constexpr std::string_view kOtherImageExtensions[] = {
-    "webp", "bmp",  "tif",  "tiff", "ppm", "pgm",
-    "pbm",  "avif", "heic", "heif", "jxl", "jp2"};
+    "ppm", "pgm", "pbm", "avif", "heic", "heif", "jxl", "jp2"};
 
 bool HasExtensionIn(std::string_view path,
                     std::span<const std::string_view> extensions) {
@@ -32,18 +30,24 @@ bool HasExtensionIn(std::string_view path,
 }
 
 // A file that is named like an image counts as one, so that a broken one is an
-// error.
+// error. A TIFF needs its name, since cameras' raw files start like one.
 absl::StatusOr<bool> IsImageFile(const FileSystem& file_system,
-                                 const FoundFile& file) {
-  if (HasExtensionIn(file.path, kImageExtensions)) return true;
+                                 const FoundFile& file, bool only_jpeg_or_png) {
+  const std::span<const std::string_view> extensions = kImageExtensions;
+  if (HasExtensionIn(file.path,
+                     only_jpeg_or_png ? extensions.first(5) : extensions)) {
+    return true;
+  }
   STOKER_RETURN_IF_ERROR(CheckPulledByDvc(file_system, file.path));
-  std::string start(std::min<int64_t>(file.info.size, 8), '\0');
+  std::string start(std::min<int64_t>(file.info.size, kImageSignatureBytes),
+                    '\0');
   const absl::StatusOr<std::unique_ptr<File>> opened =
       file_system.Open(file.path);
   STOKER_RETURN_IF_ERROR(
       Annotate(opened.ok() ? ReadExactly(**opened, 0, start) : opened.status(),
                file.path));
-  return IsPng(start) || IsJpeg(start);
+  return only_jpeg_or_png ? IsPng(start) || IsJpeg(start)
+                          : IsDecodableImage(start) && !IsTiff(start);
 }
 
 absl::StatusOr<std::vector<std::string>> ListFolders(
@@ -66,7 +70,7 @@ absl::StatusOr<std::vector<std::string>> ListFolders(
   return names;
 }
 
-// An image that has a JPEG or PNG of its name beside it is not lost.
+// An image that has a decodable one of its name beside it is not lost.
 absl::Status CheckNoImageIsLost(const std::vector<std::string>& others,
                                 FileList images,
                                 const KeyValueOptions& options) {
@@ -78,10 +82,10 @@ absl::Status CheckNoImageIsLost(const std::vector<std::string>& others,
   for (const FoundFile* image : images) stems.insert(stem(image->path));
   for (const std::string& path : others) {
     if (stems.contains(stem(path)) || stems.contains(path)) continue;
-    return InvalidArgument(
-        path,
-        ": only JPEG and PNG can be decoded. Convert such images, or set ",
-        options.FullKey(kOtherImagesOption), "=skip to do without them");
+    return InvalidArgument(path, ": it is not ", kDecodableImages,
+                           ". Convert such images, or set ",
+                           options.FullKey(kOtherImagesOption),
+                           "=decodable to do without them");
   }
   return absl::OkStatus();
 }
@@ -102,7 +106,7 @@ absl::StatusOr<ImageListing> ListImages(const ReaderEnvironment& environment,
   // This covers the pointers of Git LFS and git-annex, and spares the many
   // images of a set such as MNIST from being opened.
   constexpr int64_t kLargestPointer = 144;
-  const bool skips_others = options.Choice(kOtherImagesOption) == "skip";
+  const std::string other_images = options.Choice(kOtherImagesOption);
   STOKER_RETURN_IF_ERROR(options.status());
   const FileSystem& file_system = *environment.file_system;
   ImageListing listing;
@@ -119,14 +123,16 @@ absl::StatusOr<ImageListing> ListImages(const ReaderEnvironment& environment,
         WalkFolder(file_system, root.path, listing.passed_over));
     root.images.reserve(found.size());
     for (FoundFile& file : found) {
-      STOKER_ASSIGN_OR_RETURN(const bool is_image,
-                              IsImageFile(file_system, file));
+      STOKER_ASSIGN_OR_RETURN(
+          const bool is_image,
+          IsImageFile(file_system, file, other_images == "skip"));
       if (is_image) {
         root.images.push_back(std::move(file));
         continue;
       }
       ++listing.passed_over;
-      if (!skips_others && HasExtensionIn(file.path, kOtherImageExtensions)) {
+      if (other_images == "error" &&
+          HasExtensionIn(file.path, kOtherImageExtensions)) {
         others.push_back(std::move(file.path));
       }
     }
@@ -148,8 +154,10 @@ absl::StatusOr<ImageListing> ListImages(const ReaderEnvironment& environment,
   }
   if (images.empty()) {
     return absl::NotFoundError(
-        Cat(roots[0].path, ": there is no JPEG or PNG image in it (",
-            listing.passed_over, " other files were passed over)"));
+        Cat(roots[0].path, ": there is no ",
+            other_images == "skip" ? "JPEG or PNG" : kDecodableImages,
+            " image in it (", listing.passed_over,
+            " other files were passed over)"));
   }
   STOKER_RETURN_IF_ERROR(CheckNoImageIsLost(others, images, options));
   STOKER_RETURN_IF_ERROR(CheckReachedOnce(environment, images, Links::kAllow));

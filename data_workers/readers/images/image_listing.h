@@ -16,8 +16,9 @@
 
 namespace stoker::internal {
 
-inline constexpr std::array<std::string_view, 5> kImageExtensions = {
-    "jpg", "jpeg", "jpe", "jfif", "png"};
+// The first five are those of JPEG and PNG.
+inline constexpr std::array<std::string_view, 10> kImageExtensions = {
+    "jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff"};
 
 inline constexpr Option kOtherImagesOption = {
     .key = "other_images",
@@ -25,8 +26,9 @@ inline constexpr Option kOtherImagesOption = {
     .default_value = "error",
     .help =
         "What to do if a folder has images that cannot be decoded, such as "
-        "WebP, BMP or TIFF. `skip` passes over them.",
-    .choices = "error|skip",
+        "AVIF or PPM. `decodable` passes over them, and `skip` over all but "
+        "JPEG and PNG.",
+    .choices = "error|decodable|skip",
     .effect = OptionEffect::kResumable};
 
 // A file or a folder that the user named.

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -288,15 +289,27 @@ absl::StatusOr<ImageOptions> TakeImageOptions(KeyValueOptions& options,
       Cat("option ", decoder.status().message()));
 }
 
-// The usual names in WebDataset and TFRecord files.
-bool IsNamedLikeAnImage(const std::string& blob) {
-  constexpr std::string_view kEndings[] = {
-      "jpg", "jpeg", "png", "image", "img", "image/encoded", "image_raw"};
+bool IsNamedAsOneOf(const std::string& blob,
+                    std::span<const std::string_view> endings) {
   const std::string name = absl::AsciiStrToLower(blob);
-  return std::ranges::any_of(kEndings, [&name](std::string_view ending) {
+  return std::ranges::any_of(endings, [&name](std::string_view ending) {
     return name == ending || name.ends_with(Cat(".", ending)) ||
            name.ends_with(Cat("|", ending));
   });
+}
+
+// The usual names in WebDataset and TFRecord files. The rarer ones count only
+// if `all` has no usual one, since they often hold a depth map or the like.
+std::span<const std::string_view> NamesOfImages(
+    const std::vector<std::string>& all) {
+  static constexpr std::string_view kUsual[] = {
+      "jpg", "jpeg", "png", "image", "img", "image/encoded", "image_raw"};
+  static constexpr std::string_view kRarer[] = {"webp", "bmp", "gif", "tif",
+                                                "tiff"};
+  for (const std::string& blob : all) {
+    if (IsNamedAsOneOf(blob, kUsual)) return kUsual;
+  }
+  return kRarer;
 }
 
 // The blobs with options of their own, and the one other that is named like an
@@ -306,13 +319,14 @@ absl::StatusOr<std::vector<std::string>> GuessBlobsToDecode(
     const std::vector<std::string>& all) {
   const OptionList declared = ImageOptionList();
   std::vector<std::string> blobs;
+  const std::span<const std::string_view> names = NamesOfImages(all);
   size_t guessed = 0;
   for (const std::string& blob : all) {
     const bool has_own =
         std::ranges::any_of(declared, [&](const Option* option) {
           return option->per_blob && options.IsUnclaimed({*option, blob});
         });
-    if (!has_own && !IsNamedLikeAnImage(blob)) continue;
+    if (!has_own && !IsNamedAsOneOf(blob, names)) continue;
     blobs.push_back(blob);
     if (!has_own) ++guessed;
   }
@@ -321,7 +335,7 @@ absl::StatusOr<std::vector<std::string>> GuessBlobsToDecode(
   return OptionError(kDecodeOption.key,
                      Cat("option decode must be set for the image options, "
                          "to say which of ",
-                         QuotedList(all), " holds JPEG or PNG bytes"));
+                         QuotedList(all), " holds images"));
 }
 
 absl::StatusOr<std::vector<std::string>> BlobsToDecode(

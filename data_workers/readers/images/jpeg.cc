@@ -129,7 +129,7 @@ class JpegImage final : public OpenImage {
                .height = static_cast<int>(info_.image_height),
                .orientation = FindOrientation(),
                .max_reduction = 8,
-               .kind = ImageKind::kJpeg};
+               .kind = ImageKind::kLossy};
     return absl::OkStatus();
   }
 

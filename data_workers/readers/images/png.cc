@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "data_workers/readers/images/codec.h"
+#include "data_workers/readers/images/exact_pixels.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -29,43 +30,6 @@ int FindPngOrientation(std::string_view bytes) {
     at += kFrameBytes + length;
   }
   return 1;
-}
-
-// Tells an image that uses too little of its 16 bits to show in the upper 8.
-class DimImageCheck {
- public:
-  // Each pixel is four little-endian values, of which the last does not count.
-  void AddRow(const uint8_t* bytes, size_t pixels) {
-    for (size_t i = 0; i < 4 * pixels; ++i) {
-      const uint8_t low = bytes[2 * i];
-      const uint8_t high = bytes[2 * i + 1];
-      // Black, white and whatever was widened from 8 bits lose nothing.
-      if (i % 4 == 3 || low == 0 || low == high) continue;
-      ++(high < 64 ? dim_ : bright_);
-    }
-  }
-
-  // A few hot pixels do not make it bright.
-  bool is_dim() const { return dim_ > 100 * bright_; }
-
- private:
-  int64_t dim_ = 0;
-  int64_t bright_ = 0;
-};
-
-// Narrows pixels from 16 bits to their upper 8, in place.
-void KeepUpperBytes(uint32_t* row, int64_t pixels) {
-  auto* const bytes = reinterpret_cast<uint8_t*>(row);
-  for (int64_t i = 0; i < 4 * pixels; ++i) bytes[i] = bytes[2 * i + 1];
-}
-
-bool IsGreyRow(const uint32_t* row, int64_t pixels, size_t value_bytes) {
-  const auto* red = reinterpret_cast<const uint8_t*>(row);
-  for (int64_t x = 0; x < pixels; ++x, red += 4 * value_bytes) {
-    // This compares red with green, and green with blue.
-    if (std::memcmp(red, red + value_bytes, 2 * value_bytes) != 0) return false;
-  }
-  return true;
 }
 
 class PngImage final : public OpenImage {
@@ -132,24 +96,11 @@ class PngImage final : public OpenImage {
       }
       png_read_end(png_, nullptr);
     }));
-    if (dim_check_.is_dim()) {
-      return InvalidArgument(
-          "the image has 16 bits, but is so dim that their upper 8 hold little "
-          "of it; set option depth=16 to keep all, or depth=8 if it is a "
-          "picture that is meant to be dark");
-    }
+    STOKER_RETURN_IF_ERROR(dim_check_.status());
     rows.first += words * region.left;
-    for (int y = 0; y < region.height; ++y) {
-      uint32_t* const row = rows.row(y);
-      if (request.ids && header_.kind == ImageKind::kColour &&
-          !IsGreyRow(row, region.width, words)) {
-        return InvalidArgument(
-            "the image has colours, and no ids; set option filter=nearest in "
-            "place of ids=true to keep the colours unmixed");
-      }
-      if (is_deep && request.depth != 16) KeepUpperBytes(row, region.width);
-      if (!request.ids || !is_bilevel) continue;
-      for (int x = 0; x < region.width; ++x) row[x] &= 0x010101;
+    STOKER_RETURN_IF_ERROR(FinishExactRows(header_, request, rows));
+    for (int y = 0; request.ids && is_bilevel && y < region.height; ++y) {
+      for (int x = 0; x < region.width; ++x) rows.row(y)[x] &= GreyPixel(1);
     }
     take(rows, 0, region.height);
     return absl::OkStatus();

@@ -163,12 +163,19 @@ TEST(ClassFolders, TheOneFolderThatAnArchiveUnpacksToIsNoClass) {
 
 TEST(ClassFolders, ImagesOfOtherKindsAreLeftOutOnlyOnRequest) {
   const ImageTree tree({"cat/1.png"});
-  tree.Write("cat/1.tif", "the original");
-  EXPECT_OK(tree.Open({""}));
+  const auto count = [&](const std::string& other_images) {
+    return Ok(tree.Open({""}, "", {{"other_images", other_images}}))
+        .dataset->size();
+  };
+  tree.Write("cat/1.ppm", "the original");
   tree.Write("cat/2.WEBP", "RIFF");
-  EXPECT_TRUE(FailsWith(tree.Open({""}), {"2.WEBP", "other_images=skip"}));
-  EXPECT_EQ(Ok(tree.Open({""}, "", {{"other_images", "skip"}})).dataset->size(),
-            1);
+  tree.Write("cat/3", "GIF89a");
+  tree.Write("cat/4.cr2", std::string("II*\0", 4));
+  EXPECT_EQ(count("error"), 3);
+  tree.Write("cat/5.AVIF", "1234ftypavif");
+  EXPECT_TRUE(FailsWith(tree.Open({""}), {"5.AVIF", "other_images=decodable"}));
+  EXPECT_EQ(count("decodable"), 3);
+  EXPECT_EQ(count("skip"), 1);
 }
 
 TEST(ClassFolders, ThePartsOfAMixAgreeOnTheirLabels) {

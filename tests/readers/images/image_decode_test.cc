@@ -143,7 +143,7 @@ TEST(ImageDecodeTest, TooManyPixelsAreRefusedFromTheHeader) {
 TEST(ImageDecodeTest, OtherContentIsNamed) {
   EXPECT_TRUE(FailsWith(DecodeWith({}, ""), {"empty"}));
   EXPECT_TRUE(FailsWith(DecodeWith({}, "<html>404"), {"not a JPEG", "<html>"}));
-  EXPECT_TRUE(FailsWith(DecodeWith({}, "RIFF1234WEBPVP8 "), {"WebP"}));
+  EXPECT_TRUE(FailsWith(DecodeWith({}, "1234ftypavif"), {"AVIF"}));
 }
 
 }  // namespace

@@ -80,9 +80,9 @@ TEST_F(ImageSourceTest, AFolderAClassWithStrayFilesPassedOver) {
   Put("cat/deep/no_extension", ImageFile("grey.jpg"));
   Put("Zebra/a.png", ImageFile("turn6.png"));
   for (const char* stray :
-       {"README.txt", "cat/.DS_Store", "cat/._a.jpg", "dog/moving.gif",
+       {"README.txt", "cat/.DS_Store", "cat/._a.jpg", "dog/moving.mp4",
         "dog/Thumbs.db", ".cache/a.jpg"}) {
-    Put(stray, "GIF89a");
+    Put(stray, "no image");
   }
   Put("overview.jpg", ImageFile("grey.jpg"));
   const FakeWorld world;
@@ -125,7 +125,7 @@ TEST_F(ImageSourceTest, ClassesComeInNaturalOrderAndMayBeEmpty) {
 
 TEST_F(ImageSourceTest, NoImageIsAnError) {
   Put("cat/notes.txt", "words");
-  EXPECT_TRUE(FailsWith(Open({}), {dir_.path(), "no JPEG or PNG"}));
+  EXPECT_TRUE(FailsWith(Open({}), {dir_.path(), "no JPEG, PNG"}));
 }
 
 TEST_F(ImageSourceTest, UnequalImagesComeAloneOrRagged) {

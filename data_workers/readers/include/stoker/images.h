@@ -1,5 +1,6 @@
-// Decoding JPEG and PNG to RGB or ids, and the usual transforms, in one pass.
-// The readers use it for their image options; a fetcher of your own can too.
+// Decoding JPEG, PNG, WebP, BMP, GIF and TIFF to RGB or ids, and the usual
+// transforms, in one pass. The readers use it for their image options; a
+// fetcher of your own can too.
 
 #ifndef STOKER_IMAGES_H_
 #define STOKER_IMAGES_H_
@@ -74,7 +75,7 @@ struct ImageOptions {
   // needs the same mean, and the same stddev, for all channels.
   int channels = 3;
 
-  // For a mask: gives a PNG's palette indexes or grey values, as height x
+  // For a mask: gives its palette indexes or grey values, as height x
   // width. They are resized by kNearest, and cannot be normalised.
   bool ids = false;
   // 16 gives a file's values as they are, in uint16. 8 keeps the upper 8 of 16
@@ -109,7 +110,7 @@ class ImageDecoder {
   // The shape of one result, from the image's header.
   absl::StatusOr<Shape> ShapeOf(std::string_view encoded) const;
 
-  // Tells JPEG from PNG by content. Cut-off or damaged data is an error.
+  // Tells the format by content. Cut-off or damaged data is an error.
   absl::Status Decode(std::string_view encoded, Rng& rng,
                       ImageOutput out) const;
   absl::StatusOr<Tensor> Decode(std::string_view encoded, Rng& rng) const;
@@ -134,10 +135,10 @@ enum class ImageBatching {
 // images get the same crop and flip if they are of one size. One that cannot be
 // decoded makes a bad record.
 //
-// A grey or palette PNG beside another image is taken for a mask, as is any PNG
-// in a blob with a name such as "mask". Unless `blob_options` say otherwise, a
-// mask is resized by kNearest, and it is an error if it would be normalised,
-// lose bits, or give its palette's colours.
+// A lossless image is taken for a mask if it is grey or has a palette and lies
+// beside another image, or if its blob has a name such as "mask". Unless
+// `blob_options` say otherwise, a mask is resized by kNearest, and it is an
+// error if it would be normalised, lose bits, or give its palette's colours.
 absl::StatusOr<DataSource> DecodeImages(
     DataSource source, const std::vector<std::string>& blobs,
     const ImageOptions& options = {},
