@@ -15,6 +15,7 @@
 #include "cli/watched.h"
 #include "stoker/job_profile.h"
 #include "stoker/onnx.h"
+#include "training/checkpoint/model_storage.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/files.h"
 #include "workspace/base/json_writer.h"
@@ -120,10 +121,11 @@ class CostCommand : public Command {
 
  private:
   absl::StatusOr<CostReport> AnalyzeModel() const {
-    STOKER_ASSIGN_OR_RETURN(Model model, WatchReading(path_, [&] {
-                              return LoadOnnx(path_, {.keep_unsupported = true,
-                                                      .read_weights = false});
-                            }));
+    STOKER_ASSIGN_OR_RETURN(
+        Model model, WatchReading(path_, [&] {
+          return internal::ModelStorage().LoadOnnx(
+              path_, {.keep_unsupported = true, .read_weights = false});
+        }));
     if (optimizer_.empty()) return AnalyzeCost(model);
     model.doubts.clear();  // Weights in doubt are counted as trained.
     OptimizerOptions optimizer;

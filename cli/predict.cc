@@ -13,6 +13,7 @@
 #include "stoker/predictor.h"
 #include "stoker/safetensors.h"
 #include "stoker/training_job.h"
+#include "training/checkpoint/model_storage.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::cli {
@@ -73,7 +74,7 @@ class PredictCommand : public Command {
                             IsJobFile(path_) ? RunJob(workspace, backend)
                                              : RunModel(workspace, backend));
     STOKER_RETURN_IF_ERROR(WatchWriting(
-        outputs_, [&] { return WriteSafetensors(outputs_, outputs); }));
+        outputs_, [&] { return storage_.WriteTensors(outputs_, outputs); }));
     for (const auto& [name, tensor] : outputs.tensors) {
       PrintMessage(
           internal::Cat(internal::Quoted(name), ": ", tensor.Describe(), "\n"));
@@ -85,7 +86,7 @@ class PredictCommand : public Command {
   // An error says what the file should be, since a job's data is not that.
   absl::StatusOr<NamedTensors> ReadInputs(const TensorSpecs& wanted) const {
     absl::StatusOr<Safetensors> file =
-        WatchReading(inputs_, [&] { return ReadSafetensors(inputs_); });
+        WatchReading(inputs_, [&] { return storage_.ReadTensors(inputs_); });
     if (file.ok()) return std::move(file->tensors);
     std::string place = "--inputs takes a safetensors file";
     const char* joint = " with ";
@@ -100,7 +101,7 @@ class PredictCommand : public Command {
       const Workspace& workspace,
       const std::shared_ptr<Backend>& backend) const {
     STOKER_ASSIGN_OR_RETURN(const Model model, WatchReading(path_, [&] {
-                              return LoadOnnx(path_);
+                              return storage_.LoadOnnx(path_);
                             }));
     STOKER_ASSIGN_OR_RETURN(const NamedTensors inputs,
                             ReadInputs(model.forward.declared));
@@ -128,7 +129,7 @@ class PredictCommand : public Command {
     for (const auto& [name, spec] : predictor->inputs()) {
       required.push_back(name);
       if (inputs.contains(name)) continue;
-      return internal::InvalidArgument(internal::Quoted(inputs_), " lacks ",
+      return internal::InvalidArgument(internal::QuotedPath(inputs_), " lacks ",
                                        internal::Quoted(name), ", ",
                                        spec.Describe());
     }
@@ -142,6 +143,7 @@ class PredictCommand : public Command {
     return outputs;
   }
 
+  internal::ModelStorage storage_;
   std::string path_;
   std::string inputs_;
   std::string outputs_;

@@ -10,6 +10,7 @@
 #include "cli/watched.h"
 #include "data_workers/readers/option_table.h"
 #include "data_workers/readers/options/option_errors.h"
+#include "data_workers/readers/storage/remote/secrets.h"
 #include "stoker/reader.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/threads.h"
@@ -109,12 +110,13 @@ absl::StatusOr<Coordinator*> SourceFlags::AddTo(DataWorkers& workers,
   }
   // A plugin's random numbers depend on the source's name, which therefore must
   // not depend on how the paths are typed.
-  return workers.AddSource({.name = plugin_.empty() ? paths_[0] : "plugin",
-                            .batch_size = batch_size_ * sampling.world_size,
-                            .num_threads = threads,
-                            .epochs = epochs_,
-                            .seed = static_cast<uint64_t>(seed_)},
-                           source, sampling);
+  return workers.AddSource(
+      {.name = plugin_.empty() ? internal::WithoutSecrets(paths_[0]) : "plugin",
+       .batch_size = batch_size_ * sampling.world_size,
+       .num_threads = threads,
+       .epochs = epochs_,
+       .seed = static_cast<uint64_t>(seed_)},
+      source, sampling);
 }
 
 absl::Status SourceFlags::Finish(const Coordinator& source, const Batch& last,

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,6 +20,7 @@
 #include "stoker/accelerator.h"
 #include "stoker/checkpoint.h"
 #include "stoker/trainer.h"
+#include "training/checkpoint/model_storage.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/json_writer.h"
 #include "workspace/base/text.h"
@@ -29,7 +29,6 @@ namespace stoker::cli {
 namespace {
 
 using internal::Cat;
-using internal::Quoted;
 
 constexpr char kStoppedBeforeTraining[] = "stopped before training began";
 
@@ -160,16 +159,14 @@ class TrainCommand : public Command {
         world != nullptr ? trainer.Run(*world)
                          : trainer.RunOnThreads(ranks, options);
     display_->Clear();
-    if (const std::string& path = display_->last_checkpoint(); !path.empty()) {
+    if (std::string path = display_->last_checkpoint(); !path.empty()) {
       // A run can fail after it has written a checkpoint and before it has
-      // reported that, so after a failure the folder's newest checkpoint is
-      // named.
-      const auto all =
-          ListCheckpoints(std::filesystem::path(path).parent_path());
-      PrintMessage(Cat(
-          "last checkpoint: ",
-          Quoted(result.ok() || !all.ok() || all->empty() ? path : all->back()),
-          "\n"));
+      // reported that. Remote storage is not asked, since it may be the cause.
+      if (!result.ok() && internal::OnLocalDisk(path)) {
+        const auto all = ListCheckpoints(job->checkpoints.dir);
+        if (all.ok() && !all->empty()) path = all->back();
+      }
+      PrintMessage(Cat("last checkpoint: ", internal::QuotedPath(path), "\n"));
     }
     if (!result.ok()) return failure(result.status());
     absl::Status printed =

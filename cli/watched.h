@@ -8,6 +8,7 @@
 
 #include "stoker/context.h"
 #include "stoker/stall_watch.h"
+#include "training/checkpoint/model_storage.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::cli {
@@ -29,12 +30,12 @@ auto Watched(const std::string& activity, const Work& work)
 
 template <typename Work>
 auto WatchReading(const std::string& path, const Work& work) {
-  return Watched("reading " + internal::Quoted(path), work);
+  return Watched("reading " + internal::QuotedPath(path), work);
 }
 
 template <typename Work>
 auto WatchWriting(const std::string& path, const Work& work) {
-  return Watched("writing " + internal::Quoted(path), work);
+  return Watched("writing " + internal::QuotedPath(path), work);
 }
 
 }  // namespace stoker::cli

@@ -48,11 +48,13 @@ set(stoker_onnx_may_include
   nets/ops/expansions.h nets/ops/optimize.h)
 set(stoker_training_may_include
   nets/analysis nets/backend/shapes.h nets/executor/fuse.h collectives/transport/end_cause.h
-  data_workers/sampling/source_kind.h
+  nets/onnx/model_files.h data_workers/sampling/source_kind.h
   data_workers/readers/option_table.h data_workers/readers/options/option_errors.h
   data_workers/readers/storage/encoding.h data_workers/readers/storage/paths.h
+  data_workers/readers/storage/remote data_workers/readers/storage/scheme.h
   data_workers/readers/unaugmented.h)
 set(stoker_cli_may_include
+  data_workers/readers/storage/remote/secrets.h training/checkpoint/model_storage.h
   data_workers/readers/option_table.h data_workers/readers/options/option_errors.h)
 set(stoker_gpu_may_include
   nets/backend collectives/transport collectives/device_hooks.h workspace/timeline/collector.h)

@@ -1,17 +1,14 @@
 #include "nets/onnx/external_data.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 #include <system_error>
 
 #include <absl/strings/numbers.h>
 
 #include "workspace/base/errors.h"
-#include "workspace/base/files.h"
 
 namespace stoker::internal {
 namespace {
@@ -39,9 +36,10 @@ absl::StatusOr<std::string> ExternalData::Resolve(
       std::count(relative.begin(), relative.end(), "..") > 0) {
     return outside;
   }
+  if (model_.open_external) return relative.lexically_normal().string();
   std::error_code error;
   const fs::path folder =
-      fs::canonical((fs::path(".") / model_path_).parent_path(), error);
+      fs::canonical((fs::path(".") / model_.path).parent_path(), error);
   const fs::path file =
       error ? fs::path() : fs::canonical(folder / relative, error);
   if (error)
@@ -51,6 +49,21 @@ absl::StatusOr<std::string> ExternalData::Resolve(
     return outside;
   }
   return file.string();
+}
+
+absl::Status ExternalData::Open(const std::string& path,
+                                const std::string& what) {
+  if (path == open_path_) return absl::OkStatus();
+  if (model_.open_external) {
+    absl::StatusOr<ByteSource> file = model_.open_external(path);
+    if (!file.ok()) return Annotate(file.status(), what);
+    open_ = *std::move(file);
+  } else {
+    STOKER_ASSIGN_OR_RETURN(open_,
+                            OpenByteSource(path, O_RDONLY | O_NOFOLLOW, what));
+  }
+  open_path_ = path;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Buffer> ExternalData::Read(
@@ -74,25 +87,22 @@ absl::StatusOr<Buffer> ExternalData::Read(
       known != file.ranges.end()) {
     return known->second;
   }
-  STOKER_ASSIGN_OR_RETURN(const FileDescriptor descriptor,
-                          OpenRegularFile(path, O_RDONLY | O_NOFOLLOW, what));
-  struct stat info = {};
-  if (fstat(descriptor.get(), &info) != 0) return SystemError(errno, what);
-  if (offset > info.st_size || bytes > info.st_size - offset) {
+  STOKER_RETURN_IF_ERROR(Open(path, what));
+  if (offset > open_.size || bytes > open_.size - offset) {
     return InvalidArgument("it needs ", bytes, " bytes from offset ", offset,
-                           ", but ", what, " has ", info.st_size);
+                           ", but ", what, " has ", open_.size);
   }
   // Limit the total to the file's size. With overlapping ranges, a small file
   // could otherwise ask for any amount of memory.
   file.bytes_read += bytes;
-  if (file.bytes_read > info.st_size) {
+  if (file.bytes_read > open_.size) {
     return InvalidArgument("the tensors in ", what, " overlap");
   }
   STOKER_ASSIGN_OR_RETURN(Tensor read,
                           Tensor::Allocate(DataType::kUint8, {bytes}));
   STOKER_RETURN_IF_ERROR(Annotate(
-      ReadFully(descriptor.get(), offset,
-                {static_cast<char*>(read.mutable_data()), read.num_bytes()}),
+      open_.read(offset,
+                 {static_cast<char*>(read.mutable_data()), read.num_bytes()}),
       what));
   return file.ranges[{offset, bytes}] = read.buffer();
 }

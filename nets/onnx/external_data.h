@@ -10,6 +10,7 @@
 
 #include <absl/status/statusor.h>
 
+#include "nets/onnx/model_files.h"
 #include "stoker/tensor.h"
 
 namespace stoker::internal {
@@ -18,8 +19,8 @@ namespace stoker::internal {
 // same range of a file share one buffer.
 class ExternalData {
  public:
-  explicit ExternalData(std::string model_path)
-      : model_path_(std::move(model_path)) {}
+  // `model` must outlive this.
+  explicit ExternalData(const ModelFiles& model) : model_(model) {}
 
   // Reads `bytes` bytes. `entries` has ONNX's location, offset and length.
   // Before it allocates, it checks that the file is in the model's folder or
@@ -35,8 +36,12 @@ class ExternalData {
   };
 
   absl::StatusOr<std::string> Resolve(const std::string& location) const;
+  absl::Status Open(const std::string& path, const std::string& what);
 
-  std::string model_path_;
+  const ModelFiles& model_;
+  // Only the latest file is open, since a model may have one for each tensor.
+  std::string open_path_;
+  ByteSource open_;
   std::map<std::string, File> files_;
 };
 

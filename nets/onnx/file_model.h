@@ -15,6 +15,7 @@
 #include <absl/status/statusor.h>
 
 #include "nets/onnx/exporter_notes.h"
+#include "nets/onnx/model_files.h"
 #include "stoker/net_def.h"
 
 namespace stoker::internal {
@@ -83,8 +84,7 @@ struct FileModel {
 };
 
 // An error means that the file cannot be read or is damaged.
-absl::StatusOr<FileModel> ReadFileModel(const std::string& path,
-                                        bool read_weights);
+absl::StatusOr<FileModel> ReadFileModel(ModelFiles files, bool read_weights);
 
 }  // namespace stoker::internal
 

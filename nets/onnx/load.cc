@@ -15,6 +15,7 @@
 #include "nets/ops/expansions.h"
 #include "stoker/onnx.h"
 #include "workspace/base/errors.h"
+#include "workspace/base/files.h"
 
 namespace stoker {
 namespace internal {
@@ -144,35 +145,43 @@ class SupportCheck {
 };
 
 }  // namespace
-}  // namespace internal
 
-absl::StatusOr<Model> LoadOnnx(const std::string& path,
-                               const OnnxOptions& options) {
+absl::StatusOr<Model> LoadOnnxFiles(ModelFiles files,
+                                    const OnnxOptions& options) {
+  const std::string path = files.path;
   Model model;
-  const absl::Status status = internal::CallCatching([&] {
+  const absl::Status status = CallCatching([&] {
     STOKER_ASSIGN_OR_RETURN(
-        internal::FileModel file,
-        internal::ReadFileModel(path, options.read_weights));
+        FileModel file, ReadFileModel(std::move(files), options.read_weights));
     file.graph.name = std::filesystem::path(path).stem();
-    internal::ReplaceSplitSequences(file);
-    model = options.weights_as_in_1_0 ? internal::SortInitializersAsIn100(file)
-                                      : internal::SortInitializers(file);
-    internal::RewriteGraphs(model.forward, [&](NetDef& net) {
-      internal::DropUnreadOutputs(net);
-      internal::ExpandFunctions(net, file.obstacles);
+    ReplaceSplitSequences(file);
+    model = options.weights_as_in_1_0 ? SortInitializersAsIn100(file)
+                                      : SortInitializers(file);
+    RewriteGraphs(model.forward, [&](NetDef& net) {
+      DropUnreadOutputs(net);
+      ExpandFunctions(net, file.obstacles);
     });
     if (options.keep_unsupported) return absl::OkStatus();
     const OperatorRegistry registry = options.registry != nullptr
                                           ? *options.registry
                                           : OperatorRegistry::Standard();
-    internal::SupportCheck(registry, file.obstacles).Check(model);
+    SupportCheck(registry, file.obstacles).Check(model);
     if (file.obstacles.empty()) return absl::OkStatus();
-    return absl::UnimplementedError(internal::Cat(
-        internal::Quoted(path),
-        " cannot run. Not supported:", file.obstacles.Describe()));
+    return absl::UnimplementedError(
+        Cat(Quoted(path),
+            " cannot run. Not supported:", file.obstacles.Describe()));
   });
   if (!status.ok()) return status;
   return model;
+}
+
+}  // namespace internal
+
+absl::StatusOr<Model> LoadOnnx(const std::string& path,
+                               const OnnxOptions& options) {
+  STOKER_ASSIGN_OR_RETURN(std::string bytes,
+                          internal::ReadFile(path, internal::kMaxOnnxBytes));
+  return internal::LoadOnnxFiles({path, std::move(bytes)}, options);
 }
 
 }  // namespace stoker

@@ -8,7 +8,6 @@
 #include "nets/onnx/proto_values.h"
 #include "nets/onnx/upgrade.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/files.h"
 
 namespace stoker::internal {
 namespace {
@@ -70,9 +69,9 @@ struct NameFrame {
 // error.
 class GraphReader {
  public:
-  GraphReader(const onnx::ModelProto& proto, const std::string& path,
+  GraphReader(const onnx::ModelProto& proto, const ModelFiles& files,
               bool read_weights)
-      : proto_(proto), tensors_(path, read_weights) {}
+      : proto_(proto), tensors_(files, read_weights) {}
 
   absl::StatusOr<FileModel> Read() && {
     if (!proto_.has_graph() || proto_.graph().output().empty()) {
@@ -414,20 +413,15 @@ class GraphReader {
 
 }  // namespace
 
-absl::StatusOr<FileModel> ReadFileModel(const std::string& path,
-                                        bool read_weights) {
+absl::StatusOr<FileModel> ReadFileModel(ModelFiles files, bool read_weights) {
   onnx::ModelProto proto;
-  {
-    STOKER_ASSIGN_OR_RETURN(const std::string bytes,
-                            ReadFile(path, (size_t{1} << 31) - 1));
-    if (!proto.ParseFromString(bytes)) {
-      return absl::DataLossError(
-          Cat(Quoted(path), " is damaged, or is no ONNX model"));
-    }
+  if (!proto.ParseFromString(std::exchange(files.bytes, {}))) {
+    return absl::DataLossError(
+        Cat(Quoted(files.path), " is damaged, or is no ONNX model"));
   }
-  auto model = GraphReader(proto, path, read_weights).Read();
+  auto model = GraphReader(proto, files, read_weights).Read();
   if (!model.ok()) {
-    return Annotate(model.status(), Cat("cannot load ", Quoted(path)));
+    return Annotate(model.status(), Cat("cannot load ", Quoted(files.path)));
   }
   // Finding a field copies its whole message, so the weights go first.
   proto.mutable_graph()->clear_initializer();

@@ -19,8 +19,8 @@ namespace stoker::internal {
 // means that the model is valid but not supported.
 class TensorReader {
  public:
-  TensorReader(const std::string& model_path, bool read_weights)
-      : external_(model_path), read_weights_(read_weights) {}
+  TensorReader(const ModelFiles& model, bool read_weights)
+      : external_(model), read_weights_(read_weights) {}
 
   // Without `read_weights`, a large initializer gets only its type and shape.
   // An attribute's tensor always gets its values.

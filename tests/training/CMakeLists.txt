@@ -3,7 +3,7 @@ if(NOT whole_project)
   add_subdirectory(../../examples/lstm lstm)
   add_subdirectory(../../examples/news news)
 endif()
-stoker_add_tests(training stoker::training stoker::readers lstm_recall news_recommender)
+stoker_add_tests(training stoker::training stoker::readers stoker::onnx lstm_recall news_recommender)
 target_link_libraries(training_test PRIVATE stoker_test_servers)
 
 enable_language(C)

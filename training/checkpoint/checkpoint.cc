@@ -97,40 +97,49 @@ absl::Status Unpack(const Safetensors& file, Checkpoint& checkpoint) {
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path,
-                                          MemoryPool* pool) {
-  STOKER_ASSIGN_OR_RETURN(const Safetensors file, ReadSafetensors(path, pool));
+absl::StatusOr<Checkpoint> internal::ReadCheckpoint(const ModelStorage& storage,
+                                                    const std::string& path,
+                                                    MemoryPool* pool) {
+  STOKER_ASSIGN_OR_RETURN(const Safetensors file,
+                          storage.ReadTensors(path, pool));
   Checkpoint checkpoint;
-  STOKER_RETURN_IF_ERROR(internal::Annotate(Unpack(file, checkpoint),
-                                            Cat("cannot read ", Quoted(path))));
+  STOKER_RETURN_IF_ERROR(Annotate(Unpack(file, checkpoint),
+                                  Cat("cannot read ", QuotedPath(path))));
   return checkpoint;
 }
 
-std::map<std::string, std::string> internal::SettingsOfNewestCheckpoint(
-    const std::string& dir) {
-  if (dir.empty()) return {};
-  const auto paths = ListCheckpoints(dir);
-  if (!paths.ok() || paths->empty()) return {};
-  return SettingsIn(
-      ReadSafetensorsMetadata(paths->back()).value_or(SafetensorsMetadata()));
+absl::StatusOr<std::map<std::string, std::string>>
+internal::SettingsOfNewestCheckpoint(const ModelStorage& storage,
+                                     const std::string& dir) {
+  Safetensors header;
+  const absl::Status status = [&] {
+    STOKER_ASSIGN_OR_RETURN(const auto paths, ListCheckpoints(storage, dir));
+    if (paths.empty()) return absl::OkStatus();
+    STOKER_ASSIGN_OR_RETURN(
+        header,
+        storage.ReadTensors(paths.back(), nullptr, /*with_tensors=*/false));
+    return absl::OkStatus();
+  }();
+  if (absl::IsUnavailable(status) && !OnLocalDisk(dir)) return status;
+  return SettingsIn(header.metadata);
 }
 
-absl::Status WriteCheckpoint(const std::string& path,
-                             const Checkpoint& checkpoint) {
+absl::Status internal::WriteCheckpoint(const ModelStorage& storage,
+                                       const std::string& path,
+                                       const Checkpoint& checkpoint) {
   Safetensors file;
   file.tensors.insert(checkpoint.weights.begin(), checkpoint.weights.end());
   for (const auto& [name, tensor] : checkpoint.optimizer_state) {
     file.tensors[Cat(kOptimizerPrefix, name)] = tensor;
   }
-  const std::string what = Cat("cannot write ", Quoted(path));
+  const std::string what = Cat("cannot write ", QuotedPath(path));
   for (const auto& weight : checkpoint.weights) {
-    STOKER_RETURN_IF_ERROR(
-        internal::Annotate(internal::CheckWeightName(weight.first), what));
+    STOKER_RETURN_IF_ERROR(Annotate(CheckWeightName(weight.first), what));
   }
   for (const auto& [name, tensor] : file.tensors) {
     if (!tensor.device().is_cpu()) {
-      return internal::InvalidArgument(what, ": ", Quoted(name), " is on ",
-                                       tensor.device().ToString());
+      return InvalidArgument(what, ": ", Quoted(name), " is on ",
+                             tensor.device().ToString());
     }
   }
   file.metadata = {{kVersionKey, kCheckpointVersion},
@@ -142,7 +151,22 @@ absl::Status WriteCheckpoint(const std::string& path,
   }
   const std::string checksum = ChecksumOf(file);
   file.metadata[kChecksumKey] = checksum;
-  return WriteSafetensors(path, file);
+  return storage.WriteTensors(path, file);
+}
+
+absl::StatusOr<Checkpoint> ReadCheckpoint(const std::string& path,
+                                          MemoryPool* pool) {
+  return internal::ReadCheckpoint(internal::ModelStorage(), path, pool);
+}
+
+absl::Status WriteCheckpoint(const std::string& path,
+                             const Checkpoint& checkpoint) {
+  return internal::WriteCheckpoint(internal::ModelStorage(), path, checkpoint);
+}
+
+absl::StatusOr<std::vector<std::string>> ListCheckpoints(
+    const std::string& dir) {
+  return internal::ListCheckpoints(internal::ModelStorage(), dir);
 }
 
 }  // namespace stoker

@@ -1,7 +1,6 @@
 // From a job file to a TrainingJob, or with a checkpoint to a TrainedModel.
 
 #include <algorithm>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <utility>
@@ -35,7 +34,8 @@ absl::Status SplitOffEvaluation(const EvaluationPlan& plan,
     return InvalidArgument(
         plan.split_place,
         " needs training data that is indexed, not a stream or a mix; give "
-        "[evaluation] a path, or set the option in_memory = true");
+        "[evaluation] a path, or set the option in_memory = true for "
+        "compressed files, or index = true for remote ones");
   }
   STOKER_ASSIGN_OR_RETURN(const DatasetSplit split,
                           SplitDataset(job.train.dataset, *plan.split));
@@ -76,10 +76,16 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
                      TrainingJob& job) {
   SetStorage(file_system, plan.train);
   if (plan.evaluation.data) SetStorage(file_system, *plan.evaluation.data);
+  const ModelStorage storage(file_system, context);
   job = plan.job;
+  job.checkpoints.file_system = file_system;
   plan.train.is_split = plan.evaluation.split.has_value();
   // A folder that holds checkpoints can only be resumed from.
-  const Settings saved = SettingsOfNewestCheckpoint(job.checkpoints.dir);
+  Settings saved;
+  if (!job.checkpoints.dir.empty()) {
+    STOKER_ASSIGN_OR_RETURN(
+        saved, SettingsOfNewestCheckpoint(storage, job.checkpoints.dir));
+  }
   STOKER_ASSIGN_OR_RETURN(JobData train,
                           OpenTrainingData(plan, saved, context));
   if (train.source.classes.empty())
@@ -93,8 +99,8 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
   } else {
     RestoreEmbeddingPadding(saved, plan.net);
   }
-  STOKER_ASSIGN_OR_RETURN(JobNet net,
-                          BuildNet(plan.net, train.blobs, job.seed, saved));
+  STOKER_ASSIGN_OR_RETURN(
+      JobNet net, BuildNet(plan.net, storage, train.blobs, job.seed, saved));
   job.model = std::move(net.model);
   STOKER_RETURN_IF_ERROR(
       IgnoreUnlabelledPositions(plan, train.blobs, job.model));
@@ -129,12 +135,13 @@ absl::Status OpenJob(JobPlan plan, const std::shared_ptr<Context>& context,
   return held_out.CheckLabels(net.classes);
 }
 
-absl::StatusOr<std::string> FindCheckpoint(const std::string& place) {
-  std::error_code ignored;
-  if (!std::filesystem::is_directory(place, ignored)) return place;
-  STOKER_ASSIGN_OR_RETURN(const auto paths, ListCheckpoints(place));
+absl::StatusOr<std::string> FindCheckpoint(const ModelStorage& storage,
+                                           const std::string& place) {
+  STOKER_ASSIGN_OR_RETURN(const bool is_folder, storage.IsFolder(place));
+  if (!is_folder) return place;
+  STOKER_ASSIGN_OR_RETURN(const auto paths, ListCheckpoints(storage, place));
   if (!paths.empty()) return paths.back();
-  return absl::NotFoundError(Cat(Quoted(place), " holds no checkpoint"));
+  return absl::NotFoundError(Cat(QuotedPath(place), " holds no checkpoint"));
 }
 
 // Dropout's operators hold the seed, and the run may have had an override.
@@ -146,13 +153,14 @@ uint64_t SeedOfRun(const Settings& saved, const TrainingJob& job) {
              : job.seed;
 }
 
-absl::Status RebuildModel(JobPlan plan, const Checkpoint& checkpoint,
-                          TrainedModel& trained) {
+absl::Status RebuildModel(JobPlan plan, const ModelStorage& storage,
+                          const Checkpoint& checkpoint, TrainedModel& trained) {
   const Settings& saved = checkpoint.settings;
   STOKER_ASSIGN_OR_RETURN(const BlobSpecs blobs, BlobSpecs::Restore(saved));
   RestoreEmbeddingPadding(saved, plan.net);
   STOKER_ASSIGN_OR_RETURN(
-      JobNet net, BuildNet(plan.net, blobs, SeedOfRun(saved, plan.job), saved));
+      JobNet net,
+      BuildNet(plan.net, storage, blobs, SeedOfRun(saved, plan.job), saved));
   STOKER_RETURN_IF_ERROR(CheckHasAllWeights(net.model, checkpoint.weights));
   STOKER_RETURN_IF_ERROR(CheckSameNet(checkpoint, net.model, net.settings));
   trained.model = std::move(net.model);
@@ -163,12 +171,14 @@ absl::Status RebuildModel(JobPlan plan, const Checkpoint& checkpoint,
   return Annotate(classes.status(), "its setting \"classes\"");
 }
 
-absl::Status OpenTrainedModel(const JobPlan& plan, const std::string& place,
-                              TrainedModel& trained) {
-  STOKER_ASSIGN_OR_RETURN(const std::string path, FindCheckpoint(place));
-  STOKER_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ReadCheckpoint(path));
-  return Annotate(RebuildModel(plan, checkpoint, trained),
-                  Cat("cannot use ", Quoted(path)));
+absl::Status OpenTrainedModel(const JobPlan& plan, const ModelStorage& storage,
+                              const std::string& place, TrainedModel& trained) {
+  STOKER_ASSIGN_OR_RETURN(const std::string path,
+                          FindCheckpoint(storage, place));
+  STOKER_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
+                          ReadCheckpoint(storage, path));
+  return Annotate(RebuildModel(plan, storage, checkpoint, trained),
+                  Cat("cannot use ", QuotedPath(path)));
 }
 
 // Reads the job file, and has `open` fill in a Result from it and from what
@@ -182,9 +192,9 @@ absl::StatusOr<Result> OpenFromPlan(const std::string& path,
   if (context == nullptr) {
     context = Context::Create({.timeline_from_environment = false});
   }
-  const TimeoutGuard guard(context,
-                           Cat("reading ", Quoted(path), " and ", also_reads),
-                           absl::InfiniteDuration());
+  const TimeoutGuard guard(
+      context, Cat("reading ", QuotedPath(path), " and ", also_reads),
+      absl::InfiniteDuration());
   Result result;
   STOKER_RETURN_IF_ERROR(CallCatching([&]() -> absl::Status {
     STOKER_ASSIGN_OR_RETURN(const JobPlan plan, ReadJobPlan(path, overrides));
@@ -210,10 +220,10 @@ absl::StatusOr<TrainingJob> LoadJobFile(
 
 absl::StatusOr<TrainedModel> LoadTrainedModel(
     const std::string& job_path, const std::string& checkpoint,
-    const std::vector<std::string>& overrides,
-    std::shared_ptr<Context> context) {
+    const std::vector<std::string>& overrides, std::shared_ptr<Context> context,
+    const std::shared_ptr<const FileSystem>& file_system) {
   const auto open = [&](const internal::JobPlan& plan,
-                        const std::shared_ptr<Context>& /*in*/,
+                        const std::shared_ptr<Context>& in,
                         TrainedModel& trained) {
     const std::string& place =
         checkpoint.empty() ? plan.job.checkpoints.dir : checkpoint;
@@ -221,7 +231,8 @@ absl::StatusOr<TrainedModel> LoadTrainedModel(
       return internal::InvalidArgument(
           job_path, " has no checkpoint_dir, and no checkpoint was named");
     }
-    return internal::OpenTrainedModel(plan, place, trained);
+    return internal::OpenTrainedModel(
+        plan, internal::ModelStorage(file_system, in), place, trained);
   };
   return internal::OpenFromPlan<TrainedModel>(
       job_path, overrides, std::move(context), "its checkpoint", open);

@@ -162,14 +162,16 @@ absl::StatusOr<std::vector<std::string>> InputBlobs(const NetPlan& plan,
                          QuotedList(others));
 }
 
-absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
-                                uint64_t seed, const Settings& saved) {
+absl::StatusOr<JobNet> BuildNet(const NetPlan& plan,
+                                const ModelStorage& storage,
+                                const BlobSpecs& data, uint64_t seed,
+                                const Settings& saved) {
   const absl::StatusOr<TensorSpec> label = LabelSpec(plan, data);
   if (!label.ok()) return Annotate(label.status(), plan.label_place);
   STOKER_ASSIGN_OR_RETURN(
       JobNet net,
       plan.layers.empty()
-          ? BuildFromOnnx(plan, data, *label, seed, saved)
+          ? BuildFromOnnx(plan, storage, data, *label, seed, saved)
           : BuildFromLayers(plan, data, *label, seed, saved.empty()));
   STOKER_RETURN_IF_ERROR(
       Annotate(ChooseWeightsOfJob(plan, net), plan.weights_place));

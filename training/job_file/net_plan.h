@@ -12,6 +12,7 @@
 #include <absl/status/statusor.h>
 
 #include "stoker/model.h"
+#include "training/checkpoint/model_storage.h"
 #include "training/job_file/blob_specs.h"
 #include "training/job_file/layers.h"
 #include "training/job_file/table.h"
@@ -62,8 +63,10 @@ struct JobNet {
 
 // `saved` has the settings of the checkpoint that the net is for, or is empty.
 // A run that has begun keeps its scaling of pixels, whatever that is.
-absl::StatusOr<JobNet> BuildNet(const NetPlan& plan, const BlobSpecs& data,
-                                uint64_t seed, const Settings& saved);
+absl::StatusOr<JobNet> BuildNet(const NetPlan& plan,
+                                const ModelStorage& storage,
+                                const BlobSpecs& data, uint64_t seed,
+                                const Settings& saved);
 
 // Refuses a checkpoint with extra weights, which the Predictor would ignore.
 absl::Status CheckHasAllWeights(const Model& model,
@@ -78,7 +81,9 @@ absl::StatusOr<JobNet> BuildFromLayers(const NetPlan& plan,
                                        const BlobSpecs& data,
                                        const TensorSpec& label, uint64_t seed,
                                        bool is_new_run);
-absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
+absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan,
+                                     const ModelStorage& storage,
+                                     const BlobSpecs& data,
                                      const TensorSpec& label, uint64_t seed,
                                      const Settings& saved);
 

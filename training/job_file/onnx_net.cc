@@ -1,7 +1,6 @@
 // A classifier from a job file's `model`.
 
 #include <algorithm>
-#include <limits>
 #include <set>
 #include <utility>
 
@@ -15,7 +14,6 @@
 #include "training/job_file/net_plan.h"
 #include "training/job_file/onnx_inputs.h"
 #include "workspace/base/errors.h"
-#include "workspace/base/files.h"
 #include "workspace/base/text.h"
 
 namespace stoker::internal {
@@ -29,17 +27,25 @@ bool BeganWithRelease100(const Settings& saved) {
   return !saved.empty() && !saved.contains(kWeightRulesSetting);
 }
 
-absl::StatusOr<Model> LoadModelOfRun(const NetPlan& plan, const BlobSpecs& data,
+absl::StatusOr<Model> LoadModelOfRun(const NetPlan& plan,
+                                     const ModelStorage& storage,
+                                     const BlobSpecs& data,
                                      const Settings& saved, JobNet& built) {
+  STOKER_ASSIGN_OR_RETURN(ModelFiles files, storage.ReadOnnx(plan.model));
+  // The digest decides whether a checkpoint of another release, whose graph
+  // cannot be compared, is this model's.
+  built.settings["model"] =
+      Cat("a file with digest ",
+          absl::Hex(HashBytes(files.bytes), absl::kZeroPad16));
   if (BeganWithRelease100(saved)) {
     built.warnings.push_back(
         Cat(plan.model_place,
             ": this run began with release 1.0.0, and goes on by its rules, "
             "which train any buffers and can lose scalars, ties and "
             "padding_idx; a run in a new checkpoint_dir follows today's"));
-    return LoadOnnx(plan.model, {.weights_as_in_1_0 = true});
+    return LoadOnnxFiles(std::move(files), {.weights_as_in_1_0 = true});
   }
-  STOKER_ASSIGN_OR_RETURN(Model model, LoadOnnx(plan.model));
+  STOKER_ASSIGN_OR_RETURN(Model model, LoadOnnxFiles(std::move(files), {}));
   built.settings[kWeightRulesSetting] = "2";
   // An input keeps its default only if the job has nothing for it.
   std::vector<std::string> given;
@@ -143,30 +149,22 @@ absl::Status FeedInputs(const NetPlan& plan, const BlobSpecs& data,
   return absl::OkStatus();
 }
 
-// Describes the file by its digest. That decides whether a checkpoint of
-// another release, whose graph cannot be compared, is this model's.
-absl::StatusOr<std::string> DescribeModelFile(const std::string& path) {
-  STOKER_ASSIGN_OR_RETURN(const std::string bytes,
-                          ReadFile(path, std::numeric_limits<int32_t>::max()));
-  return Cat("a file with digest ",
-             absl::Hex(HashBytes(bytes), absl::kZeroPad16));
-}
-
 }  // namespace
 
-absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan, const BlobSpecs& data,
+absl::StatusOr<JobNet> BuildFromOnnx(const NetPlan& plan,
+                                     const ModelStorage& storage,
+                                     const BlobSpecs& data,
                                      const TensorSpec& label, uint64_t seed,
                                      const Settings& saved) {
   JobNet built;
-  absl::StatusOr<Model> model = LoadModelOfRun(plan, data, saved, built);
+  absl::StatusOr<Model> model =
+      LoadModelOfRun(plan, storage, data, saved, built);
   if (!model.ok()) return Annotate(model.status(), plan.model_place);
   STOKER_RETURN_IF_ERROR(CheckKeysApply(plan, *model));
   const std::vector<std::string>& outputs = model->forward.outputs;
   const std::string scores =
       plan.output.empty() && !outputs.empty() ? outputs[0] : plan.output;
 
-  STOKER_ASSIGN_OR_RETURN(built.settings["model"],
-                          DescribeModelFile(plan.model));
   const std::optional<TensorSpec> spec = SpecOfScores(*model, scores);
   if (spec && spec->rank() == 2) built.classes = spec->shape[1].number();
   TrainableOptions options = {.queue = kTrainQueue,

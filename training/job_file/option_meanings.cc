@@ -16,6 +16,7 @@
 #include "data_workers/readers/option_table.h"
 #include "stoker/images.h"
 #include "stoker/sequences.h"
+#include "training/checkpoint/model_storage.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -314,7 +315,7 @@ absl::Status CheckSameFields(const JobMeanings& job, const DataPlan& data) {
 absl::Status CheckSameOptions(const JobMeanings& job, const DataPlan& data,
                               const std::vector<std::string>& classes) {
   const auto shown = [](const std::string& value) {
-    return value.empty() ? "not set" : Quoted(value);
+    return value.empty() ? "not set" : QuotedPath(value);
   };
   const ReaderMeanings first(job.first, job.classes, job.label);
   for (const ReaderPlan& part : data.readers) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "stoker/data_workers.h"
+#include "training/checkpoint/model_storage.h"
 #include "training/job_file/idx_pair.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/text.h"
@@ -114,7 +115,7 @@ absl::StatusOr<NamedTensors> ReadFirstBatch(
 absl::Status HoldIdxPair(const ReaderPlan& reader, NamedTensors& all,
                          JobData& data) {
   data.labels_place = Cat(reader.option_places.at("zip"), ": ",
-                          Quoted(reader.reader.options.at("zip")));
+                          QuotedPath(reader.reader.options.at("zip")));
   const absl::StatusOr<Tensor> labels = WidenLabels(all.at(kLabelBlob));
   STOKER_RETURN_IF_ERROR(Annotate(labels.status(), data.labels_place));
   data.held_labels = all[kLabelBlob] = *labels;

@@ -11,6 +11,7 @@
 #include <toml++/toml.h>
 
 #include "data_workers/readers/storage/encoding.h"
+#include "training/checkpoint/model_storage.h"
 #include "training/run/settings.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/files.h"
@@ -155,7 +156,7 @@ std::string JobValue::Describe() const {
       return Cat(digits, looks_whole ? ".0" : "");
     }
     case Kind::kString:
-      return Cat("the string ", Quoted(text.value_or("")));
+      return Cat("the string ", QuotedPath(text.value_or("")));
     case Kind::kDate:
       return "a date or time";
     case Kind::kList:
@@ -182,6 +183,11 @@ std::string JobValue::CanonicalText() const {
 }
 
 absl::StatusOr<JobValue> ParseJobFile(const std::string& path) {
+  if (!OnLocalDisk(path)) {
+    return InvalidArgument(QuotedPath(path),
+                           " is a URL, but a job file must be local; its data, "
+                           "model and checkpoints may be URLs");
+  }
   if (path.ends_with(".onnx")) {
     return InvalidArgument(Quoted(path),
                            " is a model, not a job file; write a TOML file "
@@ -204,10 +210,13 @@ absl::StatusOr<JobValue> ParseJobFile(const std::string& path) {
 
 absl::Status ApplyOverride(const std::string& assignment, JobValue& root) {
   const size_t equals = assignment.find('=');
-  const bool is_long = assignment.size() > kLongestShownOverride;
-  const std::string origin =
-      Cat("--set ",
-          Quoted(is_long ? assignment.substr(0, equals) + "=..." : assignment));
+  // A URL's user and query may hold credentials.
+  const bool is_hidden = assignment.size() > kLongestShownOverride ||
+                         assignment.find_first_of(
+                             "@?", assignment.find("://")) != std::string::npos;
+  const std::string origin = Cat(
+      "--set ",
+      Quoted(is_hidden ? assignment.substr(0, equals) + "=..." : assignment));
   if (equals == std::string::npos) {
     return InvalidArgument(origin, ": the form is KEY=VALUE");
   }

@@ -72,10 +72,6 @@ absl::Status CheckJob(const TrainingJob& job) {
   if (job.train.empty() || HasNoRecords(job.train)) {
     return InvalidArgument("the job has no training data");
   }
-  if (job.checkpoints.dir.find("://") != std::string::npos) {
-    return InvalidArgument("checkpoints need a local folder, not the URL ",
-                           Quoted(job.checkpoints.dir));
-  }
   if (HasNoRecords(job.evaluation)) {
     return InvalidArgument("the job's evaluation data is empty");
   }
@@ -112,7 +108,8 @@ absl::Status CheckScheduleHasLength(const TrainingJob& job) {
   return InvalidArgument(
       "a ", ScheduleKindName(schedule.kind),
       " schedule needs the number of steps, which only indexed data without "
-      "buckets can tell; set schedule.total_steps");
+      "buckets can tell; set schedule.total_steps, or for remote files the "
+      "option index = true, which reads them once");
 }
 
 absl::Status CheckBatchNorm(const TrainingJob& job, const TrainingNets& nets,

@@ -54,6 +54,7 @@ RankRun::RankRun(TrainingJob job, const TrainerCallbacks& callbacks,
 absl::StatusOr<TrainingResult> RankRun::Run() {
   STOKER_RETURN_IF_ERROR(Prepare());
   STOKER_RETURN_IF_ERROR(PrepareInput());
+  STOKER_RETURN_IF_ERROR(record_.ClaimFolder());
   STOKER_RETURN_IF_ERROR(Notify("on_start", callbacks_.on_start, progress_));
 
   start_ = clock_.Now();

@@ -23,10 +23,10 @@ absl::Status RunRecord::Open() {
   if (!options.dir.empty() && tools_.world.rank() == 0) {
     const TimeoutGuard guard(
         workspace_.context(),
-        Cat("opening the checkpoints in ", Quoted(options.dir)),
+        Cat("opening the checkpoints in ", QuotedPath(options.dir)),
         tools_.job.timeout);
-    absl::StatusOr<CheckpointFolder> folder =
-        CheckpointFolder::Open(options, tools_.job.stop_patience);
+    absl::StatusOr<CheckpointFolder> folder = CheckpointFolder::Open(
+        options, workspace_.context(), tools_.job.stop_patience);
     STOKER_RETURN_IF_ERROR(Annotate(folder.status(), "checkpoint_dir"));
     folder_ = *std::move(folder);
     if (options.resume) STOKER_RETURN_IF_ERROR(ReadNewest());
@@ -36,7 +36,7 @@ absl::Status RunRecord::Open() {
 
 absl::Status RunRecord::Begin() {
   if (resumed_) {
-    const std::string path = Quoted(resumed_path_);
+    const std::string path = QuotedPath(resumed_path_);
     STOKER_RETURN_IF_ERROR(
         Annotate(Restore(*resumed_), Cat("cannot resume from ", path)));
     resumed_.reset();
@@ -53,41 +53,51 @@ absl::Status RunRecord::Begin() {
   return absl::OkStatus();
 }
 
+absl::Status RunRecord::ClaimFolder() {
+  if (!folder_) return absl::OkStatus();
+  const TimeoutGuard guard(
+      workspace_.context(),
+      Cat("taking over ", QuotedPath(tools_.job.checkpoints.dir)),
+      tools_.job.timeout);
+  return Annotate(folder_->Claim(), "checkpoint_dir");
+}
+
 void RunRecord::ReserveDiskSpace() const {
   const CheckpointOptions& options = tools_.job.checkpoints;
-  if (options.dir.empty()) return;
+  const std::string dir = OnLocalDisk(options.dir).value_or("");
+  if (dir.empty()) return;
   // One more is written before the oldest is removed. No space is enough for
   // keeping all, so that gets room for a good many.
   constexpr int64_t kMany = 100;
   const int64_t files =
       (options.keep > 0 ? std::min(options.keep, kMany) : kMany) + 1;
   workspace_.context()->timeline().KeepFree(
-      options.dir, files * CheckpointBytes(nets_, workspace_));
+      dir, files * CheckpointBytes(nets_, workspace_));
 }
 
 absl::Status RunRecord::ReadNewest() {
   const std::string& dir = tools_.job.checkpoints.dir;
-  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
-                          ListCheckpoints(dir));
+  const std::vector<std::string>& paths = folder_->found();
   if (paths.empty()) {
     Log(LogLevel::kInfo,
-        Cat("no checkpoint in ", Quoted(dir), " yet; starting afresh"));
+        Cat("no checkpoint in ", QuotedPath(dir), " yet; starting afresh"));
     return absl::OkStatus();
   }
   resumed_path_ = paths.back();
   const TimeoutGuard guard(workspace_.context(),
-                           Cat("reading ", Quoted(resumed_path_)),
+                           Cat("reading ", QuotedPath(resumed_path_)),
                            tools_.job.timeout);
   // On the CPU, training goes on in the memory that the file is read into.
-  absl::StatusOr<Checkpoint> checkpoint =
-      ReadCheckpoint(resumed_path_, tools_.job.accelerator == nullptr
-                                        ? &workspace_.context()->pool()
+  absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(
+      folder_->storage(), resumed_path_,
+      tools_.job.accelerator == nullptr ? &workspace_.context()->pool()
                                         : nullptr);
   if (!checkpoint.ok()) {
-    if (paths.size() == 1) return checkpoint.status();
+    if (paths.size() == 1 || absl::IsUnavailable(checkpoint.status()))
+      return checkpoint.status();
     return {checkpoint.status().code(),
             Cat(checkpoint.status().message(), "; move it away to resume from ",
-                Quoted(paths[paths.size() - 2]))};
+                QuotedPath(paths[paths.size() - 2]))};
   }
   step_ = checkpoint->step;
   resumed_samples_ = checkpoint->samples;
@@ -185,8 +195,9 @@ absl::StatusOr<std::string> RunRecord::Save(const Checkpoint& state) {
   if (folder_) {
     path = folder_->PathOf(step_);
     const TimeoutGuard guard(workspace_.context(),
-                             Cat("writing ", Quoted(path)), tools_.job.timeout);
-    STOKER_RETURN_IF_ERROR(WriteCheckpoint(path, state));
+                             Cat("writing ", QuotedPath(path)),
+                             tools_.job.timeout);
+    STOKER_RETURN_IF_ERROR(folder_->Write(state));
     prune_due_ = true;
   }
   // No rank reports success, or leaves, before the file is safe.
@@ -198,10 +209,10 @@ absl::StatusOr<std::string> RunRecord::Save(const Checkpoint& state) {
 
 void RunRecord::PruneIfDue() {
   if (!std::exchange(prune_due_, false) || !folder_) return;
-  const TimeoutGuard guard(
-      workspace_.context(),
-      Cat("removing old checkpoints from ", Quoted(tools_.job.checkpoints.dir)),
-      tools_.job.timeout);
+  const TimeoutGuard guard(workspace_.context(),
+                           Cat("removing old checkpoints from ",
+                               QuotedPath(tools_.job.checkpoints.dir)),
+                           tools_.job.timeout);
   if (const absl::Status pruned = folder_->Prune(); !pruned.ok()) {
     Log(LogLevel::kWarning, std::string(pruned.message()));
   }

@@ -34,6 +34,8 @@ class RunRecord {
   // Restores the checkpoint that Open read, or else runs the init net. Then it
   // gives every rank the state of rank 0.
   absl::Status Begin();
+  // Call it once the job has passed all checks, before the first step.
+  absl::Status ClaimFolder();
 
   void AddStep(int64_t samples, const DataState& after);
   // Moves to the next epoch. This is for data that is not indexed, where a

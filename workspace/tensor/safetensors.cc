@@ -3,42 +3,41 @@
 #include "stoker/safetensors.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 #include <span>
 #include <string_view>
 #include <utility>
 
 #include "workspace/base/errors.h"
-#include "workspace/base/files.h"
 #include "workspace/base/text.h"
+#include "workspace/tensor/safetensors_bytes.h"
 #include "workspace/tensor/safetensors_header.h"
 
 namespace stoker {
 namespace {
 
+using internal::ByteSource;
 using internal::Cat;
 using internal::Quoted;
 using internal::SafetensorsEntry;
 using internal::SafetensorsHeader;
-using internal::SafetensorsMetadata;
 
 static_assert(std::endian::native == std::endian::little,
               "safetensors files are little-endian");
 
 constexpr int64_t kHeaderSizeBytes = sizeof(uint64_t);
 
-absl::StatusOr<std::string> ReadHeaderText(int file, int64_t file_bytes) {
+absl::StatusOr<std::string> ReadHeaderText(const ByteSource& file) {
+  const int64_t file_bytes = file.size;
   if (file_bytes < kHeaderSizeBytes) {
     return absl::DataLossError(
         Cat("the file is cut short: it has only ", file_bytes, " bytes"));
   }
   uint64_t size = 0;
-  STOKER_RETURN_IF_ERROR(internal::ReadFully(
-      file, 0, {reinterpret_cast<char*>(&size), sizeof(size)}));
+  STOKER_RETURN_IF_ERROR(
+      file.read(0, {reinterpret_cast<char*>(&size), sizeof(size)}));
   if (size > internal::kMaxSafetensorsHeaderBytes) {
     return absl::DataLossError(
         Cat("it is not a safetensors file: its header would have ", size,
@@ -50,7 +49,7 @@ absl::StatusOr<std::string> ReadHeaderText(int file, int64_t file_bytes) {
                                    file_bytes - kHeaderSizeBytes));
   }
   std::string text(size, '\0');
-  STOKER_RETURN_IF_ERROR(internal::ReadFully(file, kHeaderSizeBytes, text));
+  STOKER_RETURN_IF_ERROR(file.read(kHeaderSizeBytes, text));
   return text;
 }
 
@@ -66,32 +65,29 @@ absl::Status CheckBools(const Tensor& tensor) {
   return absl::DataLossError("it has a bool that is neither 0 nor 1");
 }
 
-absl::StatusOr<Tensor> ReadEntry(int file, int64_t data_start,
+absl::StatusOr<Tensor> ReadEntry(const ByteSource& file, int64_t data_start,
                                  const SafetensorsEntry& entry,
                                  MemoryPool* pool) {
   STOKER_ASSIGN_OR_RETURN(Tensor tensor,
                           Tensor::Allocate(entry.type, entry.shape, pool));
-  STOKER_RETURN_IF_ERROR(internal::ReadFully(
-      file, data_start + entry.begin,
+  STOKER_RETURN_IF_ERROR(file.read(
+      data_start + entry.begin,
       {static_cast<char*>(tensor.mutable_data()), tensor.num_bytes()}));
   STOKER_RETURN_IF_ERROR(CheckBools(tensor));
   return tensor;
 }
 
-absl::Status ReadContents(int file, MemoryPool* pool, bool with_tensors,
-                          Safetensors& contents) {
+absl::Status ReadContents(const ByteSource& file, MemoryPool* pool,
+                          bool with_tensors, Safetensors& contents) {
   if (pool != nullptr && !pool->device().is_cpu()) {
     return internal::InvalidArgument(
         "the pool is on ", pool->device().ToString(), ", not on the host");
   }
-  struct stat info;
-  if (fstat(file, &info) != 0) return internal::SystemError(errno, "its size");
-  STOKER_ASSIGN_OR_RETURN(const std::string text,
-                          ReadHeaderText(file, info.st_size));
+  STOKER_ASSIGN_OR_RETURN(const std::string text, ReadHeaderText(file));
   const int64_t data_start = kHeaderSizeBytes + std::ssize(text);
   STOKER_ASSIGN_OR_RETURN(
       SafetensorsHeader header,
-      internal::ParseSafetensorsHeader(text, info.st_size - data_start));
+      internal::ParseSafetensorsHeader(text, file.size - data_start));
   contents.metadata = std::move(header.metadata);
   if (!with_tensors) return absl::OkStatus();
   for (const SafetensorsEntry& entry : header.entries) {
@@ -103,18 +99,6 @@ absl::Status ReadContents(int file, MemoryPool* pool, bool with_tensors,
     contents.tensors.emplace(entry.name, *std::move(tensor));
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<Safetensors> ReadPath(const std::string& path, MemoryPool* pool,
-                                     bool with_tensors) {
-  const std::string what = Cat("cannot read ", Quoted(path));
-  STOKER_ASSIGN_OR_RETURN(const internal::FileDescriptor file,
-                          internal::OpenRegularFile(path, O_RDONLY, what));
-  Safetensors contents;
-  const absl::Status status = internal::CallCatching(
-      [&] { return ReadContents(file.get(), pool, with_tensors, contents); });
-  if (!status.ok()) return internal::Annotate(status, what);
-  return contents;
 }
 
 // Assigns each tensor its place in the file. Wide types come first, so that
@@ -149,40 +133,47 @@ absl::StatusOr<SafetensorsHeader> LayOut(const Safetensors& contents) {
 
 }  // namespace
 
-absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path,
-                                            MemoryPool* pool) {
-  return ReadPath(path, pool, /*with_tensors=*/true);
+absl::StatusOr<Safetensors> internal::ParseSafetensors(const ByteSource& file,
+                                                       MemoryPool* pool,
+                                                       bool with_tensors) {
+  Safetensors contents;
+  STOKER_RETURN_IF_ERROR(CallCatching(
+      [&] { return ReadContents(file, pool, with_tensors, contents); }));
+  return contents;
 }
 
-absl::StatusOr<SafetensorsMetadata> internal::ReadSafetensorsMetadata(
-    const std::string& path) {
-  STOKER_ASSIGN_OR_RETURN(Safetensors contents,
-                          ReadPath(path, nullptr, /*with_tensors=*/false));
-  return std::move(contents.metadata);
+absl::StatusOr<std::vector<std::string_view>> internal::SafetensorsPieces(
+    const Safetensors& contents, std::string& header) {
+  STOKER_ASSIGN_OR_RETURN(const SafetensorsHeader layout, LayOut(contents));
+  STOKER_ASSIGN_OR_RETURN(header, FormatSafetensorsHeader(layout));
+  const uint64_t size = header.size();
+  header.insert(0, reinterpret_cast<const char*>(&size), sizeof(size));
+  std::vector<std::string_view> pieces = {header};
+  for (const SafetensorsEntry& entry : layout.entries) {
+    const Tensor& tensor = contents.tensors.at(entry.name);
+    pieces.emplace_back(static_cast<const char*>(tensor.data()),
+                        tensor.num_bytes());
+  }
+  return pieces;
+}
+
+absl::StatusOr<Safetensors> ReadSafetensors(const std::string& path,
+                                            MemoryPool* pool) {
+  const std::string what = Cat("cannot read ", Quoted(path));
+  STOKER_ASSIGN_OR_RETURN(const ByteSource file,
+                          internal::OpenByteSource(path, O_RDONLY, what));
+  auto contents = internal::ParseSafetensors(file, pool, /*with_tensors=*/true);
+  if (!contents.ok()) return internal::Annotate(contents.status(), what);
+  return contents;
 }
 
 absl::Status WriteSafetensors(const std::string& path,
                               const Safetensors& contents) {
-  const absl::StatusOr<SafetensorsHeader> header = LayOut(contents);
-  const absl::StatusOr<std::string> text =
-      header.ok() ? internal::FormatSafetensorsHeader(*header)
-                  : header.status();
-  if (!text.ok()) {
-    return internal::Annotate(text.status(),
-                              Cat("cannot write ", Quoted(path)));
-  }
-  STOKER_ASSIGN_OR_RETURN(internal::AtomicFile file,
-                          internal::AtomicFile::Create(path));
-  const uint64_t size = text->size();
-  STOKER_RETURN_IF_ERROR(
-      file.Append({reinterpret_cast<const char*>(&size), sizeof(size)}));
-  STOKER_RETURN_IF_ERROR(file.Append(*text));
-  for (const SafetensorsEntry& entry : header->entries) {
-    const Tensor& tensor = contents.tensors.at(entry.name);
-    STOKER_RETURN_IF_ERROR(file.Append(
-        {static_cast<const char*>(tensor.data()), tensor.num_bytes()}));
-  }
-  return file.Commit();
+  std::string header;
+  const auto pieces = internal::SafetensorsPieces(contents, header);
+  if (pieces.ok()) return internal::WritePiecesAtomically(path, *pieces);
+  return internal::Annotate(pieces.status(),
+                            Cat("cannot write ", Quoted(path)));
 }
 
 }  // namespace stoker

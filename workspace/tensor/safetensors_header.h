@@ -37,10 +37,6 @@ struct SafetensorsHeader {
   SafetensorsMetadata metadata;
 };
 
-// Reads a file's header alone.
-absl::StatusOr<SafetensorsMetadata> ReadSafetensorsMetadata(
-    const std::string& path);
-
 // Succeeds only if the entries fit their shapes and tile `data_bytes` exactly.
 absl::StatusOr<SafetensorsHeader> ParseSafetensorsHeader(std::string_view json,
                                                          int64_t data_bytes);

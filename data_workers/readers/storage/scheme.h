@@ -13,6 +13,7 @@
 #include "stoker/file_system.h"
 
 namespace stoker::internal {
+#pragma GCC visibility push(default)  // Other parts call these.
 
 struct Scheme {
   std::string_view name;  // In lower case, without "://".
@@ -29,6 +30,7 @@ std::string SchemeOf(std::string_view path);
 // Whether the built-in storage finds `path` on this host.
 bool IsLocalPath(std::string_view path);
 
+#pragma GCC visibility pop
 }  // namespace stoker::internal
 
 #endif  // STOKER_DATA_WORKERS_READERS_STORAGE_SCHEME_H_

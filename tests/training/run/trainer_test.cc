@@ -245,7 +245,7 @@ TEST(Trainer, RefusesAJobThatCannotRun) {
                         {"evaluation", "\"x\""}));
   EXPECT_TRUE(
       FailsWith(changed([](auto& job) { job.checkpoints.dir = "tape://run"; }),
-                {"local folder", "tape://run"}));
+                {"no file system reads", "tape://run"}));
   EXPECT_TRUE(
       FailsWith(changed([](auto& job) { job.checkpoints.resume = true; }),
                 {"checkpoint_dir"}));

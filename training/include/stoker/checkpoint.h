@@ -1,4 +1,5 @@
-// The state of a training run, as one safetensors file.
+// The state of a training run, as one safetensors file. A path may be a URL of
+// the built-in storage.
 
 #ifndef STOKER_CHECKPOINT_H_
 #define STOKER_CHECKPOINT_H_

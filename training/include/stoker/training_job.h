@@ -31,7 +31,8 @@ class FileSystem;  // In stoker/file_system.h, of stoker::readers.
 inline constexpr char kTrainQueue[] = "train";
 
 struct CheckpointOptions {
-  // Created if need be. Empty: no checkpoints. Only rank 0 uses the folder.
+  // A local folder, which is created if need be, or a URL. Empty: no
+  // checkpoints. Only rank 0 uses the folder.
   std::string dir;
   // A checkpoint is also written at the end and on a stop. 0: only then.
   int64_t every_steps = 1000;
@@ -39,6 +40,8 @@ struct CheckpointOptions {
   // Go on from the newest checkpoint, or start afresh if there is none. Without
   // this, a folder that holds checkpoints is an error.
   bool resume = false;
+  // For a `dir` that is a URL. Null: FileSystemByScheme().
+  std::shared_ptr<const FileSystem> file_system;
 };
 
 // Plain data. Copies share the data.
@@ -91,7 +94,8 @@ struct TrainingJob {
 // Reads a TOML job file and opens its data. Each of `overrides` is KEY=VALUE,
 // as for `stoker train --set`. An error names the line, or the override, that
 // is at fault. Warnings go to the log of `context`, or else to stderr. The data
-// and its vocabularies are read from `file_system`, as in ReaderOptions.
+// and its vocabularies are read from `file_system`, as in ReaderOptions. It
+// also serves a `model` or a `checkpoint_dir` that is a URL.
 absl::StatusOr<TrainingJob> LoadJobFile(
     const std::string& path, const std::vector<std::string>& overrides = {},
     std::shared_ptr<Context> context = nullptr,
@@ -106,11 +110,12 @@ struct TrainedModel {
 // A job file's net with a checkpoint's weights, for Predictor::Create. It opens
 // no data. `checkpoint` is a file, or a folder whose newest is taken; if it is
 // empty, the job's `checkpoint_dir` serves. Another net, or another graph in
-// its ONNX file, is an error.
+// its ONNX file, is an error. URLs are read from `file_system`.
 absl::StatusOr<TrainedModel> LoadTrainedModel(
     const std::string& job_path, const std::string& checkpoint = "",
     const std::vector<std::string>& overrides = {},
-    std::shared_ptr<Context> context = nullptr);
+    std::shared_ptr<Context> context = nullptr,
+    const std::shared_ptr<const FileSystem>& file_system = nullptr);
 
 #pragma GCC visibility pop
 }  // namespace stoker
