@@ -4,6 +4,7 @@ stoker_find_library(utf8proc utf8proc.h)
 stoker_find_library(webp webp/decode.h)
 stoker_find_library(webpdemux webp/demux.h)
 stoker_find_library(zstd zstd.h)
+stoker_find_package(CURL HEADER_ONLY 7.66)  # The library is loaded on first use.
 stoker_find_package(FastFloat HEADER_ONLY)
 stoker_find_package(simdjson)
 stoker_find_package(JPEG)
@@ -17,6 +18,8 @@ stoker_add_library(readers
           stoker_deps::archive stoker_deps::isal stoker_deps::utf8proc stoker_deps::zstd
           FastFloat::fast_float simdjson::simdjson hwy::hwy
           JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF stoker_deps::webpdemux stoker_deps::webp)
+target_include_directories(stoker_readers SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+target_link_libraries(stoker_readers PRIVATE ${CMAKE_DL_LIBS})
 
 file(GLOB module_sources CONFIGURE_DEPENDS arrow_module/*.cc)
 stoker_add_arrow_module(${module_sources})

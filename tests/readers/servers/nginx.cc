@@ -20,7 +20,7 @@ ServerOptions ConfigureNginx(const std::string& folder,
   for (const char* use : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"}) {
     file << use << "_temp_path " << stem << ".tmp;\n";
   }
-  file << "server { listen " << port.address() << (has_tls ? " ssl http2" : "")
+  file << "server { listen " << port.address() << (has_tls ? " ssl" : "")
        << ";\n"
        << directives << "\n} }\n";
   // Debian leaves this folder out of an ordinary user's PATH.

@@ -12,7 +12,7 @@ namespace stoker::test {
 class Nginx {
  public:
   // `directives` fill the server's block, as "root /data;" does. If they name
-  // an ssl_certificate, it speaks TLS and HTTP/2. Its own files go in `folder`.
+  // an ssl_certificate, it speaks TLS. Its own files go in `folder`.
   Nginx(const std::string& folder, const std::string& directives);
 
   int port() const { return port_.number(); }
