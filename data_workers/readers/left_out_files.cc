@@ -24,8 +24,7 @@ constexpr std::string_view kUnfinishedSuffixes[] = {
     ".incomplete", ".filepart",  ".inprogress", "_.gstmp",
     ".tmp",        "._COPYING_", kAria2Suffix};
 constexpr std::string_view kUnreadablePackings[] = {
-    ".xz", ".lzma",   ".bz2", ".lz4", ".lzo",
-    ".br", ".snappy", ".zip", ".7z",  ".rar"};
+    ".lzma", ".lzo", ".br", ".snappy", ".zip", ".7z", ".rar"};
 
 // A number after the last dot is no extension.
 std::string_view WithoutExtension(std::string_view path) {

@@ -216,7 +216,7 @@ TEST(DataFiles, AShardIsNotPassedOverForItsName) {
                                              {"p-1.csv.6eF5b5da", IdCsv(2)},
                                              {"p-1.csv.dvc", kDvcFile},
                                              {"more.dvc", kDvcFile},
-                                             {"more.csv.bz2", "BZh"},
+                                             {"more.csv.lzo", "packed"},
                                              {"p-1", "2\n"},
                                              {"more.gz", Gzipped(IdCsv(2))},
                                              {"more.txt", IdCsv(2)}}) {
@@ -240,7 +240,7 @@ TEST(DataFiles, TheCompanionsOfAShardArePassedOver) {
     EXPECT_EQ(Ok(tree.Ids({"*"}, "text")), "1");
   }
   EXPECT_EQ(Ok(FileTree(KeyValues{{"a.csv", IdCsv(1)},
-                                  {"a.csv.xz", "packed"},
+                                  {"a.csv.7z", "packed"},
                                   {"b.csv.old", IdCsv(2)},
                                   {"plot.py", "import csv\n"}})
                    .Ids()),

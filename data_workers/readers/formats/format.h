@@ -42,8 +42,9 @@ struct Format {
   // Tests the first lines that are not blank, if neither a probe nor the name
   // has told the format. An empty file has no lines. It may be null.
   Likeness (*probe_text)(std::span<const std::string> lines) = nullptr;
-  // A file starts with a length, which can look like a compression's magic
-  // number. So it is not decompressed if `probe` accepts it as it is.
+  // A file starts with a length, or the like, which can look like the magic
+  // number of a compression or an archive. So it is not decompressed if `probe`
+  // accepts it as it is.
   bool starts_with_length = false;
   // `open` gets the folders that the user named, in place of the files in them.
   bool walks_folders = false;

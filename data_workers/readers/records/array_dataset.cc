@@ -26,28 +26,6 @@ constexpr int64_t kSmallArrayBytes = 256 << 20;
 // The most that is gathered between two looks for a stop, besides one row.
 constexpr int64_t kGatherStepBytes = 4 << 20;
 
-// Calls `visit` with the offset of each value in a row of an array whose first
-// axis varies fastest.
-template <typename Visit>
-void VisitColumnMajor(const StoredArray& array, int64_t row, Visit visit) {
-  const auto width = static_cast<int64_t>(DataTypeSize(array.type));
-  const size_t rank = array.shape.size();
-  Shape strides(rank, width);
-  for (size_t axis = 1; axis < rank; ++axis) {
-    strides[axis] = strides[axis - 1] * array.shape[axis - 1];
-  }
-  Shape place(rank, 0);
-  int64_t from = array.offset + row * width;
-  for (int64_t left = array.row_bytes(); left > 0; left -= width) {
-    visit(from);
-    for (size_t axis = rank - 1; axis > 0; --axis) {
-      from += strides[axis];
-      if (++place[axis] < array.shape[axis]) break;
-      from -= strides[axis] * std::exchange(place[axis], 0);
-    }
-  }
-}
-
 // Copies pieces of a file end to end. The kernel copies them from the file's
 // mapping, and what it cannot copy is read.
 class PieceGatherer {
@@ -180,7 +158,8 @@ class ArrayDataset : public Dataset {
     const int64_t size = files.info(file).size;
     const absl::StatusOr<ByteStreamPtr> stream = OpenBytes(files, file);
     STOKER_RETURN_IF_ERROR(Annotate(stream.status(), path));
-    const bool is_plain = (*stream)->is_plain();
+    const bool is_plain =
+        (*stream)->is_plain() && !arrays_.headers[file].is_compressed;
     const bool is_small = is_plain && size <= room.small;
     if (is_small) room.small -= size;
     // Holding a file is only faster, so it must leave most of the memory.
@@ -205,7 +184,7 @@ class ArrayDataset : public Dataset {
 
   absl::Status MapOrHold(int file, ArrayAccess access, int64_t& free_memory) {
     const FileSet& files = *arrays_.files;
-    const ArrayHeader& header = arrays_.headers[file];
+    ArrayHeader& header = arrays_.headers[file];
     Content& content = contents_[file];
     if ((access == ArrayAccess::kAutomatic || access == ArrayAccess::kMap) &&
         file < kMostMappedFiles) {
@@ -218,12 +197,13 @@ class ArrayDataset : public Dataset {
     }
     // A row in column-major order is scattered over the whole file.
     if (access != ArrayAccess::kHold &&
-        (content.mapped.data() != nullptr || !header.arrays[0].column_major)) {
+        (content.mapped.data() != nullptr ||
+         std::ranges::none_of(header.arrays, &StoredArray::column_major))) {
       return absl::OkStatus();
     }
     STOKER_ASSIGN_OR_RETURN(content.held,
                             LoadContent(files, file, header, free_memory));
-    free_memory -= header.content_size;
+    free_memory -= std::ssize(content.held);
     content.data = content.held.data();
     return absl::OkStatus();
   }
@@ -316,7 +296,7 @@ class ArrayDataset : public Dataset {
     return absl::OkStatus();
   }
 
-  const ArrayFiles arrays_;
+  ArrayFiles arrays_;
   std::vector<Content> contents_;
   RecordNumbering numbering_;
   uint64_t fingerprint_ = 0;

@@ -19,20 +19,39 @@ std::string PromiseOf(const ArrayHeader& header) {
              header.arrays.size() > 1 ? " and more" : "");
 }
 
-absl::Status TooLargeToHold(const ArrayHeader& header, bool is_plain) {
-  return absl::ResourceExhaustedError(Cat(
-      PromiseOf(header), ", and there is no memory to hold its ",
-      FormatBytes(static_cast<double>(header.content_size)), MemoryLimitNote(),
-      is_plain ? "; without in_memory, a local file is not held"
-               : "; decompress it",
-      header.is_streamable() ? ", or stream it with index=false" : ""));
+absl::Status TooLargeToHold(const ArrayHeader& header, int64_t size,
+                            bool is_plain) {
+  return absl::ResourceExhaustedError(
+      Cat(PromiseOf(header), ", and there is no memory to hold its ",
+          FormatBytes(static_cast<double>(size)), MemoryLimitNote(),
+          is_plain ? "; without in_memory, a local file is not held"
+                   : "; decompress it",
+          header.is_streamable() ? ", or stream it with index=false" : ""));
+}
+
+absl::StatusOr<std::string> LoadMembers(const FileSet& files, int file,
+                                        ArrayHeader& header,
+                                        int64_t free_memory) {
+  constexpr int64_t kMostBytes = int64_t{1} << 61;
+  int64_t size = 0;
+  for (const StoredArray& array : header.arrays) {
+    size = std::min(size + array.member_size, kMostBytes);
+  }
+  if (size > free_memory || !MemoryLimitAllows(size)) {
+    return TooLargeToHold(header, size, !header.is_compressed);
+  }
+  std::string content;
+  content.reserve(size + 1);
+  AdviseHugePages(content.data(), content.capacity());
+  STOKER_RETURN_IF_ERROR(header.unpack(files, file, header, content));
+  return content;
 }
 
 }  // namespace
 
 bool ArrayHeader::is_streamable() const {
   const StoredArray& array = arrays[0];
-  return arrays.size() == 1 && !array.column_major &&
+  return unpack == nullptr && arrays.size() == 1 && !array.column_major &&
          array.offset + array.row_bytes() * array.shape[0] == content_size;
 }
 
@@ -110,8 +129,10 @@ absl::Status CheckContentSize(const ArrayHeader& header, int64_t size) {
 }
 
 absl::StatusOr<std::string> LoadContent(const FileSet& files, int file,
-                                        const ArrayHeader& header,
+                                        ArrayHeader& header,
                                         int64_t free_memory) {
+  if (header.unpack != nullptr)
+    return LoadMembers(files, file, header, free_memory);
   // A damaged header may promise any size, so this much is read before it is
   // believed.
   constexpr int64_t kTrialBytes = 1 << 20;
@@ -124,7 +145,7 @@ absl::StatusOr<std::string> LoadContent(const FileSet& files, int file,
     }
     if (header.content_size > free_memory ||
         !MemoryLimitAllows(header.content_size)) {
-      return TooLargeToHold(header, stream->is_plain());
+      return TooLargeToHold(header, header.content_size, stream->is_plain());
     }
   }
   content.reserve(header.content_size + 1);

@@ -32,6 +32,11 @@ struct StoredArray {
   bool column_major = false;
   // If it is set, the array's bytes are scaled into a float32 blob.
   std::optional<ByteScaling> normalization;
+  // In an archive, the number of the array's member and its unpacked size.
+  int member = 0;
+  int64_t member_size = 0;
+  // Why it cannot be read, which is an error only if it is wanted.
+  absl::Status unreadable;
 
   int64_t row_bytes() const;
   DataType blob_type() const {
@@ -46,11 +51,39 @@ struct StoredArray {
                   const char* prefetch = nullptr) const;
 };
 
+// Calls `visit` with the offset of each value in a row of an array whose first
+// axis varies fastest.
+template <typename Visit>
+void VisitColumnMajor(const StoredArray& array, int64_t row, Visit visit) {
+  const auto width = static_cast<int64_t>(DataTypeSize(array.type));
+  const size_t rank = array.shape.size();
+  Shape strides(rank, width);
+  for (size_t axis = 1; axis < rank; ++axis) {
+    strides[axis] = strides[axis - 1] * array.shape[axis - 1];
+  }
+  Shape place(rank, 0);
+  int64_t from = array.offset + row * width;
+  for (int64_t left = array.row_bytes(); left > 0; left -= width) {
+    visit(from);
+    for (size_t axis = rank - 1; axis > 0; --axis) {
+      from += strides[axis];
+      if (++place[axis] < array.shape[axis]) break;
+      from -= strides[axis] * std::exchange(place[axis], 0);
+    }
+  }
+}
+
 std::vector<std::string> ArrayNames(const std::vector<StoredArray>& arrays);
 
 struct ArrayHeader {
   std::vector<StoredArray> arrays;
   int64_t content_size = 0;  // The size of the decompressed file.
+  // An archive has this function. It appends the members of the header's arrays
+  // to `content`, and makes their offsets point there.
+  absl::Status (*unpack)(const FileSet& files, int file, ArrayHeader& header,
+                         std::string& content) = nullptr;
+  // The archive has compressed members, so offsets hold only after `unpack`.
+  bool is_compressed = false;
 
   // Whether the file ends with its only wanted array, in row-major order.
   bool is_streamable() const;
@@ -61,10 +94,10 @@ struct ArrayHeader {
 absl::StatusOr<ArrayHeader> HeaderOfOneArray(StoredArray array);
 // Fails unless `size` is the size of content that the header promises.
 absl::Status CheckContentSize(const ArrayHeader& header, int64_t size);
-// Reads all of the content, and checks its size. It refuses more than
-// `free_memory` bytes before it takes them.
+// Reads all of the content, or an archive's wanted members, and checks the
+// size. It refuses more than `free_memory` bytes before it takes them.
 absl::StatusOr<std::string> LoadContent(const FileSet& files, int file,
-                                        const ArrayHeader& header,
+                                        ArrayHeader& header,
                                         int64_t free_memory);
 
 // Files whose arrays differ only in their number of rows.

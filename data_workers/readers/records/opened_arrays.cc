@@ -64,6 +64,10 @@ absl::Status PickArrays(const std::vector<Column>& columns,
     const std::string what = names.size() > 1 ? Quoted(*found) : "it";
     const char* const advice =
         names.size() > 1 ? "; pick the others with the option columns" : "";
+    if (!array.unreadable.ok()) {
+      return InvalidArgument("array ", Quoted(*found), ": ",
+                             array.unreadable.message(), advice);
+    }
     if (array.shape.empty()) {
       return InvalidArgument(
           what, " holds one number, but a data set needs rows", advice);

@@ -38,6 +38,8 @@ struct Frame {
   int64_t lines = 0;
   // If `size` is 0, the least number of bytes that the frame needs, if known.
   uint64_t needs = 0;
+  // No record follows. What does follow goes to FileParser::CheckTrailer.
+  bool ends_records = false;
 };
 
 // Frames and parses the records of one file. Several threads call it at once.
@@ -57,6 +59,13 @@ class FileParser {
   // An index knows only where records start. Given the bytes from one record's
   // start to the next one's, this returns the part that Parse needs.
   virtual std::string_view Trim(std::string_view bytes) const;
+  // Reads the rest of the file after a frame that ends the records: `buffered`,
+  // and then `rest`. It polls `cancelled`.
+  virtual absl::Status CheckTrailer(
+      std::string_view /*buffered*/, ByteStream& /*rest*/,
+      absl::FunctionRef<bool()> /*cancelled*/) const {
+    return absl::OkStatus();
+  }
 
   ShardPosition start;   // Where the records start, after any header.
   std::string encoding;  // The encoding to pass to OpenBytes.
@@ -142,7 +151,8 @@ class RecordScanner {
  private:
   absl::Status Start(absl::FunctionRef<bool()> cancelled);
   absl::Status Refill(MemoryPool& pool);
-  absl::Status FindRecords(std::vector<RawRecord>& records);
+  absl::Status FindRecords(std::vector<RawRecord>& records,
+                           absl::FunctionRef<bool()> cancelled);
   absl::Status TooLarge() const;
 
   const RecordFormat& format_;

@@ -98,7 +98,7 @@ absl::Status RecordScanner::Next(MemoryPool& pool, RecordBlock& block,
   while (status.ok() && block.records.empty() &&
          (has_frames_left_ || !at_end_)) {
     if (!has_frames_left_) status = Refill(pool);
-    if (status.ok()) status = FindRecords(block.records);
+    if (status.ok()) status = FindRecords(block.records, cancelled);
     if (block.records.empty() && cancelled()) status.Update(ReadingStopped());
   }
   if (!block.records.empty()) block.memory = memory_;
@@ -170,7 +170,8 @@ absl::Status RecordScanner::Refill(MemoryPool& pool) {
   return absl::OkStatus();
 }
 
-absl::Status RecordScanner::FindRecords(std::vector<RawRecord>& records) {
+absl::Status RecordScanner::FindRecords(std::vector<RawRecord>& records,
+                                        absl::FunctionRef<bool()> cancelled) {
   const auto limit =
       static_cast<size_t>(format_.files().environment().max_record_bytes);
   const std::optional<int64_t> promised = parser_->promised_size;
@@ -201,6 +202,11 @@ absl::Status RecordScanner::FindRecords(std::vector<RawRecord>& records) {
     rest_.remove_prefix(frame.size);
     position_.offset += static_cast<int64_t>(frame.size);
     position_.line += frame.lines;
+    if (frame.ends_records) {
+      at_end_ = true;
+      return parser_->CheckTrailer(std::exchange(rest_, {}), *stream_,
+                                   cancelled);
+    }
   }
   if (at_end_ && (!rest_.empty() || position_.offset < promised.value_or(0))) {
     return absl::DataLossError("the file is cut short");

@@ -44,7 +44,8 @@ absl::Status CheckUtf8(std::string_view text) {
 }
 
 absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
-                                      const std::string& encoding) {
+                                      const std::string& encoding,
+                                      bool whole_lines) {
   constexpr size_t kFirstBytes = 64 << 10;
   constexpr size_t kManyBytes = 4 << 20;
   constexpr int64_t kEnoughLines = 16;
@@ -64,7 +65,7 @@ absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
     if (!status.ok() && (lines < kEnoughLines || !absl::IsDataLoss(status))) {
       return status;
     }
-    if (head.is_whole || size > limit ||
+    if (head.is_whole || size > limit || !whole_lines ||
         lines >= (size < kManyBytes ? kEnoughLines : 1)) {
       break;
     }

@@ -34,9 +34,11 @@ struct TextHead {
 };
 
 // Reads the start of a file, and finds its encoding and line ends. `encoding`
-// is the option's value, or empty. A byte-order mark overrides it.
+// is the option's value, or empty. A byte-order mark overrides it. Without
+// `whole_lines`, it reads 64 KiB, however long the lines are.
 absl::StatusOr<TextHead> ReadTextHead(const FileSet& files, int file,
-                                      const std::string& encoding);
+                                      const std::string& encoding,
+                                      bool whole_lines = true);
 
 // Fails with an error that names the option `encoding` unless `text` is UTF-8.
 absl::Status CheckUtf8(std::string_view text);

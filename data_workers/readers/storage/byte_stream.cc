@@ -35,7 +35,27 @@ class StoredBytes : public ByteStream {
   int64_t offset_ = 0;
 };
 
+class BytesInMemory : public ByteStream {
+ public:
+  explicit BytesInMemory(std::string_view bytes) : rest_(bytes) {}
+
+  bool is_plain() const override { return true; }
+
+ private:
+  absl::StatusOr<size_t> ReadSome(std::span<char> out) override {
+    const size_t count = rest_.copy(out.data(), out.size());
+    rest_.remove_prefix(count);
+    return count;
+  }
+
+  std::string_view rest_;
+};
+
 }  // namespace
+
+ByteStreamPtr StreamOfBytes(std::string_view bytes) {
+  return std::make_unique<BytesInMemory>(bytes);
+}
 
 absl::StatusOr<size_t> ByteStream::Read(std::span<char> out) {
   size_t done = 0;

@@ -49,11 +49,14 @@ class ByteStream {
 
 using ByteStreamPtr = std::unique_ptr<ByteStream>;
 
-// Opens a file's content. It recognises gzip, zlib and zstd by the first bytes.
+// Opens a file's content. It recognises a compression by the first bytes.
 // `encoding` is iconv's name for the text's encoding, or empty to leave the
 // bytes alone.
 absl::StatusOr<ByteStreamPtr> OpenBytes(const FileSet& files, int file,
                                         const std::string& encoding = "");
+
+// Reads `bytes`, which must outlive the stream.
+ByteStreamPtr StreamOfBytes(std::string_view bytes);
 
 // Wraps `stored` in a decompressor if `head`, its first bytes, shows a
 // compression, and otherwise returns it. A known kind of archive that Stoker

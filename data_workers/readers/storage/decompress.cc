@@ -1,4 +1,5 @@
-// Decompresses gzip and zlib with ISA-L, and zstd with libzstd.
+// Decompresses gzip and zlib with ISA-L, zstd with libzstd, and the rest with
+// libarchive.
 
 #include <isa-l/igzip_lib.h>
 #include <zstd.h>
@@ -7,9 +8,11 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <optional>
 #include <utility>
 
 #include "data_workers/readers/storage/byte_stream.h"
+#include "data_workers/readers/storage/libarchive_streams.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/utf8.h"
@@ -165,19 +168,30 @@ bool StartsLikeZstd(std::string_view head) {
   return skippable_frame || head.starts_with("\x28\xb5\x2f\xfd");
 }
 
+// A file that is cut within a long magic number counts too.
+std::optional<LibarchiveCodec> OtherCodec(std::string_view head) {
+  if (head.starts_with("\xfd"
+                       "7zX"))
+    return LibarchiveCodec::kXz;
+  if (head.starts_with("\x04\x22\x4d\x18")) return LibarchiveCodec::kLz4;
+  if (head.size() < 4 || !head.starts_with("BZh") || head[3] < '1' ||
+      head[3] > '9') {
+    return std::nullopt;
+  }
+  // A block follows, or the end of an empty stream.
+  for (const std::string_view mark : {"1AY&SY"sv, "\x17rE8P\x90"sv}) {
+    if (mark.starts_with(head.substr(4, mark.size())))
+      return LibarchiveCodec::kBzip2;
+  }
+  return std::nullopt;
+}
+
 // Describes the file if it is a kind of archive that no reader takes, and
 // otherwise returns null.
 const char* ForeignArchive(std::string_view head) {
-  if (head.starts_with("PK\3\4")) return "a zip archive (or .xlsx, or .npz)";
+  if (head.starts_with("PK\3\4")) return "a zip archive (or .xlsx)";
   if (head.starts_with("\xd0\xcf\x11\xe0")) return "an Excel workbook";
-  if (head.starts_with("\xfd"
-                       "7zXZ\0"sv))
-    return "compressed with xz";
-  if (head.starts_with("\x04\x22\x4d\x18")) return "compressed with lz4";
   if (head.starts_with("PAR1\x15")) return "a Parquet file";
-  if (head.starts_with("BZh") && head.find("1AY&SY") == 4) {
-    return "compressed with bzip2";
-  }
   return nullptr;
 }
 
@@ -191,6 +205,9 @@ absl::StatusOr<ByteStreamPtr> Decompressed(ByteStreamPtr stored,
   }
   if (StartsLikeZstd(head)) {
     return std::make_unique<ZstdBytes>(std::move(stored));
+  }
+  if (const std::optional<LibarchiveCodec> codec = OtherCodec(head)) {
+    return DecompressedByLibarchive(std::move(stored), *codec);
   }
   if (const char* kind = ForeignArchive(head)) {
     return InvalidArgument("it is ", kind,

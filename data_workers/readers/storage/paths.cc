@@ -215,7 +215,8 @@ std::string_view TakeSuffix(std::string_view& path,
 
 std::string_view WithoutCompression(std::string_view path) {
   constexpr std::string_view kCompressions[] = {
-      ".gz", ".gzip", ".z", ".zz", ".zlib", ".deflate", ".zst", ".zstd"};
+      ".gz",  ".gzip", ".z",  ".zz",  ".zlib", ".deflate",
+      ".zst", ".zstd", ".xz", ".bz2", ".lz4"};
   TakeSuffix(path, kCompressions);
   return path;
 }

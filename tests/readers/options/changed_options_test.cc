@@ -81,6 +81,7 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
         {"header", "false"},
         {"delimiter", "comma"},
         {"quote", "false"},
+        {"escape", "backslash"},
         {"decimal", "."},
         {"skip_rows", "0"},
         {"units_row", "skip"},
@@ -156,6 +157,11 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
         {"exif", "false"},
         {"reduced_decode", "true"},
         {"max_pixels", "99999"}}},
+      {folder.Write(
+           "a.json",
+           R"({"a": [{"n": 1}, {"n": 2}], "b": [{"n": 3}, {"n": 4}]})"),
+       {{"records", "a"}, {"index", "false"}},
+       {{"records", "b"}}},
       {DataPath("npy_float32/x.npy"), {}, {{"mmap", "false"}}},
       {DataPath("tfrecord_examples/train.*"), {}, {{"raw", "true"}}}};
 }

@@ -38,7 +38,7 @@ void QuoteNonFinite(std::string_view line, std::string& out) {
       }
       ++end;
     } else if (line[at] == 'N' || line[at] == 'I' || line[at] == '-') {
-      end = line.find_first_of(",]}\" \t", end);
+      end = line.find_first_of(",]}\" \t\r\n", end);
     }
     const std::string_view token = line.substr(at, end - at);
     out += NonFiniteValue(token) ? Cat("\"", token, "\"") : token;
@@ -180,12 +180,12 @@ absl::Status AddJsonValues(JsonElement value, size_t axis, ColumnBuffer& column,
   return WrongKind(Cat("a list of ", count), spec);
 }
 
-}  // namespace
-
-absl::StatusOr<simdjson::dom::object> ParseJsonLine(std::string_view line) {
+// Returns simdjson's code, or an error where that would say too little.
+absl::StatusOr<simdjson::error_code> ParseJsonValue(std::string_view line,
+                                                    JsonElement& value) {
   thread_local simdjson::dom::parser parser;
   thread_local std::string padded;
-  const auto parse = [](JsonElement& value) {
+  const auto parse = [&value] {
     const size_t size = padded.size();
     padded.append(simdjson::SIMDJSON_PADDING, ' ');
     if (parser.capacity() <= size) {
@@ -199,15 +199,14 @@ absl::StatusOr<simdjson::dom::object> ParseJsonLine(std::string_view line) {
       std::ranges::count_if(line, [](char letter) {
         return letter == ',' || letter == ':' || letter == '[' || letter == '{';
       }) > kMostValuesInText) {
-    return InvalidArgument("the line has more than ", kMostValuesInText,
+    return InvalidArgument("the record has more than ", kMostValuesInText,
                            " commas, colons and brackets");
   }
-  padded = line = WithoutUtf8Mark(line);
-  JsonElement value;
-  simdjson::error_code error = parse(value);
+  padded = line;
+  simdjson::error_code error = parse();
   if (error == simdjson::TAPE_ERROR || error == simdjson::NUMBER_ERROR) {
     QuoteNonFinite(line, padded);
-    error = parse(value);
+    error = parse();
   }
   if (error == simdjson::UTF8_ERROR) STOKER_RETURN_IF_ERROR(CheckUtf8(line));
   if (error == simdjson::MEMALLOC)
@@ -216,6 +215,33 @@ absl::StatusOr<simdjson::dom::object> ParseJsonLine(std::string_view line) {
     return InvalidArgument("its JSON nests more than ", kDeepestJson,
                            " levels deep");
   }
+  return error;
+}
+
+}  // namespace
+
+absl::StatusOr<simdjson::dom::object> ParseJsonObject(std::string_view text) {
+  JsonElement value;
+  STOKER_ASSIGN_OR_RETURN(const simdjson::error_code error,
+                          ParseJsonValue(text, value));
+  if (error == simdjson::SUCCESS) {
+    if (value.is_object()) return value.get_object().value_unsafe();
+    return InvalidArgument("each record must be a JSON object, and ",
+                           QuotedStart(text), " is ", JsonKindName(value));
+  }
+  const absl::Status status =
+      InvalidArgument(QuotedStart(text), " is not valid JSON. ",
+                      simdjson::error_message(error));
+  return error == simdjson::NUMBER_ERROR || error == simdjson::STRING_ERROR
+             ? status
+             : FaultOfFile(status);
+}
+
+absl::StatusOr<simdjson::dom::object> ParseJsonLine(std::string_view line) {
+  line = WithoutUtf8Mark(line);
+  JsonElement value;
+  STOKER_ASSIGN_OR_RETURN(const simdjson::error_code error,
+                          ParseJsonValue(line, value));
   simdjson::dom::object object;
   if (error == simdjson::SUCCESS && value.get(object) == simdjson::SUCCESS) {
     return object;

@@ -1,158 +1,98 @@
-// The format jsonl, which has one JSON object on each line.
+// The format jsonl: a JSON object on each line, or one list of objects.
 
-#include <set>
 #include <utility>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 
-#include "data_workers/readers/columns/field_picker.h"
 #include "data_workers/readers/formats/format.h"
-#include "data_workers/readers/formats/jsonl/json_values.h"
+#include "data_workers/readers/formats/jsonl/json_fields.h"
+#include "data_workers/readers/formats/jsonl/json_layout.h"
 #include "data_workers/readers/records/text_file.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
 
+class JsonRecordParser : public JsonFraming {
+ public:
+  JsonRecordParser(const JsonFields& fields, const FieldPicker& picker)
+      : fields_(fields), picker_(picker) {}
+
+  absl::Status Parse(std::string_view record,
+                     RecordBuffers& out) const override {
+    STOKER_ASSIGN_OR_RETURN(
+        const simdjson::dom::object object,
+        has_lines() ? ParseJsonLine(record) : ParseJsonObject(record));
+    picker_.Begin(out);
+    STOKER_RETURN_IF_ERROR(fields_.AddMembers(object, "", picker_, out));
+    return picker_.End(out, false);
+  }
+
+ private:
+  const JsonFields& fields_;
+  const FieldPicker& picker_;
+};
+
 class JsonLinesFormat : public RecordFormat {
  public:
   using RecordFormat::RecordFormat;
 
   absl::Status SetUp(KeyValueOptions& options) {
-    std::vector<Column> wanted = ParseColumns(options);
-    ReadDecimalOption(options, wanted);
+    wanted_ = ParseColumns(options);
+    ReadDecimalOption(options, wanted_);
     encoding_ = options.Text(kEncodingOption);
+    records_ = options.Text(kRecordsOption);
     const std::optional<std::string> missing =
         options.TextIfSet(kMissingOption);
-    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted, options));
-    const bool takes_all = wanted.empty();
-    for (const Column& column : wanted) {
-      for (const std::string& field : column.fields) {
-        for (size_t dot = field.find('.'); dot != std::string::npos;
-             dot = field.find('.', dot + 1)) {
-          parents_.insert(field.substr(0, dot));
-        }
-      }
-    }
+    STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted_, options));
+    const bool takes_all = wanted_.empty();
+    fields_ = JsonFields(wanted_);
     FieldSurvey survey;
-    STOKER_RETURN_IF_ERROR(VisitFirstRecords([&](std::string_view line) {
-      const absl::StatusOr<simdjson::dom::object> object = ParseJsonLine(line);
+    STOKER_RETURN_IF_ERROR(VisitFirstRecords([&](std::string_view record) {
+      const absl::StatusOr<simdjson::dom::object> object =
+          ParseJsonLine(record);
       if (!object.ok()) return;
-      Survey(*object, "", survey);
+      fields_.Survey(*object, "", survey);
       survey.EndRecord();
     }));
-    for (Column& column : wanted) survey.Complete(column);
-    SetColumns(takes_all ? survey.Columns(missing.has_value()) : wanted);
+    for (Column& column : wanted_) survey.Complete(column);
+    SetColumns(takes_all ? survey.Columns(missing.has_value()) : wanted_);
     picker_ = FieldPicker(columns(), takes_all, missing);
     return absl::OkStatus();
   }
 
-  std::string FramingKey() const override { return "jsonl " + encoding_; }
-
-  absl::Status ParseRecord(std::string_view line, RecordBuffers& out) const {
-    STOKER_ASSIGN_OR_RETURN(const simdjson::dom::object object,
-                            ParseJsonLine(line));
-    picker_.Begin(out);
-    STOKER_RETURN_IF_ERROR(AddMembers(object, "", out));
-    return picker_.End(out, false);
+  // With records=. the records lie where they do without it.
+  std::string FramingKey() const override {
+    return Cat("jsonl ", encoding_,
+               records_.empty() || records_ == "." ? "" : " under " + records_);
   }
 
  private:
   absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
-      int file) const override;
-
-  // Whether a column lies within `value`, as "user.id" does in "user".
-  bool IsParent(std::string_view name, JsonElement value) const {
-    return value.is_object() && parents_.contains(name);
+      int file) const override {
+    auto parser = std::make_unique<JsonRecordParser>(fields_, picker_);
+    STOKER_RETURN_IF_ERROR(
+        parser->FindLayout(files(), file, encoding_, records_, wanted_));
+    return parser;
   }
 
-  void Survey(simdjson::dom::object object, const std::string& prefix,
-              FieldSurvey& survey) const {
-    for (const simdjson::dom::key_value_pair member : object) {
-      const std::string name = Cat(prefix, member.key);
-      survey.Add(ColumnForJson(name, member.value));
-      if (IsParent(name, member.value)) {
-        Survey(member.value.get_object().value_unsafe(), name + ".", survey);
-      }
-    }
-  }
-
-  absl::Status AddMembers(simdjson::dom::object object, std::string_view prefix,
-                          RecordBuffers& out) const {
-    std::string joined;
-    for (const simdjson::dom::key_value_pair member : object) {
-      const std::string_view name =
-          prefix.empty() ? member.key : joined = Cat(prefix, member.key);
-      STOKER_ASSIGN_OR_RETURN(ColumnBuffer * column, picker_.Take(name, out));
-      if (column != nullptr) {
-        STOKER_RETURN_IF_ERROR(InField(
-            AddJsonSample(member.value, *column, out.arena, picker_.missing()),
-            name));
-      }
-      if (IsParent(name, member.value)) {
-        STOKER_RETURN_IF_ERROR(AddMembers(
-            member.value.get_object().value_unsafe(), Cat(name, "."), out));
-      }
-    }
-    return absl::OkStatus();
-  }
-
+  std::vector<Column> wanted_;  // The columns that the user named.
   std::string encoding_;
-  // The objects that columns reach into, such as "user" for "user.id".
-  std::set<std::string, std::less<>> parents_;
+  std::string records_;
+  JsonFields fields_;
   FieldPicker picker_;
 };
 
-class JsonLinesParser : public FileParser {
- public:
-  explicit JsonLinesParser(const JsonLinesFormat& format) : format_(format) {}
-
-  absl::Status FindFrame(std::string_view bytes, bool at_end,
-                         Frame& frame) const override {
-    const size_t end = FindLineEnd(bytes, 0, line_end, at_end);
-    if (end == std::string_view::npos) return absl::OkStatus();
-    EndFrameAt(bytes, end, frame);
-    const std::string_view line = bytes.substr(0, frame.length);
-    frame.is_record = WithoutUtf8Mark(line).find_first_not_of(" \t") !=
-                      std::string_view::npos;
-    // A file that ends within a record is a framing error, so that
-    // on_error=skip cannot hide it.
-    if (frame.is_record && end == bytes.size()) {
-      if (absl::Status status = ParseJsonLine(line).status(); !status.ok()) {
-        if (absl::IsResourceExhausted(status)) return status;
-        return Annotate(absl::DataLossError(status.message()),
-                        "the file seems cut short, as no line break ends it");
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Parse(std::string_view record,
-                     RecordBuffers& out) const override {
-    return format_.ParseRecord(record, out);
-  }
-
- private:
-  const JsonLinesFormat& format_;
-};
-
-absl::StatusOr<std::unique_ptr<FileParser>> JsonLinesFormat::MakeParser(
-    int file) const {
-  STOKER_ASSIGN_OR_RETURN(const TextHead head,
-                          ReadTextHead(files(), file, encoding_));
-  auto parser = std::make_unique<JsonLinesParser>(*this);
-  parser->line_end = head.line_end;
-  parser->start.line = 1;
-  parser->encoding = head.encoding;
-  return parser;
-}
-
+// Whether it starts with an object, or with a list of them.
 Likeness ProbeJsonLines(std::span<const std::string> lines) {
-  const bool fits =
-      !lines.empty() &&
-      absl::StartsWith(absl::StripLeadingAsciiWhitespace(lines[0]), "{");
-  return fits ? Likeness::kCertain : Likeness::kNone;
+  std::string start;
+  for (size_t i = 0; i < lines.size() && start.size() < 3; ++i) {
+    start += lines[i].substr(0, 256);
+    std::erase_if(start, absl::ascii_isspace);
+  }
+  return start.starts_with('{') || start.starts_with("[{\"")
+             ? Likeness::kCertain
+             : Likeness::kNone;
 }
 
 }  // namespace
@@ -163,7 +103,8 @@ std::vector<Format> JsonlFormats() {
            .extensions = {"jsonl", "ndjson", "json"},
            .probe_text = ProbeJsonLines,
            .options = WithRecordOptions({&kColumnsOption, &kMissingOption,
-                                         &kEncodingOption, &kDecimalOption}),
+                                         &kEncodingOption, &kDecimalOption,
+                                         &kRecordsOption}),
            .open = OpenRecords<JsonLinesFormat>}};
 }
 

@@ -1,5 +1,7 @@
 // The formats csv, tsv and text.
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <atomic>
 #include <utility>
@@ -9,10 +11,17 @@
 #include "data_workers/readers/formats/table/doubtful_rows.h"
 #include "data_workers/readers/formats/table/header_names.h"
 #include "data_workers/readers/formats/table/table_layout.h"
+#include "data_workers/readers/storage/paths.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
+
+// Spark names a shard like part-00000-ID-c000.csv.
+bool IsNamedBySpark(const std::string& path) {
+  return fnmatch("part-[0-9]*-*c[0-9][0-9][0-9].*",
+                 std::string(BaseName(path)).c_str(), 0) == 0;
+}
 
 // Settles the columns of all files once, in SetUp. Each file then gets a parser
 // for its own layout, so shards may differ in delimiter and column order.
@@ -48,7 +57,8 @@ class DelimitedFormat : public RecordFormat {
                options_.keep_blank, " ", table.skip_rows.value_or(-1), " ",
                options_.encoding,
                table.units_row == RowChoice::kSkip ? " no units" : "",
-               options_.totals_row == RowChoice::kSkip ? " no totals" : "");
+               options_.totals_row == RowChoice::kSkip ? " no totals" : "",
+               table.backslash.value_or(false) ? " backslash" : "");
   }
 
   std::string IndexKey() const override {
@@ -131,6 +141,12 @@ class DelimitedFormat : public RecordFormat {
                                : MapColumnsInOrder(layout, *parser));
     parser->allows_empty_tail = parser->width > 1 || layout.names.size() > 1;
     parser->doubts_quotes = options_.table.QuotesAreInDoubt(layout.dialect);
+    parser->doubts_escapes = !options_.table.backslash &&
+                             layout.dialect.quote != 0 &&
+                             !layout.dialect.backslash &&
+                             !HasDoubledQuote(layout.dialect, head.text);
+    parser->doubts_backslashes =
+        parser->doubts_escapes && IsNamedBySpark(files().path(file));
     RowStarts& starts = parser->doubtful_starts = RowStarts(layout.dialect);
     if (parser->width > 1) {
       for (const std::string& name : layout.names) starts.Add(name);

@@ -29,6 +29,15 @@ constexpr Option kQuoteOption = {
     .help =
         "`true`, `false` or the character. The default is `true` for `csv`, "
         "and for a file whose header quotes every name."};
+constexpr Option kEscapeOption = {
+    .key = "escape",
+    .type = OptionType::kChoice,
+    .help =
+        "How a quote is written within quotes: `double`, or after a "
+        "`backslash` as by Spark. "
+        "It turns quotes on. The default is `double`, unless a file's first "
+        "rows need the other.",
+    .choices = "double|backslash"};
 constexpr Option kListDelimiterOption = {
     .key = "list_delimiter",
     .help =
@@ -121,11 +130,11 @@ char ReadListDelimiterOption(KeyValueOptions& options,
 }  // namespace
 
 OptionList OptionsOfTable() {
-  return WithRecordOptions({&kColumnsOption, &kMissingOption, &kEncodingOption,
-                            &kHeaderOption, &kDelimiterOption, &kQuoteOption,
-                            &kListDelimiterOption, &kDecimalOption,
-                            &kSkipRowsOption, &kBlankLinesOption,
-                            &kUnitsRowOption, &kTotalsRowOption});
+  return WithRecordOptions(
+      {&kColumnsOption, &kMissingOption, &kEncodingOption, &kHeaderOption,
+       &kDelimiterOption, &kQuoteOption, &kEscapeOption, &kListDelimiterOption,
+       &kDecimalOption, &kSkipRowsOption, &kBlankLinesOption, &kUnitsRowOption,
+       &kTotalsRowOption});
 }
 
 DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,
@@ -163,8 +172,13 @@ DelimitedOptions ReadDelimitedOptions(TableKind kind, bool is_zipped,
                        : chosen.decimal == ','  ? ";,\t|"
                                                 : ",;\t|";
   }
-  table.quote = quote.value_or(kind == TableKind::kCsv ? '"' : 0);
-  table.quote_stated = quote.has_value();
+  options.Inapplicable(kEscapeOption, "does not go with quote=false");
+  if (quote != 0 && options.Has(kEscapeOption)) {
+    table.backslash = options.Choice(kEscapeOption) == "backslash";
+  }
+  table.quote =
+      quote.value_or(kind == TableKind::kCsv || table.backslash ? '"' : 0);
+  table.quote_stated = quote || table.backslash;
   table.header_stated = options.Has(kHeaderOption);
   table.header = table.header_stated ? options.Flag(kHeaderOption) : !lines;
   if (options.Has(kSkipRowsOption)) {

@@ -7,6 +7,15 @@
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
+namespace {
+
+absl::Status EscapeError(std::string_view what) {
+  return InvalidArgument("a backslash may escape ", what,
+                         " here, as Spark writes it; set escape=backslash, or "
+                         "escape=double if backslashes are text");
+}
+
+}  // namespace
 
 std::string DefaultColumnName(size_t field) {
   return Cat("column_", field + 1);
@@ -41,9 +50,18 @@ absl::Status DelimitedParser::AddUnusualReal(std::string_view text,
 
 absl::Status DelimitedParser::FindFrame(std::string_view bytes, bool at_end,
                                         Frame& frame) const {
-  STOKER_RETURN_IF_ERROR(dialect.FindRow(bytes, at_end, frame));
-  if (!frame.is_record) return absl::OkStatus();
+  bool may_escape = false;
+  absl::Status status = dialect.FindRow(bytes, at_end, frame, &may_escape);
+  if (may_escape && doubts_escapes) {
+    const Verdict escaped =
+        IsEscapedRow({dialect, width, bytes, at_end, frame});
+    if (escaped == Verdict::kYes) return EscapeError("a quote");
+    if (escaped == Verdict::kNeedsMore) frame = {};
+  }
+  if (!status.ok() || !frame.is_record) return status;
   const std::string_view row(bytes.data(), frame.length);
+  if (doubts_backslashes && MayEscapeBackslash(dialect, row))
+    return EscapeError("a backslash");
   if (doubtful_starts.MayHave(row) || frame.length == bytes.size() ||
       (doubts_quotes && row.find('"') != std::string_view::npos)) {
     return FrameDoubtfulRow(bytes, at_end, frame);

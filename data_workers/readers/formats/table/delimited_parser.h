@@ -37,6 +37,11 @@ class DelimitedParser : public FileParser {
   std::optional<DecimalMarks> marks;
   // Whether a row that is plainly quoted is an error.
   bool doubts_quotes = false;
+  // Whether a row that plainly escapes quotes with a backslash is an error, if
+  // the dialect doubles them.
+  bool doubts_escapes = false;
+  // The same for two backslashes within quotes.
+  bool doubts_backslashes = false;
   bool has_byte_order_mark = false;
   // The number of fields that a row needs. Empty ones may follow.
   size_t width = 0;

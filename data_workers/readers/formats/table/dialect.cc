@@ -17,12 +17,27 @@ size_t SkipSpaces(const Dialect& dialect, std::string_view text, size_t from) {
   return from;
 }
 
-// Finds the quote that closes the one at `open`. Doubled quotes do not close
+// Whether an odd number of backslashes lie between `open` and `at`.
+bool FollowsBackslash(std::string_view text, size_t open, size_t at) {
+  size_t run = at;
+  while (run > open + 1 && text[run - 1] == '\\') --run;
+  return (at - run) % 2 == 1;
+}
+
+// Finds the quote that closes the one at `open`. Escaped quotes do not close
 // it.
-size_t ClosingQuote(std::string_view text, size_t open) {
-  size_t at = text.find(text[open], open + 1);
-  while (at != kNowhere && at + 1 < text.size() && text[at + 1] == text[open]) {
-    at = text.find(text[open], at + 2);
+inline size_t ClosingQuote(const Dialect& dialect, std::string_view text,
+                           size_t open, bool* may_escape = nullptr) {
+  size_t at = open;
+  while ((at = text.find(text[open], at + 1)) != kNowhere) {
+    if (text[at - 1] == '\\' && FollowsBackslash(text, open, at)) {
+      if (dialect.backslash) continue;
+      if (may_escape != nullptr) *may_escape = true;
+    }
+    if (at + 1 == text.size() || text[at + 1] != text[open] ||
+        dialect.backslash)
+      break;
+    ++at;
   }
   return at;
 }
@@ -46,10 +61,25 @@ std::string_view Unquoted(std::string_view inside, char quote,
   return {copy, size};
 }
 
+// A backslash before any other character is text.
+std::string_view Unescaped(std::string_view inside, char quote,
+                           ByteArena& arena) {
+  if (inside.find('\\') == kNowhere) return inside;
+  char* const copy = arena.Allocate(inside.size()).data();
+  size_t size = 0;
+  for (size_t i = 0; i < inside.size(); ++i) {
+    if (inside[i] == '\\' && i + 1 < inside.size() &&
+        (inside[i + 1] == quote || inside[i + 1] == '\\'))
+      ++i;
+    copy[size++] = inside[i];
+  }
+  return {copy, size};
+}
+
 }  // namespace
 
-absl::Status Dialect::FindRow(std::string_view bytes, bool at_end,
-                              Frame& frame) const {
+absl::Status Dialect::FindRow(std::string_view bytes, bool at_end, Frame& frame,
+                              bool* may_escape) const {
   size_t end = FindLineEnd(bytes, 0, line_end, at_end);
   size_t from = 0;
   while (quote != 0 && end != kNowhere) {
@@ -57,7 +87,7 @@ absl::Status Dialect::FindRow(std::string_view bytes, bool at_end,
     if (open == kNowhere) break;
     from = open + 1;
     if (!StartsField(*this, bytes, open)) continue;
-    const size_t close = ClosingQuote(bytes, open);
+    const size_t close = ClosingQuote(*this, bytes, open, may_escape);
     if (close == kNowhere && at_end) {
       return absl::DataLossError(
           "a quote is never closed: the file is cut short, or else its quotes "
@@ -92,7 +122,7 @@ absl::Status Dialect::SplitLongRow(
     }
     size_t end = SkipSpaces(*this, row, begin);
     if (quote != 0 && row.substr(end).starts_with(quote)) {
-      end = ClosingQuote(row, end);
+      end = ClosingQuote(*this, row, end);
     }
     end = std::min(row.find(delimiter, end), row.size());
     fields.push_back(row.substr(begin, end - begin));
@@ -113,10 +143,15 @@ absl::Status Dialect::FieldsFromPieces(
     const std::string_view text = fields[piece];
     const size_t open = SkipSpaces(*this, row, text.data() - row.data());
     if (quote == 0 || open == end_of(piece) || row[open] != quote) {
-      fields[made++] = padded ? TrimBlanks(text) : text;
+      const std::string_view bare = padded ? TrimBlanks(text) : text;
+      // Python's csv module escapes a quote without quoting its field. Spark
+      // leaves the backslashes of such a field alone, and it has no quotes.
+      fields[made++] = backslash && bare.find(quote) != kNowhere
+                           ? Unescaped(bare, quote, arena)
+                           : bare;
       continue;
     }
-    const size_t close = ClosingQuote(row, open);
+    const size_t close = ClosingQuote(*this, row, open);
     while (close != kNowhere && end_of(piece) <= close) ++piece;
     if (close == kNowhere ||
         SkipSpaces(*this, row, close + 1) != end_of(piece)) {
@@ -128,11 +163,15 @@ absl::Status Dialect::FieldsFromPieces(
           close == kNowhere ? "a quote is not closed"
                             : "text follows a closing quote",
           " in ", QuotedStart(row.substr(open, end - open)),
-          "; double the quotes within a field, or set quote=false if all are "
-          "text");
+          backslash
+              ? "; a backslash escapes the file's other "
+                "quotes, so check the option escape"
+              : "; double the quotes within a field, or set escape=backslash "
+                "if that escapes them, or quote=false if all are text");
     }
-    fields[made++] =
-        Unquoted(row.substr(open + 1, close - open - 1), quote, arena);
+    const std::string_view inside = row.substr(open + 1, close - open - 1);
+    fields[made++] = backslash ? Unescaped(inside, quote, arena)
+                               : Unquoted(inside, quote, arena);
   }
   fields.resize(made);
   return absl::OkStatus();

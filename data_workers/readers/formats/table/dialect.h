@@ -22,11 +22,17 @@ struct Dialect {
   char quote = 0;      // If it is 0, quotes are text.
   char line_end = '\n';
   bool padded = false;  // Spaces around fields are no part of them.
+  // Within quotes, a backslash escapes a quote or a backslash, as Spark writes
+  // it. Otherwise a quote is doubled.
+  bool backslash = false;
 
   // Finds the end of the first row, by the rules of FileParser::FindFrame. A
   // quoted field may span lines, and a quote opens one only at a field's start.
-  absl::Status FindRow(std::string_view bytes, bool at_end, Frame& frame) const;
-  // Splits a row. The fields point into `row` or, where quotes were doubled,
+  // It sets `may_escape` if a backslash within quotes may be meant to escape
+  // one.
+  absl::Status FindRow(std::string_view bytes, bool at_end, Frame& frame,
+                       bool* may_escape = nullptr) const;
+  // Splits a row. The fields point into `row` or, where quotes were escaped,
   // into `arena`. After an error, `fields` has those before the bad one. It
   // also sets `is_ascii` where that costs no second pass.
   ABSL_ATTRIBUTE_ALWAYS_INLINE absl::Status Split(

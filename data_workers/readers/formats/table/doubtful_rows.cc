@@ -48,9 +48,59 @@ bool HasTotalsLabel(std::string_view row, char delimiter) {
 
 }  // namespace
 
+Verdict IsEscapedRow(const RowInTable& row) {
+  Dialect escaped = row.dialect;
+  if (escaped.quote == 0) escaped.quote = '"';
+  escaped.backslash = true;
+  const size_t line =
+      std::min(row.bytes.find(escaped.line_end), row.bytes.size());
+  const size_t reach = std::max(row.frame.size, line) + kRowLookAhead;
+  const bool sees_all = row.at_end || row.bytes.size() >= reach;
+  Frame frame;
+  if (!escaped.FindRow(row.bytes.substr(0, reach), sees_all, frame).ok()) {
+    return Verdict::kNo;
+  }
+  if (frame.size == 0) return Verdict::kNeedsMore;
+  ByteArena arena(256);
+  std::vector<std::string_view> fields;
+  return escaped.Split(WithoutUtf8Mark(row.bytes.substr(0, frame.length)),
+                       arena, fields)
+                     .ok() &&
+                 fields.size() == row.width
+             ? Verdict::kYes
+             : Verdict::kNo;
+}
+
+bool MayEscapeBackslash(const Dialect& dialect, std::string_view row) {
+  if (row.find(R"(\\)") == std::string_view::npos) return false;
+  Dialect escaped = dialect;
+  escaped.backslash = true;
+  ByteArena arena(256);
+  std::vector<std::string_view> fields;
+  std::vector<std::string_view> others;
+  return dialect.Split(row, arena, fields).ok() &&
+         escaped.Split(row, arena, others).ok() && fields != others;
+}
+
+bool HasDoubledQuote(const Dialect& dialect, std::string_view text) {
+  const std::string pair(2, dialect.quote);
+  const std::string edges = {dialect.delimiter, '\\', ' ', '\r', '\n'};
+  // A pair at the start of a field may be an empty one.
+  for (size_t at = text.find(pair, 1); at != std::string_view::npos;
+       at = text.find(pair, at + 1)) {
+    if (edges.find(text[at - 1]) == std::string::npos) return true;
+  }
+  return false;
+}
+
 Verdict IsQuotedRow(const RowInTable& row) {
   if (!HasQuoteAtFieldStart(row.text(), row.dialect.delimiter)) {
     return Verdict::kNo;
+  }
+  if (const size_t at = row.text().find("\\\"");
+      at != std::string_view::npos && row.text().find('"') < at) {
+    if (const Verdict escaped = IsEscapedRow(row); escaped != Verdict::kNo)
+      return escaped;
   }
   Dialect quoted = row.dialect;
   quoted.quote = '"';

@@ -28,8 +28,18 @@ struct RowInTable {
 };
 
 // For a dialect whose quotes are text, whether the row is plainly written with
-// quoting: a quoted field has doubled quotes, a delimiter or a line break.
+// quoting: a quoted field has escaped quotes, a delimiter or a line break.
 Verdict IsQuotedRow(const RowInTable& row);
+
+// Whether the row has the table's width if a backslash escapes quotes. Its
+// frame may be empty.
+Verdict IsEscapedRow(const RowInTable& row);
+
+// Whether a quoted field of `row` has two backslashes that may stand for one.
+bool MayEscapeBackslash(const Dialect& dialect, std::string_view row);
+
+// Whether `text` has a doubled quote that no writer of backslashes makes.
+bool HasDoubledQuote(const Dialect& dialect, std::string_view text);
 
 inline constexpr std::string_view kTotalsLabels[] = {
     "totals", "total", "grand total", "summe", "sum", "gesamt"};

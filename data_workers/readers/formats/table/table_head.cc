@@ -52,6 +52,42 @@ Candidate ReadRows(const TextHead& head, ShardPosition at, Dialect dialect) {
   return candidate;
 }
 
+// Whether `escaped` splits all its rows, and gives a sound one where `doubled`
+// first departs from it.
+bool NeedsBackslash(const Candidate& doubled, const Candidate& escaped) {
+  const std::vector<HeadRow>& rows = escaped.rows;
+  if (!std::ranges::all_of(rows,
+                           [](const HeadRow& row) { return row.status.ok(); }))
+    return false;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (i == doubled.rows.size() || !doubled.rows[i].status.ok()) return true;
+    if (rows[i].cells.size() != doubled.rows[i].cells.size()) {
+      const size_t other = i > 0 ? i - 1 : 1;
+      return other < rows.size() &&
+             rows[i].cells.size() == rows[other].cells.size();
+    }
+  }
+  return false;
+}
+
+// Reads the rows with doubled quotes, unless the option `escape` or the rows
+// themselves ask for backslashes.
+Candidate ReadCandidate(const TextHead& head, ShardPosition start,
+                        const TableSettings& settings, char delimiter,
+                        char quote) {
+  Dialect dialect{delimiter, quote, head.line_end};
+  dialect.backslash = quote != 0 && settings.backslash.value_or(false);
+  Candidate candidate = ReadRows(head, start, dialect);
+  if (quote == 0 || settings.backslash ||
+      !absl::StrContains(head.text, std::string{'\\', quote})) {
+    return candidate;
+  }
+  dialect.backslash = true;
+  Candidate escaped = ReadRows(head, start, dialect);
+  return NeedsBackslash(candidate, escaped) ? std::move(escaped)
+                                            : std::move(candidate);
+}
+
 // Whether the first row quotes every field, as R's and some exports do.
 bool QuotesAll(const Candidate& unquoted) {
   return !unquoted.rows.empty() &&
@@ -101,10 +137,10 @@ std::vector<Candidate> ReadCandidates(const TextHead& head, ShardPosition start,
   std::vector<Candidate> candidates;
   for (const char delimiter : settings.delimiters) {
     Candidate& candidate = candidates.emplace_back(
-        ReadRows(head, start, {delimiter, settings.quote, head.line_end}));
+        ReadCandidate(head, start, settings, delimiter, settings.quote));
     if (settings.header && !settings.quote_stated && settings.quote == 0 &&
         QuotesAll(candidate)) {
-      candidate = ReadRows(head, start, {delimiter, '"', head.line_end});
+      candidate = ReadCandidate(head, start, settings, delimiter, '"');
     }
   }
   if (!settings.may_be_csv || absl::StrContains(head.text, '\t')) {
@@ -113,7 +149,7 @@ std::vector<Candidate> ReadCandidates(const TextHead& head, ShardPosition start,
   const char quote = settings.quote_stated ? settings.quote : '"';
   for (const char delimiter : {',', ';'}) {
     Candidate candidate =
-        ReadRows(head, start, {delimiter, quote, head.line_end});
+        ReadCandidate(head, start, settings, delimiter, quote);
     if (!candidate.rows.empty() && candidate.rows[0].cells.size() > 1) {
       candidates.push_back(std::move(candidate));
     }

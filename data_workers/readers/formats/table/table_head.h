@@ -32,6 +32,8 @@ struct TableSettings {
   bool may_be_csv = false;
   char quote = 0;
   bool quote_stated = false;  // The user set the option `quote`.
+  // Whether a backslash escapes quotes, if the option `escape` is set.
+  std::optional<bool> backslash;
   bool header = true;
   bool header_stated = false;  // The user set the option `header`.
   std::optional<int64_t> skip_rows;

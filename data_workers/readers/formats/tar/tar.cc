@@ -3,16 +3,15 @@
 // names the field.
 
 #include <algorithm>
+#include <set>
 #include <utility>
-
-#include <absl/strings/ascii.h>
 
 #include "data_workers/readers/columns/field_picker.h"
 #include "data_workers/readers/formats/format.h"
+#include "data_workers/readers/formats/tar/tar_members.h"
 #include "data_workers/readers/records/record_format.h"
 #include "data_workers/readers/records/scattered_members.h"
 #include "data_workers/readers/records/tar_walker.h"
-#include "data_workers/readers/storage/stand_ins.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -38,31 +37,23 @@ std::string RootOfRecord(std::string_view record) {
   return walker.Next().ok() ? std::string(walker.hidden_folder()) : "";
 }
 
-absl::Status AddTarMember(const TarWalker& member, RecordBuffers& out,
-                          ColumnBuffer& column) {
-  if (member.is_link()) {
-    return InvalidArgument(
-        "it is a link; pack the archive with --dereference and "
-        "--hard-dereference");
+// The columns with the members in which their fields lie, each member once.
+std::vector<Column> MemberColumns(const std::vector<Column>& columns) {
+  std::vector<Column> members;
+  std::set<std::vector<std::string>> seen;
+  for (Column column : columns) {
+    for (std::string& field : column.fields) field = MemberOfField(field);
+    if (seen.insert(column.fields).second) members.push_back(std::move(column));
   }
-  std::string_view data = member.data();
-  STOKER_RETURN_IF_ERROR(CheckNotStandIn(data));
-  if (!column.takes_one_string()) {
-    // Any white space may separate the values, and a line break usually ends
-    // them.
-    const std::span<char> text = out.arena.Allocate(data.size());
-    std::replace_copy_if(data.begin(), data.end(), text.begin(),
-                         absl::ascii_isspace, ' ');
-    data = {text.data(), text.size()};
-  }
-  return column.AddSampleFromText(data, column.column().style);
+  return members;
 }
 
 class TarParser : public FileParser {
  public:
-  TarParser(const FieldPicker& picker, const ScatteredMembers& scattered,
-            int file, std::string root)
+  TarParser(const FieldPicker& picker, const TarMembers& members,
+            const ScatteredMembers& scattered, int file, std::string root)
       : picker_(picker),
+        members_(members),
         scattered_(scattered),
         file_(file),
         root_(std::move(root)) {}
@@ -114,11 +105,10 @@ class TarParser : public FileParser {
             STOKER_RETURN_IF_ERROR(
                 InField(keys->AddSampleFromText(key, {}), kTarKey));
           }
-          STOKER_ASSIGN_OR_RETURN(ColumnBuffer * column,
-                                  picker_.Take(member.field(), out));
-          if (column == nullptr) return absl::OkStatus();
-          ++filled;
-          return InField(AddTarMember(member, out, *column), member.field());
+          STOKER_ASSIGN_OR_RETURN(const bool is_wanted,
+                                  members_.Add(member, picker_, out));
+          if (is_wanted) ++filled;
+          return absl::OkStatus();
         });
     if (status.ok() && key.empty()) {
       return InvalidArgument(
@@ -136,6 +126,7 @@ class TarParser : public FileParser {
 
  private:
   const FieldPicker& picker_;
+  const TarMembers& members_;
   const ScatteredMembers& scattered_;
   const int file_;
   const std::string root_;  // As FindHiddenRoot gives it.
@@ -153,22 +144,22 @@ class TarFormat : public RecordFormat {
     STOKER_RETURN_IF_ERROR(options.status());
     const bool takes_all = wanted.empty();
     if (takes_all) {
-      FieldSurvey survey;
-      STOKER_RETURN_IF_ERROR(VisitFirstRecords([&](std::string_view record) {
-        VisitTarFields(record, RootOfRecord(record),
-                       [&](const TarWalker& member) {
-                         survey.Add(Column::Named(member.field()));
-                         return absl::OkStatus();
-                       })
-            .IgnoreError();
-        survey.EndRecord();
-      }));
+      STOKER_ASSIGN_OR_RETURN(
+          const FieldSurvey survey,
+          Survey([](const TarWalker& member, FieldSurvey& found) {
+            found.Add(Column::Named(member.field()));
+          }));
       wanted = survey.Columns(missing.has_value());
     }
     bool has_key = false;
+    bool infers_types = false;
     for (Column& column : wanted) {
       for (std::string& field : column.fields) {
-        absl::AsciiStrToLower(&field);
+        // The keys of JSON keep their case.
+        const std::string member = MemberOfField(field);
+        field.replace(0, member.size(), member);
+        infers_types =
+            infers_types || (!takes_all && !column.typed && field != member);
         has_key = has_key || field == kTarKey;
       }
     }
@@ -176,23 +167,50 @@ class TarFormat : public RecordFormat {
       wanted.insert(wanted.begin(), Column::Named(std::string(kTarKey)));
     }
     STOKER_RETURN_IF_ERROR(FieldPicker::Check(wanted, options));
+    members_ = TarMembers(takes_all ? std::vector<Column>() : wanted,
+                          files().environment().max_record_bytes);
+    if (infers_types) {
+      STOKER_ASSIGN_OR_RETURN(
+          const FieldSurvey survey,
+          Survey([&](const TarWalker& member, FieldSurvey& found) {
+            members_.Survey(member, found);
+          }));
+      for (Column& column : wanted) survey.Complete(column);
+    }
     SetColumns(std::move(wanted));
     picker_ = FieldPicker(columns(), takes_all, missing);
-    scattered_.SetColumns(columns());
+    scattered_.SetColumns(takes_all ? columns() : MemberColumns(columns()));
     return absl::OkStatus();
   }
 
   std::string FramingKey() const override { return "tar"; }
 
  private:
+  // Calls `add` for the members of the first records.
+  absl::StatusOr<FieldSurvey> Survey(
+      absl::FunctionRef<void(const TarWalker&, FieldSurvey&)> add) const {
+    FieldSurvey survey;
+    STOKER_RETURN_IF_ERROR(VisitFirstRecords([&](std::string_view record) {
+      VisitTarFields(record, RootOfRecord(record),
+                     [&](const TarWalker& member) {
+                       add(member, survey);
+                       return absl::OkStatus();
+                     })
+          .IgnoreError();
+      survey.EndRecord();
+    }));
+    return survey;
+  }
+
   absl::StatusOr<std::unique_ptr<FileParser>> MakeParser(
       int file) const override {
     STOKER_ASSIGN_OR_RETURN(std::string root, FindHiddenRoot(files(), file));
-    return std::make_unique<TarParser>(picker_, scattered_, file,
+    return std::make_unique<TarParser>(picker_, members_, scattered_, file,
                                        std::move(root));
   }
 
   FieldPicker picker_;
+  TarMembers members_;
   ScatteredMembers scattered_{files()};
 };
 
@@ -209,7 +227,7 @@ Likeness ProbeTar(std::string_view head) {
 std::vector<Format> TarFormats() {
   return {{.name = "tar",
            .blobs = "`__key__`, and one for each extension",
-           .extensions = {"tar", "tgz", "tzst"},
+           .extensions = {"tar", "tgz", "tzst", "txz", "tbz", "tbz2"},
            .probe = ProbeTar,
            .options = WithRecordOptions(
                {&kColumnsOption, &kMissingOption, &kDecimalOption}),
