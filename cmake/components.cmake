@@ -42,7 +42,8 @@ set(stoker_gpu_subfolders          module feed nccl backend kernels runtime)
 set(stoker_all_may_include workspace/base workspace/tensor)
 set(stoker_data_workers_may_include workspace/queue/batch_data.h workspace/queue/batch_ring.h)
 set(stoker_readers_may_include
-  data_workers/batching/padding.h data_workers/plugins/open_plugin.h data_workers/sampling/cursor.h)
+  data_workers/batching/padding.h data_workers/plugins/open_plugin.h data_workers/sampling/cursor.h
+  data_workers/sampling/prefetch.h data_workers/workers/call.h)
 set(stoker_onnx_may_include
   nets/analysis nets/backend/shapes.h nets/executor/net_blob.h nets/executor/step.h
   nets/ops/expansions.h nets/ops/optimize.h)

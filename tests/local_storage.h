@@ -25,6 +25,7 @@ class LocalStorage : public FileSystem {
       const std::string& path) const override {
     return local_->Open(path);
   }
+  bool IsLocal(const std::string& /*path*/) const override { return true; }
 
  private:
   const std::shared_ptr<const FileSystem> local_ = LocalFileSystem();
@@ -46,6 +47,7 @@ class FolderStorage : public LocalStorage {
       const std::string& path) const override {
     return LocalStorage::Open(LocalPath(path));
   }
+  bool IsLocal(const std::string& /*path*/) const override { return false; }
 
  private:
   std::string LocalPath(const std::string& path) const {

@@ -66,6 +66,7 @@ void Source::Work(MutexLock& lock, Worker& worker) {
   ThreadBuffers& buffers = buffers_[worker.id()];
   worker.call.rank = plan_.sampling.rank;
   worker.call.world_size = plan_.sampling.world_size;
+  worker.call.max_buffered_bytes = plan_.options.max_buffered_bytes;
   TimeStagesFor(&worker.call);
   while (!IsOver()) {
     if (!idle_.HasWorkFor(worker.id())) {

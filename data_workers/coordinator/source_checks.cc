@@ -83,7 +83,8 @@ absl::Status CheckSameData(const DataState& saved, const DataState& fresh) {
   };
   if ((saved.world_size == 0) != (fresh.world_size == 0)) {
     return FailedPrecondition("the saved state is for ", kind(saved),
-                              ", but this is ", kind(fresh));
+                              ", but this is ", kind(fresh),
+                              "; for files, the option index chooses");
   }
   if (saved.size == fresh.size && saved.fingerprint == fresh.fingerprint) {
     if (saved.content_digest == fresh.content_digest ||

@@ -9,9 +9,12 @@ namespace stoker::internal {
 bool ThreadTuner::CountCall(TimePoint now) {
   constexpr std::chrono::milliseconds kShortestMeasurement{40};
   constexpr int kFewestCallsEach = 8;
+  // Slow calls are measured on fewer, or each doubling would take minutes.
+  constexpr std::chrono::milliseconds kLongMeasurement{500};
   ++calls_;
   if (is_settling_) return calls_ >= threads_;
-  return calls_ >= kFewestCallsEach * threads_ &&
+  const int each = now - start_ >= kLongMeasurement ? 1 : kFewestCallsEach;
+  return calls_ >= int64_t{each} * threads_ &&
          now - start_ >= kShortestMeasurement;
 }
 

@@ -10,6 +10,7 @@
 #include "data_workers/readers/format_choice.h"
 #include "data_workers/readers/left_out_files.h"
 #include "data_workers/readers/storage/duplicate_files.h"
+#include "data_workers/readers/storage/in_parallel.h"
 #include "data_workers/readers/storage/shard_series.h"
 #include "data_workers/readers/storage/stand_ins.h"
 #include "workspace/base/errors.h"
@@ -293,9 +294,9 @@ absl::StatusOr<DataFiles> FindDataFiles(const ReaderEnvironment& environment,
   if (data.empty()) {
     return absl::NotFoundError(Cat(paths[0].name, ": it has no data file"));
   }
-  for (const FoundFile* file : data) {
-    STOKER_RETURN_IF_ERROR(CheckNotStandIn(file_system, *file));
-  }
+  STOKER_RETURN_IF_ERROR(ForEachFile(
+      environment, static_cast<int>(data.size()),
+      [&](int i) { return CheckNotStandIn(file_system, *data[i]); }));
   if (stated == nullptr) {
     STOKER_ASSIGN_OR_RETURN(
         format, FormatByContent(environment, data, format, encoding));

@@ -11,6 +11,7 @@
 #include "data_workers/readers/format_table.h"
 #include "data_workers/readers/images/image_options.h"
 #include "data_workers/readers/sequences/sequence_options.h"
+#include "data_workers/readers/storage/remote/remote_storage.h"
 #include "workspace/base/text.h"
 
 namespace stoker::internal {
@@ -61,6 +62,7 @@ std::vector<OptionGroup> SharedOptionGroups() {
            {&kIndexOption, &kInterleaveOption, &kShuffleBufferOption,
             &kShuffleBytesOption, &kOnErrorOption, &kMaxBadRecordsOption,
             &kMaxRecordBytesOption, &kZipOption, &kZipFormatOption}},
+          {"Options for remote files", RemoteOptionList()},
           {"Options for images", ImageOptionList()},
           {"Options for sequences", SequenceOptionList()},
           {"Options for buckets", BucketOptionList()}};

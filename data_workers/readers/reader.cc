@@ -23,7 +23,7 @@
 #include "data_workers/readers/sequences/sequence_options.h"
 #include "data_workers/readers/storage/opening_watch.h"
 #include "data_workers/readers/storage/paths.h"
-#include "data_workers/readers/storage/scheme.h"
+#include "data_workers/readers/storage/remote/remote_storage.h"
 #include "data_workers/readers/unaugmented.h"
 #include "workspace/base/errors.h"
 
@@ -41,6 +41,7 @@ struct ReaderPart {
   std::string named_by;  // The option that names a zipped part, or else empty.
   const Format* format = nullptr;
   OpenedFilesPtr files;
+  bool is_local = true;
 
   const std::string& name() const { return paths[0]; }
   // Lets a job file blame the line that names a zipped part.
@@ -101,8 +102,7 @@ absl::Status OpenPart(const ReaderOptions& reader, FormatInput input,
   }
   ReaderEnvironment& environment = input.environment;
   environment.max_record_bytes = options.Integer(kMaxRecordBytesOption);
-  environment.is_local = reader.file_system == nullptr &&
-                         std::ranges::all_of(part.paths, IsLocalPath);
+  environment.is_local = part.is_local;
   STOKER_ASSIGN_OR_RETURN(const std::vector<NamedPath> named,
                           ExpandPatterns(*environment.file_system, part.paths));
   STOKER_ASSIGN_OR_RETURN(DataFiles choice,
@@ -300,15 +300,24 @@ absl::StatusOr<DataSource> OpenPluginSource(
 
 absl::StatusOr<DataSource> OpenFileSource(const ReaderOptions& reader,
                                           const ReaderEnvironment& environment,
+                                          RemoteStorage& remote,
                                           DataSource* unaugmented) {
   std::vector<ReaderPart> parts = SplitIntoParts(reader);
+  for (ReaderPart& part : parts) {
+    STOKER_ASSIGN_OR_RETURN(part.paths, remote.HideSecrets(part.paths));
+    part.is_local = std::ranges::all_of(
+        part.paths,
+        [&](const std::string& path) { return remote.IsLocal(path); });
+  }
+  const bool is_local = std::ranges::all_of(parts, &ReaderPart::is_local);
+  STOKER_RETURN_IF_ERROR(remote.ReadOptions(parts[0].options, !is_local));
   for (ReaderPart& part : parts) {
     STOKER_RETURN_IF_ERROR(part.Blame(OpenPart(
         reader, {.environment = environment, .is_zipped = parts.size() > 1},
         part)));
   }
   STOKER_ASSIGN_OR_RETURN(const bool indexes,
-                          ChoosesIndex(parts, reader.prefer_index));
+                          ChoosesIndex(parts, reader.prefer_index && is_local));
   STOKER_ASSIGN_OR_RETURN(DataSource source,
                           indexes ? OpenAll(parts, IndexPart, ZipDatasets)
                                   : OpenAll(parts, StreamPart, ZipStreams));
@@ -335,22 +344,25 @@ absl::StatusOr<DataSource> OpenWithUnaugmented(const ReaderOptions& options,
           ? options.context
           : Context::Create({.timeline_from_environment = false});
   const auto opening = std::make_shared<OpeningWatch>(options, context);
+  const auto remote = RemoteStorage::Create(options.file_system != nullptr
+                                                ? options.file_system
+                                                : FileSystemByScheme(),
+                                            context, opening);
   const ReaderEnvironment environment{
-      .file_system =
-          WatchedStorage(options.file_system != nullptr ? options.file_system
-                                                        : FileSystemByScheme(),
-                         opening),
+      .file_system = WatchedStorage(remote, opening),
       .context = context,
       .opening = opening,
-      .is_uncompressed = StartsWithLengthOfFormat};
+      .is_uncompressed = StartsWithLengthOfFormat,
+      .remote = remote};
   absl::StatusOr<DataSource> source;
   try {
     source = options.plugin.empty()
-                 ? OpenFileSource(options, environment, unaugmented)
+                 ? OpenFileSource(options, environment, *remote, unaugmented)
                  : OpenPluginSource(options, environment, unaugmented);
   } catch (...) {
     source = CurrentExceptionStatus();
   }
+  remote->EndOpening();
   STOKER_RETURN_IF_ERROR(opening->End());
   return source;
 }

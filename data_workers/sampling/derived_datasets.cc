@@ -4,6 +4,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "data_workers/sampling/prefetch.h"
 #include "data_workers/sampling/zip.h"
 #include "data_workers/workers/call.h"
 #include "stoker/dataset.h"
@@ -26,6 +27,9 @@ class ZippedDataset : public Dataset {
   }
   std::string Describe(int64_t record) const override {
     return parts_[0]->Describe(record);
+  }
+  Prefetched Prefetch(std::span<const int64_t> records) const override {
+    return internal::PrefetchInAll(parts_, records);
   }
 
   absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
@@ -70,16 +74,28 @@ class Subset : public Dataset {
     return whole_->Describe(members_.at(record));
   }
 
+  Prefetched Prefetch(std::span<const int64_t> records) const override {
+    const Numbers mapped = InWhole(records);
+    return whole_->Prefetch({mapped.data(), mapped.size()});
+  }
+
   absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
                     Chunk& out) const override {
-    // The vector stays on the stack for batches of ordinary size.
-    absl::InlinedVector<int64_t, 1024> mapped;
-    mapped.reserve(records.size());
-    for (const int64_t record : records) mapped.push_back(members_.at(record));
+    const Numbers mapped = InWhole(records);
     return whole_->Read(ctx, {mapped.data(), mapped.size()}, out);
   }
 
  private:
+  // It stays on the stack for batches of ordinary size.
+  using Numbers = absl::InlinedVector<int64_t, 1024>;
+
+  Numbers InWhole(std::span<const int64_t> records) const {
+    Numbers mapped;
+    mapped.reserve(records.size());
+    for (const int64_t record : records) mapped.push_back(members_.at(record));
+    return mapped;
+  }
+
   const DatasetPtr whole_;
   const std::vector<int64_t> members_;
   const uint64_t fingerprint_;

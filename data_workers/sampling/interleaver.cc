@@ -108,6 +108,7 @@ class Interleaver : public RecordFlow {
     // After a resume, whether the reader has yet to get past `last`.
     bool is_seeking = false;
     std::shared_ptr<ReadTurns::Shard> shard;
+    Prefetched prefetched;
     RecordBlock block;
     size_t next = 0;
     // The last list that was given the block's memory.
@@ -129,6 +130,7 @@ class Interleaver : public RecordFlow {
 
   void Begin() {
     for (Lane& lane : lanes_) {
+      lane.prefetched = Prefetch(lane.share);
       lane.shard =
           AddShard(lane.share,
                    lane.is_seeking ? std::optional(lane.last) : std::nullopt);
@@ -136,7 +138,26 @@ class Interleaver : public RecordFlow {
     PrefetchShards();
   }
 
+  Prefetched Prefetch(size_t share) {
+    Prefetched prefetched =
+        stream_prefetches_ ? stream_->Prefetch(shares_[share].shard) : nullptr;
+    stream_prefetches_ = prefetched != nullptr;
+    return prefetched;
+  }
+
+  // Slow storage is asked for more shards than are opened, if they are small.
   void PrefetchShards() {
+    constexpr size_t kMostShardsAhead = 64;
+    constexpr int64_t kMostBytesAhead = 32 << 20;
+    int64_t bytes = 0;
+    for (size_t i = 0; stream_prefetches_ && i < kMostShardsAhead &&
+                       next_share_ + i < shares_.size();
+         ++i) {
+      bytes += shards_[shares_[next_share_ + i].shard].bytes;
+      if (i >= kShardsAhead && bytes > kMostBytesAhead) break;
+      if (i == prefetched_.size())
+        prefetched_.push_back(Prefetch(next_share_ + i));
+    }
     while (upcoming_.size() < kShardsAhead &&
            next_share_ + upcoming_.size() < shares_.size()) {
       upcoming_.push_back(
@@ -176,6 +197,10 @@ class Interleaver : public RecordFlow {
     }
     lanes_[turn_] = {.share = next_share_++, .shard = upcoming_.front()};
     upcoming_.pop_front();
+    if (!prefetched_.empty()) {
+      lanes_[turn_].prefetched = std::move(prefetched_.front());
+      prefetched_.pop_front();
+    }
     PrefetchShards();
   }
 
@@ -187,8 +212,11 @@ class Interleaver : public RecordFlow {
   std::vector<Lane> lanes_;
   size_t turn_ = 0;
   size_t next_share_ = 0;
-  // The shards from `next_share_` on that are already being prefetched.
+  // The shards from `next_share_` on that are already being read ahead.
   std::deque<std::shared_ptr<ReadTurns::Shard>> upcoming_;
+  // What the stream has prefetched of the shards from `next_share_` on.
+  std::deque<Prefetched> prefetched_;
+  bool stream_prefetches_ = true;
   bool has_begun_ = false;
 };
 

@@ -22,12 +22,14 @@ struct RecordList {
   void Clear() {
     records.clear();
     memory.clear();
+    prefetched.clear();
     ++generation;
   }
   int64_t size() const { return std::ssize(records); }
 
-  std::vector<RawRecord> records;  // A data set's have only an `id`.
-  std::vector<Buffer> memory;      // Keeps their bytes alive.
+  std::vector<RawRecord> records;      // A data set's have only an `id`.
+  std::vector<Buffer> memory;          // Keeps their bytes alive.
+  std::vector<Prefetched> prefetched;  // A data set's, until they are read.
   // Counts the calls of Clear, so that a flow can tell whether the list still
   // holds its memory.
   int64_t generation = 0;
@@ -59,7 +61,8 @@ struct FlowOrder {
 };
 
 // Gives every `world_size`-th position of the data set's order.
-std::unique_ptr<RecordFlow> DatasetFlow(int64_t size, const FlowOrder& order);
+std::unique_ptr<RecordFlow> DatasetFlow(DatasetPtr dataset,
+                                        const FlowOrder& order);
 
 // Gives a record from each of `width` of the rank's shards in turn. When one
 // ends, the next takes its place. `shards` and `turns` outlive the flow.

@@ -12,7 +12,7 @@ class DatasetRecords : public RecordSource {
 
   std::unique_ptr<RecordFlow> StartPass(const FlowOrder& order,
                                         ReadTurns& /*turns*/) const override {
-    return DatasetFlow(dataset_->size(), order);
+    return DatasetFlow(dataset_, order);
   }
 
   absl::Status Parse(Call& call, std::span<const RawRecord> records,

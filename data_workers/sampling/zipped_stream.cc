@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "data_workers/sampling/prefetch.h"
 #include "data_workers/sampling/zip.h"
 #include "data_workers/workers/call.h"
 #include "stoker/stream.h"
@@ -125,6 +126,10 @@ class ZippedStream : public Stream {
       }
     }
     return all;
+  }
+
+  Prefetched Prefetch(int shard) const override {
+    return internal::PrefetchInAll(parts_, shard);
   }
 
   // One ShardPosition cannot hold the positions of all parts, so the reader

@@ -47,6 +47,9 @@ class TransformedDataset : public Transformed<Dataset> {
   std::string Describe(int64_t record) const override {
     return inner().Describe(record);
   }
+  Prefetched Prefetch(std::span<const int64_t> records) const override {
+    return inner().Prefetch(records);
+  }
   absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
                     Chunk& out) const override {
     return step().Run(
@@ -64,6 +67,9 @@ class TransformedStream : public Transformed<Stream> {
   using Transformed::Transformed;
 
   std::vector<ShardInfo> shards() const override { return inner().shards(); }
+  Prefetched Prefetch(int shard) const override {
+    return inner().Prefetch(shard);
+  }
   absl::StatusOr<std::unique_ptr<ShardReader>> Open(
       FetchContext& ctx, int shard,
       std::optional<ShardPosition> from) const override {

@@ -19,12 +19,6 @@ void Call::Begin(int64_t new_epoch, int64_t new_index) {
   if (has_note_) SetNote("");
 }
 
-void Call::SetNote(std::string_view text) {
-  const MutexLock lock(note_mutex_);
-  note_ = text;
-  has_note_ = !text.empty();
-}
-
 std::string Call::Describe() const {
   const MutexLock lock(note_mutex_);
   return Cat("call ", earlier_calls + index, " of epoch ", epoch,

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -69,7 +70,15 @@ struct Call {
   // Prepares for the next call. Needs the group's lock.
   void Begin(int64_t new_epoch, int64_t new_index);
 
-  void SetNote(std::string_view text);
+  void SetNote(std::string_view text) {
+    const MutexLock lock(note_mutex_);
+    note_ = text;
+    has_note_ = !text.empty();
+  }
+  std::string note() const {
+    const MutexLock lock(note_mutex_);
+    return note_;
+  }
   // Returns "call 7 of epoch 0", with the note if there is one. Needs the
   // group's lock, except on the worker's own thread.
   std::string Describe() const;
@@ -106,6 +115,8 @@ struct Call {
   int64_t batch_size = 0;
   // The sizes of the epoch's first `index` batches, added up.
   int64_t offset = 0;
+  // The source's option, which also bounds what is fetched ahead for it.
+  int64_t max_buffered_bytes = std::numeric_limits<int64_t>::max();
   std::atomic<bool> cancelled{false};
 
   // The call itself writes the other fields.
@@ -140,6 +151,11 @@ struct FetchAccess {
 
 // Makes this thread's StageTimers count towards `call`, or nothing if null.
 void TimeStagesFor(Call* call);
+
+#pragma GCC visibility push(default)  // The readers call this.
+// The call that this thread's StageTimers count towards, or null.
+Call* CurrentCall();
+#pragma GCC visibility pop
 
 }  // namespace stoker::internal
 

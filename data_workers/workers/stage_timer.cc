@@ -26,6 +26,8 @@ int SwitchStage(internal::Call& call, int stage) {
 
 void internal::TimeStagesFor(Call* call) { timed_call = call; }
 
+internal::Call* internal::CurrentCall() { return timed_call; }
+
 StageTimer::StageTimer(Stage stage) {
   if (timed_call != nullptr) {
     outer_ = SwitchStage(*timed_call, static_cast<int>(stage));

@@ -45,6 +45,7 @@ class MemoryFileSystem : public FileSystem {
         longest_read_(longest_read),
         can_map_(can_map) {}
 
+  bool IsLocal(const std::string& /*path*/) const override { return true; }
   absl::StatusOr<FileInfo> Stat(const std::string& path) const override {
     if (path == "d") return FileInfo{.is_folder = true};
     if (!files_.contains(path)) return absl::NotFoundError("no such file");

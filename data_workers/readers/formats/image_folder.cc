@@ -12,6 +12,8 @@
 #include "data_workers/readers/images/image_listing.h"
 #include "data_workers/readers/storage/environment.h"
 #include "data_workers/readers/storage/file_set.h"
+#include "data_workers/readers/storage/remote/remote_storage.h"
+#include "data_workers/sampling/prefetch.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
 
@@ -52,9 +54,21 @@ class ImageFolders final : public Dataset {
     return files_[record].path;
   }
 
+  Prefetched Prefetch(std::span<const int64_t> records) const override {
+    if (!environment_.has_remote()) return nullptr;
+    std::vector<Prefetched> images;
+    for (const int64_t record : records) {
+      const LabelledFile& file = files_[record];
+      images.push_back(environment_.remote->Prefetch({file.path, file.info}, 0,
+                                                     BytesToRead(file)));
+    }
+    return HoldTogether(std::move(images));
+  }
+
   absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
                     Chunk& out) const override {
     const StageTimer timer(Stage::kRead);
+    const Prefetched prefetched = Prefetch(records);
     const int64_t count = std::ssize(records);
     int64_t total = 0;
     for (const int64_t record : records) total += BytesToRead(files_[record]);
@@ -154,10 +168,9 @@ absl::StatusOr<OpenedFilesPtr> OpenImageFolders(FormatInput input,
   }
   STOKER_ASSIGN_OR_RETURN(
       const uint64_t content,
-      DigestOfRecordFiles(*input.environment.file_system, std::ssize(files),
-                          [&](int64_t i) {
-                            return FoundFile{files[i].path, files[i].info};
-                          }));
+      DigestOfRecordFiles(input.environment, std::ssize(files), [&](int64_t i) {
+        return FoundFile{files[i].path, files[i].info};
+      }));
   auto opened = std::make_unique<OpenedImages>(std::make_shared<ImageFolders>(
       std::move(input.environment), std::move(files), content));
   opened->classes = std::move(classes);

@@ -10,6 +10,7 @@
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/storage/duplicate_files.h"
 #include "data_workers/readers/storage/file_set.h"
+#include "data_workers/readers/storage/in_parallel.h"
 #include "data_workers/readers/storage/paths.h"
 #include "data_workers/readers/storage/stand_ins.h"
 #include "workspace/base/errors.h"
@@ -42,7 +43,7 @@ absl::StatusOr<bool> IsImageFile(const FileSystem& file_system,
   std::string start(std::min<int64_t>(file.info.size, kImageSignatureBytes),
                     '\0');
   const absl::StatusOr<std::unique_ptr<File>> opened =
-      file_system.Open(file.path);
+      file_system.OpenListed(file.path, file.info);
   STOKER_RETURN_IF_ERROR(
       Annotate(opened.ok() ? ReadExactly(**opened, 0, start) : opened.status(),
                file.path));
@@ -122,11 +123,17 @@ absl::StatusOr<ImageListing> ListImages(const ReaderEnvironment& environment,
         std::vector<FoundFile> found,
         WalkFolder(file_system, root.path, listing.passed_over));
     root.images.reserve(found.size());
+    std::vector<char> is_image(found.size());
+    STOKER_RETURN_IF_ERROR(ForEachFile(
+        environment, static_cast<int>(found.size()),
+        [&](int i) -> absl::Status {
+          STOKER_ASSIGN_OR_RETURN(
+              is_image[i],
+              IsImageFile(file_system, found[i], other_images == "skip"));
+          return absl::OkStatus();
+        }));
     for (FoundFile& file : found) {
-      STOKER_ASSIGN_OR_RETURN(
-          const bool is_image,
-          IsImageFile(file_system, file, other_images == "skip"));
-      if (is_image) {
+      if (is_image[&file - found.data()] != 0) {
         root.images.push_back(std::move(file));
         continue;
       }
@@ -145,13 +152,14 @@ absl::StatusOr<ImageListing> ListImages(const ReaderEnvironment& environment,
     listing.images += std::ssize(root.images);
     // A root that comes again was written twice on purpose.
     if (!seen.insert(root.path).second) continue;
-    for (const FoundFile& image : root.images) {
-      if (image.info.size <= kLargestPointer || images.empty()) {
-        STOKER_RETURN_IF_ERROR(CheckNotStandIn(file_system, image));
-      }
-      images.push_back(&image);
-    }
+    for (const FoundFile& image : root.images) images.push_back(&image);
   }
+  STOKER_RETURN_IF_ERROR(
+      ForEachFile(environment, static_cast<int>(images.size()), [&](int i) {
+        return i == 0 || images[i]->info.size <= kLargestPointer
+                   ? CheckNotStandIn(file_system, *images[i])
+                   : absl::OkStatus();
+      }));
   if (images.empty()) {
     return absl::NotFoundError(
         Cat(roots[0].path, ": there is no ",

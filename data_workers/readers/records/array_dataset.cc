@@ -9,6 +9,7 @@
 #include "data_workers/readers/records/record_numbering.h"
 #include "data_workers/readers/storage/free_memory.h"
 #include "data_workers/readers/storage/mapped_copy.h"
+#include "data_workers/sampling/prefetch.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/process_limits.h"
@@ -20,9 +21,6 @@ namespace {
 // Linux allows a process about 65,000 mappings.
 constexpr int kMostMappedFiles = 8192;
 
-// Files are held in memory until they have this size together. They count whole
-// in the content digest, however they are read, so it must not change.
-constexpr int64_t kSmallArrayBytes = 256 << 20;
 // The most that is gathered between two looks for a stop, besides one row.
 constexpr int64_t kGatherStepBytes = 4 << 20;
 
@@ -92,8 +90,20 @@ class ArrayDataset : public Dataset {
   absl::Status Load(ArrayAccess access) {
     const FileSet& files = *arrays_.files;
     Room room = {kSmallArrayBytes, FreeMemory()};
+    // Small remote files are fetched together, as far as the budget goes.
+    std::vector<Prefetched> ahead(files.count());
+    int64_t left = room.small;
     for (int file = 0; file < files.count(); ++file) {
+      const int64_t size = files.info(file).size;
+      if (size > left) continue;
+      left -= size;
+      ahead[file] = files.Prefetch(file, 0, size);
+    }
+    for (int file = 0; file < files.count(); ++file) {
+      const Prefetched own = std::move(ahead[file]);
       STOKER_RETURN_IF_ERROR(LoadFile(file, access, room));
+      fetches_rows_ = fetches_rows_ || (files.is_remote(file) &&
+                                        contents_[file].data == nullptr);
       numbering_.AddFile(arrays_.headers[file].arrays[0].shape[0]);
     }
     STOKER_ASSIGN_OR_RETURN(const uint64_t data, files.Fingerprint());
@@ -117,9 +127,24 @@ class ArrayDataset : public Dataset {
                record - numbering_.first(file));
   }
 
+  Prefetched Prefetch(std::span<const int64_t> records) const override {
+    if (!fetches_rows_) return nullptr;
+    std::vector<Prefetched> runs;
+    numbering_.ForEachRun(records, [&](int file, int64_t row, int64_t count) {
+      if (contents_[file].data != nullptr) return;
+      for (const StoredArray& array : arrays_.headers[file].arrays) {
+        runs.push_back(arrays_.files->Prefetch(
+            file, array.offset + row * array.row_bytes(),
+            count * array.row_bytes()));
+      }
+    });
+    return HoldTogether(std::move(runs));
+  }
+
   absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
                     Chunk& out) const override {
     STOKER_RETURN_IF_ERROR(numbering_.Check(records));
+    const Prefetched prefetched = Prefetch(records);
     const StageTimer timer(Stage::kRead);
     for (size_t blob = 0; blob < arrays_.blobs.size(); ++blob) {
       const StoredArray& first = arrays_.blobs[blob];
@@ -299,6 +324,7 @@ class ArrayDataset : public Dataset {
   ArrayFiles arrays_;
   std::vector<Content> contents_;
   RecordNumbering numbering_;
+  bool fetches_rows_ = false;  // Some file is remote, and is not held.
   uint64_t fingerprint_ = 0;
   uint64_t content_digest_ = 0;
 };

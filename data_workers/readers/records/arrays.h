@@ -22,6 +22,10 @@
 
 namespace stoker::internal {
 
+// Files are held in memory until they have this size together. They count whole
+// in the content digest, however they are read, so it must not change.
+inline constexpr int64_t kSmallArrayBytes = 256 << 20;
+
 // Describes an array as a file stores it.
 struct StoredArray {
   std::string name = "data";

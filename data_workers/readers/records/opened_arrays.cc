@@ -193,6 +193,19 @@ class OpenedArrays : public OpenedFiles {
     return StreamArrays(arrays_);
   }
 
+  // Remote arrays that are too large to hold would take a request for each row,
+  // so they are streamed by default, as files of records are.
+  std::optional<int> files_to_scan() const override {
+    const FileSet& files = *arrays_.files;
+    int64_t total = 0;
+    for (int file = 0; file < files.count(); ++file) {
+      if (!arrays_.headers[file].is_streamable()) return std::nullopt;
+      total += files.info(file).size;
+    }
+    if (!files.has_remote() || total <= kSmallArrayBytes) return std::nullopt;
+    return files.count();
+  }
+
  private:
   const ArrayFiles arrays_;
 };
@@ -213,8 +226,15 @@ absl::StatusOr<OpenedFilesPtr> OpenArraysWith(ArrayHeaderReader read_header,
   STOKER_RETURN_IF_ERROR(options.status());
   const bool takes_all = columns.empty();
   const FileSet& set = *arrays.files;
+  arrays.headers.resize(set.count());
+  STOKER_RETURN_IF_ERROR(set.ForEach([&](int file) {
+    absl::StatusOr<ArrayHeader> header = read_header(set, file);
+    if (!header.ok()) return Annotate(header.status(), set.path(file));
+    arrays.headers[file] = *std::move(header);
+    return absl::OkStatus();
+  }));
   const auto add = [&](int file) -> absl::Status {
-    STOKER_ASSIGN_OR_RETURN(ArrayHeader header, read_header(set, file));
+    ArrayHeader& header = arrays.headers[file];
     if (columns.empty()) {
       for (const std::string& name : ArrayNames(header.arrays)) {
         columns.push_back(Column::Named(name));
@@ -229,9 +249,7 @@ absl::StatusOr<OpenedFilesPtr> OpenArraysWith(ArrayHeaderReader read_header,
     STOKER_RETURN_IF_ERROR(
         PickArrays(columns, set.environment().max_record_bytes, header));
     if (file == 0) arrays.blobs = header.arrays;
-    STOKER_RETURN_IF_ERROR(CheckLikeFirst(header, arrays.blobs, set.path(0)));
-    arrays.headers.push_back(std::move(header));
-    return absl::OkStatus();
+    return CheckLikeFirst(header, arrays.blobs, set.path(0));
   };
   for (int file = 0; file < set.count(); ++file) {
     STOKER_RETURN_IF_ERROR(Annotate(add(file), set.path(file)));

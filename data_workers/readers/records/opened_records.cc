@@ -1,7 +1,9 @@
 // Lets OpenReader index or stream the files of a RecordFormat.
 
+#include <algorithm>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "data_workers/readers/records/record_format.h"
 #include "data_workers/readers/records/record_index.h"
@@ -23,6 +25,11 @@ class RecordFiles : public OpenedFiles {
                      "must be a local folder, without a scheme");
     }
     STOKER_RETURN_IF_ERROR(options.status());
+    if (format_->files().has_remote()) {
+      // An index needs every file's parser, and each takes a request.
+      STOKER_RETURN_IF_ERROR(format_->files().ForEach(
+          [&](int file) { return format_->Parser(file).status(); }));
+    }
     STOKER_ASSIGN_OR_RETURN(
         RecordIndex index,
         cache.empty()
@@ -44,11 +51,19 @@ class RecordFiles : public OpenedFiles {
       KeyValueOptions& options) const override {
     if (options.Flag(kInMemoryOption)) return "";
     const FileSet& files = format_->files();
-    for (int file = 0; file < files.count(); ++file) {
+    std::vector<char> is_compressed(files.count());
+    const absl::Status status = files.ForEach([&](int file) {
       const absl::StatusOr<ByteStreamPtr> stream = OpenBytes(files, file);
       if (!stream.ok()) return Annotate(stream.status(), files.path(file));
-      if (!(*stream)->is_plain()) return files.path(file);
+      if ((*stream)->is_plain()) return absl::OkStatus();
+      is_compressed[file] = 1;
+      return absl::AbortedError("");  // It ends the search.
+    });
+    const auto first = std::ranges::find(is_compressed, 1);
+    if (first != is_compressed.end()) {
+      return files.path(static_cast<int>(first - is_compressed.begin()));
     }
+    STOKER_RETURN_IF_ERROR(status);
     return "";
   }
 

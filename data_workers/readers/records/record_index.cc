@@ -6,6 +6,7 @@
 
 #include "data_workers/readers/records/record_numbering.h"
 #include "data_workers/readers/storage/in_parallel.h"
+#include "data_workers/sampling/prefetch.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/threads.h"
 
@@ -84,11 +85,25 @@ class IndexedRecords : public Dataset {
     return format_->Place(file, {index_[file].offsets[row], LineOf(file, row)});
   }
 
+  Prefetched Prefetch(std::span<const int64_t> records) const override {
+    const FileSet& files = format_->files();
+    if (!files.has_remote()) return nullptr;
+    std::vector<Prefetched> runs;
+    numbering_.ForEachRun(records, [&](int file, int64_t row, int64_t count) {
+      if (held_[file]) return;
+      const int64_t begin = index_[file].offsets[row];
+      runs.push_back(
+          files.Prefetch(file, begin, EndOf(file, row + count - 1) - begin));
+    });
+    return HoldTogether(std::move(runs));
+  }
+
   absl::Status Read(FetchContext& ctx, std::span<const int64_t> records,
                     Chunk& out) const override {
     thread_local std::vector<RawRecord> raw;
     thread_local ByteArena bytes;
     STOKER_RETURN_IF_ERROR(numbering_.Check(records));
+    const Prefetched prefetched = Prefetch(records);
     STOKER_RETURN_IF_ERROR(
         format_->files().ReadTogether([&](FileSet::Reads& reads) {
           return ReadRaw(ctx, reads, records, bytes, raw);
@@ -108,6 +123,16 @@ class IndexedRecords : public Dataset {
   int64_t ContentSize(int file) const {
     return held_[file] ? std::ssize(*held_[file])
                        : format_->files().info(file).size;
+  }
+
+  // Any number of blank rows may follow a record, so its read stops at the size
+  // limit, plus two bytes for a line break.
+  int64_t EndOf(int file, size_t row) const {
+    const WordArray& offsets = index_[file].offsets;
+    const int64_t limit = format_->files().environment().max_record_bytes;
+    return std::min(
+        row + 1 < offsets.size() ? offsets[row + 1] : ContentSize(file),
+        offsets[row] + limit + 2);
   }
 
   absl::Status Hold(int file, const std::string& encoding) {
@@ -147,30 +172,21 @@ class IndexedRecords : public Dataset {
   absl::Status ReadRun(FileSet::Reads& reads, int file, size_t first,
                        size_t count, ByteArena& arena,
                        std::vector<RawRecord>& out) const {
-    const FileSet& files = format_->files();
     const WordArray& offsets = index_[file].offsets;
-    const int64_t limit = files.environment().max_record_bytes;
-    const auto end_of = [&](size_t row) {
-      const int64_t next =
-          row + 1 < offsets.size() ? offsets[row + 1] : ContentSize(file);
-      // Any number of blank rows may follow a record, so the read stops at the
-      // size limit, plus two bytes for a line break.
-      return std::min(next, offsets[row] + limit + 2);
-    };
     const int64_t begin = offsets[first];
     const char* data = nullptr;
     if (held_[file]) {
       data = held_[file]->data() + begin;
     } else {
       const std::span<char> room =
-          arena.Allocate(end_of(first + count - 1) - begin);
+          arena.Allocate(EndOf(file, first + count - 1) - begin);
       STOKER_RETURN_IF_ERROR(reads.Read(file, begin, room));
       data = room.data();
     }
     STOKER_ASSIGN_OR_RETURN(const FileParser* parser, format_->Parser(file));
     for (size_t row = first; row < first + count; ++row) {
       const std::string_view bytes(data + (offsets[row] - begin),
-                                   end_of(row) - offsets[row]);
+                                   EndOf(file, row) - offsets[row]);
       out.push_back({.bytes = parser->Trim(bytes), .shard = file});
     }
     return absl::OkStatus();
@@ -213,7 +229,9 @@ class IndexedRecords : public Dataset {
 absl::StatusOr<RecordIndex> BuildIndex(const RecordFormat& format) {
   const int count = format.files().count();
   RecordIndex index(count);
-  STOKER_RETURN_IF_ERROR(RunInParallel(count, AvailableCores(), [&](int file) {
+  const int threads = std::max(AvailableCores(),
+                               format.files().has_remote() ? ReadsAtOnce() : 1);
+  STOKER_RETURN_IF_ERROR(RunInParallel(count, threads, [&](int file) {
     try {
       return IndexFile(format, file, index[file]);
     } catch (...) {

@@ -13,6 +13,13 @@
 
 namespace stoker::internal {
 
+// Where the run of consecutive numbers that starts at `records[begin]` ends.
+inline size_t EndOfConsecutive(std::span<const int64_t> records, size_t begin) {
+  size_t end = begin + 1;
+  while (end < records.size() && records[end] == records[end - 1] + 1) ++end;
+  return end;
+}
+
 class RecordNumbering {
  public:
   void AddFile(int64_t records) { firsts_.push_back(size() + records); }
@@ -47,16 +54,23 @@ class RecordNumbering {
     return own;
   }
 
+  // Calls `visit(file, row, count)` for each run of consecutive records in a
+  // file, up to the first record that does not exist.
+  template <typename Visit>
+  void ForEachRun(std::span<const int64_t> records, const Visit& visit) const {
+    while (!records.empty() && Has(records[0])) {
+      const int file = FileOf(records[0]);
+      const std::span<const int64_t> own = TakeLeadingInFile(file, records);
+      for (size_t i = 0, end = 0; i < own.size(); i = end) {
+        end = EndOfConsecutive(own, i);
+        visit(file, own[i] - first(file), static_cast<int64_t>(end - i));
+      }
+    }
+  }
+
  private:
   std::vector<int64_t> firsts_ = {0};  // Each file's first record, and the end.
 };
-
-// Where the run of consecutive numbers that starts at `records[begin]` ends.
-inline size_t EndOfConsecutive(std::span<const int64_t> records, size_t begin) {
-  size_t end = begin + 1;
-  while (end < records.size() && records[end] == records[end - 1] + 1) ++end;
-  return end;
-}
 
 }  // namespace stoker::internal
 

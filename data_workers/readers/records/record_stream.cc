@@ -11,11 +11,10 @@
 namespace stoker::internal {
 namespace {
 
-// Local text is read in small blocks, which fit a core's cache even when
-// several shards are read ahead. Other blocks are larger, since remote storage
-// is slow for each read, and binary records are large.
-uint64_t ScanBlockBytes(const ReaderEnvironment& environment, bool has_lines) {
-  return environment.is_local && has_lines ? 64 << 10 : 256 << 10;
+// Text is read in small blocks, which fit a core's cache even when several
+// shards are read ahead. Other blocks are larger, since binary records are.
+uint64_t ScanBlockBytes(bool has_lines) {
+  return has_lines ? 64 << 10 : 256 << 10;
 }
 
 class FileShardReader : public ShardReader {
@@ -60,6 +59,15 @@ class FileStream : public Stream {
   }
   uint64_t fingerprint() const override { return fingerprint_; }
   uint64_t content_digest() const override { return content_digest_; }
+
+  // The reader of a large file reads ahead by itself, once it has begun.
+  Prefetched Prefetch(int shard) const override {
+    constexpr int64_t kSmallFileBytes = 8 << 20;
+    constexpr int64_t kStartBytes = 2 << 20;
+    const int64_t size = format_->files().info(shard).size;
+    return format_->files().Prefetch(
+        shard, 0, size <= kSmallFileBytes ? size : kStartBytes);
+  }
 
   absl::StatusOr<std::unique_ptr<ShardReader>> Open(
       FetchContext& /*ctx*/, int shard,
@@ -144,9 +152,8 @@ absl::Status RecordScanner::Refill(MemoryPool& pool) {
   // A record's declared size may be damaged, so the buffer only doubles as
   // bytes arrive. For a plain file it grows at once, as the file's size bounds
   // it.
-  uint64_t size = std::max(
-      ScanBlockBytes(format_.files().environment(), position_.line > 0),
-      std::min(2 * rest_.size(), most));
+  uint64_t size = std::max(ScanBlockBytes(position_.line > 0),
+                           std::min(2 * rest_.size(), most));
   if (stream_->is_plain()) {
     // Asking for one byte more than is left detects the end in the same pass.
     const uint64_t left = format_.files().info(file_).size - position_.offset;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "data_workers/readers/storage/encoding.h"
+#include "data_workers/readers/storage/remote/read_ahead.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -11,7 +12,8 @@ namespace {
 
 class StoredBytes : public ByteStream {
  public:
-  StoredBytes(const FileSet& files, int file) : files_(files), file_(file) {}
+  StoredBytes(const FileSet& files, int file)
+      : files_(files), file_(file), ahead_(files, file) {}
 
   bool is_plain() const override { return true; }
   absl::Status Skip(int64_t count) override {
@@ -25,6 +27,7 @@ class StoredBytes : public ByteStream {
 
   absl::StatusOr<size_t> ReadSome(std::span<char> out) override {
     const int64_t count = std::min(std::ssize(out), left());
+    ahead_.Expect(offset_, count);
     STOKER_RETURN_IF_ERROR(files_.Read(file_, offset_, out.first(count)));
     offset_ += count;
     return count;
@@ -32,6 +35,7 @@ class StoredBytes : public ByteStream {
 
   const FileSet& files_;
   const int file_;
+  ReadAhead ahead_;
   int64_t offset_ = 0;
 };
 

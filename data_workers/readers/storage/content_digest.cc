@@ -38,8 +38,13 @@ int64_t CountOfDigestedFiles(int64_t count,
 
 }  // namespace
 
+bool IsDigestAffordable(const ReaderEnvironment& environment, int64_t files,
+                        int64_t total) {
+  return !environment.has_remote() || (files <= 16 && total <= 1 << 20);
+}
+
 Coverage AffordableCoverage(int64_t size, int64_t files, int64_t total) {
-  constexpr int64_t kBlocksOfAll = 512;  // Remote storage is slow for each.
+  constexpr int64_t kBlocksOfAll = 512;
   constexpr int64_t kBlockBytes = 16 << 10;
   const int64_t share = std::max(kDigestedBytes / files, kBlockBytes);
   if (total <= kDigestedBytes || size <= share) return {};
@@ -69,7 +74,7 @@ absl::Status RunningDigest::ReadUpTo(const File& file, int64_t size) {
 }
 
 absl::StatusOr<uint64_t> DigestOfFile(const File& file, int64_t size,
-                                      Coverage coverage, int reads) {
+                                      Coverage coverage) {
   const bool is_whole = coverage.is_whole();
   const int64_t piece = is_whole ? kDigestStepBytes : coverage.block_bytes;
   const int64_t pieces =
@@ -82,22 +87,16 @@ absl::StatusOr<uint64_t> DigestOfFile(const File& file, int64_t size,
   };
   std::string bytes;
   uint64_t crc = 0;
-  for (int64_t first = 0; first < pieces; first += reads) {
-    bytes.resize(std::min(reads * piece, total - first * piece));
-    const auto count =
-        static_cast<int>(std::min<int64_t>(reads, pieces - first));
-    STOKER_RETURN_IF_ERROR(RunInParallel(count, reads, [&](int i) {
-      const std::span rest = std::span(bytes).subspan(i * piece);
-      return ReadExactly(file, offset_of(first + i),
-                         rest.first(std::min(piece, std::ssize(rest))));
-    }));
+  for (int64_t i = 0; i < pieces; ++i) {
+    bytes.resize(std::min(piece, total - i * piece));
+    STOKER_RETURN_IF_ERROR(ReadExactly(file, offset_of(i), bytes));
     crc = ExtendCrc(crc, bytes);
   }
   return crc;
 }
 
 absl::StatusOr<uint64_t> DigestOfRecordFiles(
-    const FileSystem& storage, int64_t count,
+    const ReaderEnvironment& environment, int64_t count,
     absl::FunctionRef<FoundFile(int64_t)> file_at) {
   const auto picks = static_cast<int>(CountOfDigestedFiles(count, file_at));
   std::vector<FoundFile> picked(picks);
@@ -106,12 +105,13 @@ absl::StatusOr<uint64_t> DigestOfRecordFiles(
     picked[i] = file_at(i * count / picks);
     total += picked[i].info.size;
   }
+  if (!IsDigestAffordable(environment, picks, total)) return 0;
   std::vector<uint64_t> digests(picks);
   const int reads = std::min(ReadsAtOnce(), DefaultMaxOpenFiles());
   STOKER_RETURN_IF_ERROR(RunInParallel(picks, reads, [&](int i) {
     const int64_t size = picked[i].info.size;
     const absl::StatusOr<std::unique_ptr<File>> opened =
-        storage.Open(picked[i].path);
+        environment.file_system->OpenListed(picked[i].path, picked[i].info);
     const absl::StatusOr<uint64_t> digest =
         opened.ok() ? DigestOfFile(**opened, size,
                                    AffordableCoverage(size, picks, total))

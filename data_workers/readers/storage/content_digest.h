@@ -24,6 +24,11 @@ struct Coverage {
   bool is_whole() const { return blocks == 0; }
 };
 
+// Whether `files` files of `total` bytes may be read only for their digest.
+// Every rank would download them, so remote files must be few and small.
+bool IsDigestAffordable(const ReaderEnvironment& environment, int64_t files,
+                        int64_t total);
+
 // The coverage of a file of `size` bytes that is read only for its digest,
 // among `files` such files of `total` bytes.
 Coverage AffordableCoverage(int64_t size, int64_t files, int64_t total);
@@ -43,15 +48,14 @@ class RunningDigest {
   int64_t end_ = 0;
 };
 
-// It has up to `reads` reads under way at once.
 absl::StatusOr<uint64_t> DigestOfFile(const File& file, int64_t size,
-                                      Coverage coverage, int reads = 1);
+                                      Coverage coverage);
 
 // The digest of files that are a record each, such as images. It reads all of
-// a small set, and otherwise 4,096 that are spread over it. Errors name the
-// file.
+// a small set, and otherwise 4,096 that are spread over it. It is 0 if that
+// is not affordable. Errors name the file.
 absl::StatusOr<uint64_t> DigestOfRecordFiles(
-    const FileSystem& storage, int64_t count,
+    const ReaderEnvironment& environment, int64_t count,
     absl::FunctionRef<FoundFile(int64_t)> file_at);
 
 }  // namespace stoker::internal

@@ -23,7 +23,7 @@ class PathResolver {
 
   // Follows every link, the last name's too.
   std::string Target(std::string_view path) const {
-    if (is_local_ && !SchemeOf(path).empty()) {
+    if (is_local_ && SchemeOf(path) == "file") {
       path.remove_prefix(path.find("://") + 3);
     }
     const std::filesystem::path given(path.empty() ? "." : path);
@@ -82,7 +82,7 @@ std::string OriginalName(std::string_view path) {
 // Compares the first MiB, decompressed. It is false if a file cannot be read.
 bool BeginAlike(const ReaderEnvironment& environment, const FoundFile& one,
                 const FoundFile& other) {
-  const FileSet files(environment, {one, other}, 1);
+  const FileSet files(environment, {one, other}, 2);
   std::string starts[2];
   for (const int file : {0, 1}) {
     const absl::StatusOr<ByteStreamPtr> stream = OpenBytes(files, file);

@@ -17,9 +17,12 @@
 namespace stoker::internal {
 
 class OpeningWatch;
+class RemoteStorage;
 
 // Code that needs the environment after OpenReader has returned keeps a copy.
 struct ReaderEnvironment {
+  bool has_remote() const { return !is_local && remote != nullptr; }
+
   std::shared_ptr<const FileSystem> file_system;
   std::shared_ptr<Context> context;  // For the log.
   int64_t max_record_bytes = 0;
@@ -31,6 +34,8 @@ struct ReaderEnvironment {
   // Recognises an uncompressed file whose first bytes may look like a
   // compression's magic number. It may be null.
   bool (*is_uncompressed)(std::string_view head) = nullptr;
+  // What `file_system` reads remote files through. It may be null.
+  std::shared_ptr<const RemoteStorage> remote;
 };
 
 struct FoundFile {
@@ -43,7 +48,7 @@ struct FoundFile {
 // and for a file that has changed. Skipping a record for those would make the
 // samples differ from run to run.
 inline bool IsFaultOfRecord(const absl::Status& error) {
-  if (IsFileChanged(error)) return false;
+  if (IsFileChanged(error) || IsFaultOfStorage(error)) return false;
   return absl::IsInvalidArgument(error) || absl::IsDataLoss(error) ||
          absl::IsOutOfRange(error) || absl::IsFailedPrecondition(error) ||
          absl::IsUnimplemented(error) || absl::IsNotFound(error) ||

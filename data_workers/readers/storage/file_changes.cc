@@ -11,6 +11,7 @@ namespace stoker::internal {
 namespace {
 
 constexpr char kFileChangedPayload[] = "stoker/file_changed";
+constexpr char kFaultOfStoragePayload[] = "stoker/fault_of_storage";
 
 }  // namespace
 
@@ -40,21 +41,40 @@ absl::Status RemovalAsChange(const absl::Status& status) {
   return absl::IsNotFound(status) ? FileChanged("it was removed") : status;
 }
 
-absl::Status ReadUnchanged(const FileSystem& storage, const std::string& path,
-                           const FileInfo& listed, std::span<char> out) {
-  const absl::StatusOr<std::unique_ptr<File>> opened = storage.Open(path);
-  STOKER_RETURN_IF_ERROR(RemovalAsChange(opened.status()));
-  absl::Status read = ReadExactly(**opened, 0, out);
-  absl::StatusOr<FileInfo> now = (*opened)->Stat();
-  if (now.ok() && IsUntouched(listed, *now)) return read;
-  now = storage.Stat(path);
+absl::Status AsFaultOfStorage(absl::Status status) {
+  if (!absl::IsDataLoss(status)) {
+    status.SetPayload(kFaultOfStoragePayload, absl::Cord());
+  }
+  return status;
+}
+
+bool IsFaultOfStorage(const absl::Status& error) {
+  return error.GetPayload(kFaultOfStoragePayload).has_value();
+}
+
+absl::StatusOr<FileInfo> StatUnchanged(const FileSystem& storage,
+                                       const std::string& path,
+                                       const FileInfo& listed) {
+  absl::StatusOr<FileInfo> now = storage.Stat(path);
   STOKER_RETURN_IF_ERROR(RemovalAsChange(now.status()));
   // Other attributes account for another change time.
   if (IsUntouched(listed, *now) ||
       (IsSameVersion(listed, *now) && now->attributes != listed.attributes)) {
-    return read;
+    return now;
   }
   return FileChanged(listed, *now);
+}
+
+absl::Status ReadUnchanged(const FileSystem& storage, const std::string& path,
+                           const FileInfo& listed, std::span<char> out) {
+  const absl::StatusOr<std::unique_ptr<File>> opened =
+      storage.OpenListed(path, listed);
+  STOKER_RETURN_IF_ERROR(RemovalAsChange(opened.status()));
+  absl::Status read = ReadExactly(**opened, 0, out);
+  const absl::StatusOr<FileInfo> now = (*opened)->Stat();
+  if (now.ok() && IsUntouched(listed, *now)) return read;
+  STOKER_RETURN_IF_ERROR(StatUnchanged(storage, path, listed).status());
+  return read;
 }
 
 }  // namespace stoker::internal

@@ -34,6 +34,17 @@ bool IsFileChanged(const absl::Status& error);
 // For a call on a file that was listed: turns NotFound into FileChanged.
 absl::Status RemovalAsChange(const absl::Status& status);
 
+// Marks an error of remote storage, such as a key that has expired, which is
+// never a fault of a record. DataLoss says that the bytes are bad, and stays
+// so.
+absl::Status AsFaultOfStorage(absl::Status status);
+bool IsFaultOfStorage(const absl::Status& error);
+
+// Looks up a file, and fails if it is no longer as `listed`.
+absl::StatusOr<FileInfo> StatUnchanged(const FileSystem& storage,
+                                       const std::string& path,
+                                       const FileInfo& listed);
+
 // Reads the start of a file that is opened just for this, and fails if it is no
 // longer as `listed`. The caller names the file.
 absl::Status ReadUnchanged(const FileSystem& storage, const std::string& path,

@@ -5,6 +5,7 @@
 
 #include "data_workers/readers/storage/file_changes.h"
 #include "data_workers/readers/storage/in_parallel.h"
+#include "data_workers/readers/storage/remote/remote_storage.h"
 #include "stoker/random.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
@@ -79,14 +80,19 @@ FileSet::FileSet(ReaderEnvironment environment, std::vector<FoundFile> files,
   for (int file = 0; file < count(); ++file) {
     states_[file].accepted = info(file);
   }
+  // A set that keeps all its files open sets no limit.
+  if (has_remote() && max_open < count()) {
+    environment_.remote->LimitRequests(max_open);
+  }
 }
 
 absl::StatusOr<std::unique_ptr<File>> FileSet::OpenAnew(int file) const {
   const FileSystem& storage = *environment_.file_system;
-  absl::StatusOr<std::unique_ptr<File>> opened = storage.Open(path(file));
+  absl::StatusOr<std::unique_ptr<File>> opened =
+      storage.OpenListed(path(file), info(file));
   if (absl::IsResourceExhausted(opened.status())) {
     LowerOpenLimit();
-    opened = storage.Open(path(file));
+    opened = storage.OpenListed(path(file), info(file));
   }
   STOKER_RETURN_IF_ERROR(RemovalAsChange(opened.status()));
   return opened;
@@ -149,6 +155,7 @@ absl::StatusOr<FileInfo> FileSet::Stat(int file, const File* handle) const {
 }
 
 absl::Status FileSet::Check(int file) const {
+  if (is_remote(file)) return absl::OkStatus();  // Each request was checked.
   std::shared_ptr<const File> handle;
   FileInfo accepted;
   {
@@ -232,9 +239,17 @@ absl::Status FileSet::Read(int file, int64_t offset,
   }
 }
 
-Prefetched FileSet::Prefetch(int /*file*/, int64_t /*offset*/,
-                             int64_t /*size*/) const {
-  return nullptr;
+bool FileSet::is_remote(int file) const {
+  return has_remote() && !environment_.remote->IsLocal(path(file));
+}
+
+Prefetched FileSet::Prefetch(int file, int64_t offset, int64_t size) const {
+  if (!has_remote()) return nullptr;
+  return environment_.remote->Prefetch(files_[file], offset, size);
+}
+
+absl::Status FileSet::ForEach(absl::FunctionRef<absl::Status(int)> task) const {
+  return ForEachFile(environment_, count(), task);
 }
 
 absl::Status FileSet::ReadTogether(
@@ -257,6 +272,12 @@ absl::StatusOr<uint64_t> FileSet::Fingerprint() const {
   const int step = (count() + kSampledFiles - 1) / kSampledFiles;
   uint64_t hash = 0;
   std::string bytes;
+  std::vector<Prefetched> ends;
+  for (int file = 0; file < count(); file += step) {
+    const int64_t size = std::min(info(file).size, kSampledBytes);
+    ends.push_back(Prefetch(file, 0, size));
+    ends.push_back(Prefetch(file, info(file).size - size, size));
+  }
   for (int file = 0; file < count(); ++file) {
     const int64_t size = info(file).size;
     hash = CombineKeys({hash, static_cast<uint64_t>(size)});
@@ -300,22 +321,19 @@ absl::StatusOr<uint64_t> FileSet::ContentDigest() const {
     total += info(file).size;
   }
   const auto files = static_cast<int>(unread.size());
-  const int reads = ReadsAtOnce();
-  int threads = std::clamp(files, 1, reads);
+  if (!IsDigestAffordable(environment_, files, total)) return 0;
+  int threads = std::clamp(files, 1, ReadsAtOnce());
   {
     const MutexLock lock(mutex_);
     threads = std::min(threads, static_cast<int>(ring_.size()));
   }
-  // The kernel reads ahead in a local file.
-  const int reads_of_file = environment_.is_local ? 1 : reads / threads;
   const auto read = [&](int file) -> absl::Status {
     const int64_t size = info(file).size;
     const Coverage coverage = AffordableCoverage(size, files, total);
     STOKER_ASSIGN_OR_RETURN(const std::shared_ptr<const File> handle,
                             Open(file));
-    STOKER_ASSIGN_OR_RETURN(
-        const uint64_t digest,
-        DigestOfFile(*handle, size, coverage, reads_of_file));
+    STOKER_ASSIGN_OR_RETURN(const uint64_t digest,
+                            DigestOfFile(*handle, size, coverage));
     STOKER_RETURN_IF_ERROR(Check(file));
     const MutexLock lock(mutex_);
     states_[file].digest = digest;

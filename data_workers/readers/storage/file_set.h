@@ -65,13 +65,18 @@ class FileSet {
   const std::string& path(int file) const { return files_[file].path; }
   const FileInfo& info(int file) const { return files_[file].info; }
 
+  bool has_remote() const { return environment_.has_remote(); }
+  bool is_remote(int file) const;
+  // As ForEachFile.
+  absl::Status ForEach(absl::FunctionRef<absl::Status(int)> task) const;
+
   // Fails if the file is no longer the one that was listed. What is read from
   // the handle itself is not checked.
   absl::StatusOr<std::shared_ptr<const File>> Open(int file) const;
   // Fills `out`, which lies within the size that was listed.
   absl::Status Read(int file, int64_t offset, std::span<char> out) const;
   // Starts to fetch a range of a remote file, and does not wait. While the
-  // result lives, Read takes bytes from it. It is null for a local file.
+  // result lives, Read takes bytes from it. It is null if all are local.
   Prefetched Prefetch(int file, int64_t offset, int64_t size) const;
   // Calls `read`, and then checks each file that it has read just once. It may
   // call `read` again. Errors name the file.
@@ -89,7 +94,8 @@ class FileSet {
   // Notes the digest of a whole file.
   void SetDigest(int file, uint64_t digest) const;
   // A digest of every file's content, in order: all of a file that was given to
-  // SetDigest, and what is affordable of the others. Errors name the file.
+  // SetDigest, and what is affordable of the others. It is 0 if they are
+  // remote and large. Errors name the file.
   absl::StatusOr<uint64_t> ContentDigest() const;
 
  private:

@@ -12,6 +12,7 @@
 #include <absl/functional/function_ref.h>
 #include <absl/status/status.h>
 
+#include "data_workers/readers/storage/environment.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/process_limits.h"
 #include "workspace/base/threads.h"
@@ -23,6 +24,12 @@ namespace stoker::internal {
 // arena.
 inline int ReadsAtOnce() {
   return MemoryLimitAllows(int64_t{16} << 30) ? 16 : 1;
+}
+
+// The same for remote storage. Each request also takes a descriptor.
+inline int RequestsAtOnce() {
+  return static_cast<int>(
+      std::clamp<uint64_t>(DescriptorLimit() / 8, 1, 4 * ReadsAtOnce()));
 }
 
 // Calls `task` with each number below `count`, on up to `threads` threads that
@@ -52,6 +59,14 @@ inline absl::Status RunInParallel(int count, int threads,
   for (std::thread& thread : others) thread.join();
   for (const absl::Status& result : results) STOKER_RETURN_IF_ERROR(result);
   return absl::OkStatus();
+}
+
+// Calls a task that reads a little of a file, for each of `count` files: in
+// order if they are local, and else many at once. Returns the first error.
+inline absl::Status ForEachFile(const ReaderEnvironment& environment, int count,
+                                absl::FunctionRef<absl::Status(int)> task) {
+  return RunInParallel(count, environment.has_remote() ? RequestsAtOnce() : 1,
+                       task);
 }
 
 }  // namespace stoker::internal

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "data_workers/readers/storage/remote/secrets.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -50,26 +51,44 @@ class WatchedFileSystem : public FileSystem {
   }
   absl::StatusOr<std::unique_ptr<File>> Open(
       const std::string& path) const override {
-    STOKER_ASSIGN_OR_RETURN(
-        std::unique_ptr<File> file,
-        watch_->Run("opening", path, [&] { return storage_->Open(path); }));
-    if (watch_->has_ended()) return file;
-    return std::make_unique<WatchedFile>(std::move(file), path, watch_);
+    return Watched(path, watch_->Run("opening", path,
+                                     [&] { return storage_->Open(path); }));
+  }
+  absl::StatusOr<std::unique_ptr<File>> OpenListed(
+      const std::string& path, const FileInfo& listed) const override {
+    return Watched(path, watch_->Run("opening", path, [&] {
+      return storage_->OpenListed(path, listed);
+    }));
+  }
+  bool IsLocal(const std::string& path) const override {
+    return storage_->IsLocal(path);
   }
 
  private:
+  absl::StatusOr<std::unique_ptr<File>> Watched(
+      const std::string& path,
+      absl::StatusOr<std::unique_ptr<File>> file) const {
+    if (!file.ok() || watch_->has_ended()) return file;
+    return std::make_unique<WatchedFile>(*std::move(file), path, watch_);
+  }
+
   const std::shared_ptr<const FileSystem> storage_;
   const std::shared_ptr<OpeningWatch> watch_;
 };
+
+std::string ActivityOfOpening(const ReaderOptions& options) {
+  if (!options.plugin.empty())
+    return "opening plugin " + Quoted(options.plugin);
+  std::vector<std::string> names = options.paths;
+  for (std::string& name : names) name = WithoutSecrets(name);
+  return "listing and indexing " + QuotedList(names);
+}
 
 }  // namespace
 
 OpeningWatch::OpeningWatch(const ReaderOptions& options,
                            std::shared_ptr<Context> context)
-    : activity_(options.plugin.empty()
-                    ? "listing and indexing " + QuotedList(options.paths)
-                    : "opening plugin " + Quoted(options.plugin)),
-      cancelled_(options.cancelled) {
+    : activity_(ActivityOfOpening(options)), cancelled_(options.cancelled) {
   guard_.emplace(
       std::move(context), activity_, options.timeout,
       TimeoutGuard::Options{.details = [this] { return Describe(); }});
@@ -84,6 +103,14 @@ absl::Status OpeningWatch::status() {
   return stop_;
 }
 
+void OpeningWatch::SetProgress(std::string_view path,
+                               const std::string& progress) {
+  const MutexLock lock(mutex_);
+  for (Call* call : calls_) {
+    if (call->path == path) call->progress = progress;
+  }
+}
+
 absl::Status OpeningWatch::End() {
   has_ended_ = true;
   guard_.reset();
@@ -94,10 +121,14 @@ absl::Status OpeningWatch::End() {
 
 std::string OpeningWatch::Describe() {
   const MutexLock lock(mutex_);
-  if (!calls_.empty())
-    return Cat(calls_.front()->verb, " ", Quoted(calls_.front()->path));
-  return last_path_.empty() ? "it has not returned"
-                            : "the last path was " + Quoted(last_path_);
+  if (!calls_.empty()) {
+    const Call& oldest = *calls_.front();
+    return Cat(oldest.verb, " ", Quoted(WithoutSecrets(oldest.path)),
+               oldest.progress.empty() ? "" : ", ", oldest.progress);
+  }
+  return last_path_.empty()
+             ? "it has not returned"
+             : "the last path was " + Quoted(WithoutSecrets(last_path_));
 }
 
 OpeningWatch::Call::Call(OpeningWatch& owner, std::string_view what,

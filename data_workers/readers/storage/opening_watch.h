@@ -34,9 +34,12 @@ class OpeningWatch {
            const Function& function) -> decltype(function()) {
     if (has_ended()) return function();
     if (absl::Status stop = status(); !stop.ok()) return stop;
-    const Call call(*this, verb, path);
+    Call call(*this, verb, path);
     return function();
   }
+
+  // Adds text such as "attempt 2" to the report of the calls on `path`.
+  void SetProgress(std::string_view path, const std::string& progress);
 
   // Stops watching, so that later calls go straight to the storage. Returns the
   // error that status() gave, if any, since a caller may have mistaken it for
@@ -55,6 +58,7 @@ class OpeningWatch {
     OpeningWatch& watch;
     const std::string_view verb;
     const std::string_view path;
+    std::string progress;  // The watch's lock guards it.
   };
 
   std::string Describe();
@@ -64,7 +68,7 @@ class OpeningWatch {
   std::atomic<bool> has_ended_ = false;
 
   Mutex mutex_;
-  std::list<const Call*> calls_ ABSL_GUARDED_BY(mutex_);  // The oldest first.
+  std::list<Call*> calls_ ABSL_GUARDED_BY(mutex_);  // The oldest first.
   std::string last_path_ ABSL_GUARDED_BY(mutex_);
   absl::Status stop_ ABSL_GUARDED_BY(mutex_);
 

@@ -12,6 +12,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include "data_workers/readers/storage/in_parallel.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -28,10 +29,6 @@ std::string_view TakeDigits(std::string_view& text) {
   text.remove_prefix(digits.size());
   while (digits.starts_with('0')) digits.remove_prefix(1);
   return digits;
-}
-
-std::string JoinPath(const std::string& folder, std::string_view name) {
-  return Cat(folder, folder.empty() || folder.ends_with('/') ? "" : "/", name);
 }
 
 absl::Status TooManyNames() {
@@ -77,6 +74,42 @@ absl::StatusOr<std::vector<std::string>> ListInOrder(
   return names;
 }
 
+// Looks up remote paths all at once, and lists the folders among them.
+// The storage remembers the answers, errors too, for the walk.
+void LookAhead(const FileSystem& file_system,
+               const std::vector<std::string>& paths) {
+  if (paths.size() < 2 || file_system.IsLocal(paths[0])) return;
+  RunInParallel(static_cast<int>(paths.size()), RequestsAtOnce(), [&](int i) {
+    STOKER_ASSIGN_OR_RETURN(const FileInfo info, file_system.Stat(paths[i]));
+    return info.is_folder ? file_system.List(paths[i]).status()
+                          : absl::OkStatus();
+  }).IgnoreError();
+}
+
+// Listed paths have been looked up, or are being, so only folders need threads.
+void LookAheadAtFolders(const FileSystem& file_system,
+                        const std::vector<std::string>& listed) {
+  if (listed.empty() || file_system.IsLocal(listed[0])) return;
+  std::vector<std::string> folders;
+  for (const std::string& path : listed) {
+    if (file_system.Stat(path).value_or(FileInfo()).is_folder) {
+      folders.push_back(path);
+    }
+  }
+  LookAhead(file_system, folders);
+}
+
+// A page of a listing tells of a thousand names, so it pays for many.
+void LookAheadAtNames(const FileSystem& file_system,
+                      const std::vector<std::string>& names) {
+  constexpr size_t kMostLookedUp = 128;
+  if (names.size() > kMostLookedUp && !file_system.IsLocal(names[0]) &&
+      FolderOf(names[0]) == FolderOf(names.back())) {
+    file_system.List(std::string(FolderOf(names[0]))).IgnoreError();
+  }
+  LookAhead(file_system, names);
+}
+
 bool HasWildcard(std::string_view text) {
   return text.find_first_of("*?[") != std::string_view::npos;
 }
@@ -112,12 +145,16 @@ absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
   }
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                           ListInOrder(file_system, path));
+  std::vector<std::string> matches;
   for (const std::string& name : names) {
     if (fnmatch(part.c_str(), name.c_str(), 0) != 0) continue;
     if (IsHiddenOrJunk(name) && HasWildcard(part.substr(0, 1))) continue;
-    STOKER_RETURN_IF_ERROR(MatchGlob(file_system, JoinPath(path, name),
-                                     any_depth ? rest : after, depth + 1,
-                                     found));
+    matches.push_back(JoinPath(path, name));
+  }
+  LookAheadAtFolders(file_system, matches);
+  for (const std::string& match : matches) {
+    STOKER_RETURN_IF_ERROR(MatchGlob(
+        file_system, match, any_depth ? rest : after, depth + 1, found));
   }
   return absl::OkStatus();
 }
@@ -150,12 +187,13 @@ absl::Status WalkBelow(const FileSystem& file_system, const std::string& folder,
   }
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                           ListInOrder(file_system, folder));
+  std::vector<std::string> paths;
   for (const std::string& name : names) {
-    if (IsHiddenOrJunk(name)) {
-      ++passed_over;
-      continue;
-    }
-    std::string path = JoinPath(folder, name);
+    if (!IsHiddenOrJunk(name)) paths.push_back(JoinPath(folder, name));
+  }
+  passed_over += std::ssize(names) - std::ssize(paths);
+  LookAheadAtFolders(file_system, paths);
+  for (std::string& path : paths) {
     const absl::StatusOr<FileInfo> info = file_system.Stat(path);
     if (!info.ok()) return Annotate(info.status(), path);
     if (info->is_folder) {
@@ -221,6 +259,10 @@ std::string_view WithoutCompression(std::string_view path) {
   return path;
 }
 
+std::string JoinPath(const std::string& folder, std::string_view name) {
+  return Cat(folder, folder.empty() || folder.ends_with('/') ? "" : "/", name);
+}
+
 std::string_view FolderOf(std::string_view path) {
   return path.substr(0, BaseName(path).data() - path.data());
 }
@@ -265,6 +307,7 @@ absl::StatusOr<std::vector<NamedPath>> ExpandPatterns(
   if (patterns.empty()) return InvalidArgument("no file was named");
   std::vector<NamedPath> all;
   absl::flat_hash_set<std::string> seen;
+  LookAhead(file_system, patterns);
   for (const std::string& pattern : patterns) {
     if (pattern.empty()) return InvalidArgument("a path is empty");
     absl::StatusOr<std::vector<std::string>> names = std::vector{pattern};
@@ -274,6 +317,7 @@ absl::StatusOr<std::vector<NamedPath>> ExpandPatterns(
       names = ExpandBraces(pattern);
     }
     if (!names.ok()) return Annotate(names.status(), pattern);
+    LookAheadAtNames(file_system, *names);
     for (const std::string& name : *names) {
       absl::StatusOr<NamedPath> named = ExpandName(file_system, name);
       STOKER_RETURN_IF_ERROR(

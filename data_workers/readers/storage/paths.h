@@ -26,6 +26,8 @@ std::string_view BaseName(std::string_view path);
 // What comes before BaseName: nothing, or a folder and its slash.
 std::string_view FolderOf(std::string_view path);
 
+std::string JoinPath(const std::string& folder, std::string_view name);
+
 // Whether a name is one of the marks and work folders that Hadoop and Spark put
 // among their output, such as _temporary.
 bool IsJobLeftover(std::string_view name);

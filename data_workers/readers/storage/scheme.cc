@@ -119,12 +119,6 @@ std::string SchemeOf(std::string_view path) {
                                          : "";
 }
 
-bool IsLocalPath(std::string_view path) {
-  const std::string name = SchemeOf(path);
-  const Scheme* scheme = FindScheme(name);
-  return name.empty() || (scheme != nullptr && scheme->is_local);
-}
-
 }  // namespace internal
 
 std::shared_ptr<const FileSystem> FileSystemByScheme(

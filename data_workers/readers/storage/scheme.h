@@ -20,15 +20,11 @@ struct Scheme {
   // Called when a source first meets the scheme. The file system gets whole
   // paths, with the scheme.
   std::shared_ptr<const FileSystem> (*make)();
-  bool is_local = false;  // Its files are on this host.
 };
 
 // Returns the scheme in lower case, such as "s3" for "S3://bucket/name", or an
 // empty string if the path has none.
 std::string SchemeOf(std::string_view path);
-
-// Whether the built-in storage finds `path` on this host.
-bool IsLocalPath(std::string_view path);
 
 #pragma GCC visibility pop
 }  // namespace stoker::internal

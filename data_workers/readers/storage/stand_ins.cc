@@ -48,7 +48,7 @@ absl::Status CheckNotStandIn(const FileSystem& file_system,
   if (!HasSizeOfStandIn(file.info.size)) return absl::OkStatus();
   std::string content(file.info.size, '\0');
   const absl::StatusOr<std::unique_ptr<File>> opened =
-      file_system.Open(file.path);
+      file_system.OpenListed(file.path, file.info);
   if (!opened.ok() || !ReadExactly(**opened, 0, content).ok()) {
     return absl::OkStatus();
   }

@@ -7,6 +7,7 @@
 
 #include "data_workers/readers/option_table.h"
 #include "stoker/transform.h"
+#include "tests/local_storage.h"
 #include "tests/readers/reading.h"
 #include "workspace/base/errors.h"
 
@@ -162,6 +163,11 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
            R"({"a": [{"n": 1}, {"n": 2}], "b": [{"n": 3}, {"n": 4}]})"),
        {{"records", "a"}, {"index", "false"}},
        {{"records", "b"}}},
+      {"far://a.csv",
+       {{"cache_dir", folder.Path("cache")}},
+       {{"cache_dir", folder.Path("other")},
+        {"cache_bytes", "99999"},
+        {"prefetch_bytes", "1"}}},
       {DataPath("npy_float32/x.npy"), {}, {{"mmap", "false"}}},
       {DataPath("tfrecord_examples/train.*"), {}, {{"raw", "true"}}}};
 }
@@ -170,6 +176,8 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
 // one.
 TEST(ChangedOptions, AStateRefusesJustThoseThatAreDeclaredSo) {
   const TempDir folder;
+  const auto storage = FileSystemByScheme(
+      {{"far", std::make_shared<FolderStorage>(folder.path())}});
   std::set<std::string_view> tried;
   for (const Changes& changes : ChangesOfEveryOption(folder)) {
     ReadPlan plan{
@@ -177,7 +185,7 @@ TEST(ChangedOptions, AStateRefusesJustThoseThatAreDeclaredSo) {
         .sampling = {.shuffle = true},
         .batches = 1};
     const ReadResult first =
-        ReadFiles({{changes.path}, "", changes.options}, plan);
+        ReadFiles({{changes.path}, "", changes.options, true, storage}, plan);
     ASSERT_OK(first.status);
     plan.sampling.resume = first.state;
     for (const auto& [key, value] : changes.each) {
@@ -186,7 +194,7 @@ TEST(ChangedOptions, AStateRefusesJustThoseThatAreDeclaredSo) {
       const internal::Option& option = *internal::FindOption(key);
       tried.insert(option.key);
       const absl::StatusOr<DataSource> source =
-          OpenReader({{changes.path}, "", options});
+          OpenReader({{changes.path}, "", options, true, storage});
       ASSERT_OK(source) << key;
       DataWorkers workers{Workspace()};
       const absl::Status status =

@@ -151,13 +151,13 @@ TEST(ContentDigest, ImagesThatChangeClassesCount) {
 TEST(ContentDigest, OfAMillionImagesFewAreRead) {
   const TempDir folder;
   const std::string path = folder.Write("a", "x");
-  const CountingStorage storage;
+  const auto storage = std::make_shared<CountingStorage>();
   int64_t last = 0;
-  ASSERT_OK(internal::DigestOfRecordFiles(storage, 1'000'000, [&](int64_t i) {
+  ASSERT_OK(internal::DigestOfRecordFiles({storage}, 1'000'000, [&](int64_t i) {
     last = i;
     return internal::FoundFile{path, {.size = 1}};
   }));
-  EXPECT_EQ(storage.opens, 4096);
+  EXPECT_EQ(storage->opens, 4096);
   EXPECT_GT(last, 999'000);
 }
 
@@ -166,7 +166,7 @@ TEST(ContentDigest, EveryImageOfASmallFolderCounts) {
   const std::string paths[] = {folder.Write("a", "x"), folder.Write("b", "y")};
   const auto digest = [&](int64_t odd_one) {
     return Ok(internal::DigestOfRecordFiles(
-        *LocalFileSystem(), 10'000, [&](int64_t i) {
+        {LocalFileSystem()}, 10'000, [&](int64_t i) {
           return internal::FoundFile{paths[i == odd_one], {.size = 1}};
         }));
   };
@@ -174,28 +174,25 @@ TEST(ContentDigest, EveryImageOfASmallFolderCounts) {
   EXPECT_NE(digest(1), digest(3));
 }
 
-TEST(ContentDigest, DoesNotDependOnHowManyReadsAreUnderWay) {
+TEST(ContentDigest, DoesNotDependOnWhereTheBytesAreCut) {
   const TempDir folder;
   std::string bytes;
   for (int i = 0; i < 700'000; ++i) bytes += std::to_string(i);
   const auto digest = [&](const std::string& content,
-                          internal::Coverage coverage, int reads) {
+                          internal::Coverage coverage) {
     const auto file = Ok(LocalFileSystem()->Open(folder.Write("a", content)));
-    return Ok(
-        internal::DigestOfFile(*file, std::ssize(content), coverage, reads));
+    return Ok(internal::DigestOfFile(*file, std::ssize(content), coverage));
   };
   const auto file = Ok(LocalFileSystem()->Open(folder.Write("b", bytes)));
   internal::RunningDigest whole;
   ASSERT_OK(whole.Add(*file, 0, bytes));
-  for (const int reads : {1, 3, 16}) {
-    EXPECT_EQ(digest(bytes, {}, reads), whole.value());
-    EXPECT_EQ(digest("", {}, reads), 0);
-    EXPECT_EQ(digest("123..456...789", {3, 3}, reads), 0x995dc9bbdf1939faU);
-  }
+  EXPECT_EQ(digest(bytes, {}), whole.value());
+  EXPECT_EQ(digest("", {}), 0);
+  EXPECT_EQ(digest("123..456...789", {3, 3}), 0x995dc9bbdf1939faU);
 }
 
 // No read returns until all four have begun, so reading in turn would hang.
-TEST(ContentDigest, SlowStorageIsAskedForSeveralPiecesAtOnce) {
+TEST(ContentDigest, SlowStorageIsAskedForSeveralFilesAtOnce) {
   const TempDir folder;
   const auto storage = std::make_shared<CountingStorage>();
   const auto found = [&](size_t size) {
@@ -205,13 +202,11 @@ TEST(ContentDigest, SlowStorageIsAskedForSeveralPiecesAtOnce) {
   };
   const internal::FoundFile small = found(1);
   const internal::FileSet shards({storage}, {small, small, small, small});
-  const internal::FileSet one_file({storage}, {found(4 << 20)});
   const std::function<absl::StatusOr<uint64_t>()> digests[] = {
       [&] { return shards.ContentDigest(); },
-      [&] { return one_file.ContentDigest(); },
       [&] {
         return internal::DigestOfRecordFiles(
-            *storage, 4, [&](int64_t) -> const auto& { return small; });
+            {storage}, 4, [&](int64_t) -> const auto& { return small; });
       }};
   for (const auto& digest : digests) {
     std::latch begun(4);

@@ -42,7 +42,9 @@ class MemoryStorage : public FileSystem {
     if (open >= may_open) return absl::Status(refusal, "too many files");
     return std::make_unique<Object>(*this, path);
   }
+  bool IsLocal(const std::string& /*path*/) const override { return is_local; }
 
+  bool is_local = true;
   KeyValues files;
   // Is given the like of `listing "mem://b"`.
   std::function<void(const std::string&)> on_call;
@@ -86,7 +88,9 @@ TEST(ReaderStorage, AUsersOwnWorksAndFewFilesAreOpen) {
   for (int i = 0; i < 40; ++i) {
     storage->files[internal::Cat(i, ".csv")] = NumberedCsv(2 * i, 2);
   }
-  for (const std::string index : {"true", "false"}) {
+  for (const int mode : {0, 1, 2, 3}) {
+    const std::string index = mode % 2 == 0 ? "true" : "false";
+    storage->is_local = mode < 2;
     ReaderOptions reader{{"mem://b/*.csv"}, "", {{"columns", "id:int64,name"}}};
     reader.options.insert({{"index", index}, {"max_open_files", "3"}});
     reader.file_system = storage;

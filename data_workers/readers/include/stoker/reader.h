@@ -30,8 +30,9 @@ struct ReaderOptions {
   // See docs/reader-options.md. One that is unknown or has no effect is an
   // error.
   std::map<std::string, std::string> options;
-  // Whether to index files that allow it, which reads them once. Otherwise they
-  // are streamed. The option `index` overrides it.
+  // Whether to index local files that allow it, which reads them once.
+  // Otherwise they are streamed, as remote files are. The option `index`
+  // overrides it.
   bool prefer_index = true;
   std::shared_ptr<const FileSystem> file_system;  // Null: FileSystemByScheme().
   std::shared_ptr<Context> context;               // For warnings. Null: stderr.
@@ -42,9 +43,9 @@ struct ReaderOptions {
   // paths as they are, and the options that it asks for.
   std::string plugin;
 
-  // Each of these ends OpenReader before its next call on the storage. A call
-  // that never returns is reported with its path. `cancelled` is called from
-  // several threads, during OpenReader only.
+  // Each of these ends OpenReader before its next call on the storage, or while
+  // it waits for a remote one. A call that never returns is reported with its
+  // path. `cancelled` is called from several threads, during OpenReader only.
   absl::Duration timeout = absl::InfiniteDuration();
   std::function<bool()> cancelled;
 };

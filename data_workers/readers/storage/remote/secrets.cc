@@ -26,13 +26,14 @@ size_t StartOfQuery(std::string_view rest, bool is_web) {
 
 }  // namespace
 
-std::string WithoutSecrets(std::string_view path) {
+UrlParts SplitAtSecrets(std::string_view path) {
   const std::string scheme = SchemeOf(path);
-  if (scheme.empty() || scheme == "file") return std::string(path);
+  if (scheme.empty() || scheme == "file") return {.rest = path};
   const bool is_web = scheme == "http" || scheme == "https";
   const std::string_view start = path.substr(0, scheme.size() + 3);
   std::string_view rest = path.substr(start.size());
-  rest = rest.substr(0, StartOfQuery(rest, is_web));
+  const std::string_view query = rest.substr(StartOfQuery(rest, is_web));
+  rest.remove_suffix(query.size());
   // An AWS secret key may hold slashes, and a bucket's name holds no colon. In
   // abfs://CONTAINER@ACCOUNT, what precedes the "@" is no secret.
   const std::string_view host = rest.substr(0, rest.find('/'));
@@ -40,10 +41,15 @@ std::string WithoutSecrets(std::string_view path) {
                     : scheme == "s3" && host.find(':') != std::string_view::npos
                         ? rest.find('@')
                         : std::string_view::npos;
-  if (at != std::string_view::npos && (is_web || host.find(':') < at)) {
-    rest.remove_prefix(at + 1);
-  }
-  return Cat(start, rest);
+  const bool has_user =
+      at != std::string_view::npos && (is_web || host.find(':') < at);
+  const std::string_view user = rest.substr(0, has_user ? at + 1 : 0);
+  return {start, user, rest.substr(user.size()), query};
+}
+
+std::string WithoutSecrets(std::string_view path) {
+  const UrlParts parts = SplitAtSecrets(path);
+  return Cat(parts.scheme, parts.rest);
 }
 
 }  // namespace stoker::internal

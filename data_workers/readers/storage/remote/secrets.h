@@ -15,6 +15,15 @@ namespace stoker::internal {
 // returned as it is.
 std::string WithoutSecrets(std::string_view path);
 
+// End to end, these are the path. WithoutSecrets keeps `scheme` and `rest`.
+struct UrlParts {
+  std::string_view scheme;  // With "://".
+  std::string_view user;    // With "@".
+  std::string_view rest;
+  std::string_view query;  // With "?".
+};
+UrlParts SplitAtSecrets(std::string_view path);
+
 #pragma GCC visibility pop
 }  // namespace stoker::internal
 

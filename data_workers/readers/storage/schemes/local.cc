@@ -125,7 +125,7 @@ std::shared_ptr<const FileSystem> LocalFileSystem() {
 namespace internal {
 
 std::vector<Scheme> LocalSchemes() {
-  return {{.name = "file", .make = LocalFileSystem, .is_local = true}};
+  return {{.name = "file", .make = LocalFileSystem}};
 }
 
 }  // namespace internal
