@@ -1,3 +1,5 @@
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <vector>
@@ -5,13 +7,14 @@
 #include "cli/command_line.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "data_workers/readers/storage/remote/cloud_entry.h"
 #include "workspace/base/errors.h"
 
 int main(int argc, char** argv) {
   namespace cli = stoker::cli;
   cli::PrepareStandardStreams();
   cli::ReportFatalLackOfMemory();
-  return cli::Conclude(stoker::internal::CallCatching([&] {
+  const int status = cli::Conclude(stoker::internal::CallCatching([&] {
     std::vector<std::unique_ptr<cli::Command>> commands;
     commands.push_back(cli::MakeCatCommand());
     commands.push_back(cli::MakeProfileCommand());
@@ -23,4 +26,10 @@ int main(int argc, char** argv) {
     commands.push_back(cli::MakeDoctorCommand());
     return cli::RunCommandLine(commands, {argv + 1, argv + argc});
   }));
+  // Nobody wants what those requests would bring, and all output is written.
+  if (stoker::internal::WouldExitWaitForStorage()) {
+    std::fflush(nullptr);
+    std::_Exit(status);
+  }
+  return status;
 }

@@ -55,7 +55,7 @@ set(stoker_training_may_include
   data_workers/readers/storage/remote data_workers/readers/storage/scheme.h
   data_workers/readers/unaugmented.h)
 set(stoker_cli_may_include
-  data_workers/readers/storage/remote/secrets.h training/checkpoint/model_storage.h
+  data_workers/readers/storage/remote training/checkpoint/model_storage.h
   data_workers/readers/option_table.h data_workers/readers/options/option_errors.h)
 set(stoker_gpu_may_include
   nets/backend collectives/transport collectives/device_hooks.h workspace/timeline/collector.h)

@@ -83,6 +83,29 @@ Parquet and object storage, set STOKER_SKIP_INSTALL=1."
   mv --no-target-directory "$partial" "$folder" 2>/dev/null || rm -rf "$partial"
 }
 
+# Installs MinIO, the S3 server that tests run, which Debian lacks. Without
+# micromamba those tests are skipped, unless STOKER_REQUIRE_MINIO is set.
+install_minio() {
+  local folder partial
+  folder=${XDG_CACHE_HOME:-$HOME/.cache}/stoker/minio
+  if [[ -n ${STOKER_SKIP_INSTALL:-}${STOKER_MINIO:-} || -x $folder/minio ]]; then return; fi
+  if command -v micromamba >/dev/null; then
+    say "Installing MinIO in $folder"
+    mkdir -p "$folder"
+    partial=$(mktemp --directory "$folder/XXXXXX")
+    # The program is static, so it is all that is kept.
+    if micromamba create --yes --quiet --prefix "$partial/env" --override-channels \
+      --channel conda-forge minio-server >&2 && cp --dereference "$partial/env/bin/minio" "$partial"; then
+      mv "$partial/minio" "$folder/minio"
+    fi
+    rm -rf "$partial"
+  fi
+  if [[ -x $folder/minio ]]; then return; fi
+  local remedy="Install micromamba, or name a minio program in STOKER_MINIO."
+  [[ -z ${STOKER_REQUIRE_MINIO:-} ]] || die "MinIO could not be installed. $remedy"
+  say "The tests of S3 are skipped, since there is no MinIO. $remedy"
+}
+
 # How many compilers to run at once: one a core, as far as each gets 1.5 GB.
 job_count() {
   local cores by_memory

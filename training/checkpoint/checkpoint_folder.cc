@@ -44,7 +44,7 @@ std::optional<int64_t> StepNamed(std::string_view name) {
   return name == CheckpointName(step) ? std::optional(step) : std::nullopt;
 }
 
-// AtomicFile writes "NAME" as ".NAME.RANDOM.tmp".
+// AtomicFile, and an upload to Azure, write "NAME" as ".NAME.RANDOM.tmp".
 bool IsUnfinishedCheckpoint(std::string_view name) {
   absl::string_view rest = ToAbsl(name);
   if (!absl::ConsumePrefix(&rest, ".") || !absl::ConsumeSuffix(&rest, ".tmp")) {
@@ -129,11 +129,7 @@ absl::Status CheckpointFolder::OpenLocal(const std::string& dir,
     return SystemError(error.value(), Cat("cannot create ", Quoted(dir)));
   }
   STOKER_ASSIGN_OR_RETURN(lock_, LockFolder(dir, patience));
-  STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
-                          storage_.List(dir));
-  for (const std::string& name : names) {
-    if (IsUnfinishedCheckpoint(name)) unlink((fs::path(dir) / name).c_str());
-  }
+  RemoveUnfinished();
   // This file tests that the folder can be written. It is never committed, so
   // it leaves nothing behind.
   STOKER_ASSIGN_OR_RETURN(
@@ -156,7 +152,19 @@ absl::Status CheckpointFolder::Claim() {
   std::random_device random;
   token_ = absl::StrFormat("%08x%08x%08x\n", random(), random(), random());
   const std::string_view pieces[] = {token_};
-  return storage_.Write(fs::path(options_.dir) / kOwnerFile, pieces);
+  STOKER_RETURN_IF_ERROR(
+      storage_.Write(fs::path(options_.dir) / kOwnerFile, pieces));
+  RemoveUnfinished();
+  return absl::OkStatus();
+}
+
+void CheckpointFolder::RemoveUnfinished() const {
+  for (const std::string& name :
+       storage_.List(options_.dir).value_or(std::vector<std::string>())) {
+    if (IsUnfinishedCheckpoint(name)) {
+      storage_.Remove(fs::path(options_.dir) / name).IgnoreError();
+    }
+  }
 }
 
 absl::Status CheckpointFolder::CheckStillOwner() const {

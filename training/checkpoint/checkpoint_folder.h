@@ -74,6 +74,7 @@ class CheckpointFolder {
   CheckpointFolder(CheckpointOptions options, std::shared_ptr<Context> context);
 
   absl::Status OpenLocal(const std::string& dir, absl::Duration patience);
+  void RemoveUnfinished() const;
   absl::Status CheckStillOwner() const;
 
   CheckpointOptions options_;

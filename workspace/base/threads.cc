@@ -3,13 +3,13 @@
 #include <pthread.h>
 
 #include <array>
-#include <csignal>
 #include <new>
 #include <system_error>
 #include <utility>
 
 #include "workspace/base/cores.h"
 #include "workspace/base/process_limits.h"
+#include "workspace/base/signal_block.h"
 #include "workspace/base/text.h"
 
 namespace stoker::internal {
@@ -41,28 +41,6 @@ bool HasMemoryForThread() {
   }
   return MemoryLimitAllows(stack_bytes + kSpareBytes);
 }
-
-// New threads inherit the signal mask, so it is set around their start.
-class ScopedSignalBlock {
- public:
-  ScopedSignalBlock() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    // Faults must reach the thread that caused them, and profilers sample every
-    // thread with SIGPROF.
-    for (const int kept :
-         {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS, SIGPROF}) {
-      sigdelset(&blocked, kept);
-    }
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
-  }
-  ScopedSignalBlock(const ScopedSignalBlock&) = delete;
-  ScopedSignalBlock& operator=(const ScopedSignalBlock&) = delete;
-  ~ScopedSignalBlock() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_ = {};
-};
 
 }  // namespace
 

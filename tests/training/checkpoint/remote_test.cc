@@ -139,6 +139,7 @@ TEST_F(RemoteCheckpoints, AResumedRunWritesTheBytesOfALocalOneThroughFailures) {
 
   bucket_->fail_one_in = 3;
   bucket_->Put(dir_ + "/notes.txt", "mine");
+  bucket_->Put(dir_ + "/.step-000000005.safetensors.1f.tmp", "left over");
   ASSERT_OK(Train(Job(9), 2));
   ASSERT_OK(Train(Job(), 2));
   EXPECT_THAT(bucket_->Names(dir_), ElementsAre(".stoker-run", "notes.txt",
