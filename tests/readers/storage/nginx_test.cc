@@ -96,6 +96,11 @@ TEST_F(FromNginx, TrustsOnlyACertificateOfAKnownAuthorityForThatHost) {
     EXPECT_EQ(read(nginx).json, "{'text':'a'}\n");
     Export(name, "");
   }
+  const std::string rehash = "openssl rehash '" + folder_.path() + "'";
+  ASSERT_EQ(std::system(rehash.c_str()), 0);
+  Export("SSL_CERT_DIR", folder_.path());
+  EXPECT_EQ(read(nginx).json, "{'text':'a'}\n");
+  Export("SSL_CERT_DIR", "");
   Export("SSL_CERT_FILE", folder_.Path("ca.pem"));
   const Nginx impostor = Serve(Certify("127.0.0.2"));
   EXPECT_TRUE(FailsWith(read(impostor).status, {"not trusted", "name"}));

@@ -84,6 +84,10 @@ class ConnectionPool {
   const std::string ca_folder =
       PathFromEnvironment({"SSL_CERT_DIR"}).value_or("");
   std::atomic<bool> has_answer = false;
+  // Parsing a file of authorities takes 20 ms for each connection, so it is
+  // left out until the folder of them, which is read on demand, has not been
+  // enough.
+  std::atomic<bool> needs_ca_file = false;
 
  private:
   Mutex mutex_;
@@ -108,7 +112,11 @@ class CurlTransfer : public HttpTransfer {
     pool_->Return(std::move(handles_));
   }
 
-  absl::Status Send(const HttpRequest& request) {
+  bool is_untrusted() const {
+    return result_ == CURLE_PEER_FAILED_VERIFICATION;
+  }
+
+  absl::Status Send(const HttpRequest& request, bool with_ca_file) {
     url = request.url;
     if (handles_.multi == nullptr || handles_.easy == nullptr) {
       return absl::ResourceExhaustedError("libcurl cannot make a handle");
@@ -139,8 +147,11 @@ class CurlTransfer : public HttpTransfer {
     Set(CURLOPT_WRITEDATA, this);
     if (url.origin.starts_with("https:")) {
       STOKER_RETURN_IF_ERROR(pool_->ca_file.status());
-      if (!pool_->ca_file->empty())
+      if (!with_ca_file) {
+        Set(CURLOPT_CAINFO, static_cast<const char*>(nullptr));
+      } else if (!pool_->ca_file->empty()) {
         Set(CURLOPT_CAINFO, pool_->ca_file->c_str());
+      }
       if (!pool_->ca_folder.empty()) {
         Set(CURLOPT_CAPATH, pool_->ca_folder.c_str());
       }
@@ -229,7 +240,8 @@ class CurlTransfer : public HttpTransfer {
       if (curl_.multi_perform(multi, &count) != CURLM_OK) {
         end_ = ErrorOf(CURLE_FAILED_INIT);
       } else if (const CURLMsg* ended = curl_.multi_info_read(multi, &count)) {
-        end_ = ErrorOf(ended->data.result);
+        result_ = ended->data.result;
+        end_ = ErrorOf(result_);
       } else if (absl::FromChrono(before - last_heard_) > pool_->timeout) {
         end_ = absl::DeadlineExceededError(
             Cat(url.origin, " was silent for ", FormatSeconds(pool_->timeout)));
@@ -280,6 +292,7 @@ class CurlTransfer : public HttpTransfer {
   std::span<char> room_;  // What Read has yet to fill.
   std::string early_;     // Bytes that came when there was no room.
   SteadyClock::time_point last_heard_;
+  CURLcode result_ = CURLE_OK;
   std::optional<absl::Status> end_;
 };
 
@@ -293,9 +306,13 @@ absl::StatusOr<std::shared_ptr<ConnectionPool>> MakeConnectionPool() {
 
 absl::StatusOr<std::unique_ptr<HttpTransfer>> HttpTransfer::Start(
     const std::shared_ptr<ConnectionPool>& pool, const HttpRequest& request) {
+  const bool with_ca_file = pool->needs_ca_file;
   auto transfer = std::make_unique<CurlTransfer>(pool);
-  STOKER_RETURN_IF_ERROR(transfer->Send(request));
-  return transfer;
+  const absl::Status sent = transfer->Send(request, with_ca_file);
+  if (sent.ok()) return transfer;
+  if (with_ca_file || !transfer->is_untrusted()) return sent;
+  pool->needs_ca_file = true;
+  return Start(pool, request);
 }
 
 absl::StatusOr<std::string> HttpTransfer::ReadUpTo(size_t most) {
