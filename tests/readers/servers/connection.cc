@@ -36,7 +36,7 @@ std::string HttpMessage::Word(int index) const {
 }
 
 std::string HttpMessage::Header(std::string_view name) const {
-  const std::string key = "\n" + std::string(name) + ":";
+  const std::string key = std::string(1, '\n').append(name) + ':';
   for (size_t at = head.find('\n'); at != std::string::npos;
        at = head.find('\n', at + 1)) {
     if (strncasecmp(&head[at], key.c_str(), key.size()) != 0) continue;
@@ -87,7 +87,8 @@ HttpMessage Connection::ReadHead() { return {TakeThrough("\r\n\r\n")}; }
 
 void Connection::ReadBody(HttpMessage& message) {
   if (message.Header("transfer-encoding") != "chunked") {
-    message.body = Take(std::stoull("0" + message.Header("content-length")));
+    const std::string length = message.Header("content-length");
+    if (!length.empty()) message.body = Take(std::stoull(length));
     return;
   }
   for (size_t size = 1; size > 0;) {

@@ -91,7 +91,7 @@ absl::StatusOr<HubPath> ParseHubPath(const std::string& path) {
   }
   parsed.revision = PercentEncode(PercentDecode(parsed.revision));
   for (const std::string& name : rest) {
-    parsed.within += "/" + PercentEncode(name);
+    parsed.within += Cat("/", PercentEncode(name));
   }
   return parsed;
 }
@@ -169,7 +169,7 @@ class HubFileSystem : public WebFileSystem {
     STOKER_ASSIGN_OR_RETURN(const HubPath parsed, ParseHubPath(path));
     STOKER_ASSIGN_OR_RETURN(WebUrl url, endpoint_);
     url.target +=
-        Cat(parsed.kind == "models" ? "" : "/" + parsed.kind, "/",
+        Cat(parsed.kind == "models" ? "" : Cat("/", parsed.kind), "/",
             parsed.repository, "/resolve/", parsed.revision, parsed.within);
     return url;
   }

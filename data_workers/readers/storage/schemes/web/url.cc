@@ -33,16 +33,16 @@ absl::StatusOr<WebUrl> ParseWebUrl(std::string_view text) {
   if (const size_t at = host.rfind('@'); at != std::string_view::npos) {
     const std::string_view user = host.substr(0, at);
     const bool has_password = user.find(':') != std::string_view::npos;
-    url.authorization =
-        "Basic " +
-        absl::Base64Escape(PercentDecode(user) + (has_password ? "" : ":"));
+    url.authorization = Cat(
+        "Basic ",
+        absl::Base64Escape(Cat(PercentDecode(user), has_password ? "" : ":")));
     host.remove_prefix(at + 1);
   }
   if (host.empty() || std::ranges::any_of(host, absl::ascii_iscntrl)) {
     return InvalidArgument("the URL names no host");
   }
   url.origin = Cat(scheme, "://", absl::AsciiStrToLower(ToAbsl(host)));
-  if (!text.starts_with('/')) url.target = "/";
+  if (!text.starts_with('/')) url.target += '/';
   for (; !text.empty(); text.remove_prefix(1)) {
     url.target += StartsWithPercentEscape(text)
                       ? "%"
