@@ -30,6 +30,9 @@ std::vector<FormatSample> FormatSamples() {
       {"tar", "names.tar.gz"},
       {"tfrecord", "tfrecord_examples/train.tfrecord-00000-of-00001"},
       {"npy", "npy_float32/x.npy"},
+      {"npz", "packed/{stored,deflated}.npz"},
+      {"csv", "packed/joined.csv.xz"},
+      {"jsonl", "list.json"},
       {"idx", "rows.idx"},
       {"safetensors", "rows.safetensors"},
       {"images", "photos", {{"size", "8"}}, true},
@@ -44,8 +47,9 @@ void WriteEveryFormat(const std::string& folder) {
     create_directories(path.parent_path());
     std::ofstream(path, std::ios::binary) << bytes;
   };
-  for (const char* name : {"jsonl_ragged", "npy_float32", "tar_from_a_mac",
-                           "tfrecord_examples", "tsv_uneven_shards"}) {
+  for (const char* name :
+       {"jsonl_ragged", "npy_float32", "packed", "tar_from_a_mac",
+        "tfrecord_examples", "tsv_uneven_shards"}) {
     std::filesystem::create_directories(folder + "/" + name);
     std::filesystem::copy(DataPath(name), folder + "/" + name);
   }
@@ -59,6 +63,7 @@ void WriteEveryFormat(const std::string& folder) {
     for (int i = 0; i < 1000; ++i) lines += std::to_string(rng());
   }
   write("long.txt", lines);
+  write("list.json", R"([{"a": 1}, {"a": 2}])");
   write("short.txt.zst", Zstded("one\ntwo\n"));
   write("names.tar.gz", FileContents(DataPath("kinds/names_pax.tar.gz")));
   write("rows.idx", std::string("\0\0\x08\2\0\0\0\2\0\0\0\3abcdef", 18));

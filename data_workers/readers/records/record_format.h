@@ -70,6 +70,7 @@ class FileParser {
   ShardPosition start;   // Where the records start, after any header.
   std::string encoding;  // The encoding to pass to OpenBytes.
   char line_end = '\n';
+  bool has_trailer = false;  // Any amount of other data may follow the records.
   // The bytes that the file must have, if its header says so.
   std::optional<int64_t> promised_size;
 };

@@ -44,7 +44,8 @@ class IndexedRecords : public Dataset {
   IndexedRecords(RecordFormatPtr format, RecordIndex index)
       : format_(std::move(format)),
         index_(std::move(index)),
-        held_(index_.size()) {}
+        held_(index_.size()),
+        ends_(index_.size()) {}
 
   absl::Status Load(bool in_memory) {
     const FileSet& files = format_->files();
@@ -65,6 +66,11 @@ class IndexedRecords : public Dataset {
             files.path(file),
             ": the index has a record past its end, so index_cache is damaged "
             "and should be deleted"));
+      }
+      ends_[file] = ContentSize(file);
+      if (parser->has_trailer && !offsets.empty() && !held_[file]) {
+        STOKER_RETURN_IF_ERROR(
+            Annotate(LeaveOutTrailer(file, *parser), files.path(file)));
       }
     }
     STOKER_ASSIGN_OR_RETURN(content_digest_, files.ContentDigest());
@@ -130,9 +136,22 @@ class IndexedRecords : public Dataset {
   int64_t EndOf(int file, size_t row) const {
     const WordArray& offsets = index_[file].offsets;
     const int64_t limit = format_->files().environment().max_record_bytes;
-    return std::min(
-        row + 1 < offsets.size() ? offsets[row + 1] : ContentSize(file),
-        offsets[row] + limit + 2);
+    return std::min(row + 1 < offsets.size() ? offsets[row + 1] : ends_[file],
+                    offsets[row] + limit + 2);
+  }
+
+  // Finds the end of the last record, so that each epoch does not read a long
+  // trailer along with it.
+  absl::Status LeaveOutTrailer(int file, const FileParser& parser) {
+    const int64_t last = index_[file].offsets.back();
+    for (std::string bytes(kStreamStepBytes, '\0');
+         std::ssize(bytes) < ends_[file] - last;
+         bytes.resize(2 * bytes.size())) {
+      STOKER_RETURN_IF_ERROR(format_->files().Read(file, last, bytes));
+      const std::string_view record = parser.Trim(bytes);
+      if (record.size() < bytes.size()) ends_[file] = last + std::ssize(record);
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Hold(int file, const std::string& encoding) {
@@ -219,6 +238,7 @@ class IndexedRecords : public Dataset {
   const RecordFormatPtr format_;
   const RecordIndex index_;
   std::vector<std::optional<std::string>> held_;
+  std::vector<int64_t> ends_;  // Where each file's records end.
   RecordNumbering numbering_;
   uint64_t fingerprint_ = 0;
   uint64_t content_digest_ = 0;

@@ -130,7 +130,7 @@ TEST(JsonDocuments, FaultsNameTheirCause) {
        {{"records", "rows"}},
        {"no key \"rows\"", "\"data\""}},
       {"a.json", R"({"v":1})", {{"records", "v"}}, {"another kind"}},
-      {"a.json", "[{}]", {{"records", "v"}}, {"not one object"}},
+      {"a.json", "[{}]", {{"records", "v"}}, {"a list itself"}},
       {"a.json",
        "[\n{\"a\":1},\n{\"a\":1},\n{\"a\":\n\"x\"}]",
        {},

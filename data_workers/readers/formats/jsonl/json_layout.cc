@@ -42,8 +42,11 @@ absl::StatusOr<int64_t> EnterJsonList(JsonCursor& json,
     return InvalidArgument("records=", path, " names no list: ", why);
   };
   STOKER_ASSIGN_OR_RETURN(const bool is_object, json.Take('{'));
-  if (!is_object)
-    return absent("the file is not one object, so leave out that option");
+  if (!is_object) {
+    return absent(json.Peek().value_or(0) == '['
+                      ? "the file is a list itself, so leave out that option"
+                      : "the file does not start with a JSON object");
+  }
   std::string_view rest = path;
   std::vector<std::string> others;
   for (int64_t depth = 1;;) {
@@ -182,6 +185,7 @@ absl::Status JsonFraming::FindLayout(const FileSet& files, int file,
   const bool is_under_key = !records.empty() && records != "." && first != EOF;
   if (is_under_key || first == '[') {
     layout_ = Layout::kList;
+    has_trailer = is_under_key;
     if (is_under_key) {
       STOKER_ASSIGN_OR_RETURN(depth_, EnterJsonList(json, records));
     } else {
