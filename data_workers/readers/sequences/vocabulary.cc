@@ -9,6 +9,8 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/storage/encoding.h"
+#include "data_workers/readers/storage/remote/retries.h"
+#include "data_workers/readers/storage/remote/secrets.h"
 #include "data_workers/readers/storage/stand_ins.h"
 #include "stoker/random.h"
 #include "stoker/sequences.h"
@@ -47,6 +49,11 @@ constexpr std::string_view kVocabularyEncodingAdvice =
 absl::StatusOr<std::string> ReadVocabularyFile(
     std::shared_ptr<const FileSystem> file_system, const std::string& path) {
   constexpr int64_t kMaxBytes = int64_t{1} << 31;
+  if (!file_system->IsLocal(path)) {
+    file_system =
+        WithRetries(std::move(file_system),
+                    Context::Create({.timeline_from_environment = false}));
+  }
   STOKER_ASSIGN_OR_RETURN(const FileInfo info, file_system->Stat(path));
   if (info.is_folder) return InvalidArgument("it is a folder");
   if (info.size <= kMaxBytes) {
@@ -227,7 +234,9 @@ absl::StatusOr<Vocabulary> Vocabulary::Load(
     return absl::OkStatus();
   });
   absl::StatusOr<Vocabulary> vocabulary = read.ok() ? Parse(text) : read;
-  if (!vocabulary.ok()) return internal::Annotate(vocabulary.status(), path);
+  if (!vocabulary.ok())
+    return internal::Annotate(vocabulary.status(),
+                              internal::WithoutSecrets(path));
   return vocabulary;
 }
 

@@ -43,6 +43,19 @@ TEST(AutoThreads, AreNotAddedForASlowConsumer) {
   EXPECT_EQ(std::ranges::max(TunedThreads(1000, 250)), 4);
 }
 
+TEST(AutoThreads, GrowWithinAMinuteWhenEachCallTakesFiveSeconds) {
+  internal::ThreadTuner tuner;
+  absl::Duration elapsed;
+  absl::Duration busy;
+  while (elapsed < absl::Minutes(1)) {
+    elapsed += absl::Seconds(5) / tuner.threads();
+    busy += absl::Seconds(5);
+    const TimePoint now = After(TimePoint(), elapsed);
+    if (tuner.CountCall(now)) tuner.Review(now, busy);
+  }
+  EXPECT_GE(tuner.threads(), 32);
+}
+
 using AutoThreaded = WorkersTest;
 
 TEST_F(AutoThreaded, SlowStorageGetsMoreThreadsThanCoresAndTheSameStream) {

@@ -12,6 +12,7 @@
 #include "data_workers/readers/storage/remote/secrets.h"
 #include "data_workers/readers/storage/remote/storage_call.h"
 #include "stoker/random.h"
+#include "stoker/sequences.h"
 #include "tests/readers/reading.h"
 #include "tests/readers/storage/fake_bucket.h"
 
@@ -275,6 +276,17 @@ TEST_F(Remote, ACallThatKeepsFailingIsLoggedAndGivenUp) {
                         {"mem://b/a.csv", "503", "after 16 attempts"}));
   EXPECT_EQ(bucket_->count("stat"), 16);
   EXPECT_THAT(log_->AwaitLine(0), HasSubstr("mem://b/a.csv: attempt 9 of 16"));
+}
+
+TEST_F(Remote, AVocabularyIsRetriedAndKeepsItsSecret) {
+  bucket_->Put("mem://b/words", "a\nb\n");
+  int failures = 2;
+  bucket_->SetHook([&](auto&) {
+    return failures-- > 0 ? absl::UnavailableError("503") : absl::OkStatus();
+  });
+  EXPECT_EQ(Ok(Vocabulary::Load("mem://b/words", bucket_)).size(), 2);
+  EXPECT_TRUE(FailsWith(Vocabulary::Load("mem://b/none?sig=S3CR", bucket_),
+                        {"mem://b/none: there is no"}));
 }
 
 TEST_F(Remote, ARefusalIsNeitherRepeatedNorSkipped) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "data_workers/readers/storage/file_changes.h"
 #include "data_workers/readers/storage/remote/secrets.h"
 #include "data_workers/readers/storage/remote/storage_call.h"
 #include "stoker/random.h"
@@ -35,12 +36,14 @@ absl::Status Retry(Context& context, const std::string& path,
   for (int attempt = 1;; ++attempt) {
     if (call.is_cancelled()) return absl::CancelledError("it was cancelled");
     absl::Status status = attempt_once();
-    if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) {
+    if ((!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) ||
+        IsFaultOfStorage(status)) {
       return status;
     }
     if (attempt == kMostAttempts) {
-      return absl::UnavailableError(
-          Cat(status.message(), "; gave up after ", attempt, " attempts"));
+      // The mark keeps retries that are wrapped around these from repeating it.
+      return AsFaultOfStorage(absl::UnavailableError(
+          Cat(status.message(), "; gave up after ", attempt, " attempts")));
     }
     const std::string progress =
         Cat("attempt ", attempt + 1, " of ", kMostAttempts,
