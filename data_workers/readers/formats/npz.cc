@@ -84,8 +84,8 @@ absl::StatusOr<ArrayHeader> ReadNpzHeader(const FileSet& files, int file) {
         if (!read.ok() && !absl::IsInvalidArgument(read.status())) {
           return Annotate(read.status(), member.name);
         }
-        StoredArray& array =
-            header.arrays.emplace_back(read.value_or(StoredArray()));
+        StoredArray& array = header.arrays.emplace_back();
+        if (read.ok()) array = *read;
         array.name =
             member.name.substr(0, member.name.size() - kNpySuffix.size());
         array.unreadable = read.status();

@@ -89,7 +89,7 @@ class FilteredBytes : public ByteStream, private ArchiveHandle {
  private:
   absl::Status Fetch(std::string& bytes) override {
     bytes.clear();
-    const absl::Status status = source_->ReadUpTo(kStreamStepBytes, bytes);
+    absl::Status status = source_->ReadUpTo(kStreamStepBytes, bytes);
     fetched_ += std::ssize(bytes);
     return status;
   }

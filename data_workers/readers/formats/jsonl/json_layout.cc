@@ -123,13 +123,13 @@ absl::Status CheckNotWrapped(const FileSet& files, int file,
       [&room, fetch = FetchAfterHead(files, file, head)](std::string& piece) {
         // An object that is too large for a record is not read to its end.
         if (room < 0) return absl::OutOfRangeError("");
-        const absl::Status status = fetch(piece);
+        absl::Status status = fetch(piece);
         room -= std::ssize(piece);
         return status;
       });
   JsonOutline outline;
   if (!json.Take('{').value_or(false)) return absl::OkStatus();
-  const absl::Status status = OutlineObject(json, "", wanted, outline);
+  absl::Status status = OutlineObject(json, "", wanted, outline);
   if (!status.ok() && !IsFaultOfRecord(status)) return status;
   // Damage is left for the reading itself to report.
   const absl::StatusOr<int> next = status.ok() ? json.Peek() : status;

@@ -154,7 +154,7 @@ absl::StatusOr<std::string_view> TarMembers::Unpack(const TarWalker& member,
 absl::StatusOr<simdjson::dom::object> TarMembers::ParseJson(
     const TarWalker& member, ByteArena& arena) const {
   STOKER_ASSIGN_OR_RETURN(const std::string_view text, Unpack(member, arena));
-  const auto object = ParseJsonObject(WithoutUtf8Mark(text));
+  auto object = ParseJsonObject(WithoutUtf8Mark(text));
   // The archive says where the member ends, so its faults spoil only one
   // record.
   if (object.ok()) return object;
