@@ -77,7 +77,17 @@ bool HasRole(const FileGroup& group, FileRole role) {
 // does, so its matches are notes only if they differ from the others.
 void MarkNotes(FileGroup& group) {
   const bool is_glob = group.kind == FileGroup::Kind::kGlob;
+  absl::flat_hash_set<std::string_view> notes_of_formats;
+  for (const ListedFile& listed : group.files) {
+    const Format* format = FormatByName(listed.file.path);
+    if (format == nullptr) continue;
+    notes_of_formats.insert(format->notes.begin(), format->notes.end());
+  }
   for (ListedFile& listed : group.files) {
+    if (notes_of_formats.contains(BaseName(listed.file.path))) {
+      listed.role = FileRole::kNote;
+      continue;
+    }
     listed.role = RoleByName(listed.file.path);
     if (is_glob && listed.role == FileRole::kNote) {
       listed.role = FileRole::kMaybeNote;

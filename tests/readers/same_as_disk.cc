@@ -36,6 +36,12 @@ std::vector<FormatSample> FormatSamples() {
       {"idx", "rows.idx"},
       {"safetensors", "rows.safetensors"},
       {"images", "photos", {{"size", "8"}}, true},
+#ifdef STOKER_HAVE_ARROW
+      {"parquet", "columnar/types.parquet"},
+      {"parquet", "sales", {}, true},
+      {"arrow", "columnar/types.feather"},
+      {"arrow", "columnar/types.arrow"},
+#endif
   };
 }
 
@@ -57,6 +63,13 @@ void WriteEveryFormat(const std::string& folder) {
   for (int part = 0; part < 3; ++part) {
     write("day=1/part-" + std::to_string(part) + ".csv.gz",
           Gzipped(NumberedCsv(part * 10, 10)));
+  }
+  for (const std::string name :
+       {"types.parquet", "types.feather", "types.arrow"}) {
+    write("columnar/" + name, FileContents(DataPath("columnar/" + name)));
+  }
+  for (const char* name : {"sales/y=1/a.parquet", "sales/y=2/a.parquet"}) {
+    write(name, FileContents(DataPath("columnar/groups.parquet")));
   }
   std::string lines;  // They span several of the blocks that are fetched.
   for (Rng rng; lines.size() < (5 << 19); lines += '\n') {

@@ -429,19 +429,25 @@ void ColumnBuffer::Truncate(int64_t samples) {
   number_bytes_ = kept * DataTypeSize(column_->type);
 }
 
-absl::Status ColumnBuffer::Emit(int64_t samples, Chunk& out) const {
-  STOKER_RETURN_IF_ERROR(EmitValues(samples, out));
-  if (!column_->has_rows()) return absl::OkStatus();
+absl::Status AddShapeBlob(const Column& column,
+                          std::span<const int64_t> list_offsets, Chunk& out) {
+  if (!column.has_rows()) return absl::OkStatus();
+  const int64_t samples = std::ssize(list_offsets) - 1;
   STOKER_ASSIGN_OR_RETURN(
       Tensor * shapes,
-      out.TryAllocate(column_->shape_blob(), DataType::kInt64,
-                      {samples, 1 + std::ssize(column_->shape)}));
+      out.TryAllocate(column.shape_blob(), DataType::kInt64,
+                      {samples, 1 + std::ssize(column.shape)}));
   auto next = shapes->MutableSpan<int64_t>().begin();
   for (int64_t i = 0; i < samples; ++i) {
-    *next++ = (list_offsets_[i + 1] - list_offsets_[i]) / column_->count();
-    next = std::ranges::copy(column_->shape, next).out;
+    *next++ = (list_offsets[i + 1] - list_offsets[i]) / column.count();
+    next = std::ranges::copy(column.shape, next).out;
   }
   return absl::OkStatus();
+}
+
+absl::Status ColumnBuffer::Emit(int64_t samples, Chunk& out) const {
+  STOKER_RETURN_IF_ERROR(EmitValues(samples, out));
+  return AddShapeBlob(*column_, list_offsets_, out);
 }
 
 absl::Status ColumnBuffer::EmitValues(int64_t samples, Chunk& out) const {

@@ -46,6 +46,8 @@ class ColumnBuffer {
   void Reset(const Column& column);
   const Column& column() const { return *column_; }
   int64_t values() const;
+  // The bytes of the numbers so far.
+  std::string_view numbers() const { return {numbers_.data(), number_bytes_}; }
   bool takes_one_value() const { return one_value_; }
   bool takes_one_string() const { return one_string_; }
   bool takes_one_real() const { return one_real_; }
@@ -113,6 +115,10 @@ class ColumnBuffer {
   // Holds rewritten text. It starts small, as there may be many columns.
   ByteArena arena_{256};
 };
+
+// If the column is a list of rows, adds the blob with each sample's shape.
+absl::Status AddShapeBlob(const Column& column,
+                          std::span<const int64_t> list_offsets, Chunk& out);
 
 // The buffers that a parser fills. Each thread reuses one set.
 struct RecordBuffers {

@@ -35,6 +35,9 @@ struct Format {
   // Globs that match lower-case file names, for a format whose files have no
   // extension.
   std::vector<const char*> name_patterns;
+  // The names of files that writers put beside the data. They are left out of a
+  // folder or a glob that has files of this format.
+  std::vector<std::string_view> notes;
 
   // Tests up to 512 bytes from the start of the decompressed content. A match
   // counts for more than the file's name. It may be null.

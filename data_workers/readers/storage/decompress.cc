@@ -191,7 +191,6 @@ std::optional<LibarchiveCodec> OtherCodec(std::string_view head) {
 const char* ForeignArchive(std::string_view head) {
   if (head.starts_with("PK\3\4")) return "a zip archive (or .xlsx)";
   if (head.starts_with("\xd0\xcf\x11\xe0")) return "an Excel workbook";
-  if (head.starts_with("PAR1\x15")) return "a Parquet file";
   return nullptr;
 }
 
