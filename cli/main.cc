@@ -14,6 +14,12 @@ int main(int argc, char** argv) {
   namespace cli = stoker::cli;
   cli::PrepareStandardStreams();
   cli::ReportFatalLackOfMemory();
+  // Otherwise the AWS SDK looks for a checksum at every 16 KiB of a range,
+  // which has none. A library cannot safely set this, and launched programs
+  // keep theirs.
+  if (argc > 1 && std::string(argv[1]) != "launch") {
+    setenv("AWS_RESPONSE_CHECKSUM_VALIDATION", "when_required", /*replace=*/0);
+  }
   const int status = cli::Conclude(stoker::internal::CallCatching([&] {
     std::vector<std::unique_ptr<cli::Command>> commands;
     commands.push_back(cli::MakeCatCommand());

@@ -15,6 +15,7 @@
 #include "data_workers/readers/arrow_module/cloud_objects.h"
 #include "data_workers/readers/arrow_module/cloud_requests.h"
 #include "data_workers/readers/storage/remote/cloud_entry.h"
+#include "stoker/memory.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -29,6 +30,7 @@ class CloudBucket : public std::enable_shared_from_this<CloudBucket> {
       : settings_(settings), place_(std::move(place)) {}
 
   absl::Duration timeout() const { return settings_.timeout; }
+  MemoryPool& pool() const { return *pool_; }
 
   // Returns what `request` gives for the client. After `limit`, or a cancel,
   // the request goes on without the caller, so it must own all that it uses.
@@ -95,6 +97,9 @@ class CloudBucket : public std::enable_shared_from_this<CloudBucket> {
 
   const CloudSettings settings_;
   const CloudPath place_;
+  // For bodies. Fresh pages would cost more than the copy out of them does.
+  const std::shared_ptr<MemoryPool> pool_ =
+      MemoryPool::Create({.max_cached_bytes = 32 << 20});
   std::atomic<bool> has_answered_ = false;
   std::mutex mutex_;  // It guards the rest.
   CloudClient client_;
@@ -119,20 +124,23 @@ class CloudFile : public File {
     // timeout. This limit allows for a very slow connection.
     const absl::Duration limit = bucket_->timeout() * (1 + bytes / kSmallRange);
     // A request that is left behind cannot be allowed to write to `out`.
-    const auto body = bucket_->Ask<std::shared_ptr<arrow::Buffer>>(
-        limit, [path = path_, offset, bytes](arrow::fs::FileSystem& client) {
-          return ReadObject(client, path, offset, bytes);
+    STOKER_ASSIGN_OR_RETURN(const Buffer body, bucket_->pool().Allocate(bytes));
+    const absl::StatusOr<int64_t> count = bucket_->Ask<int64_t>(
+        limit,
+        [path = path_, offset, bytes, body](arrow::fs::FileSystem& client) {
+          return ReadObject(client, path, offset,
+                            std::span(static_cast<char*>(body.data()), bytes));
         });
-    if (absl::IsOutOfRange(body.status())) return 0;  // It has been replaced.
-    if (!body.ok()) {
+    if (absl::IsOutOfRange(count.status())) return 0;  // It has been replaced.
+    if (!count.ok()) {
       // Arrow drops the bytes of a body that is cut short. Smaller ranges get
       // through a connection that keeps breaking.
       most_bytes_ = std::max(bytes / 2, kSmallRange);
-      return body.status();
+      return count.status();
     }
     if (bytes == most_bytes_) most_bytes_ = 2 * bytes;
-    std::memcpy(out.data(), (*body)->data(), (*body)->size());
-    return (*body)->size();
+    std::memcpy(out.data(), body.data(), *count);
+    return *count;
   }
 
   absl::StatusOr<FileInfo> Stat() const override {

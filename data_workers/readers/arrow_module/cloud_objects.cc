@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <chrono>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <random>
 #include <tuple>
@@ -146,14 +147,14 @@ arrow::Result<std::vector<FolderEntry>> ListObjects(
   return entries;
 }
 
-arrow::Result<std::shared_ptr<arrow::Buffer>> ReadObject(
-    arrow::fs::FileSystem& client, const std::string& path, int64_t offset,
-    int64_t bytes) {
+arrow::Result<int64_t> ReadObject(arrow::fs::FileSystem& client,
+                                  const std::string& path, int64_t offset,
+                                  std::span<char> out) {
   // Given a size, Arrow opens an object without a request.
   arrow::fs::FileInfo object(path, arrow::fs::FileType::File);
-  object.set_size(offset + bytes);
+  object.set_size(offset + std::ssize(out));
   ARROW_ASSIGN_OR_RAISE(const auto file, client.OpenInputFile(object));
-  return file->ReadAt(offset, bytes);
+  return file->ReadAt(offset, std::ssize(out), out.data());
 }
 
 arrow::Status WriteObject(arrow::fs::FileSystem& client,

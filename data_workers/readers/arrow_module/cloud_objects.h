@@ -4,11 +4,9 @@
 #ifndef STOKER_DATA_WORKERS_READERS_ARROW_MODULE_CLOUD_OBJECTS_H_
 #define STOKER_DATA_WORKERS_READERS_ARROW_MODULE_CLOUD_OBJECTS_H_
 
-#include <arrow/buffer.h>
 #include <arrow/filesystem/filesystem.h>
 
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,9 +27,9 @@ arrow::Result<std::vector<FolderEntry>> ListObjects(
     arrow::fs::FileSystem& client, const std::string& folder);
 
 // The range must lie within the object's size as it was listed.
-arrow::Result<std::shared_ptr<arrow::Buffer>> ReadObject(
-    arrow::fs::FileSystem& client, const std::string& path, int64_t offset,
-    int64_t bytes);
+arrow::Result<int64_t> ReadObject(arrow::fs::FileSystem& client,
+                                  const std::string& path, int64_t offset,
+                                  std::span<char> out);
 
 arrow::Status WriteObject(arrow::fs::FileSystem& client,
                           const std::string& path,
