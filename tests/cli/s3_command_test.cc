@@ -1,5 +1,7 @@
 // The command on a real MinIO.
 
+#include <sys/wait.h>
+
 #include <csignal>
 
 #include "stoker/checkpoint.h"
@@ -14,6 +16,12 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 using S3Command = MinioFixture;
+
+bool HasEnded(const Process& process) {
+  siginfo_t info = {};
+  waitid(P_PID, process.pid(), &info, WEXITED | WNOHANG | WNOWAIT);
+  return info.si_pid != 0;
+}
 
 TEST_F(S3Command, AKilledRunResumesFromTheBucketWithTheSameBits) {
   const MadeUpJob files;
@@ -30,6 +38,7 @@ TEST_F(S3Command, AKilledRunResumesFromTheBucketWithTheSameBits) {
     Process run(TrainCommand(files.file(), remote));
     // Each listed checkpoint must be whole, unless it has been pruned by now.
     for (const int64_t wanted = step + 10; step < wanted;) {
+      ASSERT_FALSE(HasEnded(run)) << run.Wait();
       const auto paths = ListCheckpoints("s3://data/run 1");
       if (absl::IsNotFound(paths.status()) || Ok(paths).empty()) continue;
       const auto newest = ReadCheckpoint(paths->back());

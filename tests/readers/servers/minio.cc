@@ -93,7 +93,10 @@ void IsolateCloudClients(const std::string& url) {
     }
   }
   for (const std::string& name : names) SetVariable(name, "");
-  SetVariable("no_proxy", "*");
+  for (const char* proxy :
+       {"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"}) {
+    SetVariable(proxy, "");
+  }
   SetVariable("AWS_EC2_METADATA_DISABLED", "true");
   SetVariable("AWS_CONFIG_FILE", "/dev/null");
   SetVariable("AWS_SHARED_CREDENTIALS_FILE", "/dev/null");
