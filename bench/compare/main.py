@@ -1,15 +1,30 @@
 """Runs Stoker and the installed peers in turn, and prints medians, ranges and ratios."""
 
 import argparse
+import contextlib
+import dataclasses
 import json
 import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import report
-from programs import PEER_PACKAGES, PEER_SOURCES, ROOT, Numbers, Program, RunError, Setting
+import servers
+from programs import (
+    BUILD,
+    PEER_PACKAGES,
+    PEER_SOURCES,
+    PEER_WHEELS,
+    ROOT,
+    Numbers,
+    Profile,
+    Program,
+    RunError,
+    Setting,
+)
 from workloads import WORKLOADS, Workload
 
 PAGE = ROOT / "docs" / "performance.md"
@@ -20,6 +35,7 @@ VERSIONED = {
     "dali": ["nvidia-dali-python"],
     "horovod": ["horovod"],
 }
+VERSIONED_WHEELS = ["pyarrow", "datasets", "litdata", "webdataset"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -54,15 +70,34 @@ def prepare(peers: Path, seconds: float) -> Setting:
     for peer, packages in PEER_PACKAGES.items():
         if not bare.has(peer):
             command = f"micromamba create -y -p {peers / peer} -c conda-forge {packages}"
+            if peer in PEER_WHEELS:
+                command += f" && {bare.python(peer)} -m pip install {PEER_WHEELS[peer]}"
             print(f"Leaving out {peer}. To install it: {command}", file=sys.stderr)
     if not any(map(bare.has, PEER_PACKAGES)):
         return bare
     if not (work / "data").exists():
-        if not bare.has("torch"):
+        maker = next(filter(bare.has, ["torch", "loaders"]), None)
+        if maker is None:
             raise RunError("the peers' data is made with Pillow, so install torch first")
-        bare.run([bare.python("torch"), PEER_SOURCES / "make_data.py", work / "partial"])
+        bare.run([bare.python(maker), PEER_SOURCES / "make_data.py", work / "partial"])
         (work / "partial").rename(work / "data")
     return Setting(peers, work, seconds, has_data=True)
+
+
+@contextlib.contextmanager
+def with_storage(setting: Setting, workloads: list[Workload]) -> Iterator[Setting]:
+    """Starts the servers and makes their data, if a workload needs that."""
+    if not any(isinstance(one.ours.program, Profile) for one in workloads):
+        yield setting
+        return
+    relay = BUILD / "tests" / "readers" / "servers" / "stoker_relay"
+    with servers.serve(setting.work / "minio", relay) as running:
+        setting = dataclasses.replace(setting, servers=running)
+        data, partial = setting.work / "data" / "storage", setting.work / "partial"
+        if not data.exists():
+            setting.run([setting.python("loaders"), PEER_SOURCES / "make_storage_data.py", partial])
+            partial.rename(data)
+        yield setting
 
 
 def measure(workloads: list[Workload], setting: Setting, rounds: int) -> report.Runs:
@@ -99,6 +134,11 @@ def describe(setting: Setting, rounds: int) -> str:
         for package in packages
         for record in (setting.peers / peer / "conda-meta").glob(f"{package}-[0-9]*.json")
     ]
+    versions += [
+        record.stem.replace("-", " ")
+        for wheel in VERSIONED_WHEELS
+        for record in setting.peers.glob(f"loaders/lib/python3.11/site-packages/{wheel}-*.dist-info")
+    ]
     return (
         f"- Machine: {len(os.sched_getaffinity(0))} cores of {names[0]}, {vectors}\n"
         f"- Compiler: {compiler}, `release` preset\n"
@@ -125,14 +165,16 @@ def main() -> int:
         setting = prepare(arguments.peers.resolve(), arguments.seconds)
         if arguments.publish and not all(map(setting.has, PEER_PACKAGES)):
             raise RunError("--publish needs all the peers")
-        runs = measure(chosen, setting, arguments.rounds)
+        chosen = [one for one in chosen if setting.has(one.ours.program.peer)]
+        with with_storage(setting, chosen) as served:
+            runs = measure(chosen, served, arguments.rounds)
         text = f"{describe(setting, arguments.rounds)}\n{report.table(chosen, runs)}"
         chart = report.chart(chosen, runs)
         print(text, end="")
         (setting.work / "chart.svg").write_text(chart)
         if arguments.publish:
             publish(text, chart)
-    except RunError as error:
+    except (RunError, OSError) as error:
         print(error, file=sys.stderr)
         return 1
     return 0

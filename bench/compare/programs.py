@@ -2,15 +2,19 @@
 
 import dataclasses
 import json
+import math
 import os
 import subprocess
 import time
 from pathlib import Path
 from typing import Any, Protocol
 
+from servers import Servers
+
 ROOT = Path(__file__).resolve().parents[2]
 PEER_SOURCES = ROOT / "bench" / "peers"
-BENCHMARKS = ROOT / "build" / "release" / "bench"
+BUILD = ROOT / "build" / "release"
+BENCHMARKS = BUILD / "bench"
 
 # The conda-forge packages of each peer's environment.
 PEER_PACKAGES = {
@@ -18,8 +22,11 @@ PEER_PACKAGES = {
     "tf": "python=3.11 tensorflow-cpu",
     "dali": "python=3.11 nvidia-dali-python",
     "horovod": "horovod pytorch-cpu=2.1.0",
+    "loaders": "python=3.11 pytorch-cpu torchvision pillow pip",
 }
-# The peers' logs stay quiet, they compute on two threads, and their ranks stay on this host.
+# What pip adds to an environment.
+PEER_WHEELS = {"loaders": "datasets litdata webdataset"}
+# The peers' logs stay quiet, they compute on two threads, and they talk only to this host.
 PEER_VARIABLES = {
     "PYTHONWARNINGS": "ignore",
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -30,6 +37,10 @@ PEER_VARIABLES = {
     "UCX_TLS": "self,sm",
     "FI_PROVIDER": "shm",
     "HYDRA_IFACE": "lo",
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "LITDATA_DISABLE_VERSION_CHECK": "1",
 }
 # glibc then keeps freed memory, which spares the peers their page faults.
 TUNED_MALLOC = {
@@ -51,6 +62,7 @@ class Setting:
     work: Path  # For the data, and the peer that is compiled.
     seconds: float
     has_data: bool
+    servers: Servers | None = None
 
     def python(self, peer: str) -> Path:
         return self.peers / peer / "bin" / "python"
@@ -58,11 +70,13 @@ class Setting:
     def has(self, peer: str | None) -> bool:
         return peer is None or self.python(peer).exists()
 
-    def run(self, command: list[Any], tuned_malloc: bool = False) -> str:
+    def run(self, command: list[Any], tuned_malloc: bool = False, delayed: bool = False) -> str:
         environment = os.environ | PEER_VARIABLES | (TUNED_MALLOC if tuned_malloc else {})
         environment["STOKER_BENCH_SECONDS"] = str(self.seconds)
         if self.has_data:
             environment["STOKER_BENCH_DATA"] = str(self.work / "data")
+        if self.servers:
+            environment |= self.servers.variables(delayed)
         words = list(map(str, command))
         try:
             result = subprocess.run(
@@ -86,6 +100,11 @@ class Program(Protocol):
 def printed_numbers(output: str) -> Numbers:
     lines = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
     return {name: value for line in lines for name, value in line.items()}
+
+
+def with_peak_memory(command: list[Any]) -> list[Any]:
+    """Makes it print "KiB". A child of this process would inherit its peak."""
+    return ["/usr/bin/time", '--format={"KiB": %M}', "--output=/dev/stdout", *command]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,10 +201,43 @@ class Start:
     def run(self, setting: Setting) -> Numbers:
         ours = [BENCHMARKS / "data_workers" / "first_batch"]
         command = self.program.command(setting) if self.program else ours
-        # A child of this process would inherit its peak.
-        measured = ["/usr/bin/time", '--format={"KiB": %M}', "--output=/dev/stdout", *command]
         launched = time.monotonic()
-        numbers = printed_numbers(setting.run(measured))
+        numbers = printed_numbers(setting.run(with_peak_memory(command)))
         memory = numbers.pop("KiB") / 1024
         (first_batch,) = numbers.values()
         return {"ms": (first_batch - launched) * 1e3, "MiB": memory}
+
+
+@dataclasses.dataclass(frozen=True)
+class Profile:
+    """`stoker profile` on the data of make_storage_data.py, on disk or in the bucket."""
+
+    path: str
+    flags: str
+    stretch: int = 0  # With 0 it reads one epoch, and otherwise for so many timed runs' length.
+    delayed: bool = False  # Through the relay.
+    peer = "loaders"  # It makes the data.
+
+    def run(self, setting: Setting) -> Numbers:
+        assert setting.servers
+        path = self.path if "://" in self.path else setting.work / "data" / "storage" / self.path
+        command = [BUILD / "stoker", "profile", path, "--json", *self.flags.split()]
+        if self.stretch:
+            command += ["--epochs", 10**6, "--seconds", math.ceil(setting.seconds * self.stretch)]
+        else:
+            command += ["--seconds", 600]
+        before = setting.servers.cpu_seconds()
+        output = setting.run(with_peak_memory(command), delayed=self.delayed)
+        return profile_figures(printed_numbers(output), setting.servers.cpu_seconds() - before)
+
+
+def profile_figures(profile: Numbers, servers_cpu_s: float) -> Numbers:
+    """The servers share the cores, so one rate leaves out the time that they took of them."""
+    own_seconds = profile["elapsed_s"] - servers_cpu_s / profile["cores"]
+    return {
+        "samples/s": profile["samples"] / profile["elapsed_s"],
+        "samples/s, servers aside": profile["samples"] / own_seconds if own_seconds > 0 else 0,
+        "ms to open": profile["open_s"] * 1e3,
+        "ms to the first batch": (profile["open_s"] + profile["first_batch_s"]) * 1e3,
+        "MiB": profile["KiB"] / 1024,
+    }

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from programs import AllreducePeer, Benchmark, Libtorch, Program, PythonPeer, Start
+from programs import AllreducePeer, Benchmark, Libtorch, Profile, Program, PythonPeer, Start
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,4 +167,56 @@ def overheads() -> list[Workload]:
     ]
 
 
-WORKLOADS = loading() + allreduces() + training() + start() + overheads()
+def parquet() -> list[Workload]:
+    def row(name: str, title: str, batch_size: int) -> Workload:
+        def peer(rival: str, case: str, *ways: str) -> Rival:
+            return python_peer(rival, "loaders", *(f"{case}:{name}:{way}" for way in ways))
+
+        ours = Profile(f"{name}.parquet", f"--batch-size {batch_size}", stretch=2)
+        rivals = [
+            peer("pyarrow, reading only", "pyarrow", "table", "groups", "batches"),
+            peer("datasets, streaming", "datasets", "lists", "numpy"),
+            peer("datasets, streaming Arrow tables", "datasets", "arrow"),
+        ]
+        return Workload("parquet", title, "rows/s", Reading(ours, "samples/s"), rivals)
+
+    return [row("text", "Parquet, text", 256), row("numbers", "Parquet, 29 numbers", 1024)]
+
+
+def remote() -> list[Workload]:
+    def options(*pairs: str) -> str:
+        return " ".join(f"--option {pair}" for pair in pairs)
+
+    def late(title: str, unit: str, ours: Reading, *rivals: Rival) -> Workload:
+        return Workload("latency", f"S3 at 20 ms, {title}", unit, ours, list(rivals), unit == "ms")
+
+    def opening(path: str, key: str) -> Reading:
+        return Reading(Profile(f"{bucket}/{path}", f"{recipe} --batches 1", delayed=True), key)
+
+    def memory(title: str, once: str, tenfold: str, delayed: bool) -> Workload:
+        small, large = (Reading(Profile(path, "", 0, delayed), "MiB") for path in (once, tenfold))
+        rival = yardstick("Stoker, a tenth of the data", small)
+        return Workload("memory", f"Peak memory, {title}", "MiB", large, [rival], True)
+
+    bucket = "s3://compare"
+    shards = f"{bucket}/shards"
+    recipe = options("size=224", "crop=random", "flip=true", "normalize=imagenet")
+    direct, delayed = Profile(shards, recipe, 4), Profile(shards, recipe, 4, delayed=True)
+    disk = yardstick("Stoker, from disk", Reading(Profile("shards", recipe, 4), "samples/s"))
+    peers = [
+        python_peer("LitData", "loaders", "litdata:2"),
+        python_peer("WebDataset", "loaders", "webdataset:2"),
+    ]
+    aside = Reading(delayed, "samples/s, servers aside")
+    return [
+        Workload("s3", "JPEG shards from S3", "images/s", Reading(direct, "samples/s"), peers),
+        late("JPEG shards", "images/s", Reading(delayed, "samples/s"), disk),
+        late("JPEG shards, the servers' CPU aside", "images/s", aside, disk),
+        late("opening 1,000 images", "ms", opening("classes", "ms to open")),
+        late("first batch of 1,000 shards", "ms", opening("small_shards", "ms to the first batch")),
+        memory("Parquet", "text.parquet", "text_x10.parquet", False),
+        memory("shards from S3 at 20 ms", f"{shards}/{{0000..0007}}.tar", shards, True),
+    ]
+
+
+WORKLOADS = loading() + parquet() + remote() + allreduces() + training() + start() + overheads()

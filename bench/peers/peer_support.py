@@ -14,6 +14,7 @@ import numpy as np
 DATA = Path(os.environ["STOKER_BENCH_DATA"])
 SECONDS = float(os.environ.get("STOKER_BENCH_SECONDS", "1"))
 
+BUCKET = "compare"
 POOL_SAMPLES, SAMPLE_SHAPE = 512, (3, 224, 224)
 COLLATED_GB = 64 * 3 * 224 * 224 * 4e-9
 FASHION_SCALE, FASHION_SHIFT = 1 / (255 * 0.353), -0.286 / 0.353

@@ -101,12 +101,10 @@ def fashion() -> float:
     return batches_per_second(fashion_loader()) * 60000 / 469
 
 
-def jpeg(workers: int) -> float:
-    from torchvision.io import decode_jpeg, read_file
+def jpeg_recipe() -> Any:
     from torchvision.transforms import v2
 
-    paths = support.files("jpg")
-    recipe = v2.Compose(
+    return v2.Compose(
         [
             v2.RandomResizedCrop(224),
             v2.RandomHorizontalFlip(),
@@ -114,6 +112,12 @@ def jpeg(workers: int) -> float:
             v2.Normalize(support.IMAGENET_MEAN, support.IMAGENET_STD, inplace=True),
         ]
     )
+
+
+def jpeg(workers: int) -> float:
+    from torchvision.io import decode_jpeg, read_file
+
+    paths, recipe = support.files("jpg"), jpeg_recipe()
     samples = Samples(
         len(paths) * 20, lambda index: recipe(decode_jpeg(read_file(paths[index % len(paths)])))
     )

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench" / "compare"))
 
 import report  # noqa: E402
-from programs import Benchmark  # noqa: E402
+from programs import Benchmark, profile_figures  # noqa: E402
 from workloads import Reading, Rival, Workload  # noqa: E402
 
 OURS, SLOW, FAST, ABSENT, FLOOR = (Reading(Benchmark("", ""), key) for key in "abcde")
@@ -37,6 +37,14 @@ class ReportTest(unittest.TestCase):
         texts = list(ElementTree.fromstring(report.chart([RATE, TIME], RUNS)).itertext())
         self.assertIn("2.0 × a <peer>", texts)
         self.assertIn("0.17 × a <peer>", texts)
+
+    def test_a_profile_counts_the_opening_and_can_leave_the_servers_aside(self):
+        profile = {"samples": 600, "elapsed_s": 3, "cores": 2, "open_s": 0.5, "first_batch_s": 0.25}
+        figures = profile_figures(profile | {"KiB": 2048}, servers_cpu_s=2)
+        self.assertEqual(figures["samples/s"], 200)
+        self.assertEqual(figures["samples/s, servers aside"], 300)
+        self.assertEqual(figures["ms to the first batch"], 750)
+        self.assertEqual(figures["MiB"], 2)
 
 
 if __name__ == "__main__":
