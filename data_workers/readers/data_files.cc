@@ -264,7 +264,8 @@ absl::StatusOr<DataFiles> RootsFor(const ReaderEnvironment& environment,
     for (const FoundFile& root : path.found) {
       // A glob for folders also matches the notes beside them.
       if (has_folders && !root.info.is_folder &&
-          FormatByName(root.path) != format) {
+          FormatByName(root.path) != format &&
+          std::ranges::count(format->notes, BaseName(root.path)) == 0) {
         STOKER_RETURN_IF_ERROR(
             CheckPulledByDvc(*environment.file_system, root.path));
         chosen.passed_over.push_back(root.path);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <type_traits>
 #include <utility>
 
@@ -17,6 +18,7 @@
 #include "data_workers/readers/data_files.h"
 #include "data_workers/readers/format_table.h"
 #include "data_workers/readers/images/image_options.h"
+#include "data_workers/readers/images/image_paths.h"
 #include "data_workers/readers/option_table.h"
 #include "data_workers/readers/records/dataset_stream.h"
 #include "data_workers/readers/records/text_file.h"
@@ -42,6 +44,7 @@ struct ReaderPart {
   const Format* format = nullptr;
   OpenedFilesPtr files;
   bool is_local = true;
+  std::set<std::string> folders;  // Those of its files.
 
   const std::string& name() const { return paths[0]; }
   // Lets a job file blame the line that names a zipped part.
@@ -114,6 +117,9 @@ absl::Status OpenPart(const ReaderOptions& reader, FormatInput input,
   Context& context = *environment.context;
   WarnOfPassedOver(context, part, std::ssize(choice.passed_over),
                    choice.passed_over);
+  for (const FoundFile& file : choice.files) {
+    part.folders.emplace(FolderOf(file.path));
+  }
   input.files = std::move(choice.files);
   STOKER_ASSIGN_OR_RETURN(part.files,
                           part.format->open(std::move(input), options));
@@ -255,16 +261,39 @@ std::optional<KeyValueOptions> WithoutAugmentation(
   return KeyValueOptions(std::move(rest));
 }
 
+// A plugin's part has no format.
+ImageHints HintsOfImages(const ReaderOptions& reader,
+                         const ReaderEnvironment& environment,
+                         std::span<const ReaderPart> parts) {
+  ImageHints hints = {
+      .ragged = reader.ragged_images,
+      .holds_only_text = parts[0].format != nullptr,
+      .folders = {parts[0].folders.begin(), parts[0].folders.end()},
+      .environment = environment};
+  KeyValueOptions options = parts[0].options;
+  hints.environment.max_record_bytes = options.Integer(kMaxRecordBytesOption);
+  for (const ReaderPart& part : parts) {
+    if (part.format == nullptr) continue;
+    hints.holds_images |= part.files->holds_images;
+    hints.holds_only_text &= part.format->holds_only_text;
+    const std::vector<std::string>& blobs = part.files->image_blobs;
+    hints.image_blobs.insert(hints.image_blobs.end(), blobs.begin(),
+                             blobs.end());
+  }
+  return hints;
+}
+
 // Adds what the options ask for, whether a format or a plugin reads the
 // records. `unaugmented` may be null.
 absl::Status AddOptionalStages(const ReaderOptions& reader,
                                const ReaderEnvironment& environment,
-                               bool holds_images, KeyValueOptions& options,
-                               DataSource& source, DataSource* unaugmented) {
+                               std::span<ReaderPart> parts, DataSource& source,
+                               DataSource* unaugmented) {
+  KeyValueOptions& options = parts[0].options;
+  const ImageHints hints = HintsOfImages(reader, environment, parts);
   const auto add = [&](KeyValueOptions& asked, DataSource& to) {
     ReadSourceOptions(asked, to);
-    STOKER_RETURN_IF_ERROR(
-        AddImageTransforms(asked, holds_images, reader.ragged_images, to));
+    STOKER_RETURN_IF_ERROR(AddImageTransforms(asked, hints, to));
     return AddSequenceTransforms(asked, environment.file_system, to);
   };
   if (unaugmented == nullptr) return add(options, source);
@@ -291,9 +320,8 @@ absl::StatusOr<DataSource> OpenPluginSource(
       }));
   STOKER_RETURN_IF_ERROR(
       options.CheckKeys("plugin", {}, SharedOptionsOf(part)));
-  STOKER_RETURN_IF_ERROR(AddOptionalStages(reader, environment,
-                                           /*holds_images=*/false, options,
-                                           source, unaugmented));
+  STOKER_RETURN_IF_ERROR(
+      AddOptionalStages(reader, environment, {&part, 1}, source, unaugmented));
   STOKER_RETURN_IF_ERROR(options.Finish(source.blobs()));
   return source;
 }
@@ -310,7 +338,9 @@ absl::StatusOr<DataSource> OpenFileSource(const ReaderOptions& reader,
         [&](const std::string& path) { return remote.IsLocal(path); });
   }
   const bool is_local = std::ranges::all_of(parts, &ReaderPart::is_local);
-  STOKER_RETURN_IF_ERROR(remote.ReadOptions(parts[0].options, !is_local));
+  STOKER_RETURN_IF_ERROR(remote.ReadOptions(
+      parts[0].options, !is_local || parts[0].options.Has(kImagePathsOption) ||
+                            parts[0].options.Has(kImageRootOption)));
   for (ReaderPart& part : parts) {
     STOKER_RETURN_IF_ERROR(part.Blame(OpenPart(
         reader, {.environment = environment, .is_zipped = parts.size() > 1},
@@ -321,14 +351,11 @@ absl::StatusOr<DataSource> OpenFileSource(const ReaderOptions& reader,
   STOKER_ASSIGN_OR_RETURN(DataSource source,
                           indexes ? OpenAll(parts, IndexPart, ZipDatasets)
                                   : OpenAll(parts, StreamPart, ZipStreams));
-  bool holds_images = false;
   for (const ReaderPart& part : parts) {
     if (source.classes.empty()) source.classes = part.files->classes;
-    holds_images = holds_images || part.files->holds_images;
   }
-  STOKER_RETURN_IF_ERROR(AddOptionalStages(reader, environment, holds_images,
-                                           parts[0].options, source,
-                                           unaugmented));
+  STOKER_RETURN_IF_ERROR(
+      AddOptionalStages(reader, environment, parts, source, unaugmented));
   for (const ReaderPart& part : parts) {
     STOKER_RETURN_IF_ERROR(part.options.Finish(source.blobs()));
   }

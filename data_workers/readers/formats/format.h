@@ -51,6 +51,8 @@ struct Format {
   bool starts_with_length = false;
   // `open` gets the folders that the user named, in place of the files in them.
   bool walks_folders = false;
+  // It cannot hold images, so a blob that is to be decoded holds their paths.
+  bool holds_only_text = false;
   // Advice that is appended to the error for zipped files of unequal length.
   std::string_view zip_advice;
 

@@ -1,4 +1,5 @@
-// The format images, in which each class has a folder of image files.
+// The format images, in which each class has a folder of image files, or a
+// table of metadata describes them.
 
 #include <algorithm>
 #include <memory>
@@ -6,15 +7,19 @@
 #include <utility>
 #include <vector>
 
+#include "data_workers/readers/columns/columns.h"
 #include "data_workers/readers/formats/format.h"
 #include "data_workers/readers/images/class_folders.h"
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/images/image_listing.h"
+#include "data_workers/readers/images/image_metadata.h"
+#include "data_workers/readers/images/image_paths.h"
 #include "data_workers/readers/storage/environment.h"
 #include "data_workers/readers/storage/file_set.h"
 #include "data_workers/readers/storage/remote/remote_storage.h"
 #include "data_workers/sampling/prefetch.h"
 #include "stoker/stage_timer.h"
+#include "stoker_all_formats.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -114,11 +119,7 @@ class ImageFolders final : public Dataset {
   }
 
   absl::Status Load(const LabelledFile& file, std::span<char> out) const {
-    if (file.info.size > environment_.max_record_bytes) {
-      return InvalidArgument("the file has ", file.info.size,
-                             " bytes, which is more than max_record_bytes (",
-                             environment_.max_record_bytes, ")");
-    }
+    STOKER_RETURN_IF_ERROR(CheckImageFileSize(environment_, file.info));
     return ReadUnchanged(*environment_.file_system, file.path, file.info, out);
   }
 
@@ -146,10 +147,33 @@ class OpenedImages : public OpenedFiles {
   const DatasetPtr dataset_;
 };
 
+absl::StatusOr<OpenedFilesPtr> OpenMetadataTable(FormatInput input,
+                                                 KeyValueOptions& options) {
+  const std::string& path = input.files[0].path;
+  const std::string extension = path.substr(path.rfind('.') + 1);
+  for (const Format& format : CollectFormats()) {
+    if (std::ranges::count(format.extensions, extension) > 0) {
+      return format.open(std::move(input), options);
+    }
+  }
+  return InvalidArgument(path, ": no format has its extension");
+}
+
 absl::StatusOr<OpenedFilesPtr> OpenImageFolders(FormatInput input,
                                                 KeyValueOptions& options) {
   STOKER_ASSIGN_OR_RETURN(ImageListing listing,
                           ListImages(input.environment, input.files, options));
+  STOKER_ASSIGN_OR_RETURN(ImagesWithMetadata described,
+                          OpenImageMetadata(input.environment, listing,
+                                            OpenMetadataTable, options));
+  if (described.dataset != nullptr) {
+    auto opened = std::make_unique<OpenedImages>(std::move(described.dataset));
+    opened->image_blobs = std::move(described.images);
+    return opened;
+  }
+  std::erase_if(listing.roots, [](const ImageRoot& root) {
+    return !root.is_folder && root.images.empty();  // It is unused metadata.
+  });
   STOKER_ASSIGN_OR_RETURN(std::vector<ImageClass> found,
                           SortIntoClasses(listing, options));
   std::vector<std::string> classes;
@@ -183,11 +207,14 @@ absl::StatusOr<OpenedFilesPtr> OpenImageFolders(FormatInput input,
 
 std::vector<Format> ImageFolderFormats() {
   return {{.name = "images",
-           .blobs = "`image` and `label`, from a folder for each class",
+           .blobs = "`image` and `label`, from a folder for each class; or "
+                    "`image` and the columns of `metadata.csv`",
            .extensions = {kImageExtensions.begin(), kImageExtensions.end()},
+           .notes = {kImageMetadataNames.begin(), kImageMetadataNames.end()},
            .probe = ProbeImage,
            .walks_folders = true,
-           .options = {&kClassesOption, &kOtherImagesOption},
+           .options = {&kClassesOption, &kOtherImagesOption, &kMetadataOption,
+                       &kColumnsOption, &kMissingOption},
            .open = OpenImageFolders}};
 }
 

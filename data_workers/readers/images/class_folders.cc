@@ -185,7 +185,7 @@ class ClassFinder {
         std::ssize(layout.filled);
     for (const auto& [folder, names] : inner) {
       if (names.contains("")) continue;
-      const bool is_split = HasWordThat(folder, IsSplitWord);
+      const bool is_split = IsNamedLikeASplit(folder);
       const bool is_suspect =
           is_split
               ? has_parts || (names.size() > 1 && inner.size() <= kFewFolders)
@@ -353,6 +353,10 @@ absl::StatusOr<std::vector<std::string>> NamesInOrder(
 }
 
 }  // namespace
+
+bool IsNamedLikeASplit(std::string_view folder) {
+  return HasWordThat(folder, IsSplitWord);
+}
 
 absl::StatusOr<std::vector<ImageClass>> SortIntoClasses(
     ImageListing& listing, KeyValueOptions& options) {

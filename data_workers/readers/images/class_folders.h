@@ -4,6 +4,7 @@
 #define STOKER_DATA_WORKERS_READERS_IMAGES_CLASS_FOLDERS_H_
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <absl/status/statusor.h>
@@ -19,6 +20,9 @@ inline constexpr Option kClassesOption = {
         "The classes in the order of their labels, or `natural` (9 before 10) "
         "or `sorted` (10 before 9, as in torchvision) for all class folders in "
         "that order. It is needed where those two orders differ."};
+
+// Whether a folder's name has a word such as "train" or "val".
+bool IsNamedLikeASplit(std::string_view folder);
 
 struct ImageClass {
   struct Member {

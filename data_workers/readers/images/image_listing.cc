@@ -30,6 +30,10 @@ bool HasExtensionIn(std::string_view path,
          });
 }
 
+bool IsImageMetadata(const FoundFile& file) {
+  return std::ranges::count(kImageMetadataNames, BaseName(file.path)) > 0;
+}
+
 // A file that is named like an image counts as one, so that a broken one is an
 // error. A TIFF needs its name, since cameras' raw files start like one.
 absl::StatusOr<bool> IsImageFile(const FileSystem& file_system,
@@ -116,7 +120,8 @@ absl::StatusOr<ImageListing> ListImages(const ReaderEnvironment& environment,
     ImageRoot& root =
         listing.roots.emplace_back(ImageRoot{named.path, named.info.is_folder});
     if (!root.is_folder) {
-      root.images.push_back(named);
+      (IsImageMetadata(named) ? root.metadata : root.images).push_back(named);
+      listing.passed_over += std::ssize(root.metadata);
       continue;
     }
     STOKER_ASSIGN_OR_RETURN(
@@ -138,6 +143,7 @@ absl::StatusOr<ImageListing> ListImages(const ReaderEnvironment& environment,
         continue;
       }
       ++listing.passed_over;
+      if (IsImageMetadata(file)) root.metadata.push_back(file);
       if (other_images == "error" &&
           HasExtensionIn(file.path, kOtherImageExtensions)) {
         others.push_back(std::move(file.path));

@@ -20,6 +20,9 @@ namespace stoker::internal {
 inline constexpr std::array<std::string_view, 10> kImageExtensions = {
     "jpg", "jpeg", "jpe", "jfif", "png", "webp", "bmp", "gif", "tif", "tiff"};
 
+inline constexpr std::array<std::string_view, 3> kImageMetadataNames = {
+    "metadata.csv", "metadata.jsonl", "metadata.parquet"};
+
 inline constexpr Option kOtherImagesOption = {
     .key = "other_images",
     .type = OptionType::kChoice,
@@ -38,6 +41,8 @@ struct ImageRoot {
   std::vector<FoundFile> images;  // At any depth, in natural order.
   // The names of the folders in it, if any of them holds an image.
   std::vector<std::string> folders;
+  // The files with one of kImageMetadataNames. They count as passed over.
+  std::vector<FoundFile> metadata;
 
   // Where the names below the root start in the path of one of its images.
   size_t Below(const FoundFile& image) const {

@@ -15,7 +15,9 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/images/image_blob.h"
+#include "data_workers/readers/images/image_paths.h"
 #include "data_workers/readers/images/pixels.h"
+#include "data_workers/readers/storage/paths.h"
 #include "stoker/images.h"
 #include "workspace/base/errors.h"
 
@@ -312,10 +314,11 @@ std::span<const std::string_view> NamesOfImages(
   return kRarer;
 }
 
-// The blobs with options of their own, and the one other that is named like an
-// image.
+// The blobs with options of their own and those that are `known` to be images,
+// or else the one other that is named like an image.
 absl::StatusOr<std::vector<std::string>> GuessBlobsToDecode(
     const KeyValueOptions& options, bool is_wanted,
+    const std::vector<std::string>& known,
     const std::vector<std::string>& all) {
   const OptionList declared = ImageOptionList();
   std::vector<std::string> blobs;
@@ -323,10 +326,11 @@ absl::StatusOr<std::vector<std::string>> GuessBlobsToDecode(
   size_t guessed = 0;
   for (const std::string& blob : all) {
     const bool has_own =
+        std::ranges::count(known, blob) > 0 ||
         std::ranges::any_of(declared, [&](const Option* option) {
           return option->per_blob && options.IsUnclaimed({*option, blob});
         });
-    if (!has_own && !IsNamedAsOneOf(blob, names)) continue;
+    if (!has_own && !(known.empty() && IsNamedAsOneOf(blob, names))) continue;
     blobs.push_back(blob);
     if (!has_own) ++guessed;
   }
@@ -339,7 +343,7 @@ absl::StatusOr<std::vector<std::string>> GuessBlobsToDecode(
 }
 
 absl::StatusOr<std::vector<std::string>> BlobsToDecode(
-    KeyValueOptions& options, bool holds_images,
+    KeyValueOptions& options, const ImageHints& hints,
     const std::vector<std::string>& all) {
   std::vector<std::string> blobs = options.List(kDecodeOption);
   const std::string word =
@@ -353,11 +357,13 @@ absl::StatusOr<std::vector<std::string>> BlobsToDecode(
   }
   // Any image option turns decoding on, unless the format has one of that name.
   const bool is_wanted =
-      holds_images || std::ranges::any_of(declared, [&](const Option* option) {
+      hints.holds_images ||
+      std::ranges::any_of(declared, [&](const Option* option) {
         return options.IsUnclaimed(*option);
       });
   if (word == "true" || blobs.empty()) {
-    return GuessBlobsToDecode(options, is_wanted || word == "true", all);
+    return GuessBlobsToDecode(options, is_wanted || word == "true",
+                              hints.image_blobs, all);
   }
   const absl::flat_hash_set<std::string> known(all.begin(), all.end());
   for (const std::string& blob : blobs) {
@@ -369,6 +375,26 @@ absl::StatusOr<std::vector<std::string>> BlobsToDecode(
   return blobs;
 }
 
+absl::Status AddImagePaths(KeyValueOptions& options, const ImageHints& hints,
+                           const std::vector<std::string>& blobs,
+                           DataSource& source) {
+  if (blobs.empty()) {
+    options.Inapplicable(kImageRootOption, "needs image_paths");
+    return absl::OkStatus();
+  }
+  ImagePaths paths = {
+      .paths = blobs, .images = blobs, .folders = hints.folders};
+  if (const std::string root = options.Text(kImageRootOption); !root.empty()) {
+    paths.folders = {JoinPath(root, "")};
+  }
+  if (paths.folders.empty()) paths.folders = {""};
+  absl::StatusOr<DataSource> images =
+      ReadImagePaths(source, hints.environment, std::move(paths));
+  if (!images.ok()) return BlameOption(images.status(), {"image_paths"});
+  source = *std::move(images);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 OptionList ImageOptionList() {
@@ -378,13 +404,23 @@ OptionList ImageOptionList() {
           &kImageMeanOption, &kImageStdOption,      &kLayoutOption,
           &kChannelsOption,  &kIdsOption,           &kDepthOption,
           &kExifOption,      &kReducedDecodeOption, &kMaxPixelsOption,
-          &kRaggedOption};
+          &kRaggedOption,    &kImagePathsOption,    &kImageRootOption};
 }
 
-absl::Status AddImageTransforms(KeyValueOptions& options, bool holds_images,
-                                bool ragged, DataSource& source) {
+absl::Status AddImageTransforms(KeyValueOptions& options, ImageHints hints,
+                                DataSource& source) {
+  const std::vector<std::string> paths = options.List(kImagePathsOption);
+  if (!paths.empty()) {
+    STOKER_RETURN_IF_ERROR(AddImagePaths(options, hints, paths, source));
+    hints.image_blobs.insert(hints.image_blobs.end(), paths.begin(),
+                             paths.end());
+  }
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> blobs,
-                          BlobsToDecode(options, holds_images, source.blobs()));
+                          BlobsToDecode(options, hints, source.blobs()));
+  if (paths.empty()) {
+    STOKER_RETURN_IF_ERROR(AddImagePaths(
+        options, hints, hints.holds_only_text ? blobs : paths, source));
+  }
   if (blobs.empty()) return absl::OkStatus();
   for (const Option* option :
        {&kImageNormalizeOption, &kImageMeanOption, &kImageStdOption}) {
@@ -408,6 +444,7 @@ absl::Status AddImageTransforms(KeyValueOptions& options, bool holds_images,
     const std::string key = OptionAtFault(status).value_or(OptionFault()).key;
     return OptionError(Cat(blob, ".", key), FromAbsl(status.message()));
   }
+  bool ragged = hints.ragged;
   if (image.width > 0) {
     options.Inapplicable(kRaggedOption, "does not go with size");
     ragged = false;

@@ -71,7 +71,8 @@ class OpenedFiles {
 
   std::vector<std::string> classes;  // For DataSource::classes.
   bool holds_images = false;  // If so, images are decoded without any option.
-  int64_t passed_over = 0;    // Files that turned out not to be data.
+  std::vector<std::string> image_blobs;  // The same, for just these blobs.
+  int64_t passed_over = 0;  // Files that turned out not to be data.
 };
 
 using OpenedFilesPtr = std::unique_ptr<OpenedFiles>;

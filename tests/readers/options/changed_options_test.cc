@@ -1,5 +1,6 @@
 // Which changes of a source's options a saved state refuses.
 
+#include <filesystem>
 #include <set>
 #include <sstream>
 #include <string>
@@ -72,7 +73,16 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
   const std::string lines = folder.Write("a.txt", "x y\ny\nx\n");
   const std::string vocab = folder.Write("vocab", "<pad>\nx\ny\n");
   const std::string pictures = DataPath("images/{420,422}.jpg");
+  std::filesystem::create_directory(folder.Path("set"));
+  for (const char* name : {"set/1.jpg", "set/2.jpg"}) {
+    folder.Write(name, FileContents(DataPath("images/420.jpg")));
+  }
+  const std::string names =
+      folder.Write("set/metadata.csv", "file_name\n1.jpg\n2.jpg\n");
   return {
+      {folder.Path("set"), {}, {{"metadata", "false"}}},
+      {names, {}, {{"image_paths", "file_name"}}},
+      {names, {{"decode", "file_name"}}, {{"image_root", folder.Path("set")}}},
       {table,
        {{"index", "false"}},
        {{"index", "true"},

@@ -102,6 +102,7 @@ std::vector<Format> JsonlFormats() {
            .blobs = "One for each key",
            .extensions = {"jsonl", "ndjson", "json"},
            .probe_text = ProbeJsonLines,
+           .holds_only_text = true,
            .options = WithRecordOptions({&kColumnsOption, &kMissingOption,
                                          &kEncodingOption, &kDecimalOption,
                                          &kRecordsOption}),

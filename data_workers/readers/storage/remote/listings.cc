@@ -50,14 +50,27 @@ Listings::Answer<Listings::Folder> Listings::AskForList(
 }
 
 absl::StatusOr<FileInfo> Listings::Stat(const std::string& path) {
-  const Answer<FileInfo> answer = [&] {
+  return StatAll({&path, 1})[0];
+}
+
+std::vector<absl::StatusOr<FileInfo>> Listings::StatAll(
+    std::span<const std::string> paths) {
+  std::vector<Answer<FileInfo>> answers;
+  for (const std::string& path : paths) {
     const MutexLock lock(mutex_);
-    return AskAbout(path);
-  }();
-  if (answer.request != nullptr) {
-    STOKER_RETURN_IF_ERROR(pool_.Await(*answer.request));
+    answers.push_back(AskAbout(path));
   }
-  return *answer.value;
+  std::vector<absl::StatusOr<FileInfo>> found;
+  absl::Status status;
+  for (const Answer<FileInfo>& answer : answers) {
+    if (!absl::IsCancelled(status)) {
+      status = answer.request != nullptr ? pool_.Await(*answer.request)
+                                         : absl::OkStatus();
+    }
+    found.push_back(status.ok() ? absl::StatusOr<FileInfo>(*answer.value)
+                                : status);
+  }
+  return found;
 }
 
 absl::StatusOr<std::vector<std::string>> Listings::List(

@@ -5,6 +5,7 @@
 #define STOKER_DATA_WORKERS_READERS_STORAGE_REMOTE_LISTINGS_H_
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,9 @@ class Listings {
       : storage_(storage), pool_(pool) {}
 
   absl::StatusOr<FileInfo> Stat(const std::string& path);
+  // Has all its requests under way at once.
+  std::vector<absl::StatusOr<FileInfo>> StatAll(
+      std::span<const std::string> paths);
   absl::StatusOr<std::vector<std::string>> List(const std::string& folder);
   // Cancels what is under way, and remembers nothing from now on.
   void Forget();

@@ -84,6 +84,8 @@ RemoteStorage::RemoteStorage(std::shared_ptr<const FileSystem> storage,
 absl::Status RemoteStorage::ReadOptions(KeyValueOptions& options,
                                         bool is_used) {
   if (!is_used) {
+    // A local table may still name remote images.
+    prefetch_bytes_ = KeyValueOptions({}).Integer(kPrefetchBytesOption);
     for (const Option* option : RemoteOptionList()) {
       options.Inapplicable(*option, "is for files that are not on this host");
     }
@@ -171,6 +173,21 @@ absl::StatusOr<size_t> RemoteStorage::Read(const FoundFile& file,
 
 absl::StatusOr<FileInfo> RemoteStorage::Stat(const std::string& path) const {
   return IsLocal(path) ? storage_->Stat(path) : listings_.Stat(path);
+}
+
+std::vector<absl::StatusOr<FileInfo>> RemoteStorage::StatAll(
+    const std::vector<std::string>& paths) const {
+  std::vector<std::string> remote = paths;
+  std::erase_if(remote, [&](const std::string& path) { return IsLocal(path); });
+  const std::vector<absl::StatusOr<FileInfo>> answers =
+      listings_.StatAll(remote);
+  auto next = answers.begin();
+  std::vector<absl::StatusOr<FileInfo>> found;
+  found.reserve(paths.size());
+  for (const std::string& path : paths) {
+    found.push_back(IsLocal(path) ? storage_->Stat(path) : *next++);
+  }
+  return found;
 }
 
 absl::StatusOr<std::vector<std::string>> RemoteStorage::List(

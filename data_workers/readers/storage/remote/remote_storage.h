@@ -53,6 +53,10 @@ class RemoteStorage : public FileSystem,
   // A request holds a file open, so this is also a limit on open files.
   void LimitRequests(int requests) const { pool_.Limit(requests); }
 
+  // As Stat for each path. The remote ones are looked up at the same time.
+  std::vector<absl::StatusOr<FileInfo>> StatAll(
+      const std::vector<std::string>& paths) const;
+
   // The most that is fetched ahead, for the fetch call on this thread.
   int64_t budget() const;
   // How many files are being read in sequence, and so share the budget.

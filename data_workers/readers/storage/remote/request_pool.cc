@@ -9,6 +9,7 @@
 
 #include "data_workers/readers/storage/environment.h"
 #include "data_workers/readers/storage/in_parallel.h"
+#include "data_workers/readers/storage/remote/secrets.h"
 #include "data_workers/readers/storage/remote/storage_call.h"
 #include "data_workers/workers/call.h"
 #include "workspace/base/errors.h"
@@ -28,10 +29,10 @@ struct RequestPool::Job {
   std::optional<absl::Status> result;
 };
 
-RequestPool::Request::Request(std::string path,
+RequestPool::Request::Request(const std::string& path,
                               std::function<absl::Status()> work)
     : job_(std::make_shared<Job>()) {
-  job_->path = std::move(path);
+  job_->path = WithoutSecrets(path);
   job_->work = std::move(work);
 }
 

@@ -33,7 +33,7 @@ class RequestPool {
   // be running afterwards, and so must share the ownership of its results.
   class Request {
    public:
-    Request(std::string path, std::function<absl::Status()> work);
+    Request(const std::string& path, std::function<absl::Status()> work);
     Request(const Request&) = delete;
     Request& operator=(const Request&) = delete;
     ~Request();
