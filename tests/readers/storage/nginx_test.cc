@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <future>
 #include <string>
 
 #include "tests/readers/same_as_disk.h"
@@ -38,6 +39,21 @@ class FromNginx : public WebFixture {
                          ";");
   }
 
+  // A text that is far longer than what is read while a source opens.
+  static std::string LongLines(char letter) {
+    std::string text(8 << 20, letter);
+    for (size_t i = 9; i < text.size(); i += 1 << 16) text[i] = '\n';
+    return text;
+  }
+
+  // The new file is later by whole seconds, which are what nginx's ETag holds.
+  void Replace(const std::string& name, const std::string& bytes) const {
+    const auto time = std::filesystem::last_write_time(site_.Path(name));
+    std::filesystem::last_write_time(site_.Write("new", bytes),
+                                     time + std::chrono::seconds(2));
+    std::filesystem::rename(site_.Path("new"), site_.Path(name));
+  }
+
   const TempDir site_;
 };
 
@@ -51,6 +67,16 @@ TEST_F(FromNginx, EveryFormatIsTheSameWithoutRanges) {
   WriteEveryFormat(site_.path());
   const Nginx nginx = Serve("max_ranges 0;");
   ExpectSameAsFromDisk(site_.path(), nginx.url(), false);
+}
+
+TEST_F(FromNginx, EveryFormatIsTheSameWhenOneRequestInTenFails) {
+  WriteEveryFormat(site_.path());
+  Export("STOKER_STORAGE_TIMEOUT", "0.3");
+  const Nginx nginx = Serve();
+  const Relay relay(nginx.port(), {.fail_one_in = 10});
+  do {
+    ExpectSameAsFromDisk(site_.path(), relay.url(), false);
+  } while (relay.counts().faults.size() < 5 && !HasFailure());
 }
 
 TEST_F(FromNginx, KeepsItsConnection) {
@@ -116,24 +142,116 @@ TEST_F(FromNginx, HttpsDoesNotLeadToHttp) {
                         {"not encrypted"}));
 }
 
+TEST_F(FromNginx, APasswordGoesOnlyToItsOwnHost) {
+  site_.Write("a.txt", "a\n");
+  const Nginx other = Serve("if ($http_authorization) { return 400; }");
+  const Nginx nginx = Serve(internal::Cat(
+      "auth_basic site; auth_basic_user_file ",
+      folder_.Write("users", "me:{PLAIN}p@ss\n"),
+      "; location /here.txt { return 302 /a.txt; }",
+      "location /away.txt { return 302 ", other.url(), "/a.txt; }"));
+  const std::string host = nginx.url().substr(7);
+  for (const char* name : {"/a.txt", "/here.txt", "/away.txt"}) {
+    const ReadResult read =
+        ReadFiles({.paths = {"http://me:p%40ss@" + host + name}});
+    EXPECT_EQ(read.json, "{'text':'a'}\n") << name << read.status;
+  }
+  const absl::Status refused =
+      OpenReader({.paths = {"http://me:hush@" + host + "/a.txt"}}).status();
+  EXPECT_TRUE(FailsWith(refused, {"HTTP 401", "/a.txt"}));
+  EXPECT_FALSE(FailsWith(refused, {"hush"})) << refused;
+}
+
 TEST_F(FromNginx, AFileThatIsReplacedIsAnError) {
   const Nginx nginx = Serve();
-  // It is far longer than what is read while the source opens.
-  const auto lines = [](char letter) {
-    std::string text(24 << 20, letter);
-    for (size_t i = 0; i < text.size(); i += 1 << 16) text[i + 9] = '\n';
-    return text;
-  };
-  const std::string path = site_.Write("a.txt", lines('a'));
+  site_.Write("a.txt", LongLines('a'));
   const DataSource source = Ok(OpenReader({.paths = {nginx.url() + "/a.txt"}}));
-  // nginx's ETag has the time in seconds.
-  const auto later =
-      std::filesystem::last_write_time(path) + std::chrono::seconds(2);
-  std::filesystem::last_write_time(site_.Write("new", lines('b')), later);
-  std::filesystem::rename(site_.Path("new"), path);
+  Replace("a.txt", LongLines('b'));
   const ReadResult read = ReadSource(source);
   EXPECT_TRUE(FailsWith(read.status, {"a.txt", "changed"}));
   EXPECT_EQ(read.json.find('b'), std::string::npos);
+}
+
+TEST_F(FromNginx, ACachedFileIsFetchedAgainOnlyWhenItHasChanged) {
+  site_.Write("a.csv", NumberedCsv(1000, 2000));
+  const Nginx nginx = Serve();
+  const Relay relay(nginx.port());
+  const auto requests_to_read = [&](int first) {
+    const int64_t before = relay.counts().requests;
+    const ReadResult read =
+        ReadFiles({.paths = {relay.url() + "/a.csv"},
+                   .options = {{"columns", "id:int64,name"},
+                               {"cache_dir", folder_.Path("cache")}}},
+                  {.source = {.name = "files", .batch_size = 500}});
+    EXPECT_TRUE(read.json == NumberedJson(first, 2000)) << read.status;
+    return relay.counts().requests - before;
+  };
+  EXPECT_EQ(requests_to_read(1000), 2);
+  EXPECT_EQ(requests_to_read(1000), 1);  // That one asks for the version.
+  Replace("a.csv", NumberedCsv(5000, 2000));
+  EXPECT_EQ(requests_to_read(5000), 2);
+}
+
+TEST_F(FromNginx, ASignedQueryIsSentButNeverShownOrSaved) {
+  site_.Write("a-0.csv", NumberedCsv(0, 20) + "x,y\n1,2,3\n");
+  site_.Write("a-1.csv", NumberedCsv(20, 20));
+  const Nginx nginx = Serve(
+      "if ($request_method != GET) { return 403; }"
+      "if ($args !~ ^expires=1&sig=hush) { return 403; }");
+  const auto reader = [&](const std::string& name, const char* signature) {
+    return ReaderOptions{
+        .paths = {nginx.url() + name + "?expires=1&sig=" + signature},
+        .options = {{"columns", "id:int64,name"}}};
+  };
+  const auto log = std::make_shared<CapturedLog>();
+  const auto context = Context::Create({.log_sink = log});
+  ASSERT_OK(context->timeline().Start({.path = folder_.Path("timeline.json")}));
+  std::string shown;
+  for (const char* name : {"/a-{0..1}.csv", "/absent.csv", "/*.csv"}) {
+    ReaderOptions options = reader(name, "hush/1.tar");
+    options.context = context;
+    const ReadResult read = ReadFiles(options);
+    EXPECT_TRUE(FailsWith(read.status, {".csv"}));
+    shown += read.status.ToString() + read.state.Serialize();
+  }
+  ASSERT_OK(context->timeline().Stop());
+  shown += FileContents(folder_.Path("timeline.json"));
+  for (const std::string& line : log->lines()) shown += line;
+  EXPECT_THAT(shown, testing::Not(testing::HasSubstr("hush")));
+
+  // The signature is no part of the state, so a new one goes on from there.
+  const ReadResult first =
+      ReadFiles(reader("/a-1.csv", "hush1"), {.batches = 2});
+  EXPECT_EQ(first.json, NumberedJson(20, 6)) << first.status;
+  const ReadResult rest = ReadFiles(reader("/a-1.csv", "hush2"),
+                                    {.sampling = {.resume = first.state}});
+  EXPECT_EQ(rest.json, NumberedJson(26, 14)) << rest.status;
+}
+
+TEST_F(FromNginx, AStallIsReportedAndDoesNotHoldUpStop) {
+  site_.Write("a.txt", LongLines('a'));
+  Export("STOKER_STORAGE_TIMEOUT", "inf");
+  const Nginx nginx = Serve();
+  Relay relay(nginx.port());
+  const auto log = std::make_shared<CapturedLog>();
+  const auto context = Context::Create(
+      {.log_sink = log, .stall_warning = absl::Milliseconds(100)});
+  const DataSource source = Ok(OpenReader(
+      {.paths = {relay.url() + "/a.txt?sig=hush"}, .context = context}));
+  relay.Set({.fail_one_in = 1, .faults = {Fault::kStall}});
+  DataWorkers workers{Workspace(context)};
+  Coordinator* coordinator =
+      Ok(workers.AddSource({.name = "files", .batch_size = 1000}, source));
+  ASSERT_OK(workers.Start());
+  auto batch = std::async(std::launch::async,
+                          [&] { return coordinator->queue().Dequeue(); });
+  relay.AwaitFaults(1);
+  size_t line = log->lines().size();
+  while (log->AwaitLine(line).find("attempt 1") == std::string::npos) ++line;
+  EXPECT_THAT(log->AwaitLine(line), testing::HasSubstr(relay.url() + "/a.txt"));
+  EXPECT_THAT(log->AwaitLine(line), testing::Not(testing::HasSubstr("hush")));
+  EXPECT_OK(workers.Stop());
+  EXPECT_TRUE(IsStopped(batch.get().status()));
 }
 
 }  // namespace
