@@ -91,6 +91,12 @@ void WriteEveryFormat(const std::string& folder) {
 
 void ExpectSameAsFromDisk(const std::string& folder, const std::string& url,
                           bool can_list) {
+#ifdef STOKER_HAVE_ARROW
+  for (const std::string& format : ReaderFormats()) {
+    EXPECT_THAT(FormatSamples(), testing::Contains(testing::Field(
+                                     &FormatSample::format, format)));
+  }
+#endif
   for (const FormatSample& sample : FormatSamples()) {
     if (sample.needs_listing && !can_list) continue;
     const auto read = [&](const std::string& root, const char* index) {

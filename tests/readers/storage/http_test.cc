@@ -73,6 +73,14 @@ TEST_F(Http, EachResponseTellsTheVersion) {
   }
 }
 
+TEST_F(Http, ARangeFromAReplicaWithAnotherVersionIsAnError) {
+  server_.AnswerWith([this](const HttpMessage& request) {
+    const bool is_start = request.Header("range").starts_with("bytes=0-");
+    return RangeResponse(request, body_, {is_start ? "ETag: 1" : "ETag: 2"});
+  });
+  EXPECT_TRUE(FailsWith(ReadFiles({.paths = {url_}}).status, {"changed"}));
+}
+
 TEST_F(Http, OnlyPassingFailuresAreTransient) {
   using Code = absl::StatusCode;
   for (const auto& answer : std::map<int, Code>{{204, Code::kUnknown},

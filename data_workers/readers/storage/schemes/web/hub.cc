@@ -123,7 +123,7 @@ absl::Status AddHubEntries(std::string_view page,
       const std::optional<std::string> id =
           (large.is_object() ? large : item).Member("oid").AsString();
       entry.info.size = item.Member("size").AsCount().value_or(-1);
-      entry.info.version = id ? HashBytes(*id) : 0;
+      if (id) NoteVersion(HashBytes(*id), entry.info);
     }
     if (entry.name.empty() || entry.info.size < 0) return malformed();
     entries.push_back(std::move(entry));
@@ -220,7 +220,7 @@ class HubFileSystem : public WebFileSystem {
     STOKER_ASSIGN_OR_RETURN(const std::unique_ptr<HttpTransfer> response,
                             client().Fetch({.url = url, .is_head = true}));
     if (response->status == 200) {
-      info.version = VersionOf(*response);
+      NoteVersion(VersionOf(*response), info);
     } else if (absl::Status error = ErrorOf(*response);
                absl::IsUnavailable(error)) {
       return error;

@@ -75,7 +75,7 @@ bool IsPageInPlaceOfFile(const WebUrl& url, const std::string& content_type,
 absl::StatusOr<size_t> ReadSpool(Spool& spool, int64_t offset,
                                  std::span<char> out, FileInfo& info) {
   STOKER_ASSIGN_OR_RETURN(info.size, spool.Size());
-  if (spool.version() != 0) info.version = spool.version();
+  NoteVersion(spool.version(), info);
   return spool.Read(offset, out);
 }
 
@@ -166,10 +166,12 @@ absl::StatusOr<FileInfo> WebFileSystem::Probe(const WebUrl& url) const {
       url.path() == url.target) {
     return FileInfo{.is_folder = true};
   }
-  // Only an empty file has no byte 0.
-  if (response->status == 416) return FileInfo{.version = VersionOf(*response)};
-  const std::string content_type = response->Header("content-type");
   FileInfo info;
+  if (response->status == 416) {  // Only an empty file has no byte 0.
+    NoteVersion(VersionOf(*response), info);
+    return info;
+  }
+  const std::string content_type = response->Header("content-type");
   STOKER_ASSIGN_OR_RETURN(
       const size_t count,
       ReadResponse(url, std::move(response), 0, start, info));
@@ -216,7 +218,7 @@ absl::StatusOr<size_t> WebFileSystem::ReadResponse(
   const std::optional<SentRange> range = RangeOfResponse(*response);
   if (range && range->first == offset) {
     info.size = range->file_size;
-    if (version != 0) info.version = version;
+    NoteVersion(version, info);
     out = out.first(std::min(std::ssize(out), range->end - offset));
     STOKER_ASSIGN_OR_RETURN(const size_t count, response->Read(out));
     if (count > 0 || out.empty()) return count;

@@ -17,6 +17,12 @@
 
 namespace stoker::internal {
 
+// Sets a file's version, unless that is 0. It goes into `inode` too, which
+// tells readers that it names the very object, as a time alone would not.
+inline void NoteVersion(uint64_t version, FileInfo& info) {
+  if (version != 0) info.version = info.inode = version;
+}
+
 // Serves http:// and https://. A service on top of those overrides the
 // protected methods. It must be owned by a shared_ptr, which its files copy.
 class WebFileSystem : public FileSystem,
