@@ -137,7 +137,9 @@ def describe(setting: Setting, rounds: int) -> str:
     versions += [
         record.stem.replace("-", " ")
         for wheel in VERSIONED_WHEELS
-        for record in setting.peers.glob(f"loaders/lib/python3.11/site-packages/{wheel}-*.dist-info")
+        for record in setting.peers.glob(
+            f"loaders/lib/python3.11/site-packages/{wheel}-*.dist-info"
+        )
     ]
     return (
         f"- Machine: {len(os.sched_getaffinity(0))} cores of {names[0]}, {vectors}\n"

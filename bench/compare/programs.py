@@ -221,7 +221,7 @@ class Profile:
     def run(self, setting: Setting) -> Numbers:
         assert setting.servers
         path = self.path if "://" in self.path else setting.work / "data" / "storage" / self.path
-        command = [BUILD / "stoker", "profile", path, "--json", *self.flags.split()]
+        command: list[Any] = [BUILD / "stoker", "profile", path, "--json", *self.flags.split()]
         if self.stretch:
             command += ["--epochs", 10**6, "--seconds", math.ceil(setting.seconds * self.stretch)]
         else:
