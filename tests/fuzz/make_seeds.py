@@ -138,6 +138,10 @@ def images() -> Seeds:
         + picture("CMYK", "JPEG", progressive=True, quality=10),
         "good-png": b"ragged=true&resize=3&filter=bicubic&layout=chw&mean=0.5&std=1,2,3\n"
         + picture("1", "PNG", exif=exif),
+        "good-webp": b"size=4\n" + picture("RGB", "WEBP", exif=exif),
+        "good-bmp": b"ids=true\n" + picture("1", "BMP"),
+        "good-gif": b"size=4&crop=random\n" + picture("P", "GIF"),
+        "good-tiff": b"depth=16\n" + picture("1", "TIFF", compression="tiff_lzw"),
         "bad-one-of-two": b"size=2\n@@@" + picture("1", "PNG"),
         "bad-cut": b"\n" + picture("L", "JPEG", optimize=True)[:-20],
     }

@@ -80,8 +80,12 @@ absl::Status WithImage(std::string_view bytes, UseImage use) {
     return InvalidArgument("the image is ", other, "; convert it to ",
                            kDecodableImages);
   }
-  return InvalidArgument("not a ", kDecodableImages, " image: it starts with ",
-                         Quoted(bytes.substr(0, 16)));
+  const bool may_be_path = bytes.size() < 1024 && bytes.size() > 4 &&
+                           bytes.find('.', bytes.size() - 5) != bytes.npos;
+  return InvalidArgument(
+      "not a ", kDecodableImages, " image: it starts with ",
+      Quoted(bytes.substr(0, 16)),
+      may_be_path ? "; if it is a path, set option image_paths" : "");
 }
 
 int ExifOrientation(std::string_view exif) {

@@ -143,6 +143,7 @@ TEST(ImageDecodeTest, TooManyPixelsAreRefusedFromTheHeader) {
 TEST(ImageDecodeTest, OtherContentIsNamed) {
   EXPECT_TRUE(FailsWith(DecodeWith({}, ""), {"empty"}));
   EXPECT_TRUE(FailsWith(DecodeWith({}, "<html>404"), {"not a JPEG", "<html>"}));
+  EXPECT_TRUE(FailsWith(DecodeWith({}, "cat/1.jpeg"), {"image_paths"}));
   EXPECT_TRUE(FailsWith(DecodeWith({}, "1234ftypavif"), {"AVIF"}));
 }
 
