@@ -74,7 +74,7 @@ class DiskCacheTest : public testing::Test {
   }
 
   const TempDir folder_;
-  const FakeWorld world_;
+  FakeWorld world_;
 };
 
 TEST_F(DiskCacheTest, GivesABlockOnlyForItsKeyAndSize) {
