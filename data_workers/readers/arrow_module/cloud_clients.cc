@@ -19,6 +19,7 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/arrow_module/cloud_requests.h"
+#include "data_workers/readers/storage/remote/secrets.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -196,7 +197,7 @@ absl::StatusOr<CloudPath> ParseCloudUrl(CloudVendor vendor,
   const std::string rest(url.substr(url.find("://") + 3));
   const bool is_azure = vendor == CloudVendor::kAzure;
   if (rest.find_first_of(is_azure ? ":" : ":@") < rest.find('/') ||
-      rest.find('=', rest.find('?')) != std::string::npos) {
+      StartOfQuery(rest, /*is_web=*/false) < rest.size()) {
     return InvalidArgument(
         "this kind of URL takes no user, port or query; give the credentials "
         "and "

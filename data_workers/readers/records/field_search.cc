@@ -109,10 +109,12 @@ class FieldSearch {
 absl::Status RecordFormat::CheckFieldsOccur() {
   FieldSearch search(*this);
   absl::Status status;
+  Prefetched starts;
   // A field that whole shards lack is found sooner at the start of another.
   for (const bool whole : {false, true}) {
     for (int file = 0;
          file < files().count() && status.ok() && !search.is_over(); ++file) {
+      if (file > 0) starts = files().PrefetchStartsFrom(file);
       status = search.Search(file, whole);
     }
   }

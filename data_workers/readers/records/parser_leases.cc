@@ -3,6 +3,11 @@
 #include <utility>
 
 namespace stoker::internal {
+namespace {
+
+size_t FewestIdleParsers(bool is_remote) { return is_remote ? 16384 : 16; }
+
+}  // namespace
 
 ParserLeases::Lease::Lease(ParserLeases& owner, int shard)
     : owner_(owner), only_{.shard = shard}, records_(&only_, 1) {
@@ -17,10 +22,12 @@ ParserLeases::Lease::Lease(ParserLeases& owner,
 
 ParserLeases::Lease::~Lease() { owner_.Return(records_); }
 
-ParserLeases::ParserLeases(int shards, std::function<void(int shard)> release)
-    : keeps_all_(static_cast<size_t>(shards) <= kFewestIdle),
+ParserLeases::ParserLeases(int shards, std::function<void(int shard)> release,
+                           bool is_remote)
+    : keeps_all_(static_cast<size_t>(shards) <= FewestIdleParsers(is_remote)),
       release_(std::move(release)),
-      shards_(shards) {}
+      shards_(shards),
+      most_idle_(FewestIdleParsers(is_remote)) {}
 
 void ParserLeases::Take(std::span<const RawRecord> records,
                         bool is_for_parsing) {

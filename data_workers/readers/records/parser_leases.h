@@ -37,12 +37,12 @@ class ParserLeases {
     const std::span<const RawRecord> records_;
   };
 
-  // `release` frees the parser of a shard, if it has one.
-  ParserLeases(int shards, std::function<void(int shard)> release);
+  // `release` frees the parser of a shard, if it has one. A remote shard's
+  // parser takes requests to make again, so far more of those are kept.
+  ParserLeases(int shards, std::function<void(int shard)> release,
+               bool is_remote = false);
 
  private:
-  static constexpr size_t kFewestIdle = 16;
-
   struct Shard {
     int64_t leases = 0;
     bool is_kept = false;
@@ -60,7 +60,7 @@ class ParserLeases {
   // Nodes move between these, so steady reading allocates none.
   std::list<int> busy_ ABSL_GUARDED_BY(mutex_);
   std::list<int> idle_ ABSL_GUARDED_BY(mutex_);  // The oldest first.
-  size_t most_idle_ ABSL_GUARDED_BY(mutex_) = kFewestIdle;
+  size_t most_idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace stoker::internal

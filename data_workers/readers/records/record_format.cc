@@ -79,7 +79,9 @@ absl::Status RecordFormat::VisitFirstRecords(
   constexpr size_t kMostBytes = 4 << 20;
   int count = 0;
   size_t bytes = 0;
+  Prefetched starts;
   for (int file = 0; file < files_->count(); ++file) {
+    starts = files_->PrefetchStartsFrom(file);
     RecordScanner scanner(*this, file);
     RecordBlock block;
     do {

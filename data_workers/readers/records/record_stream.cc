@@ -43,8 +43,10 @@ class FileStream : public Stream {
       : format_(std::move(format)),
         fingerprint_(fingerprint),
         content_digest_(content_digest),
-        parsers_(format_->files().count(),
-                 [this](int file) { format_->ReleaseParser(file); }) {}
+        parsers_(
+            format_->files().count(),
+            [this](int file) { format_->ReleaseParser(file); },
+            format_->files().has_remote()) {}
 
   std::vector<ShardInfo> shards() const override {
     const FileSet& files = format_->files();

@@ -175,8 +175,10 @@ absl::Status ScatteredMembers::ScanFile(
 absl::Status ScatteredMembers::CompareFirstSamples(
     absl::FunctionRef<bool()> cancelled) const {
   MemberRuns runs(column_of_field_, columns_);
+  Prefetched starts;
   for (int file = 0; file < files_.count(); ++file) {
     if (cancelled()) return ReadingStopped();
+    starts = files_.PrefetchStartsFrom(file);
     absl::Status status =
         ScanTarHeaders(files_, file, "", [&](const TarWalker& member) {
           if (member.key().empty()) return true;

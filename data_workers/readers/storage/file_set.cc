@@ -6,6 +6,7 @@
 #include "data_workers/readers/storage/file_changes.h"
 #include "data_workers/readers/storage/in_parallel.h"
 #include "data_workers/readers/storage/remote/remote_storage.h"
+#include "data_workers/sampling/prefetch.h"
 #include "stoker/random.h"
 #include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
@@ -246,6 +247,22 @@ bool FileSet::is_remote(int file) const {
 Prefetched FileSet::Prefetch(int file, int64_t offset, int64_t size) const {
   if (!has_remote()) return nullptr;
   return environment_.remote->Prefetch(files_[file], offset, size);
+}
+
+Prefetched FileSet::PrefetchStartsFrom(int file) const {
+  constexpr int64_t kMostBytes = 4 << 20;
+  constexpr int64_t kStartBytes = 512 << 10;
+  // Such a loop seldom gets past a first file that is large.
+  if (!has_remote() || (file == 0 && info(0).size > kMostBytes)) return nullptr;
+  const int end = std::min(count(), file + RequestsAtOnce());
+  std::vector<Prefetched> starts;
+  for (int64_t left = kMostBytes; file < end && left > 0; ++file) {
+    const int64_t size = info(file).size;
+    const int64_t bytes = size <= kMostBytes ? size : kStartBytes;
+    starts.push_back(Prefetch(file, 0, bytes));
+    left -= bytes;
+  }
+  return HoldTogether(std::move(starts));
 }
 
 absl::Status FileSet::ForEach(absl::FunctionRef<absl::Status(int)> task) const {

@@ -78,6 +78,10 @@ class FileSet {
   // Starts to fetch a range of a remote file, and does not wait. While the
   // result lives, Read takes bytes from it. It is null if all are local.
   Prefetched Prefetch(int file, int64_t offset, int64_t size) const;
+  // For a loop that reads the first records of file after file: prefetches
+  // those of `file` and the next ones. Assign the result to that of the last
+  // turn.
+  Prefetched PrefetchStartsFrom(int file) const;
   // Calls `read`, and then checks each file that it has read just once. It may
   // call `read` again. Errors name the file.
   absl::Status ReadTogether(absl::FunctionRef<absl::Status(Reads&)> read) const;

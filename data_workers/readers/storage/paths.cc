@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <atomic>
+#include <iterator>
 #include <optional>
 #include <utility>
 
@@ -86,17 +88,37 @@ void LookAhead(const FileSystem& file_system,
   }).IgnoreError();
 }
 
-// Listed paths have been looked up, or are being, so only folders need threads.
-void LookAheadAtFolders(const FileSystem& file_system,
-                        const std::vector<std::string>& listed) {
-  if (listed.empty() || file_system.IsLocal(listed[0])) return;
-  std::vector<std::string> folders;
-  for (const std::string& path : listed) {
-    if (file_system.Stat(path).value_or(FileInfo()).is_folder) {
-      folders.push_back(path);
+// Adds what `visit` finds at each of the listed `paths`, in order. Remote
+// folders are visited together, and share the `threads` among them.
+absl::Status VisitEach(
+    const FileSystem& file_system, const std::vector<std::string>& paths,
+    int threads, std::vector<FoundFile>& found,
+    absl::FunctionRef<absl::Status(const std::string& path, int threads,
+                                   std::vector<FoundFile>& found)>
+        visit) {
+  const auto folders =
+      threads == 1 ? 0 : std::ranges::count_if(paths, [&](const auto& path) {
+        return file_system.Stat(path).value_or(FileInfo()).is_folder;
+      });
+  if (folders < 2) {
+    for (const std::string& path : paths) {
+      STOKER_RETURN_IF_ERROR(visit(path, threads, found));
     }
+    return absl::OkStatus();
   }
-  LookAhead(file_system, folders);
+  const auto here = static_cast<int>(std::min<int64_t>(folders, threads));
+  std::vector<std::vector<FoundFile>> parts(paths.size());
+  STOKER_RETURN_IF_ERROR(RunInParallel(
+      static_cast<int>(paths.size()), here,
+      [&](int i) { return visit(paths[i], threads / here, parts[i]); }));
+  for (std::vector<FoundFile>& part : parts) {
+    std::ranges::move(std::exchange(part, {}), std::back_inserter(found));
+  }
+  return absl::OkStatus();
+}
+
+int ThreadsToWalk(const FileSystem& file_system, const std::string& path) {
+  return file_system.IsLocal(path) ? 1 : RequestsAtOnce();
 }
 
 // A page of a listing tells of a thousand names, so it pays for many.
@@ -116,7 +138,7 @@ bool HasWildcard(std::string_view text) {
 
 // Adds the matches of `rest` below `base`, which is empty or a folder.
 absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
-                       std::string_view rest, int depth,
+                       std::string_view rest, int depth, int threads,
                        std::vector<FoundFile>& found) {
   const size_t wild = rest.find_first_of("*?[");
   const size_t begin =
@@ -141,7 +163,8 @@ absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
       rest.substr(std::min(part.size() + 1, rest.size()));
   const bool any_depth = part == "**" && !after.empty();
   if (any_depth) {
-    STOKER_RETURN_IF_ERROR(MatchGlob(file_system, path, after, depth, found));
+    STOKER_RETURN_IF_ERROR(
+        MatchGlob(file_system, path, after, depth, threads, found));
   }
   STOKER_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                           ListInOrder(file_system, path));
@@ -151,12 +174,12 @@ absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
     if (IsHiddenOrJunk(name) && HasWildcard(part.substr(0, 1))) continue;
     matches.push_back(JoinPath(path, name));
   }
-  LookAheadAtFolders(file_system, matches);
-  for (const std::string& match : matches) {
-    STOKER_RETURN_IF_ERROR(MatchGlob(
-        file_system, match, any_depth ? rest : after, depth + 1, found));
-  }
-  return absl::OkStatus();
+  return VisitEach(file_system, matches, threads, found,
+                   [&](const std::string& match, int own, auto& more) {
+                     return MatchGlob(file_system, match,
+                                      any_depth ? rest : after, depth + 1, own,
+                                      more);
+                   });
 }
 
 absl::StatusOr<NamedPath> ExpandName(const FileSystem& file_system,
@@ -167,7 +190,8 @@ absl::StatusOr<NamedPath> ExpandName(const FileSystem& file_system,
     return Annotate(info.status(), name);
   }
   std::vector<FoundFile> found;
-  STOKER_RETURN_IF_ERROR(MatchGlob(file_system, "", name, 0, found));
+  STOKER_RETURN_IF_ERROR(MatchGlob(file_system, "", name, 0,
+                                   ThreadsToWalk(file_system, name), found));
   if (name.ends_with('/')) {
     std::erase_if(found,
                   [](const FoundFile& file) { return !file.info.is_folder; });
@@ -180,7 +204,8 @@ absl::StatusOr<NamedPath> ExpandName(const FileSystem& file_system,
 }
 
 absl::Status WalkBelow(const FileSystem& file_system, const std::string& folder,
-                       int depth, int64_t& passed_over,
+                       int depth, int threads,
+                       std::atomic<int64_t>& passed_over,
                        std::vector<FoundFile>& found) {
   if (depth > kDeepestFolder) {
     return InvalidArgument(folder, ": folders nest too deeply; do links loop?");
@@ -192,18 +217,18 @@ absl::Status WalkBelow(const FileSystem& file_system, const std::string& folder,
     if (!IsHiddenOrJunk(name)) paths.push_back(JoinPath(folder, name));
   }
   passed_over += std::ssize(names) - std::ssize(paths);
-  LookAheadAtFolders(file_system, paths);
-  for (std::string& path : paths) {
-    const absl::StatusOr<FileInfo> info = file_system.Stat(path);
-    if (!info.ok()) return Annotate(info.status(), path);
-    if (info->is_folder) {
-      STOKER_RETURN_IF_ERROR(
-          WalkBelow(file_system, path, depth + 1, passed_over, found));
-    } else {
-      found.push_back({std::move(path), *info});
-    }
-  }
-  return absl::OkStatus();
+  return VisitEach(
+      file_system, paths, threads, found,
+      [&](const std::string& path, int own, std::vector<FoundFile>& more) {
+        const absl::StatusOr<FileInfo> info = file_system.Stat(path);
+        if (!info.ok()) return Annotate(info.status(), path);
+        if (info->is_folder) {
+          return WalkBelow(file_system, path, depth + 1, own, passed_over,
+                           more);
+        }
+        more.push_back({path, *info});
+        return absl::OkStatus();
+      });
 }
 
 }  // namespace
@@ -333,7 +358,11 @@ absl::StatusOr<std::vector<FoundFile>> WalkFolder(const FileSystem& file_system,
                                                   const std::string& folder,
                                                   int64_t& passed_over) {
   std::vector<FoundFile> found;
-  STOKER_RETURN_IF_ERROR(WalkBelow(file_system, folder, 0, passed_over, found));
+  std::atomic<int64_t> hidden = 0;
+  STOKER_RETURN_IF_ERROR(WalkBelow(file_system, folder, 0,
+                                   ThreadsToWalk(file_system, folder), hidden,
+                                   found));
+  passed_over += hidden;
   return found;
 }
 

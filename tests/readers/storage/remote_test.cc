@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <future>
-#include <thread>
+#include <latch>
+#include <optional>
 
 #include "data_workers/readers/storage/remote/secret_paths.h"
 #include "data_workers/readers/storage/remote/secrets.h"
@@ -127,6 +127,42 @@ TEST_F(Remote, FoldersAndNamesAreLookedUpTogether) {
   EXPECT_EQ(Ok(OpenReader(Reader("mem://b/i"))).dataset->size(), 30);
 }
 
+TEST_F(Remote, DeepFoldersAreListedTogether) {
+  for (int i = 0; i < 10; ++i) {
+    bucket_->Put(Cat("mem://b/t/", i, "/x/a.csv"), NumberedCsv(2 * i, 2));
+  }
+  for (const char* path : {"mem://b/t", "mem://b/t/*/x/*.csv"}) {
+    bucket_->SetHook([deep = std::make_shared<std::latch>(10)](auto& request) {
+      if (request.verb == "list" &&
+          request.path.find("/x") != std::string::npos) {
+        deep->arrive_and_wait();
+      }
+      return absl::OkStatus();
+    });
+    EXPECT_EQ(ReadFiles(Reader(path, {{"columns", "id:int64,name"}})).json,
+              NumberedJson(0, 20));
+  }
+}
+
+TEST_F(Remote, TheFirstRecordsOfSmallFilesAreFetchedTogether) {
+  for (int i = 0; i < 30; ++i) {
+    bucket_->Put(Cat("mem://b/t/", i, ".jsonl"), Cat("{\"id\": ", i, "}\n"));
+  }
+  bucket_->SetHook([&](const FakeBucket::Request& request) {
+    if (request.path.ends_with("/1.jsonl")) bucket_->AwaitCount("read", 20);
+    return absl::OkStatus();
+  });
+  EXPECT_OK(OpenReader(Reader("mem://b/t")));
+}
+
+TEST_F(Remote, ShufflingSmallShardsTakesOneRequestForEach) {
+  PutTables(100, 10);
+  const DataSource source = Ok(OpenReader(Reader("mem://b/t")));
+  const int64_t reads = bucket_->count("read");
+  EXPECT_OK(ReadSource(source, {.sampling = {.shuffle = true}}).status);
+  EXPECT_EQ(bucket_->count("read") - reads, 100);
+}
+
 TEST_F(Remote, ALongRangeOfNamesTakesOneListing) {
   PutTables(200, 20);
   EXPECT_OK(OpenReader(Reader("mem://b/t/{0..199}.csv")));
@@ -187,8 +223,9 @@ TEST_F(Remote, WhatIsFetchedAheadStaysWithinTheBudget) {
     Coordinator* coordinator = Ok(workers.AddSource(plan.source, source));
     ASSERT_OK(workers.Start());
     for (int i = 0; i < 50; ++i) ASSERT_OK(coordinator->queue().Dequeue());
-    bucket_->AwaitCount("bytes", bytes + 400'000);
-    EXPECT_LE(bucket_->bytes_read() - bytes, 500'000);
+    bucket_->AwaitCount("bytes", bytes + 500'000);
+    // The file that is being read does not count.
+    EXPECT_LE(bucket_->bytes_read() - bytes, 500'000 + WideCsv(0, 100).size());
   }
 }
 
@@ -370,6 +407,9 @@ TEST(Secrets, AreFoundInEachKindOfUrl) {
        KeyValues{{"https://me:pw@host/a?X-Amz-Signature=1", "https://host/a"},
                  {"https://token@host/a@b?c", "https://host/a@b"},
                  {"s3://key:se/cret@bucket/a?.csv", "s3://bucket/a?.csv"},
+                 {"https://me:p/w@host/a", "https://host/a"},
+                 {"http://host:80/a@b", "http://host:80/a@b"},
+                 {"s3://b/y=202?/m=1/a", "s3://b/y=202?/m=1/a"},
                  {"abfs://box@account/a?sv=1&sig=2", "abfs://box@account/a"},
                  {"hf://datasets/a/b@main/c", "hf://datasets/a/b@main/c"},
                  {"me:pw@a?b=c", "me:pw@a?b=c"}}) {

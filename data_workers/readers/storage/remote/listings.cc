@@ -11,6 +11,12 @@ Listings::Answer<FileInfo> Listings::AskAbout(const std::string& path) {
   if (const auto known = files_.find(path); known != files_.end()) {
     return known->second;
   }
+  if (path.ends_with('/')) {
+    const auto listed = files_.find(path.substr(0, path.size() - 1));
+    if (listed != files_.end() && listed->second.request == nullptr) {
+      return listed->second;
+    }
+  }
   Answer<FileInfo> answer;
   answer.request = std::make_shared<RequestPool::Request>(
       path, [&storage = storage_, path, info = answer.value]() -> absl::Status {

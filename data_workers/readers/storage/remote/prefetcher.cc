@@ -35,7 +35,7 @@ struct Prefetcher::Range : std::enable_shared_from_this<Range> {
   const RequestPool::Request request;
   // The owner's lock guards these.
   std::optional<std::list<Range*>::iterator> deferred_at;
-  bool is_started = false;
+  bool is_counted = false;
 };
 
 Prefetcher::Ranges Prefetcher::Cover(const FoundFile& file, int64_t offset,
@@ -79,8 +79,11 @@ absl::Status Prefetcher::Read(const Ranges& ranges, int64_t offset,
   {
     const MutexLock lock(mutex_);
     for (const std::shared_ptr<Range>& range : ranges) {
-      if (range->begin < end && range->end > offset) Start(*range);
+      if (range->begin >= end || range->end <= offset) continue;
+      Start(*range);
+      Uncount(*range);
     }
+    StartWithinBudget();
   }
   for (const std::shared_ptr<Range>& range : ranges) {
     const int64_t from = std::max(offset, range->begin);
@@ -100,7 +103,7 @@ void Prefetcher::Remove(Range& range) {
   const auto entry = by_end_.find({range.path, range.end});
   if (entry != by_end_.end() && entry->second == &range) by_end_.erase(entry);
   if (range.deferred_at) deferred_.erase(*range.deferred_at);
-  if (range.is_started) started_bytes_ -= range.end - range.begin;
+  Uncount(range);
   StartWithinBudget();
 }
 
@@ -108,15 +111,21 @@ void Prefetcher::Start(Range& range) {
   if (!range.deferred_at) return;
   deferred_.erase(*range.deferred_at);
   range.deferred_at.reset();
-  range.is_started = true;
-  started_bytes_ += range.end - range.begin;
+  range.is_counted = true;
+  counted_bytes_ += range.end - range.begin;
   pool_.Start(range.request);
+}
+
+void Prefetcher::Uncount(Range& range) {
+  if (std::exchange(range.is_counted, false)) {
+    counted_bytes_ -= range.end - range.begin;
+  }
 }
 
 void Prefetcher::StartWithinBudget() {
   while (!deferred_.empty()) {
     Range& first = *deferred_.front();
-    if (started_bytes_ + (first.end - first.begin) > budget_) return;
+    if (counted_bytes_ + (first.end - first.begin) > budget_) return;
     Start(first);
   }
 }

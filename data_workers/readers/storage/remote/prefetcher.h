@@ -22,8 +22,8 @@ namespace stoker::internal {
 
 // A range lives while somebody holds it, and all who want its bytes share it.
 // Ranges are started in order, as far as the budget has room. One that is read
-// starts at once, so a small budget is slow but never stuck. It is safe for
-// several threads, and must outlive its ranges.
+// starts at once and no longer counts, so a small budget is slow but never
+// stuck. It is safe for several threads, and must outlive its ranges.
 class Prefetcher {
  public:
   // The most that one request asks for. A request of this size spends about as
@@ -48,6 +48,7 @@ class Prefetcher {
 
   void Remove(Range& range);
   void Start(Range& range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Uncount(Range& range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void StartWithinBudget() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   RangeReader& reader_;
@@ -59,7 +60,8 @@ class Prefetcher {
   std::map<Key, Range*> by_end_ ABSL_GUARDED_BY(mutex_);  // They never overlap.
   std::list<Range*> deferred_ ABSL_GUARDED_BY(mutex_);
   int64_t budget_ ABSL_GUARDED_BY(mutex_) = 0;
-  int64_t started_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The size of the ranges that have been started, and not yet read.
+  int64_t counted_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace stoker::internal

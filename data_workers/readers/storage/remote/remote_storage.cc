@@ -98,7 +98,10 @@ absl::Status RemoteStorage::ReadOptions(KeyValueOptions& options,
     return options.status();
   }
   if (!SchemeOf(folder).empty()) {
-    options.Refuse(kCacheDirOption, "must be a local folder, without a scheme");
+    // Refuse would show the URL, which may hold a secret.
+    const std::string key = options.FullKey(kCacheDirOption);
+    return OptionError(
+        key, Cat("option ", key, " must be a local folder, without a scheme"));
   }
   const int64_t most_bytes = options.Integer(kCacheBytesOption);
   STOKER_RETURN_IF_ERROR(options.status());

@@ -3,10 +3,30 @@
 #ifndef STOKER_DATA_WORKERS_READERS_STORAGE_REMOTE_SECRETS_H_
 #define STOKER_DATA_WORKERS_READERS_STORAGE_REMOTE_SECRETS_H_
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
+#include <absl/strings/ascii.h>
+
 namespace stoker::internal {
+
+// Where the query starts in a URL, or else its end. It is inline for the Arrow
+// module, which does not link the readers.
+inline size_t StartOfQuery(std::string_view rest, bool is_web) {
+  for (size_t mark = rest.find('?'); mark != std::string_view::npos;
+       mark = rest.find('?', mark + 1)) {
+    const std::string_view after = rest.substr(mark + 1);
+    const auto end = std::ranges::find_if(after, [](char letter) {
+      return !absl::ascii_isalnum(letter) && letter != '_' && letter != '-';
+    });
+    const bool has_key =
+        end != after.begin() && end != after.end() && *end == '=';
+    if (is_web || has_key) return mark;
+  }
+  return rest.size();
+}
+
 #pragma GCC visibility push(default)  // Other parts call this.
 
 // Returns a URL without "USER:PASSWORD@", and without its query. In an http(s)
