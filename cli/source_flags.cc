@@ -158,6 +158,11 @@ absl::StatusOr<SamplingOptions> SourceFlags::Sampling() const {
   if (sampling.rank >= sampling.world_size) {
     return UsageError("--rank counts from 0, and must be below --world-size");
   }
+  // A URL is not shown, since it may hold a secret.
+  if (!internal::SplitAtSecrets(save_state_).scheme.empty() ||
+      !internal::SplitAtSecrets(load_state_).scheme.empty()) {
+    return UsageError("--save-state and --load-state take a local path");
+  }
   if (!load_state_.empty()) {
     STOKER_ASSIGN_OR_RETURN(sampling.resume, LoadDataState(load_state_));
   }

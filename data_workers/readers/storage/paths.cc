@@ -184,6 +184,16 @@ absl::Status MatchGlob(const FileSystem& file_system, const std::string& base,
 
 absl::StatusOr<NamedPath> ExpandName(const FileSystem& file_system,
                                      const std::string& name) {
+  if (HasWildcard(name) && !file_system.IsLocal(name)) {
+    // What a glob asks first is asked together, and the storage remembers it.
+    const size_t slash = name.rfind('/', name.find_first_of("*?["));
+    const std::string folder =
+        slash == std::string::npos ? "." : name.substr(0, slash + 1);
+    RunInParallel(3, 3, [&](int i) {
+      return i == 0 ? file_system.List(folder).status()
+                    : file_system.Stat(i == 1 ? folder : name).status();
+    }).IgnoreError();
+  }
   const absl::StatusOr<FileInfo> info = file_system.Stat(name);
   if (info.ok()) return NamedPath{name, {{name, *info}}};
   if (!absl::IsNotFound(info.status()) || !HasWildcard(name)) {
