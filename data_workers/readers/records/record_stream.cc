@@ -5,6 +5,7 @@
 
 #include "data_workers/readers/records/parser_leases.h"
 #include "data_workers/readers/records/record_format.h"
+#include "data_workers/readers/storage/remote/read_ahead.h"
 #include "data_workers/sampling/cursor.h"
 #include "workspace/base/errors.h"
 
@@ -62,13 +63,8 @@ class FileStream : public Stream {
   uint64_t fingerprint() const override { return fingerprint_; }
   uint64_t content_digest() const override { return content_digest_; }
 
-  // The reader of a large file reads ahead by itself, once it has begun.
   Prefetched Prefetch(int shard) const override {
-    constexpr int64_t kSmallFileBytes = 8 << 20;
-    constexpr int64_t kStartBytes = 2 << 20;
-    const int64_t size = format_->files().info(shard).size;
-    return format_->files().Prefetch(
-        shard, 0, size <= kSmallFileBytes ? size : kStartBytes);
+    return PrefetchForReadAhead(format_->files(), shard);
   }
 
   absl::StatusOr<std::unique_ptr<ShardReader>> Open(

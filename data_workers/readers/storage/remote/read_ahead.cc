@@ -6,6 +6,24 @@
 
 namespace stoker::internal {
 
+Prefetched PrefetchForReadAhead(const FileSet& files, int file) {
+  constexpr int64_t kFewestBytes = 2 << 20;
+  constexpr int64_t kMostBytes = 16 << 20;
+  if (!files.has_remote()) return nullptr;
+  const RemoteStorage& storage = *files.environment().remote;
+  const int64_t share = std::clamp(
+      storage.budget() / 2 / (storage.starts() + 1), kFewestBytes, kMostBytes);
+  // A file that is only a little longer is not worth a later request.
+  const int64_t size = files.info(file).size;
+  Prefetched start = files.Prefetch(
+      file, 0, size <= share + Prefetcher::kRangeBytes ? size : share);
+  ++storage.starts();
+  // The ranges keep the storage alive.
+  return {&storage, [&storage, start = std::move(start)](const void*) {
+            --storage.starts();
+          }};
+}
+
 ReadAhead::~ReadAhead() {
   if (is_counted_) --files_.environment().remote->streams();
 }

@@ -32,6 +32,10 @@ class ReadAhead {
   std::deque<std::pair<int64_t, Prefetched>> ranges_;  // Each with its end.
 };
 
+// Prefetches as much of a file's start as lasts until its ReadAhead has caught
+// up. The more results are alive, the less that is. It is null for local files.
+Prefetched PrefetchForReadAhead(const FileSet& files, int file);
+
 }  // namespace stoker::internal
 
 #endif  // STOKER_DATA_WORKERS_READERS_STORAGE_REMOTE_READ_AHEAD_H_

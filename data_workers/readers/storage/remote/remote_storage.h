@@ -61,6 +61,8 @@ class RemoteStorage : public FileSystem,
   int64_t budget() const;
   // How many files are being read in sequence, and so share the budget.
   std::atomic<int>& streams() const { return streams_; }
+  // How many files' starts are held for such reading.
+  std::atomic<int>& starts() const { return starts_; }
 
   absl::StatusOr<FileInfo> Stat(const std::string& path) const override;
   absl::StatusOr<std::vector<std::string>> List(
@@ -90,6 +92,7 @@ class RemoteStorage : public FileSystem,
   const std::shared_ptr<const FileSystem> retrying_;
   int64_t prefetch_bytes_ = 0;
   mutable std::atomic<int> streams_ = 0;
+  mutable std::atomic<int> starts_ = 0;
   // The pool's threads use the fields above it, and those below hold requests.
   RangeReader reader_;
   mutable RequestPool pool_;
