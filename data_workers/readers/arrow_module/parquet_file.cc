@@ -25,13 +25,13 @@ using FooterPtr = std::shared_ptr<parquet::FileMetaData>;
 
 // It reads the footer if `footer` is null.
 arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> MakeParquetReader(
-    const std::shared_ptr<BytesForArrow>& bytes, const FooterPtr& footer) {
+    const std::shared_ptr<BytesForArrow>& bytes, const FooterPtr& footer,
+    bool holds_whole_chunks) {
   // A footer goes on using the pool that it was read with.
   parquet::ReaderProperties pages(
       footer != nullptr ? bytes->pool() : arrow::default_memory_pool());
   pages.set_page_checksum_verification(true);
-  // Otherwise each column's chunk would be held whole.
-  pages.enable_buffered_stream();
+  if (!holds_whole_chunks) pages.enable_buffered_stream();
   pages.set_buffer_size(64 << 10);
   parquet::ArrowReaderProperties arrays;
   arrays.set_pre_buffer(false);
@@ -72,10 +72,12 @@ class ParquetGroupReader : public BatchReader {
   arrow::Result<int64_t> Begin() {
     const std::vector<int> leaves = LeafNumbers(request().fields);
     const auto group = footer_->RowGroup(group_);
+    int64_t stored = 0;
     double decoded = 0;
     bool is_size_known = true;
     for (const int leaf : leaves) {
       const auto chunk = group->ColumnChunk(leaf);
+      stored += chunk->total_compressed_size();
       int64_t size = chunk->total_uncompressed_size();
       if (chunk->type() == parquet::Type::BYTE_ARRAY) {
         const auto sizes = chunk->size_statistics();
@@ -89,10 +91,13 @@ class ParquetGroupReader : public BatchReader {
                           8 * static_cast<double>(chunk->num_values()));
     }
     const int64_t rows = RowsThatFit(decoded / static_cast<double>(rows_left_));
-    ARROW_ASSIGN_OR_RAISE(file_, MakeParquetReader(bytes(), footer_));
+    // Reading small chunks whole saves a copy.
+    ARROW_ASSIGN_OR_RAISE(
+        file_,
+        MakeParquetReader(bytes(), footer_, stored <= request().batch_bytes));
     // Smaller row groups are decoded side by side by the source's threads.
     file_->set_use_threads(request().use_threads && leaves.size() > 1 &&
-                           rows_left_ > 2 * rows);
+                           (decoded > 32 << 20 || rows_left_ > 1 << 17));
     ARROW_ASSIGN_OR_RAISE(batches_,
                           file_->GetRecordBatchReader({group_}, leaves));
     return is_size_known ? rows : std::min(rows, kRowsOfUnknownSize);
@@ -134,7 +139,8 @@ class ParquetFile : public ColumnarFile {
   explicit ParquetFile(int64_t size) : size_(size) {}
 
   arrow::Status ReadFooter(const std::shared_ptr<BytesForArrow>& bytes) {
-    ARROW_ASSIGN_OR_RAISE(const auto reader, MakeParquetReader(bytes, nullptr));
+    ARROW_ASSIGN_OR_RAISE(const auto reader,
+                          MakeParquetReader(bytes, nullptr, false));
     std::shared_ptr<arrow::Schema> schema;
     ARROW_RETURN_NOT_OK(reader->GetSchema(&schema));
     fields = LeavesOf(*schema);
@@ -177,8 +183,15 @@ class ParquetFile : public ColumnarFile {
       return arrow::Status::Invalid("its footer is damaged");
     }
     int64_t stored = 0;
-    for (int i = 0; i < group.num_columns() && group.num_rows() > 0; ++i) {
+    for (int i = 0; i < group.num_columns(); ++i) {
       const auto chunk = group.ColumnChunk(i);
+      // Outside a list, each value is a row. Arrow would drop the surplus.
+      if (group.schema()->Column(i)->max_repetition_level() == 0 &&
+          chunk->num_values() > group.num_rows()) {
+        return arrow::Status::Invalid(
+            "its footer is damaged: a column has more rows than its group");
+      }
+      if (group.num_rows() == 0) continue;
       if (!chunk->file_path().empty()) {
         return arrow::Status::Invalid("it is a summary of other files");
       }

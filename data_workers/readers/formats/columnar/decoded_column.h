@@ -25,6 +25,11 @@ struct DecodedColumn {
   int64_t FirstByteOf(int64_t value) const {
     return string_offsets.empty() ? value * value_bytes : string_offsets[value];
   }
+  // The memory of all rows. It is never 0.
+  int64_t bytes(int64_t rows) const {
+    return FirstByteOf(FirstValueOf(rows)) - FirstByteOf(0) +
+           8 * (1 + std::ssize(string_offsets) + std::ssize(row_offsets));
+  }
 
   const char* data = nullptr;
   int64_t value_bytes = 1;

@@ -160,16 +160,21 @@ void PointToRows(std::span<const Column> columns, DecodedBatch decoded,
     total += PackedBytes(columns[i], batch->columns[i], 0, batch->rows);
   }
   if (total > most_bytes) MeasureRows(columns, *batch, most_bytes);
-  block.memory =
-      Buffer::Wrap(batch.get(), sizeof(DecodedBatch), {}, [batch] {});
-  RawRecord record{.bytes = {reinterpret_cast<const char*>(batch.get()), 0},
-                   .tag = kRowInBatch};
-  block.records.assign(batch->rows, record);
-  int64_t offset = batch->first_offset;
-  for (RawRecord& each : block.records) each.position.offset = offset++;
+  block.memory = Buffer::Wrap(batch.get(), sizeof(DecodedBatch), {},
+                              [batch, earlier = block.memory] {});
+  const size_t first = block.records.size();
+  const std::string_view at_batch(reinterpret_cast<const char*>(batch.get()),
+                                  0);
+  for (int64_t offset = batch->first_offset, end = offset + batch->rows;
+       offset < end; ++offset) {
+    RawRecord& record = block.records.emplace_back();
+    record.bytes = at_batch;
+    record.position.offset = offset;
+    record.tag = kRowInBatch;
+  }
   for (const auto& [row, error] : batch->faults) {
-    block.records[row].bytes = error;
-    block.records[row].tag = kBadRow;
+    block.records[first + row].bytes = error;
+    block.records[first + row].tag = kBadRow;
   }
 }
 

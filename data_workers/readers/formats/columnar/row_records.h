@@ -27,8 +27,8 @@ struct DecodedBatch {
   RowFaults faults;
 };
 
-// Fills an empty block with a record for each row. A row of more than
-// `max_record_bytes` is a bad record.
+// Adds a record for each row to `block`, which must be empty unless it is
+// parsed in place. A row of more than `max_record_bytes` is a bad record.
 absl::Status MakeRowRecords(std::span<const Column> columns, DecodedBatch batch,
                             int64_t max_record_bytes, MemoryPool& pool,
                             RecordBlock& block);

@@ -1,8 +1,10 @@
 #include "data_workers/readers/formats/columnar/row_stream.h"
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <map>
+#include <thread>
 #include <utility>
 
 #include "data_workers/readers/formats/columnar/chunk_prefetcher.h"
@@ -11,6 +13,7 @@
 #include "data_workers/readers/storage/free_memory.h"
 #include "data_workers/readers/storage/opening_watch.h"
 #include "stoker/random.h"
+#include "stoker/stage_timer.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -142,7 +145,13 @@ class RowShardReader : public ShardReader {
     if (file_ == nullptr) {
       STOKER_ASSIGN_OR_RETURN(file_, table_.footers->Open(shard_.file));
     }
-    while (group_ < shard_.end && block.records.empty()) {
+    // While one thread takes the records of a large block, the others decode
+    // the next row groups. Shuffling has many shards open, so its blocks are
+    // small.
+    const int64_t most_bytes = block.is_parsed_in_place ? kBlockBytes : 1;
+    block_bytes_ = 0;
+    while (group_ < shard_.end && block_bytes_ < most_bytes &&
+           std::ssize(block.records) < kBlockRows) {
       STOKER_RETURN_IF_ERROR(poll());
       STOKER_RETURN_IF_ERROR(
           Annotate(ReadBatch(pool, block), files_.path(shard_.file)));
@@ -151,12 +160,17 @@ class RowShardReader : public ShardReader {
   }
 
  private:
+  static constexpr int64_t kBlockBytes = 16 << 20;
+  static constexpr int64_t kBlockRows = 1 << 16;
+
+  // Arrow is fastest if a column of a batch about fits the processor's cache.
+  int64_t BatchBytes(bool is_parsed_in_place) const {
+    const int64_t per_column = is_parsed_in_place ? 512 << 10 : 8 << 10;
+    return std::clamp<int64_t>(per_column * std::ssize(table_.columns),
+                               512 << 10, kBlockBytes);
+  }
+
   absl::Status OpenGroup(bool is_parsed_in_place) {
-    // While one thread takes the records of a large block, the others decode
-    // the next row groups. Shuffling has many shards open, and copies the rows.
-    constexpr int64_t kBatchBytesInPlace = 16 << 20;
-    constexpr int64_t kBatchBytesToPack = 512 << 10;
-    constexpr int64_t kLeastColumnBytes = 8 << 10;
     const ReaderEnvironment& environment = files_.environment();
     if (files_.is_remote(shard_.file)) {
       prefetcher_ = PrefetchGroup(group_);
@@ -167,13 +181,13 @@ class RowShardReader : public ShardReader {
         .read =
             [this](int64_t offset, std::span<char> out) {
               if (prefetcher_) prefetcher_->Expect(offset, std::ssize(out));
+              if (std::this_thread::get_id() != caller_) {
+                uncounted_bytes_ += std::ssize(out);
+              }
               return files_.Read(shard_.file, offset, out);
             },
         .fields = columns_.requests,
-        .batch_bytes = std::clamp(
-            kLeastColumnBytes * std::ssize(table_.columns),
-            is_parsed_in_place ? kBatchBytesInPlace : kBatchBytesToPack,
-            kBatchBytesInPlace),
+        .batch_bytes = BatchBytes(is_parsed_in_place),
         .memory_limit =
             4 * std::max<int64_t>(environment.max_record_bytes, 256 << 20),
         // Only the source's own threads can be stopped in a remote read.
@@ -195,7 +209,9 @@ class RowShardReader : public ShardReader {
     }
     std::vector<StoredValues> stored;
     DecodedBatch batch{.first_offset = next_offset_};
+    caller_ = std::this_thread::get_id();
     STOKER_ASSIGN_OR_RETURN(batch.rows, reader_->Next(stored));
+    CountStageBytes(Stage::kRead, uncounted_bytes_.exchange(0));
     next_offset_ += batch.rows;
     if (batch.rows == 0) {
       reader_.reset();
@@ -217,6 +233,7 @@ class RowShardReader : public ShardReader {
           batch.columns.emplace_back(),
           DecodeColumn(column, table_.missing, std::move(values), pool,
                        batch.faults));
+      block_bytes_ += batch.columns.back().bytes(batch.rows);
     }
     return MakeRowRecords(table_.columns, std::move(batch),
                           files_.environment().max_record_bytes, pool, block);
@@ -229,6 +246,10 @@ class RowShardReader : public ShardReader {
   const int64_t from_;
   int group_;
   int64_t next_offset_ = 0;
+  int64_t block_bytes_ = 0;  // What the block that is being filled holds.
+  // Reads on Arrow's threads are outside the source's call, which counts bytes.
+  std::thread::id caller_;
+  std::atomic<int64_t> uncounted_bytes_ = 0;
   ColumnarFilePtr file_;
   // The second only holds the next group's first bytes until it is opened.
   std::unique_ptr<ChunkPrefetcher> prefetcher_;
