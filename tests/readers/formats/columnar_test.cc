@@ -365,6 +365,16 @@ TEST(Columnar, FetchesTheColumnsOfARemoteRowGroupInOneRequest) {
   const int64_t before = bucket->count("read");
   EXPECT_EQ(ReadSource(source).json, NumberedJson(0, 240));
   EXPECT_EQ(bucket->count("read") - before, 12);
+
+  // Zipping makes one shard of the file, whose small groups share a request.
+  const TempDir folder;
+  const DataSource zipped = Ok(OpenReader(
+      {.paths = {"mem://b/a.parquet"},
+       .options = {{"zip", folder.Write("a.txt", NumberedJson(0, 240))}},
+       .file_system = FileSystemByScheme({{"mem", bucket}})}));
+  const int64_t before_zipped = bucket->count("read");
+  EXPECT_EQ(SortedRows(ReadSource(zipped).json).size(), 240);
+  EXPECT_EQ(bucket->count("read") - before_zipped, 1);
 }
 
 TEST(Columnar, ReadsTheSameFromRemoteStorageAndPassesOnItsErrors) {

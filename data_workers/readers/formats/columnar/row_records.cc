@@ -14,7 +14,7 @@ namespace {
 
 // What a record's bytes are, as its tag says.
 enum RowTag : uint32_t {
-  kRowInBatch,  // There are none, and they start at the DecodedBatch.
+  kRowInBatch,  // The DecodedBatch that has the row.
   // For each column: the count of a list, the length of each string, and the
   // values.
   kPackedRow,
@@ -164,7 +164,7 @@ void PointToRows(std::span<const Column> columns, DecodedBatch decoded,
                               [batch, earlier = block.memory] {});
   const size_t first = block.records.size();
   const std::string_view at_batch(reinterpret_cast<const char*>(batch.get()),
-                                  0);
+                                  sizeof(DecodedBatch));
   for (int64_t offset = batch->first_offset, end = offset + batch->rows;
        offset < end; ++offset) {
     RawRecord& record = block.records.emplace_back();

@@ -120,6 +120,31 @@ class FileColumns {
   const std::vector<Partition> partitions_;
 };
 
+// Row groups that are fetched together: one, or several small ones, which then
+// share their requests.
+struct FetchedGroups {
+  int end = 0;
+  std::shared_ptr<ChunkPrefetcher> prefetcher;
+};
+
+FetchedGroups FetchGroups(const FileSet& files, const ColumnarFile& file,
+                          const RowShard& rest,
+                          std::span<const FieldRequest> fields) {
+  constexpr int64_t kMostBytes = 2 << 20;
+  constexpr int kMostGroups = 64;
+  std::vector<ByteRange> ranges;
+  int64_t bytes = 0;
+  int end = rest.begin;
+  for (; end < std::min(rest.end, rest.begin + kMostGroups); ++end) {
+    const std::vector<ByteRange> more = file.RangesOf(end, fields);
+    for (const ByteRange& range : more) bytes += range.size;
+    if (end > rest.begin && bytes > kMostBytes) break;
+    ranges.insert(ranges.end(), more.begin(), more.end());
+  }
+  return {end, std::make_shared<ChunkPrefetcher>(files, rest.file,
+                                                 std::move(ranges))};
+}
+
 class RowShardReader : public ShardReader {
  public:
   RowShardReader(const ColumnarTable& table, const RowShard& shard,
@@ -172,15 +197,18 @@ class RowShardReader : public ShardReader {
 
   absl::Status OpenGroup(bool is_parsed_in_place) {
     const ReaderEnvironment& environment = files_.environment();
-    if (files_.is_remote(shard_.file)) {
-      prefetcher_ = PrefetchGroup(group_);
-      next_prefetcher_ =
-          group_ + 1 < shard_.end ? PrefetchGroup(group_ + 1) : nullptr;
+    const bool is_remote = files_.is_remote(shard_.file);
+    if (is_remote && group_ >= fetched_.end) {
+      fetched_ = next_fetched_.prefetcher != nullptr ? next_fetched_
+                                                     : FetchFrom(group_);
+      next_fetched_ = FetchFrom(fetched_.end);
     }
     RowGroupRequest request{
         .read =
             [this](int64_t offset, std::span<char> out) {
-              if (prefetcher_) prefetcher_->Expect(offset, std::ssize(out));
+              if (fetched_.prefetcher != nullptr) {
+                fetched_.prefetcher->Expect(offset, std::ssize(out));
+              }
               if (std::this_thread::get_id() != caller_) {
                 uncounted_bytes_ += std::ssize(out);
               }
@@ -191,15 +219,15 @@ class RowShardReader : public ShardReader {
         .memory_limit =
             4 * std::max<int64_t>(environment.max_record_bytes, 256 << 20),
         // Only the source's own threads can be stopped in a remote read.
-        .use_threads = is_parsed_in_place && prefetcher_ == nullptr};
+        .use_threads = is_parsed_in_place && !is_remote};
     STOKER_ASSIGN_OR_RETURN(reader_, file_->Open(group_, std::move(request)));
     next_offset_ = int64_t{group_} << kRowBits;
     return absl::OkStatus();
   }
 
-  std::unique_ptr<ChunkPrefetcher> PrefetchGroup(int group) const {
-    return std::make_unique<ChunkPrefetcher>(
-        files_, shard_.file, file_->RangesOf(group, columns_.requests));
+  FetchedGroups FetchFrom(int group) const {
+    return FetchGroups(files_, *file_, {shard_.file, group, shard_.end},
+                       columns_.requests);
   }
 
   // It adds no records at a group's end, or for rows before `from_`.
@@ -251,9 +279,8 @@ class RowShardReader : public ShardReader {
   std::thread::id caller_;
   std::atomic<int64_t> uncounted_bytes_ = 0;
   ColumnarFilePtr file_;
-  // The second only holds the next group's first bytes until it is opened.
-  std::unique_ptr<ChunkPrefetcher> prefetcher_;
-  std::unique_ptr<ChunkPrefetcher> next_prefetcher_;
+  FetchedGroups fetched_;
+  FetchedGroups next_fetched_;
   std::unique_ptr<RowGroupReader> reader_;
 };
 
@@ -294,12 +321,10 @@ class RowStream : public Stream {
     if (!footers().files().has_remote()) return nullptr;
     const RowShard& own = shards_[shard];
     const ColumnarFilePtr file = footers().Kept(own.file);
-    if (file == nullptr || own.begin == own.end) {
-      return footers().Prefetch(own.file);
-    }
-    return std::make_shared<ChunkPrefetcher>(
-        footers().files(), own.file,
-        file->RangesOf(own.begin, FileColumns(table_, own.file).requests));
+    if (file == nullptr) return footers().Prefetch(own.file);
+    return FetchGroups(footers().files(), *file, own,
+                       FileColumns(table_, own.file).requests)
+        .prefetcher;
   }
 
   absl::Status Parse(FetchContext& ctx, std::span<const RawRecord> records,
