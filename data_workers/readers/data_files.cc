@@ -9,6 +9,7 @@
 
 #include "data_workers/readers/format_choice.h"
 #include "data_workers/readers/left_out_files.h"
+#include "data_workers/readers/mixed_splits.h"
 #include "data_workers/readers/storage/duplicate_files.h"
 #include "data_workers/readers/storage/in_parallel.h"
 #include "data_workers/readers/storage/shard_series.h"
@@ -36,6 +37,7 @@ struct FileGroup {
 
   Kind kind;
   const NamedPath* path;
+  const FoundFile* root;  // The folder, or the first file.
   std::vector<ListedFile> files;
 };
 
@@ -124,7 +126,7 @@ absl::StatusOr<std::vector<FileGroup>> ListGroups(
                                              : Kind::kFile;
       if (kind != Kind::kGlob || groups.empty() || groups.back().kind != kind ||
           groups.back().path != &path) {
-        groups.push_back({kind, &path});
+        groups.push_back({kind, &path, root});
       }
       FileGroup& group = groups.back();
       if (kind != Kind::kFolder) {
@@ -249,6 +251,24 @@ absl::Status CheckEachIsReadOnce(const ReaderEnvironment& environment,
   return series.Check();
 }
 
+// A glob says which files are wanted, but a folder's name does not.
+absl::Status CheckOneSplitEach(Context& context,
+                               const std::vector<FileGroup>& groups,
+                               const Format& format) {
+  for (const FileGroup& group : groups) {
+    if (group.kind != FileGroup::Kind::kFolder || group.path->is_glob) continue;
+    std::vector<const FoundFile*> data;
+    for (const ListedFile& listed : group.files) {
+      if (listed.role == FileRole::kData) data.push_back(&listed.file);
+    }
+    absl::Status status = CheckOneSplit(group.root->path, data);
+    if (status.ok()) continue;
+    if (format.refuses_mixed_splits) return status;
+    context.Log(LogLevel::kWarning, std::string(status.message()));
+  }
+  return absl::OkStatus();
+}
+
 bool WalksFolders(const Format* format) {
   return format != nullptr && format->walks_folders;
 }
@@ -314,6 +334,8 @@ absl::StatusOr<DataFiles> FindDataFiles(const ReaderEnvironment& environment,
   }
   if (WalksFolders(format)) return RootsFor(environment, paths, format);
   STOKER_RETURN_IF_ERROR(CheckEachIsReadOnce(environment, groups, *format));
+  STOKER_RETURN_IF_ERROR(
+      CheckOneSplitEach(*environment.context, groups, *format));
 
   DataFiles chosen{format};
   for (FileGroup& group : groups) {

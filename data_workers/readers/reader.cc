@@ -156,8 +156,7 @@ absl::StatusOr<bool> ChoosesIndex(std::vector<ReaderPart>& parts,
     if (compressed->empty()) continue;
     if (!is_stated && !part.options.Has(kIndexCacheOption)) return false;
     return part.Blame(InvalidArgument(
-        *compressed,
-        ": a compressed file cannot be indexed; decompress it, set ",
+        *compressed, ": ", part.format->why_unindexable, " set ",
         part.options.FullKey(kInMemoryOption), "=true, or stream it"));
   }
   return true;

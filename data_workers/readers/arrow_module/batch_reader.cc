@@ -162,7 +162,10 @@ absl::StatusOr<int64_t> BatchReader::Next(std::vector<StoredValues>& values) {
     one.memory = std::make_shared<Kept>(Kept{bytes_, std::move(one.memory)});
     decoded += static_cast<double>(DecodedBytes(one));
   }
-  next_rows_ = RowsThatFit(decoded / static_cast<double>(batch->num_rows()));
+  // A few rows say little about the size of many.
+  next_rows_ =
+      std::min(RowsThatFit(decoded / static_cast<double>(batch->num_rows())),
+               2 * std::max(next_rows_, batch->num_rows()));
   return batch->num_rows();
 }
 

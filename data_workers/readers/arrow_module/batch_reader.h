@@ -83,7 +83,8 @@ class BatchReader : public RowGroupReader {
   int64_t RowsThatFit(double row_bytes) const;
 
   // Returns up to `rows` rows but at least one, or null at the end. For the
-  // first batch `rows` is 0, and the subclass chooses.
+  // first batch `rows` is 0, and the subclass chooses. It returns no more than
+  // fit by the mean size that the file states, as small rows may precede large.
   virtual arrow::Result<std::shared_ptr<arrow::RecordBatch>> ReadBatch(
       int64_t rows) = 0;
 

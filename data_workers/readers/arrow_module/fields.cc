@@ -4,9 +4,11 @@
 #include <arrow/compute/api_vector.h>
 #include <arrow/compute/cast.h>
 #include <arrow/compute/exec.h>
+#include <arrow/extension/fixed_shape_tensor.h>
 #include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -28,6 +30,18 @@ const arrow::DataType& PlainType(const arrow::DataType& type) {
         *static_cast<const arrow::DictionaryType&>(type).value_type());
   }
   return type;
+}
+
+// Whether its values are stored in another order than that of its axes.
+bool IsPermutedTensor(const arrow::DataType& type) {
+  const auto* tensor =
+      dynamic_cast<const arrow::extension::FixedShapeTensorType*>(&type);
+  return tensor != nullptr && !std::ranges::is_sorted(tensor->permutation());
+}
+
+// pandas stores an index without a name so, unless it is a plain range.
+bool IsUnnamedIndex(const std::string& name) {
+  return name.starts_with("__index_level_") && name.ends_with("__");
 }
 
 // A map is a list of structs.
@@ -119,14 +133,19 @@ class LeafCollector {
       child.name = parent.path.empty() ? name : parent.name + "." + name;
       child.path.push_back(name);
       if (uses[name] > 1) child.obstacle = "several fields have its name";
-      AddType(PlainType(*fields[i]->type()), std::move(child));
+      if (IsUnnamedIndex(child.name)) child.is_default = false;
+      AddType(*fields[i]->type(), std::move(child));
     }
   }
 
   std::vector<StoredField> leaves;
 
  private:
-  void AddType(const arrow::DataType& type, StoredField field) {
+  void AddType(const arrow::DataType& stated, StoredField field) {
+    if (IsPermutedTensor(stated)) {
+      field.obstacle = "its tensors are stored with their axes permuted";
+    }
+    const arrow::DataType& type = PlainType(stated);
     if (type.id() == arrow::Type::STRUCT) return AddStruct(type, field);
     if (IsAnyList(type.id())) {
       const int size =
@@ -134,7 +153,7 @@ class LeafCollector {
               ? static_cast<const arrow::FixedSizeListType&>(type).list_size()
               : 0;
       field.lists.push_back(size > 0 ? size : StoredField::kAnySize);
-      return AddType(PlainType(*type.field(0)->type()), std::move(field));
+      return AddType(*type.field(0)->type(), std::move(field));
     }
     field.leaf = next_leaf_++;
     field.arrow_type = type.ToString();
@@ -194,6 +213,21 @@ arrow::Result<ArrayPtr> UnwrapLists(const arrow::Array& array,
   return lists.Flatten(pool);
 }
 
+arrow::Result<ArrayPtr> LookUpCodes(const arrow::DictionaryArray& coded,
+                                    arrow::compute::ExecContext& context) {
+  ArrayPtr values = coded.dictionary();
+  // Take knows no views, which Polars writes.
+  if (arrow::is_binary_view_like(values->type_id())) {
+    ARROW_ASSIGN_OR_RAISE(
+        values,
+        arrow::compute::Cast(*values, arrow::large_binary(),
+                             arrow::compute::CastOptions::Safe(), &context));
+  }
+  return arrow::compute::Take(*values, *coded.indices(),
+                              arrow::compute::TakeOptions::BoundsCheck(),
+                              &context);
+}
+
 // Follows `path` through the structs, and returns the leaf's values.
 arrow::Result<ArrayPtr> Descend(ArrayPtr array,
                                 std::span<const std::string> path,
@@ -206,13 +240,10 @@ arrow::Result<ArrayPtr> Descend(ArrayPtr array,
       case arrow::Type::EXTENSION:
         inner = static_cast<const arrow::ExtensionArray&>(*array).storage();
         break;
-      case arrow::Type::DICTIONARY: {
-        const auto& coded = static_cast<const arrow::DictionaryArray&>(*array);
-        inner = arrow::compute::Take(*coded.dictionary(), *coded.indices(),
-                                     arrow::compute::TakeOptions::BoundsCheck(),
-                                     &context);
+      case arrow::Type::DICTIONARY:
+        inner = LookUpCodes(static_cast<const arrow::DictionaryArray&>(*array),
+                            context);
         break;
-      }
       case arrow::Type::STRUCT: {
         const auto& fields = static_cast<const arrow::StructArray&>(*array);
         const int index =
@@ -269,6 +300,11 @@ arrow::Status TakeLeaf(ArrayPtr leaf, arrow::compute::ExecContext& context,
   };
   out.count = leaf->length();
   out.is_null = NullFlags(*leaf);
+  // Decimals beyond int64 go as text, so that each row is judged by itself.
+  if (out.type == DataType::kInt64 && arrow::is_decimal(leaf->type_id()) &&
+      cast(arrow::int64()).IsInvalid()) {
+    out.type = DataType::kBytes;
+  }
   if (out.type != DataType::kBytes) {
     if (CountsTime(leaf->type_id())) {
       ARROW_ASSIGN_OR_RAISE(

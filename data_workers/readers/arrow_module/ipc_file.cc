@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
@@ -66,24 +67,28 @@ class IpcReader : public BatchReader {
       if (stored_ == nullptr) return nullptr;
       // The offsets come straight from the file.
       ARROW_RETURN_NOT_OK(stored_->ValidateFull());
+      most_rows_ = MostRows();
     }
-    if (rows == 0) rows = FirstRows();
-    BatchPtr slice = stored_->Slice(next_row_, rows);
+    if (rows == 0) rows = most_rows_.value_or(kRowsOfUnknownSize);
+    BatchPtr slice =
+        stored_->Slice(next_row_, std::min(rows, most_rows_.value_or(rows)));
     next_row_ += slice->num_rows();
     return slice;
   }
 
-  int64_t FirstRows() const {
+  // How many rows of `stored_` fit a batch, if its size tells that.
+  std::optional<int64_t> MostRows() const {
     for (const auto& column : stored_->column_data()) {
-      if (HasDictionary(*column)) return kRowsOfUnknownSize;
+      if (HasDictionary(*column)) return std::nullopt;
     }
     return RowsThatFit(
         static_cast<double>(arrow::util::TotalBufferSize(*stored_)) /
-        static_cast<double>(stored_->num_rows()));
+        static_cast<double>(std::max<int64_t>(stored_->num_rows(), 1)));
   }
 
   BatchPtr stored_;
   int64_t next_row_ = 0;
+  std::optional<int64_t> most_rows_;
 };
 
 class IpcStreamReader : public IpcReader {

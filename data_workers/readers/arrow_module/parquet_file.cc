@@ -91,6 +91,7 @@ class ParquetGroupReader : public BatchReader {
                           8 * static_cast<double>(chunk->num_values()));
     }
     const int64_t rows = RowsThatFit(decoded / static_cast<double>(rows_left_));
+    most_rows_ = rows;
     // Reading small chunks whole saves a copy.
     ARROW_ASSIGN_OR_RAISE(
         file_,
@@ -109,6 +110,7 @@ class ParquetGroupReader : public BatchReader {
     if (batches_ == nullptr) {
       ARROW_ASSIGN_OR_RAISE(rows, Begin());
     }
+    rows = std::min(rows, most_rows_);
     std::shared_ptr<arrow::RecordBatch> batch;
     if (request().fields.empty()) {
       batch = arrow::RecordBatch::Make(
@@ -130,6 +132,7 @@ class ParquetGroupReader : public BatchReader {
   const FooterPtr footer_;
   const int group_;
   int64_t rows_left_;
+  int64_t most_rows_ = 0;  // Of a batch, by the footer's sizes.
   std::unique_ptr<parquet::arrow::FileReader> file_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
 };

@@ -53,6 +53,12 @@ struct Format {
   bool walks_folders = false;
   // It cannot hold images, so a blob that is to be decoded holds their paths.
   bool holds_only_text = false;
+  // A folder that holds several splits is an error, and not just a warning.
+  bool refuses_mixed_splits = false;
+  // What to say of a file that OpenedFiles::FindUnindexable finds. More advice
+  // follows it.
+  std::string_view why_unindexable =
+      "a compressed file cannot be indexed; decompress it,";
   // Advice that is appended to the error for zipped files of unequal length.
   std::string_view zip_advice;
 

@@ -155,6 +155,30 @@ def write_long_files():
     write_parquet("repeats.parquet", {"text": coded}, compression="zstd", store_schema=False)
 
 
+def write_what_tools_write():
+    views = pa.DictionaryArray.from_arrays(
+        pa.array([1, None, 0], "uint32"), pa.array(["a", "more than twelve bytes"], "string_view")
+    )
+    write_ipc("coded_views.arrow", {"kind": views})
+    wide = [decimal.Decimal(n) for n in [1, 10**19, 3]]
+    write_parquet("wide_decimal.parquet", {"d": pa.array(wide, pa.decimal128(38, 0))})
+    grid = np.arange(6).reshape(1, 2, 3)
+    tensors = {"plain": grid, "turned": grid.transpose(0, 2, 1)}
+    write_parquet(
+        "tensors.parquet",
+        {name: pa.FixedShapeTensorArray.from_numpy_ndarray(x) for name, x in tensors.items()},
+    )
+    write_parquet("no_rows.parquet", {"t": pa.array([], "float64"), "s": pa.array([], "float64")})
+    write_parquet("unnamed.parquet", {"": [0], "n": [5], "__index_level_0__": [7]})
+    linked = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    write_parquet("image_paths.parquet", {"image": pa.array([{"path": "a.jpg"}], linked)})
+    # 15,000 rows of 100 kB follow empty ones.
+    for name, empty in [("few_empty", 199), ("many_empty", 69_999)]:
+        codes = np.repeat(np.array([0, 1], "int32"), [empty, 15_000])
+        coded = pa.DictionaryArray.from_arrays(codes, ["", "x" * 100_000])
+        write_parquet(f"{name}.parquet", {"text": coded}, compression="zstd", store_schema=False)
+
+
 if __name__ == "__main__":
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
@@ -162,3 +186,4 @@ if __name__ == "__main__":
     write_odd_values()
     write_schemas()
     write_long_files()
+    write_what_tools_write()

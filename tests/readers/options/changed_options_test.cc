@@ -178,6 +178,9 @@ std::vector<Changes> ChangesOfEveryOption(const TempDir& folder) {
        {{"cache_dir", folder.Path("other")},
         {"cache_bytes", "99999"},
         {"prefetch_bytes", "1"}}},
+#ifdef STOKER_HAVE_ARROW
+      {DataPath("columnar/groups.parquet"), {}, {{"ignore_table_log", "true"}}},
+#endif
       {DataPath("npy_float32/x.npy"), {}, {{"mmap", "false"}}},
       {DataPath("tfrecord_examples/train.*"), {}, {{"raw", "true"}}}};
 }
@@ -214,6 +217,9 @@ TEST(ChangedOptions, AStateRefusesJustThoseThatAreDeclaredSo) {
           << key << ": " << status;
     }
   }
+#ifndef STOKER_HAVE_ARROW
+  tried.insert("ignore_table_log");  // Only Parquet has it.
+#endif
   for (const internal::Option* option : internal::AllOptions()) {
     EXPECT_TRUE(tried.contains(option->key)) << option->key << " has no case";
   }

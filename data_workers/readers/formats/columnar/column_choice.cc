@@ -21,10 +21,23 @@ struct FileKind {
   std::vector<Partition> partitions;
 };
 
+bool HasNoRows(const Footers& footers, int file) {
+  return std::ranges::all_of(footers.groups(file), [](const RowGroup& group) {
+    return group.rows == 0;
+  });
+}
+
+// Writers guess the schema of a file without rows, so it counts only if no file
+// has any.
 std::vector<FileKind> KindsOfFiles(const Footers& footers) {
+  bool has_rows = false;
+  for (int file = 0; file < footers.files().count(); ++file) {
+    has_rows = has_rows || !HasNoRows(footers, file);
+  }
   std::vector<FileKind> kinds;
   std::set<std::pair<const FileSchema*, std::string>> seen;
   for (int file = 0; file < footers.files().count(); ++file) {
+    if (has_rows && HasNoRows(footers, file)) continue;
     const std::string& path = footers.files().path(file);
     FileKind kind{&path, &footers.schema(file), PartitionsOf(path)};
     const std::string folder =
@@ -230,17 +243,18 @@ std::vector<Column> DefaultColumns(std::span<const FileKind> kinds,
   std::vector<std::string> left_out;
   for (const std::string& name : FieldNames(kinds, true)) {
     Column column = Column::Named(name);
-    if (IsReadByDefault(column, kinds)) {
+    if (!name.empty() && IsReadByDefault(column, kinds)) {
       columns.push_back(std::move(column));
     } else {
       left_out.push_back(name);
     }
   }
   if (!left_out.empty()) {
-    context.Log(LogLevel::kWarning,
-                Cat(*kinds[0].path, ": left out ", QuotedList(left_out),
-                    ", whose types make no blob; the option columns picks "
-                    "fields and gives them types"));
+    context.Log(
+        LogLevel::kWarning,
+        Cat(*kinds[0].path, ": left out ", QuotedList(left_out),
+            ", whose names or types make no blob; the option columns picks "
+            "fields and gives them types"));
   }
   return columns;
 }

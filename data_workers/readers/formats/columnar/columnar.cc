@@ -116,11 +116,15 @@ std::vector<Format> ColumnarFormats() {
   parquet_options.push_back(&kIgnoreTableLogOption);
   constexpr std::string_view kBlobs =
       "One for each column, field of a struct, and partition";
+  constexpr std::string_view kWhyUnindexable =
+      "its rows are stored by columns, so they cannot be indexed in the file;";
   return {{.name = "parquet",
            .blobs = kBlobs,
            .extensions = {"parquet", "parq", "pq"},
            .notes = {"_metadata", "_common_metadata"},
            .probe = ProbeParquet,
+           .refuses_mixed_splits = true,
+           .why_unindexable = kWhyUnindexable,
            .options = parquet_options,
            .open = OpenParquetFiles},
           {.name = "arrow",
@@ -128,6 +132,8 @@ std::vector<Format> ColumnarFormats() {
            .extensions = {"arrow", "arrows", "feather", "ipc"},
            .notes = {"state.json", "dataset_dict.json"},
            .probe = ProbeArrow,
+           .refuses_mixed_splits = true,
+           .why_unindexable = kWhyUnindexable,
            .options = arrow_options,
            .open = OpenArrowFiles}};
 }

@@ -72,7 +72,7 @@ struct StoredValues {
 struct FieldRequest {
   const StoredField* field;
   // The field's own type, a 64-bit one that holds all its values, or kBytes for
-  // their text.
+  // their text. Decimals that int64 cannot hold come as text all the same.
   DataType type;
 };
 

@@ -18,7 +18,7 @@ std::string SchemaKey(const std::vector<StoredField>& fields) {
   std::string key;
   for (const StoredField& field : fields) {
     key += Cat(field.column, Quoted(absl::StrJoin(field.path, "\n")),
-               field.arrow_type, ShapeToString(field.lists));
+               field.arrow_type, ShapeToString(field.lists), field.obstacle);
   }
   return key;
 }

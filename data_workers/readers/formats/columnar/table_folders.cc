@@ -87,6 +87,7 @@ absl::Status CheckNoTableLog(const FileSet& files) {
     const std::string_view name = BaseName(folder);
     places[folder + "/_delta_log"] = "Delta";
     places[folder + "/.hoodie"] = "Hudi";
+    places[folder + "/_spark_metadata"] = "Spark Structured Streaming";
     if (FolderOf(folder).ends_with("://")) continue;  // It is a bucket.
     // Delta may spread its files over folders with random names of two letters.
     if (name.size() == 2) places[Cat(FolderOf(folder), "_delta_log")] = "Delta";
@@ -109,7 +110,7 @@ absl::Status CheckNoTableLog(const FileSet& files) {
         return FailedPrecondition(
             log, ": it shows that the files are a table of ", kind,
             ", whose log says which of their rows count. Export the table as "
-            "plain Parquet or, if it has only ever been appended to, set ",
+            "plain Parquet or, if you know that all their rows count, set ",
             kIgnoreTableLogOption.key, "=true");
       });
 }

@@ -19,8 +19,9 @@ inline constexpr Option kIgnoreTableLogOption = {
     .type = OptionType::kFlag,
     .default_value = "false",
     .help =
-        "Reads the files of a Delta, Iceberg or Hudi table as they lie, with "
-        "any rows that its log has deleted or replaced.",
+        "Reads the files of a Delta, Iceberg, Hudi or Spark streaming table as "
+        "they lie, with "
+        "any rows that its log has deleted, replaced or never committed.",
     .effect = OptionEffect::kNone};
 
 // A folder KEY=VALUE, as Hive and Spark write it.
@@ -33,7 +34,7 @@ struct Partition {
 // inner one counts.
 std::vector<Partition> PartitionsOf(std::string_view path);
 
-// Fails if a file belongs to a Delta, Iceberg or Hudi table.
+// Fails if a file belongs to a Delta, Iceberg, Hudi or Spark streaming table.
 absl::Status CheckNoTableLog(const FileSet& files);
 
 }  // namespace stoker::internal

@@ -75,8 +75,7 @@ absl::StatusOr<int64_t> EnterJsonList(JsonCursor& json,
 struct JsonOutline {
   std::vector<std::string> lists;  // The first keys that have lists of objects.
   bool has_column = false;         // It has a field that the user named.
-  bool has_scalar = false;
-  bool has_members = false;
+  bool is_nested = false;          // It has a list or an object.
 };
 
 // Adds the members of an object that has just been entered.
@@ -90,14 +89,12 @@ absl::Status OutlineObject(JsonCursor& json, const std::string& prefix,
                             json.NextKey());
     if (!key) return absl::OkStatus();
     const std::string name = prefix + *key;
-    outline.has_members = true;
     outline.has_column = outline.has_column ||
                          std::ranges::any_of(wanted, [&](const Column& column) {
                            return std::ranges::count(column.fields, name) > 0;
                          });
     STOKER_ASSIGN_OR_RETURN(const int first, json.Peek());
-    if (prefix.empty() && first != '{' && first != '[')
-      outline.has_scalar = true;
+    if (first == '{' || first == '[') outline.is_nested = true;
     if (json.Take('[').value_or(false)) {
       if (json.Peek().value_or(0) == '{' && outline.lists.size() < kMostLists) {
         outline.lists.push_back(name);
@@ -142,14 +139,11 @@ absl::Status CheckNotWrapped(const FileSet& files, int file,
         QuotedList(outline.lists), "; set records=", outline.lists[0],
         " to read such a list, or records=. if the whole object is one sample");
   }
-  if (files.count() > 1 || outline.has_scalar || !outline.has_members)
-    return absl::OkStatus();
+  if (files.count() > 1 || !outline.is_nested) return absl::OkStatus();
   return InvalidArgument(
-      "it is one object of lists or objects, like a table that is saved by "
-      "columns or by keys; "
-      "save it as a list of objects, as pandas does with orient=\"records\", "
-      "or set "
-      "records=. if it is one sample");
+      "it is one object with lists or objects in it, like a table that is "
+      "saved by columns or by keys; save it as a list of objects, as pandas "
+      "does with orient=\"records\", or set records=. if it is one sample");
 }
 
 bool IsNamedAsLines(std::string_view path) {
