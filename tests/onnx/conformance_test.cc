@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 Tensor TensorInFile(const std::string& path) {
   onnx::TensorProto proto;
   EXPECT_TRUE(proto.ParseFromString(FileContents(path))) << path;
-  return Ok(internal::TensorReader(path, true).Read(proto, false))
+  const internal::ModelFiles files{.path = path};
+  return Ok(internal::TensorReader(files, true).Read(proto, false))
       .values.value();
 }
 
