@@ -10,6 +10,7 @@ namespace stoker::internal {
 namespace {
 
 constexpr size_t kBlocksAhead = 2;  // For each shard.
+constexpr absl::Duration kSlowBlock = absl::Milliseconds(1);
 
 absl::Status GaveUpReading() {
   return absl::CancelledError("the source has ended");
@@ -96,6 +97,9 @@ void ReadTurns::Remove(const std::shared_ptr<Shard>& shard) {
 }
 
 std::shared_ptr<ReadTurns::Shard> ReadTurns::ShardToPrefetch() const {
+  // A call that reads a slow block holds up all later calls. So such blocks are
+  // used up first, and are then read side by side.
+  if (are_blocks_slow_ && reads_ == 0) return nullptr;
   const std::shared_ptr<Shard>* emptiest = nullptr;
   size_t fewest = kBlocksAhead;
   for (const std::shared_ptr<Shard>& shard : shards_) {
@@ -124,11 +128,14 @@ void ReadTurns::ReadBlock(Call& call, Shard& shard) {
     spare_blocks_.pop_back();
   }
   shard.is_being_read = true;
+  ++reads_;
   WakeOneToPrefetch();
   absl::Status status;
   bool ended = false;
+  absl::Duration took;
   {
     const MutexUnlock unlock(mutex_);
+    const TimePoint start = call.context->clock().Now();
     status = CallCatching([&] {
       call.SetNote(shard.name);
       const StageTimer timer(Stage::kRead);
@@ -136,12 +143,15 @@ void ReadTurns::ReadBlock(Call& call, Shard& shard) {
                               {{"shard", shard.name}});
       return ReadFrom(call, shard, block);
     });
+    took = call.context->clock().Since(start);
     call.SetNote("");
     ended = !status.ok() || block.records.empty();
     if (ended) shard.reader.reset();
     if (block.records.empty()) block.memory = Buffer();
   }
   shard.is_being_read = false;
+  --reads_;
+  if (!ended) are_blocks_slow_ = took > kSlowBlock;
   shard.has_ended = ended;
   shard.error = status;
   block_read_.notify_one();

@@ -89,6 +89,8 @@ class ReadTurns {
   std::condition_variable block_read_;
   std::vector<std::shared_ptr<Shard>> shards_ ABSL_GUARDED_BY(mutex_);
   std::vector<RecordBlock> spare_blocks_ ABSL_GUARDED_BY(mutex_);
+  int reads_ ABSL_GUARDED_BY(mutex_) = 0;  // Those that are under way.
+  bool are_blocks_slow_ ABSL_GUARDED_BY(mutex_) = false;
   Spinner spinner_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/thread_pool.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
@@ -96,8 +97,12 @@ class ParquetGroupReader : public BatchReader {
     ARROW_ASSIGN_OR_RAISE(
         file_,
         MakeParquetReader(bytes(), footer_, stored <= request().batch_bytes));
-    // Smaller row groups are decoded side by side by the source's threads.
-    file_->set_use_threads(request().use_threads && leaves.size() > 1 &&
+    // The source's threads decode up to three row groups side by side, which is
+    // enough for small groups, and for few cores.
+    const bool has_idle_cores = std::min(footer_->num_row_groups(), 3) <
+                                arrow::GetCpuThreadPoolCapacity();
+    file_->set_use_threads(request().use_threads && has_idle_cores &&
+                           leaves.size() > 1 &&
                            (decoded > 32 << 20 || rows_left_ > 1 << 17));
     ARROW_ASSIGN_OR_RAISE(batches_,
                           file_->GetRecordBatchReader({group_}, leaves));
