@@ -201,8 +201,8 @@ def remote() -> list[Workload]:
     bucket = "s3://compare"
     shards = f"{bucket}/shards"
     recipe = options("size=224", "crop=random", "flip=true", "normalize=imagenet")
-    direct, delayed = Profile(shards, recipe, 4), Profile(shards, recipe, 4, delayed=True)
-    disk = yardstick("Stoker, from disk", Reading(Profile("shards", recipe, 4), "samples/s"))
+    direct, delayed = Profile(shards, recipe, 4), Profile(shards, recipe, 10, delayed=True)
+    disk = yardstick("Stoker, from disk", Reading(Profile("shards", recipe, 10), "samples/s"))
     peers = [
         python_peer("LitData", "loaders", "litdata:2"),
         python_peer("WebDataset", "loaders", "webdataset:2"),

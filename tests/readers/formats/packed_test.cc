@@ -4,6 +4,7 @@
 #include <string>
 
 #include "tests/readers/reading.h"
+#include "workspace/base/errors.h"
 
 namespace stoker::test {
 namespace {
@@ -116,9 +117,9 @@ absl::StatusOr<std::string> ReadMembers(const std::string& columns) {
 
 TEST(TarMembers, GiveTheKeysOfJson) {
   for (const std::string member : {"json", "meta.json.gz"}) {
-    EXPECT_EQ(Ok(ReadMembers("l=" + member + ".Label,z=" + member +
-                             ".z:float32,u=" + member + ".user.id,b=" + member +
-                             ".boxes")),
+    EXPECT_EQ(Ok(ReadMembers(internal::Cat("l=", member, ".Label,z=", member,
+                                           ".z:float32,u=", member,
+                                           ".user.id,b=", member, ".boxes"))),
               "{'k':'0','l':5,'z':0.5,'u':'u0','b':[]}\n{'k':'1','l':6,'z':0.5,"
               "'u':'u1','b':[[1,2]]}\n");
   }

@@ -90,8 +90,10 @@ absl::Status RequestPool::Enqueue(const std::shared_ptr<Job>& job,
   }
   absl::StatusOr<std::thread> thread =
       StartThread("stoker-storage", [this] { Work(); });
-  if (thread.ok()) threads_.push_back(*std::move(thread));
-  return threads_.empty() ? thread.status() : absl::OkStatus();
+  if (!thread.ok())
+    return threads_.empty() ? thread.status() : absl::OkStatus();
+  threads_.push_back(*std::move(thread));
+  return absl::OkStatus();
 }
 
 void RequestPool::Work() {
