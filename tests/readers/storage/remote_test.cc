@@ -196,7 +196,10 @@ TEST_F(Remote, OneThreadKeepsManyRequestsInFlight) {
 TEST_F(Remote, EachByteIsFetchedOnceInLargeRequests) {
   const std::string text = WideCsv(0, 20'000);
   bucket_->Put("mem://b/a.csv", text);
-  const DataSource source = Ok(OpenReader(Reader("mem://b/a.csv", ids_)));
+  // The budget is less than the file, so its reader has to read ahead.
+  const DataSource source =
+      Ok(OpenReader(Reader("mem://b/a.csv", {{"columns", "id:int64"},
+                                             {"prefetch_bytes", "16777216"}})));
   const int64_t reads = bucket_->count("read");
   const int64_t bytes = bucket_->bytes_read();
   EXPECT_OK(
