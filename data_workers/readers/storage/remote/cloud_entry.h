@@ -30,7 +30,9 @@ using CloudEntry = void(const CloudSettings& settings, CloudStorage& result);
 
 // Whether std::exit would now wait for a request, since the vendors' SDKs can
 // cancel none. The command calls this.
-[[gnu::visibility("default")]] bool WouldExitWaitForStorage();
+#pragma GCC visibility push(default)
+bool WouldExitWaitForStorage();
+#pragma GCC visibility pop
 
 }  // namespace stoker::internal
 
