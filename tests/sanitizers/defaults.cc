@@ -17,13 +17,12 @@ extern "C" {
 
 // An error Status shares its message through a reference count. Abseil frees it
 // in code that was built without ThreadSanitizer, which so misses the ordering.
-// It also misses the lock under which glibc frees an ended thread's storage for
-// a loaded module's thread-local variables, and the atomics in Apache Arrow,
-// which is not instrumented either.
+// It also misses glibc's locks around the time zone and around an ended
+// thread's storage for a loaded module's thread-local variables, and the
+// atomics in Apache Arrow, which is not instrumented either.
 const char* __tsan_default_suppressions() {
   return "race:absl::*::Status::Unref\nrace:_dl_deallocate_tls\n"
-         "race:libarrow.so\nrace:libparquet.so\n"
-         "race:libstoker_arrow_module.so\n";
+         "race:tzset_internal\nrace:libarrow.so\nrace:libparquet.so\n";
 }
 
 const char* __tsan_default_options() {

@@ -126,7 +126,8 @@ TEST(CloudStorageDeathTest, TheProcessExitsCleanlyWithAStalledRequest) {
   const auto leave_a_request_behind = [] {
     std::once_flag once;
     std::promise<void> asked;
-    const HttpServer server([&](const HttpMessage&, Connection& client) {
+    // The exit joins its threads, after it has waited for the request.
+    static const HttpServer server([&](const HttpMessage&, Connection& client) {
       std::call_once(once, [&] { asked.set_value(); });
       client.StallUntilClosed();
     });
