@@ -33,6 +33,9 @@ const char* __asan_default_options() {
   return "detect_stack_use_after_return=1";
 }
 
+// Azure's SDK, which is part of Arrow, does not free a handle of its libcurl.
+const char* __lsan_default_suppressions() { return "leak:curl_share_init\n"; }
+
 const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 }  // extern "C"
