@@ -15,6 +15,7 @@
 #include "data_workers/readers/arrow_module/cloud_objects.h"
 #include "data_workers/readers/arrow_module/cloud_requests.h"
 #include "data_workers/readers/storage/remote/cloud_entry.h"
+#include "data_workers/readers/storage/remote/entry_names.h"
 #include "stoker/memory.h"
 #include "workspace/base/errors.h"
 
@@ -185,12 +186,7 @@ class CloudFileSystem : public FileSystem {
 
   absl::StatusOr<std::vector<std::string>> List(
       const std::string& folder) const override {
-    STOKER_ASSIGN_OR_RETURN(std::vector<FolderEntry> entries,
-                            ListWithInfo(folder));
-    std::vector<std::string> names;
-    names.reserve(entries.size());
-    for (FolderEntry& entry : entries) names.push_back(std::move(entry.name));
-    return names;
+    return NamesOfEntries(ListWithInfo(folder));
   }
 
   absl::StatusOr<std::unique_ptr<File>> Open(

@@ -12,6 +12,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "data_workers/readers/storage/remote/entry_names.h"
 #include "data_workers/readers/storage/schemes/web/web_file_system.h"
 #include "stoker/random.h"
 #include "workspace/base/errors.h"
@@ -150,12 +151,7 @@ class HubFileSystem : public WebFileSystem {
 
   absl::StatusOr<std::vector<std::string>> List(
       const std::string& folder) const override {
-    STOKER_ASSIGN_OR_RETURN(std::vector<FolderEntry> entries,
-                            ListWithInfo(folder));
-    std::vector<std::string> names;
-    names.reserve(entries.size());
-    for (FolderEntry& entry : entries) names.push_back(std::move(entry.name));
-    return names;
+    return NamesOfEntries(ListWithInfo(folder));
   }
 
   absl::StatusOr<std::vector<FolderEntry>> ListWithInfo(
