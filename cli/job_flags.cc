@@ -15,7 +15,8 @@ Argument SetArgument(std::vector<std::string>& overrides) {
 
 absl::Status CheckOverrides(const std::vector<std::string>& overrides) {
   for (const std::string& assignment : overrides) {
-    if (assignment.find('=') != std::string::npos) continue;
+    // A URL's own "=" ends no key, and errors would show such a key in pieces.
+    if (assignment.find('=') < assignment.find("://")) continue;
     return UsageError("--set takes KEY=VALUE, not " +
                       internal::Quoted(assignment));
   }

@@ -20,7 +20,8 @@ int main(int argc, char** argv) {
   if (argc > 1 && std::string(argv[1]) != "launch") {
     setenv("AWS_RESPONSE_CHECKSUM_VALIDATION", "when_required", /*replace=*/0);
   }
-  const int status = cli::Conclude(stoker::internal::CallCatching([&] {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const absl::Status outcome = stoker::internal::CallCatching([&] {
     std::vector<std::unique_ptr<cli::Command>> commands;
     commands.push_back(cli::MakeCatCommand());
     commands.push_back(cli::MakeProfileCommand());
@@ -30,8 +31,9 @@ int main(int argc, char** argv) {
     commands.push_back(cli::MakeLaunchCommand());
     commands.push_back(cli::MakeTimelineCommand());
     commands.push_back(cli::MakeDoctorCommand());
-    return cli::RunCommandLine(commands, {argv + 1, argv + argc});
-  }));
+    return cli::RunCommandLine(commands, words);
+  });
+  const int status = cli::Conclude(outcome, words);
   // Nobody wants what those requests would bring, and all output is written.
   if (stoker::internal::WouldExitWaitForStorage()) {
     std::fflush(nullptr);

@@ -14,10 +14,12 @@
 #include <exception>
 #include <new>
 #include <string>
+#include <vector>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/cord.h>
 
+#include "data_workers/readers/storage/remote/secrets.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/printable.h"
 #include "workspace/base/text.h"
@@ -41,6 +43,54 @@ int WriteToStream(int stream, std::string_view text) {
     }
   }
   return 0;
+}
+
+// Returns the "USER:PASSWORD@" and the "?QUERY" of each URL within `words`,
+// both as they were typed and as Quoted shows them. What follows the last colon
+// of each is there too, since it may be shown as the TYPE of a NAME:TYPE.
+std::vector<std::string> SecretsInWords(std::span<const std::string> words) {
+  std::vector<std::string> secrets;
+  for (const std::string_view word : words) {
+    for (size_t mark = word.find("://"); mark != std::string_view::npos;
+         mark = word.find("://", mark + 1)) {
+      size_t start = mark;
+      while (start > 0 && absl::ascii_isalnum(word[start - 1])) --start;
+      const internal::UrlParts url =
+          internal::SplitAtSecrets(word.substr(start));
+      for (const std::string_view secret :
+           {url.user, url.query, url.user.substr(url.user.rfind(':') + 1),
+            url.query.substr(url.query.rfind(':') + 1)}) {
+        if (secret.size() < 2) continue;
+        const std::string quoted = internal::Quoted(secret);
+        secrets.emplace_back(secret);
+        secrets.push_back(quoted.substr(1, quoted.size() - 2));
+      }
+    }
+  }
+  return secrets;
+}
+
+// The start of a query is left out too, since a message may show a word only up
+// to a comma or an equals sign. It may also show it in lower case.
+std::string LeaveOutSecrets(std::string_view message,
+                            std::span<const std::string> secrets) {
+  constexpr size_t kShortestStart = 4;
+  std::string shown;
+  while (!message.empty()) {
+    size_t hidden = 0;
+    for (const std::string& secret : secrets) {
+      const auto ends = std::ranges::mismatch(
+          secret, message, {}, absl::ascii_tolower, absl::ascii_tolower);
+      const size_t same = ends.in1 - secret.begin();
+      if (same == secret.size() ||
+          (secret[0] == '?' && same >= kShortestStart)) {
+        hidden = std::max(hidden, same);
+      }
+    }
+    if (hidden == 0) shown += message[0];
+    message.remove_prefix(std::max<size_t>(hidden, 1));
+  }
+  return shown;
 }
 
 }  // namespace
@@ -71,12 +121,12 @@ bool IsQuietSuccess(const absl::Status& outcome) {
   return outcome == QuietExit(0);
 }
 
-int Conclude(const absl::Status& outcome) {
+int Conclude(const absl::Status& outcome, std::span<const std::string> words) {
   if (outcome.ok()) return 0;
   const auto exit_status = outcome.GetPayload(kExitStatusPayload);
   if (!exit_status || !outcome.message().empty()) {
-    const std::string message =
-        internal::PrintableLines(internal::FromAbsl(outcome.message()));
+    const std::string message = internal::PrintableLines(LeaveOutSecrets(
+        internal::FromAbsl(outcome.message()), SecretsInWords(words)));
     PrintMessage(internal::Cat("stoker: ", message, "\n"));
   }
   return exit_status ? std::stoi(std::string(*exit_status)) : 1;

@@ -4,6 +4,8 @@
 #ifndef STOKER_CLI_OUTPUT_H_
 #define STOKER_CLI_OUTPUT_H_
 
+#include <span>
+#include <string>
 #include <string_view>
 
 #include <absl/status/status.h>
@@ -28,8 +30,10 @@ absl::Status QuietExit(int exit_status);
 // Whether `outcome` is QuietExit(0).
 bool IsQuietSuccess(const absl::Status& outcome);
 
-// Shows `outcome` if it is an error, and returns the exit status for it.
-int Conclude(const absl::Status& outcome);
+// Shows `outcome` if it is an error, and returns the exit status for it. Where
+// it repeats a URL in the command's `words`, the URL's secrets are left out.
+int Conclude(const absl::Status& outcome,
+             std::span<const std::string> words = {});
 
 // Makes a closed pipe and a file size limit into errors of the write instead of
 // fatal signals, and keeps files from taking the place of a closed stream.

@@ -32,7 +32,8 @@ absl::StatusOr<std::map<std::string, std::string>> SplitKeyValues(
   std::map<std::string, std::string> options;
   for (const std::string& word : words) {
     const size_t equals = word.find('=');
-    if (equals == std::string::npos || equals == 0) {
+    // A URL's own "=" ends no key.
+    if (equals == 0 || equals >= word.find("://")) {
       return UsageError("--option takes KEY=VALUE, not " +
                         internal::Quoted(word));
     }

@@ -2,11 +2,14 @@
 #include <gtest/gtest.h>
 
 #include "tests/cli/process.h"
+#include "tests/test_support.h"
 
 namespace stoker::test {
 namespace {
 
+using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 TEST(CommandLine, HelpAndVersionAreResults) {
   const Outcome help = RunStoker({"--help"});
@@ -33,6 +36,51 @@ TEST(CommandLine, WrongUsageGivesStatus2AndNoResult) {
     EXPECT_EQ(outcome.status, 2) << outcome;
     EXPECT_EQ(outcome.out, "");
     EXPECT_THAT(outcome.err, HasSubstr(message));
+  }
+}
+
+TEST(CommandLine, AUrlInTheWrongPlaceIsShownWithoutItsSecrets) {
+  const std::string shown = "https://127.0.0.1:1/a.csv";
+  for (const std::string url :
+       {"https://me:SECRET.SECRET@127.0.0.1:1/a.csv?SECRET=1&sig=SECRET",
+        "https://127.0.0.1:1/a.csv?sig=\"SECRET\\ SECRET,SECRET&n=1"}) {
+    const std::vector<std::vector<std::string>> cases = {
+        {url},
+        {"help", url},
+        {"--input=" + url},
+        {"doctor", url},
+        {"doctor", "--", url},
+        {"train", "job.toml", url},
+        {"train", "job.toml", "--set", url},
+        {"train", "job.toml", "--device=" + url},
+        {"cost", "net.onnx", "--bind", url + "&"},
+        {"cost", "net.onnx", "--bind", url, "--bind", url},
+        {"cat", "a.csv", "--url=" + url},
+        {"cat", "a.csv", "--seed", url},
+        {"cat", "a.csv", "--threads", url},
+        {"cat", "a.csv", "--format", url},
+        {"cat", "a.csv", "--option", url},
+    };
+    for (const std::vector<std::string>& words : cases) {
+      SCOPED_TRACE(::testing::PrintToString(words));
+      const Outcome outcome = RunStoker(words);
+      EXPECT_EQ(outcome.status, 2) << outcome;
+      EXPECT_THAT(outcome.err, HasSubstr(shown + "\""));
+      EXPECT_THAT(outcome.err, Not(HasSubstr("SECRET")));
+    }
+  }
+}
+
+TEST(CommandLine, APieceOfAUrlIsShownWithoutItsSecrets) {
+  const TempDir folder;
+  const std::string table = folder.Write("a.csv", "a,b\n1,2\n");
+  for (const std::string url :
+       {"https://me:SECRET@localhost/a", "https://localhost/a?sig=SECRET",
+        "https://localhost/a?se=00:00Z&sig=SECRET"}) {
+    const Outcome outcome =
+        RunStoker({"cat", table, "--option", "columns=" + url});
+    EXPECT_THAT(outcome.err, HasSubstr("there is no type"));
+    EXPECT_THAT(outcome.err, Not(ContainsRegex("SECRET|secret")));
   }
 }
 
