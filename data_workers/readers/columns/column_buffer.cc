@@ -404,10 +404,8 @@ absl::Status ColumnBuffer::AddListValues(std::string_view text,
 
 absl::Status ColumnBuffer::AddMissingSample(
     const std::optional<std::string>& filler) {
-  if (!filler && !column_->near_field.empty()) {
-    return InvalidArgument("it has no value; did you mean ",
-                           Quoted(column_->near_field),
-                           "? If not, the option missing fills such gaps");
+  if (!filler && !column_->gap_advice.empty()) {
+    return InvalidArgument("it has no value; ", column_->gap_advice);
   }
   if (!filler) {
     return InvalidArgument(

@@ -51,8 +51,8 @@ struct Column {
   // The shape of a sample or, in a list, of each row. It is empty for one value
   // and for a list of single values.
   Shape shape;
-  // If the first records lack the field, one of theirs with a like name.
-  std::string near_field;
+  // What to advise if a sample has no value, in place of the option missing.
+  std::string gap_advice;
   // How to read its numbers from text. A table has a style for each file.
   NumberStyle style;
   // The type was spelt `bytes`, so a format that would unpack the field does

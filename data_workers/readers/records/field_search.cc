@@ -124,8 +124,10 @@ absl::Status RecordFormat::CheckFieldsOccur() {
   if (search.absent().empty()) return absl::OkStatus();
   if (!search.fills_gaps()) {
     Column& column = columns_[search.absent()[0]];
-    column.near_field =
-        NearSpelling(column.fields[0], search.unwanted()).value_or("");
+    if (const auto near = NearSpelling(column.fields[0], search.unwanted())) {
+      column.gap_advice = Cat("did you mean ", Quoted(*near),
+                              "? If not, the option missing fills such gaps");
+    }
     return absl::OkStatus();
   }
   return InvalidArgument(files().path(0),

@@ -143,6 +143,16 @@ TEST(ColumnarWriters, SparksStreamsKeepATableLog) {
       "{'t':1000}\n");
 }
 
+TEST(ColumnarWriters, AnImageWithoutBytesIsAnErrorThatPointsToItsPath) {
+  EXPECT_TRUE(FailsWith(ReadWritten("image_paths.parquet").status,
+                        {"does not hold this file's bytes",
+                         "put image=image.path in", "image_paths=image"}));
+  EXPECT_TRUE(FailsWith(ReadWritten("image_paths.parquet",
+                                    {{"columns", "x=image"}, {"decode", "x"}})
+                            .status,
+                        {"put x=image.path in", "image_paths=x"}));
+}
+
 TEST(ColumnarWriters, AnImageWithoutBytesIsReadFromItsPath) {
   const TempDir folder;
   folder.Write("a.jpg", FileContents(DataPath("images/420.jpg")));

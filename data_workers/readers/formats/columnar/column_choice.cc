@@ -209,6 +209,20 @@ absl::Status NoSuchField(const Column& column,
                          QuotedList(names));
 }
 
+// Hugging Face leaves an image's bytes null if it only links to the file.
+void AdviseOnLinkedFiles(const StoredField& field, const FileSchema& schema,
+                         Column& column) {
+  const std::string paths = field.name + ".path";
+  if (!field.lists.empty() || field.path.back() != "bytes" ||
+      schema.Find(paths) == nullptr) {
+    return;
+  }
+  column.gap_advice =
+      Cat("the table does not hold this file's bytes. To read the files that ",
+          Quoted(paths), " names, put ", column.name, "=", paths,
+          " in the option columns and set image_paths=", column.name);
+}
+
 absl::Status SettleColumn(Column& column, std::span<const FileKind> kinds,
                           bool fills_gaps) {
   TypeFinder types(column);
@@ -218,6 +232,7 @@ absl::Status SettleColumn(Column& column, std::span<const FileKind> kinds,
     const ColumnOrigin origin = OriginOf(column, *kind.schema, kind.partitions);
     if (origin.field != nullptr) {
       STOKER_RETURN_IF_ERROR(types.Add(*origin.field, *kind.path, false));
+      AdviseOnLinkedFiles(*origin.field, *kind.schema, column);
     } else if (origin.partition != nullptr) {
       STOKER_RETURN_IF_ERROR(
           types.Add(FieldOfPartition(*origin.partition), *kind.path, true));

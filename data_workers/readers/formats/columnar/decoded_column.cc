@@ -79,7 +79,7 @@ class ColumnDecoder {
   ColumnDecoder(const Column& column, const std::optional<std::string>& missing,
                 StoredValues stored, MemoryPool& pool, RowFaults& faults)
       : column_(column),
-        one_value_{.type = column.type},
+        one_value_{.type = column.type, .gap_advice = column.gap_advice},
         stored_(std::move(stored)),
         pool_(pool),
         faults_(faults) {
