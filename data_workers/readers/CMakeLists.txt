@@ -27,9 +27,11 @@ stoker_add_arrow_module(${module_sources})
 # Writes a header whose function CollectENTRYs() joins the entries of all files and
 # folders in `folder`. One called image_folder defines ImageFolderENTRYs(). Entries
 # cannot register themselves, since the linker would drop them from a static library.
+# More arguments name the files that are no entries.
 function(stoker_collect_entries entry folder header)
   file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/${folder} ${folder}/*)
   list(FILTER names INCLUDE REGEX "^[a-z0-9_]+(\\.cc)?$")
+  list(REMOVE_ITEM names ${ARGN})
   set(declarations "")
   set(calls "")
   foreach(name IN LISTS names)
@@ -47,6 +49,6 @@ function(stoker_collect_entries entry folder header)
   configure_file(entries.h.in generated/${header} @ONLY)
 endfunction()
 
-stoker_collect_entries(Format formats stoker_all_formats.h)
+stoker_collect_entries(Format formats stoker_all_formats.h format_table.cc)
 stoker_collect_entries(Scheme storage/schemes stoker_all_schemes.h)
 target_include_directories(stoker_readers PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

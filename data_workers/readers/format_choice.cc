@@ -10,20 +10,13 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/format_table.h"
+#include "data_workers/readers/formats/format_table.h"
 #include "data_workers/readers/records/text_file.h"
 #include "stoker/reader.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
 namespace {
-
-const Format* FormatOfExtension(std::string_view extension) {
-  for (const Format& format : AllFormats()) {
-    if (std::ranges::count(format.extensions, extension) > 0) return &format;
-  }
-  return nullptr;
-}
 
 // The format whose `probe` is surest of `content`, or null if none accepts it.
 template <typename Content>

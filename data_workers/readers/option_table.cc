@@ -8,7 +8,7 @@
 #include <absl/strings/str_split.h>
 
 #include "data_workers/readers/common_options.h"
-#include "data_workers/readers/format_table.h"
+#include "data_workers/readers/formats/format_table.h"
 #include "data_workers/readers/images/image_options.h"
 #include "data_workers/readers/sequences/sequence_options.h"
 #include "data_workers/readers/storage/remote/remote_storage.h"

@@ -16,7 +16,7 @@
 #include "data_workers/plugins/open_plugin.h"
 #include "data_workers/readers/common_options.h"
 #include "data_workers/readers/data_files.h"
-#include "data_workers/readers/format_table.h"
+#include "data_workers/readers/formats/format_table.h"
 #include "data_workers/readers/images/image_options.h"
 #include "data_workers/readers/images/image_paths.h"
 #include "data_workers/readers/option_table.h"

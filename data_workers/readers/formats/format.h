@@ -1,6 +1,6 @@
-// An entry in the table of formats. Each file or folder NAME in this folder
-// defines `std::vector<Format> NameFormats()`, and the build collects them.
-// Nothing else knows a format's name.
+// An entry in the table of formats. Each file or folder NAME in this folder,
+// but for the table, defines `std::vector<Format> NameFormats()`, and the build
+// collects them. Nothing else knows a format's name.
 
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_FORMAT_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_FORMAT_H_

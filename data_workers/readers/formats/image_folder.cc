@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "data_workers/readers/columns/columns.h"
-#include "data_workers/readers/formats/format.h"
+#include "data_workers/readers/formats/format_table.h"
 #include "data_workers/readers/images/class_folders.h"
 #include "data_workers/readers/images/codec.h"
 #include "data_workers/readers/images/image_listing.h"
@@ -19,7 +19,6 @@
 #include "data_workers/readers/storage/remote/remote_storage.h"
 #include "data_workers/sampling/prefetch.h"
 #include "stoker/stage_timer.h"
-#include "stoker_all_formats.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {
@@ -150,13 +149,11 @@ class OpenedImages : public OpenedFiles {
 absl::StatusOr<OpenedFilesPtr> OpenMetadataTable(FormatInput input,
                                                  KeyValueOptions& options) {
   const std::string& path = input.files[0].path;
-  const std::string extension = path.substr(path.rfind('.') + 1);
-  for (const Format& format : CollectFormats()) {
-    if (std::ranges::count(format.extensions, extension) > 0) {
-      return format.open(std::move(input), options);
-    }
+  const Format* format = FormatOfExtension(path.substr(path.rfind('.') + 1));
+  if (format == nullptr) {
+    return InvalidArgument(path, ": no format has its extension");
   }
-  return InvalidArgument(path, ": no format has its extension");
+  return format->open(std::move(input), options);
 }
 
 absl::StatusOr<OpenedFilesPtr> OpenImageFolders(FormatInput input,

@@ -12,7 +12,7 @@
 
 #include <absl/strings/str_join.h>
 
-#include "data_workers/readers/format_table.h"
+#include "data_workers/readers/formats/format_table.h"
 #include "stoker/images.h"
 #include "tests/readers/reading.h"
 #include "workspace/base/text.h"

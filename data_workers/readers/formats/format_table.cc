@@ -1,4 +1,4 @@
-#include "data_workers/readers/format_table.h"
+#include "data_workers/readers/formats/format_table.h"
 
 #include <algorithm>
 
@@ -26,6 +26,13 @@ absl::StatusOr<const Format*> FindFormat(std::string_view name) {
   return InvalidArgument("there is no format ", Quoted(name),
                          SuggestionOrStop(name, names), " The formats are ",
                          QuotedList(names));
+}
+
+const Format* FormatOfExtension(std::string_view extension) {
+  for (const Format& format : AllFormats()) {
+    if (std::ranges::count(format.extensions, extension) > 0) return &format;
+  }
+  return nullptr;
 }
 
 bool StartsWithLengthOfFormat(std::string_view head) {
