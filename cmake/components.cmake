@@ -37,6 +37,8 @@ set(stoker_collectives_subfolders  launch store gloo threads engine transport)
 set(stoker_nets_subfolders         cost builder autodiff executor ops analysis cpu backend symbolic)
 set(stoker_training_subfolders     job_file profile run checkpoint)
 set(stoker_gpu_subfolders          module feed nccl backend kernels runtime)
+# The same rule holds within a folder that has such a list.
+set(stoker_readers_images_subfolders folders transforms codecs)
 
 # The private headers, and folders of them, that a part may take from another part.
 set(stoker_all_may_include workspace/base workspace/tensor)

@@ -9,7 +9,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/images/class_folders.h"
+#include "data_workers/readers/images/folders/class_folders.h"
 #include "workspace/base/errors.h"
 
 namespace stoker::internal {

@@ -7,7 +7,7 @@
 #include <jpeglib.h>  // After <cstdio>, which it needs.
 // clang-format on
 
-#include "data_workers/readers/images/codec.h"
+#include "data_workers/readers/images/codecs/codec.h"
 #include "tests/fuzz/support.h"
 #include "tests/fuzz/targets.h"
 

@@ -14,9 +14,9 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
-#include "data_workers/readers/images/image_blob.h"
-#include "data_workers/readers/images/image_paths.h"
-#include "data_workers/readers/images/pixels.h"
+#include "data_workers/readers/images/codecs/pixels.h"
+#include "data_workers/readers/images/folders/image_paths.h"
+#include "data_workers/readers/images/transforms/image_blob.h"
 #include "data_workers/readers/storage/paths.h"
 #include "stoker/images.h"
 #include "workspace/base/errors.h"
