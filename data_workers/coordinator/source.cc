@@ -194,11 +194,17 @@ void Source::EndEpoch(Worker& worker) {
 }
 
 void Source::LogBadRecords(Worker& worker) {
-  const std::vector<std::string> lines =
-      pipeline_.bad_records().TakeWarnings(label());
-  BeginHook(worker, "the log sink");
-  const MutexUnlock unlock(mutex_);
-  for (const std::string& line : lines) context().Log(LogLevel::kWarning, line);
+  // One thread logs at a time, so that the lines keep the stream's order.
+  if (std::exchange(is_logging_, true)) return;
+  while (pipeline_.bad_records().has_warnings()) {
+    const std::vector<std::string> lines =
+        pipeline_.bad_records().TakeWarnings(label());
+    BeginHook(worker, "the log sink");
+    const MutexUnlock unlock(mutex_);
+    for (const std::string& line : lines)
+      context().Log(LogLevel::kWarning, line);
+  }
+  is_logging_ = false;
 }
 
 void Source::PushMetrics(Worker& worker, const EpochCounts* ended_epoch) {

@@ -117,6 +117,7 @@ class Source : public WorkerGroup, public QueueFeeder {
   std::deque<ThreadBuffers> buffers_ ABSL_GUARDED_BY(mutex_);  // By worker id.
   StageLog stages_ ABSL_GUARDED_BY(mutex_);  // Summed over finished calls.
   TimePoint next_metrics_push_ ABSL_GUARDED_BY(mutex_);
+  bool is_logging_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace stoker::internal

@@ -173,6 +173,33 @@ TEST_F(Transforms, BadRecordsAreSkippedCountedAndListedWithinTheBudget) {
               HasSubstr("skipped a bad record: id 1 is bad"));
 }
 
+TEST(SkippedRecords, AreLoggedInOrderWhileTheSinkIsSlow) {
+  struct SlowLog : CapturedLog {
+    void Write(LogLevel level, std::string_view message) override {
+      if (message.ends_with("id 1 is bad")) released.Await();
+      CapturedLog::Write(level, message);
+    }
+    Tally released;
+  };
+  const auto log = std::make_shared<SlowLog>();
+  Workspace ws(Context::Create({.log_sink = log}));
+  DataWorkers workers(ws);
+  const auto dataset = std::make_shared<MemoryDataset>(30);
+  dataset->bad_every = 10;
+  DataSource source = dataset;
+  source.max_bad_records = 3;
+  Coordinator* served = Ok(workers.AddSource(
+      {.name = "a", .batch_size = 4, .num_threads = 2}, source));
+  ASSERT_OK(workers.Start());
+  // One thread is in the sink, while the other finds the later records.
+  for (int batch = 0; batch < 7; ++batch) EXPECT_OK(served->queue().Dequeue());
+  log->released.Raise();
+  ASSERT_OK(workers.Stop());
+  EXPECT_THAT(log->lines(),
+              ElementsAre(HasSubstr("id 1 is"), HasSubstr("id 11 is"),
+                          HasSubstr("id 21 is")));
+}
+
 TEST(SkipBudget, HoldsAcrossAResume) {
   const auto stream = std::make_shared<MemoryStream>(Ids{30});
   const auto dataset = std::make_shared<MemoryDataset>(30);
