@@ -34,6 +34,10 @@ class Admission {
   bool MayCall(int worker_id) const;
   void BeginCall() { ++running_calls_; }
   void EndCall() { --running_calls_; }
+  // A thread that may call may read ahead instead, unless it is the last.
+  bool MayReadAhead() const { return reads_ahead_ + 1 < active_threads(); }
+  void BeginReadAhead() { ++reads_ahead_; }
+  void EndReadAhead() { --reads_ahead_; }
 
   // The number of batches that all replicas' queues hold together.
   int64_t max_batches() const { return max_batches_; }
@@ -49,6 +53,7 @@ class Admission {
   const bool is_rebatching_;
   const int threads_;
   int running_calls_ = 0;
+  int reads_ahead_ = 0;
   std::optional<ThreadTuner> tuner_;
 };
 
@@ -58,12 +63,13 @@ inline bool Admission::MayCall(int worker_id) const {
   const Rebatcher& rebatcher = pipeline_.rebatcher();
   const ReplicaQueues& queues = pipeline_.queues();
   if (rebatcher.input_ended() || !order.HasCallFor(worker_id)) return false;
-  if (tuner_ && running_calls_ >= tuner_->threads()) return false;
+  if (tuner_ && running_calls_ + reads_ahead_ >= tuner_->threads())
+    return false;
   if (rebatcher.HasBatch()) {
     // The queue is full. Each thread may have one call or one chunk beyond it,
     // so large chunks are fetched while others drain, and a thread is always
     // free to publish.
-    return order.calls_not_popped() + rebatcher.held_chunks() <
+    return order.calls_not_popped() + rebatcher.held_chunks() + reads_ahead_ <
                active_threads() &&
            pipeline_.BufferedBytes() < max_bytes_;
   }

@@ -68,12 +68,18 @@ void Source::Work(MutexLock& lock, Worker& worker) {
   worker.call.world_size = plan_.sampling.world_size;
   worker.call.max_buffered_bytes = plan_.options.max_buffered_bytes;
   TimeStagesFor(&worker.call);
+  bool may_read_ahead = false;
   while (!IsOver()) {
     if (!idle_.HasWorkFor(worker.id())) {
       SetActivity(worker, Activity::kWaiting);
       idle_.Wait(lock, worker.id());
     } else if (!pipeline_.CanPublish()) {
-      MakeCall(worker, buffers);
+      if (may_read_ahead && ShouldReadAhead()) {
+        may_read_ahead = ReadAhead(worker);
+      } else {
+        MakeCall(worker, buffers);
+        may_read_ahead = plan_.turns != nullptr;
+      }
     } else if (pipeline_.NeedsRound()) {
       AgreeOnStep(worker);
     } else if (pipeline_.HasBatch()) {
@@ -126,6 +132,25 @@ void Source::MakeCall(Worker& worker, ThreadBuffers& buffers) {
   if (ThreadTuner* tuner = admission_.tuner()) TuneThreads(*tuner);
   if (pipeline_.bad_records().has_warnings()) LogBadRecords(worker);
   if (worker.since >= next_metrics_push_) PushMetrics(worker, nullptr);
+}
+
+bool Source::ShouldReadAhead() const {
+  return plan_.turns->are_blocks_slow() && admission_.MayReadAhead();
+}
+
+bool Source::ReadAhead(Worker& worker) {
+  Call& call = worker.call;
+  SetActivity(worker, Activity::kReadingAhead);
+  admission_.BeginReadAhead();
+  idle_.WakeOneIfUseful();
+  bool has_read = false;
+  {
+    const MutexUnlock unlock(mutex_);
+    has_read = plan_.turns->ReadAhead(call);
+  }
+  admission_.EndReadAhead();
+  if (has_read) stages_.Add(std::exchange(call.stages, {}));
+  return has_read;
 }
 
 void Source::AgreeOnStep(Worker& worker) {
@@ -230,7 +255,9 @@ void Source::EndWork() {
 
 void Source::CancelCallsAfter(int64_t index) {
   for (Worker& worker : workers()) {
-    if (worker.activity == Activity::kInCall && worker.call.index > index) {
+    // Any call may need the block that is being read ahead.
+    if ((worker.activity == Activity::kInCall && worker.call.index > index) ||
+        (worker.activity == Activity::kReadingAhead && index < 0)) {
       worker.call.cancelled = true;
     }
   }
@@ -245,8 +272,7 @@ void Source::BeginHook(Worker& worker, const char* hook) {
 void Source::TuneThreads(ThreadTuner& tuner) {
   const TimePoint now = context().clock().Now();
   if (IsOver() || !tuner.CountCall(now)) return;
-  tuner.Review(now,
-               TimeSpent(Activity::kInCall) + TimeSpent(Activity::kRebatching));
+  tuner.Review(now, WorkTime());
   // If the tuner's number falls, the threads beyond it stay and sleep.
   while (num_threads() < tuner.threads()) {
     buffers_.emplace_back(layout_, *pool_);
@@ -257,6 +283,11 @@ void Source::TuneThreads(ThreadTuner& tuner) {
       tuner.Cap(num_threads());
     }
   }
+}
+
+absl::Duration Source::WorkTime() const {
+  return TimeSpent(Activity::kInCall) + TimeSpent(Activity::kReadingAhead) +
+         TimeSpent(Activity::kRebatching);
 }
 
 SourceMetrics Source::Totals() {
@@ -274,8 +305,7 @@ SourceMetrics Source::Totals() {
                       static_cast<double>(admission_.max_batches());
   pipeline_.queues().Refresh();
   totals.buffered_bytes = stopping() ? 0 : pipeline_.BufferedBytes();
-  totals.work_time =
-      TimeSpent(Activity::kInCall) + TimeSpent(Activity::kRebatching);
+  totals.work_time = WorkTime();
   totals.blocked_time = TimeSpent(Activity::kWaiting);
   for (size_t stage = 0; stage < kNumStages; ++stage) {
     totals.stages[stage] = {absl::FromChrono(stages_.time[stage]),
@@ -286,7 +316,7 @@ SourceMetrics Source::Totals() {
 
 void Source::OnStopRequested() {
   for (const auto& ring : rings_) ring->Stop();
-  if (plan_.on_stop) plan_.on_stop();
+  if (plan_.turns != nullptr) plan_.turns->Stop();
   if (agreement_) agreement_->Cancel();
   const MutexLock lock(mutex_);
   idle_.Close();

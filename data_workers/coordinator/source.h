@@ -77,6 +77,8 @@ class Source : public WorkerGroup, public QueueFeeder {
   // The steps of Work. Each may release the lock for a while.
   void MakeCall(Worker& worker, ThreadBuffers& buffers)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Prefetches a block of a stream, and says whether there was one.
+  bool ReadAhead(Worker& worker) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AgreeOnStep(Worker& worker) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void PublishBatch(Worker& worker, Cut& cut)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -88,6 +90,7 @@ class Source : public WorkerGroup, public QueueFeeder {
   bool IsOver() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return pipeline_.is_closed() || stopping();
   }
+  bool ShouldReadAhead() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Cancels the running calls and wakes all threads, once the pipeline is
   // closed.
   void EndWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -97,6 +100,7 @@ class Source : public WorkerGroup, public QueueFeeder {
   void BeginHook(Worker& worker, const char* hook)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void TuneThreads(ThreadTuner& tuner) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Duration WorkTime() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The metrics, without the lists of epochs and bad records.
   SourceMetrics Totals() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

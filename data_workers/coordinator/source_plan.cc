@@ -194,11 +194,10 @@ absl::Status PlanStream(const DataSource& source, MemoryPool& pool,
   plan.shares_move = sampling.world_size > 1 && !sampling.agree;
   StreamStart start{plan.start->epoch};
   STOKER_ASSIGN_OR_RETURN(start.cursor, ReadCursor(plan, pool));
-  const auto turns = std::make_shared<ReadTurns>();
-  plan.on_stop = [turns] { turns->Stop(); };
+  plan.turns = std::make_shared<ReadTurns>();
   const FlowOrder order{sampling.shuffle, plan.options.seed, sampling.rank,
                         sampling.world_size};
-  plan.fetch = kind.MakeFetch(source, order, std::move(start), turns);
+  plan.fetch = kind.MakeFetch(source, order, std::move(start), plan.turns);
   return absl::OkStatus();
 }
 

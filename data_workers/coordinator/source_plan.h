@@ -4,7 +4,7 @@
 #define STOKER_DATA_WORKERS_COORDINATOR_SOURCE_PLAN_H_
 
 #include <cstdint>
-#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +13,7 @@
 
 #include "data_workers/batching/chunk_draft.h"
 #include "data_workers/sampling/rank_slice.h"
+#include "data_workers/sampling/read_turns.h"
 #include "data_workers/sampling/source_kind.h"
 #include "data_workers/workers/call.h"
 #include "stoker/batch.h"
@@ -66,7 +67,7 @@ struct SourcePlan {
   bool has_fixed_batch_size = false;
   // Whether a rank with no samples in one epoch may have some in the next.
   bool shares_move = false;
-  std::function<void()> on_stop;  // Ends the waits within `fetch`.
+  std::shared_ptr<ReadTurns> turns;  // `fetch` uses them if it is a stream's.
 };
 
 absl::StatusOr<SourcePlan> PlanSource(SourceOptions options,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <span>
 #include <utility>
 
 #include "data_workers/sampling/record_flow.h"
@@ -41,29 +42,13 @@ class Interleaver : public RecordFlow {
         if (lane.block.records.empty()) ReplaceLane();
         continue;
       }
-      const RawRecord& record = lane.block.records[lane.next++];
-      if (lane.passed > 0 && record.position.offset <= lane.last.offset) {
-        return FailedPrecondition("the reader of ", Quoted(lane.shard->name),
-                                  " gave offset ", record.position.offset,
-                                  " after ", lane.last.offset,
-                                  ", but offsets must rise");
-      }
-      lane.last = record.position;
-      const ShardShare& share = shares_[lane.share];
-      const int64_t ordinal = lane.passed++;
-      if (!share.Has(ordinal)) continue;
-
-      RawRecord& taken = out.records.emplace_back(record);
-      taken.shard = share.shard;
-      taken.id = static_cast<int64_t>(
-          (static_cast<uint64_t>(share.shard) << kOrdinalBits) + ordinal);
-      if (lane.holder != &out || lane.holder_generation != out.generation) {
-        out.memory.push_back(lane.block.memory);
-        lane.holder = &out;
-        lane.holder_generation = out.generation;
-      }
-      --count;
-      if (++turn_ == lanes_.size()) turn_ = 0;
+      // A single lane need not yield after each record.
+      const int64_t before = out.size();
+      const absl::Status status =
+          TakeFromBlock(lane, lanes_.size() == 1 ? count : 1, out);
+      count -= out.size() - before;
+      if (out.size() > before && ++turn_ == lanes_.size()) turn_ = 0;
+      STOKER_RETURN_IF_ERROR(status);
     }
     return absl::OkStatus();
   }
@@ -163,6 +148,42 @@ class Interleaver : public RecordFlow {
       upcoming_.push_back(
           AddShard(next_share_ + upcoming_.size(), std::nullopt));
     }
+  }
+
+  // Takes up to `count` of this rank's records from the lane's block.
+  absl::Status TakeFromBlock(Lane& lane, int64_t count, RecordList& out) {
+    if (lane.holder != &out || lane.holder_generation != out.generation) {
+      out.memory.push_back(lane.block.memory);
+      lane.holder = &out;
+      lane.holder_generation = out.generation;
+    }
+    // The loop works on copies, which the compiler can keep in registers.
+    const ShardShare share = shares_[lane.share];
+    const std::span<const RawRecord> records = lane.block.records;
+    size_t next = lane.next;
+    int64_t passed = lane.passed;
+    ShardPosition last = lane.last;
+    for (; next < records.size() && count > 0; ++next) {
+      const RawRecord& record = records[next];
+      if (passed > 0 && record.position.offset <= last.offset) {
+        return FailedPrecondition("the reader of ", Quoted(lane.shard->name),
+                                  " gave offset ", record.position.offset,
+                                  " after ", int64_t{last.offset},
+                                  ", but offsets must rise");
+      }
+      last = record.position;
+      const int64_t ordinal = passed++;
+      if (!share.Has(ordinal)) continue;
+      RawRecord& taken = out.records.emplace_back(record);
+      taken.shard = share.shard;
+      taken.id = static_cast<int64_t>(
+          (static_cast<uint64_t>(share.shard) << kOrdinalBits) + ordinal);
+      --count;
+    }
+    lane.next = next;
+    lane.passed = passed;
+    lane.last = last;
+    return absl::OkStatus();
   }
 
   absl::Status Refill(Call& call, Lane& lane) {

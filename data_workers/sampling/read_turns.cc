@@ -9,8 +9,26 @@
 namespace stoker::internal {
 namespace {
 
-constexpr size_t kBlocksAhead = 2;  // For each shard.
-constexpr absl::Duration kSlowBlock = absl::Milliseconds(1);
+constexpr absl::Duration kSlowBlock = absl::Microseconds(200);
+
+// A shard that is read alone may be further ahead, unless its blocks are large.
+size_t BlocksAhead(const ReadTurns::Shard& shard, const RecordBlock& block) {
+  constexpr size_t kLargeBlock = 8 << 20;
+  return shard.is_parsed_in_place && block.memory.capacity() < kLargeBlock ? 8
+                                                                           : 2;
+}
+
+// Adds one to a count for as long as it lives.
+class Counted {
+ public:
+  explicit Counted(int& count) : count_(++count) {}
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  int& count_;
+};
 
 absl::Status GaveUpReading() {
   return absl::CancelledError("the source has ended");
@@ -53,6 +71,7 @@ bool ReadTurns::AwaitTurn(Call& call) {
   while (turn_ != call.index && !stopped_) {
     const bool is_next = turn_ + 1 == call.index;
     if (const std::shared_ptr<Shard> shard = ShardToPrefetch()) {
+      const Counted held_up(held_up_calls_);
       ReadBlock(call, *shard);
     } else if (is_next && std::exchange(may_spin, false)) {
       const MutexUnlock unlock(mutex_);
@@ -85,6 +104,15 @@ void ReadTurns::Stop() {
   block_read_.notify_all();
 }
 
+bool ReadTurns::ReadAhead(Call& call) {
+  const MutexLock lock(mutex_);
+  const std::shared_ptr<Shard> shard = EmptiestShard();
+  // A reader must see the epoch that its records are for.
+  if (shard == nullptr || stopped_ || call.epoch != epoch_) return false;
+  ReadBlock(call, *shard);
+  return true;
+}
+
 void ReadTurns::Add(std::shared_ptr<Shard> shard) {
   const MutexLock lock(mutex_);
   shards_.push_back(std::move(shard));
@@ -97,16 +125,18 @@ void ReadTurns::Remove(const std::shared_ptr<Shard>& shard) {
 }
 
 std::shared_ptr<ReadTurns::Shard> ReadTurns::ShardToPrefetch() const {
-  // A call that reads a slow block holds up all later calls. So such blocks are
-  // used up first, and are then read side by side.
-  if (are_blocks_slow_ && reads_ == 0) return nullptr;
+  // Slow blocks are read in calls only once the later calls are held up anyway.
+  return are_blocks_slow() && held_up_calls_ == 0 ? nullptr : EmptiestShard();
+}
+
+std::shared_ptr<ReadTurns::Shard> ReadTurns::EmptiestShard() const {
   const std::shared_ptr<Shard>* emptiest = nullptr;
-  size_t fewest = kBlocksAhead;
   for (const std::shared_ptr<Shard>& shard : shards_) {
+    const size_t ready = shard->blocks.size();
     if (!shard->is_being_read && !shard->has_ended &&
-        shard->blocks.size() < fewest) {
+        ready < shard->blocks_ahead &&
+        (emptiest == nullptr || ready < (*emptiest)->blocks.size())) {
       emptiest = &shard;
-      fewest = shard->blocks.size();
     }
   }
   return emptiest != nullptr ? *emptiest : nullptr;
@@ -128,7 +158,6 @@ void ReadTurns::ReadBlock(Call& call, Shard& shard) {
     spare_blocks_.pop_back();
   }
   shard.is_being_read = true;
-  ++reads_;
   WakeOneToPrefetch();
   absl::Status status;
   bool ended = false;
@@ -150,16 +179,20 @@ void ReadTurns::ReadBlock(Call& call, Shard& shard) {
     if (block.records.empty()) block.memory = Buffer();
   }
   shard.is_being_read = false;
-  --reads_;
   if (!ended) are_blocks_slow_ = took > kSlowBlock;
-  shard.has_ended = ended;
+  shard.blocks_ahead = BlocksAhead(shard, block);
+  // If there is no memory to keep the block, the shard must not go on after it.
+  status.Update(CallCatching([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (block.records.empty()) {
+      spare_blocks_.push_back(std::move(block));
+    } else {
+      shard.blocks.Push(std::move(block));
+    }
+    return absl::OkStatus();
+  }));
+  shard.has_ended = ended || !status.ok();
   shard.error = status;
   block_read_.notify_one();
-  if (block.records.empty()) {
-    spare_blocks_.push_back(std::move(block));
-  } else {
-    shard.blocks.Push(std::move(block));
-  }
 }
 
 absl::Status ReadTurns::NextBlock(Call& call, Shard& shard,
@@ -176,15 +209,20 @@ absl::Status ReadTurns::NextBlock(Call& call, Shard& shard,
       if (!shard.error.ok()) call.SetNote(shard.name);
       return shard.error;
     }
-    if (shard.is_being_read) {
+    const Counted held_up(held_up_calls_);
+    if (!shard.is_being_read) {
+      ReadBlock(call, shard);
+    } else if (const std::shared_ptr<Shard> other = EmptiestShard();
+               other != nullptr && are_blocks_slow() && waiters_.empty()) {
+      ReadBlock(call, *other);
+    } else {
+      WakeOneToPrefetch();
       const StageTimer timer(Stage::kWait);
       call.SetNote(shard.name);
       block_read_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-        return !shard.is_being_read || stopped_;
+        return !shard.is_being_read || !shard.blocks.empty() || stopped_;
       });
       call.SetNote("");
-    } else {
-      ReadBlock(call, shard);
     }
   }
   block = shard.blocks.Pop();

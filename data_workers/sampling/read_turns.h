@@ -26,8 +26,9 @@ namespace stoker::internal {
 // A stream's records must be taken in one order, but reading them from storage
 // need not wait for that. InTurn admits the calls one at a time, by number.
 // Each call that waits prefetches blocks for the shard that has the fewest, so
-// that the call whose turn it is usually finds its blocks ready. Safe for
-// several threads.
+// that the call whose turn it is usually finds its blocks ready. A call that
+// reads a slow block holds up all later calls, so threads read those between
+// their calls where they can. Safe for several threads.
 class ReadTurns {
  public:
   // A shard is opened by its first read, and closed at its end.
@@ -45,6 +46,7 @@ class ReadTurns {
     bool has_ended = false;
     absl::Status error;  // It takes effect after the blocks.
     Fifo<RecordBlock> blocks;
+    size_t blocks_ahead = 1;  // The most that are prefetched.
   };
 
   // Runs `work` once each earlier call of the epoch has had its turn. Every
@@ -52,6 +54,14 @@ class ReadTurns {
   absl::Status InTurn(Call& call, absl::FunctionRef<absl::Status()> work);
   // Ends all waits, now and later.
   void Stop();
+
+  // Whether the last block took long to read. It takes no lock.
+  bool are_blocks_slow() const {
+    return are_blocks_slow_.load(std::memory_order_relaxed);
+  }
+  // Prefetches one block after `call` has returned, and says whether there was
+  // one. A call that needs the block gets any error.
+  bool ReadAhead(Call& call);
 
   // The other methods are for the call whose turn it is.
 
@@ -72,6 +82,9 @@ class ReadTurns {
   void PassTurn(const Call& call);
   // The shard with the fewest blocks ready, among those that can be read ahead.
   // Null if there is none.
+  std::shared_ptr<Shard> EmptiestShard() const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The same for a call that waits for its turn, if it should read at all.
   std::shared_ptr<Shard> ShardToPrefetch() const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Releases the lock while it reads.
@@ -89,8 +102,9 @@ class ReadTurns {
   std::condition_variable block_read_;
   std::vector<std::shared_ptr<Shard>> shards_ ABSL_GUARDED_BY(mutex_);
   std::vector<RecordBlock> spare_blocks_ ABSL_GUARDED_BY(mutex_);
-  int reads_ ABSL_GUARDED_BY(mutex_) = 0;  // Those that are under way.
-  bool are_blocks_slow_ ABSL_GUARDED_BY(mutex_) = false;
+  // The calls that are reading a block, or waiting for one.
+  int held_up_calls_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::atomic<bool> are_blocks_slow_{false};
   Spinner spinner_;
 };
 

@@ -330,6 +330,8 @@ std::string WorkerGroup::DescribeWorkers() const {
     std::string task;
     if (worker.activity == Activity::kInCall) {
       task = worker.call.Describe();
+    } else if (worker.activity == Activity::kReadingAhead) {
+      task = Cat("reading ahead (", Quoted(worker.call.note()), ")");
     } else if (worker.activity == Activity::kInHook) {
       task = worker.hook;
     } else if (worker.activity == Activity::kRebatching) {

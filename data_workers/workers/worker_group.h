@@ -21,7 +21,15 @@
 
 namespace stoker::internal {
 
-enum class Activity { kIdle, kInHook, kInCall, kRebatching, kWaiting, kExited };
+enum class Activity {
+  kIdle,
+  kInHook,
+  kInCall,
+  kReadingAhead,
+  kRebatching,
+  kWaiting,
+  kExited
+};
 
 struct alignas(kCacheLine) Worker {
   Call call;
