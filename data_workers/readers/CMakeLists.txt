@@ -21,7 +21,7 @@ stoker_add_library(readers
 target_include_directories(stoker_readers SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_link_libraries(stoker_readers PRIVATE ${CMAKE_DL_LIBS})
 
-file(GLOB module_sources CONFIGURE_DEPENDS arrow_module/*.cc)
+file(GLOB_RECURSE module_sources CONFIGURE_DEPENDS arrow_module/*.cc)
 stoker_add_arrow_module(${module_sources})
 
 # Writes a header whose function CollectENTRYs() joins the entries of all files and

@@ -11,5 +11,10 @@ target_compile_definitions(readers_test PRIVATE
   STOKER_READERS_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 if(TARGET stoker_arrow_module)
   target_compile_definitions(readers_test PRIVATE STOKER_HAVE_ARROW)
+  # The module exports none of its decoders. Google's Snappy is their oracle.
+  stoker_import_library(snappy snappy.h)
+  target_link_libraries(readers_test PRIVATE stoker_deps::snappy)
+  set(decoders ${PROJECT_SOURCE_DIR}/data_workers/readers/arrow_module/parquet)
+  target_sources(readers_test PRIVATE ${decoders}/number_runs.cc ${decoders}/snappy.cc)
 endif()
 target_sources(readers_test PRIVATE ../heap_counter.cc)

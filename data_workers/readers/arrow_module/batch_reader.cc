@@ -16,7 +16,7 @@ namespace stoker::internal {
 namespace {
 
 // Each row also costs a RawRecord.
-constexpr int64_t kMostBatchRows = 1 << 16;
+constexpr int64_t kMostBatchRows = 1 << 14;
 
 int64_t DecodedBytes(const StoredValues& values) {
   int64_t bytes = 0;
@@ -150,15 +150,20 @@ absl::StatusOr<int64_t> BatchReader::Next(std::vector<StoredValues>& values) {
   STOKER_RETURN_IF_ERROR(
       bytes_->Run([&] { return ReadBatch(next_rows_).Value(&batch); }));
   if (batch == nullptr) return 0;
+  std::vector<std::optional<StoredValues>> read(request_.fields.size());
+  STOKER_RETURN_IF_ERROR(
+      bytes_->Run([&] { return ReadOtherFields(batch->num_rows(), read); }));
   double decoded = 0;
-  for (const FieldRequest& field : request_.fields) {
-    StoredValues& one = values.emplace_back();
+  for (size_t i = 0; i < read.size(); ++i) {
+    const FieldRequest& field = request_.fields[i];
     const absl::Status status = bytes_->Run([&] {
-      return ValuesOfField(*batch, field, bytes_->pool()).Value(&one);
+      if (read[i].has_value()) return arrow::Status::OK();
+      return ValuesOfField(*batch, field, bytes_->pool()).Value(&read[i]);
     });
     if (!status.ok()) {
       return Annotate(status, "field " + Quoted(field.field->name));
     }
+    StoredValues& one = values.emplace_back(*std::move(read[i]));
     one.memory = std::make_shared<Kept>(Kept{bytes_, std::move(one.memory)});
     decoded += static_cast<double>(DecodedBytes(one));
   }

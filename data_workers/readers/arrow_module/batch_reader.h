@@ -8,6 +8,8 @@
 #include <arrow/memory_pool.h>
 
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -87,6 +89,12 @@ class BatchReader : public RowGroupReader {
   // fit by the mean size that the file states, as small rows may precede large.
   virtual arrow::Result<std::shared_ptr<arrow::RecordBatch>> ReadBatch(
       int64_t rows) = 0;
+  // Sets the values of the requested fields that the batch just read leaves
+  // out.
+  virtual arrow::Status ReadOtherFields(
+      int64_t /*rows*/, std::span<std::optional<StoredValues>> /*values*/) {
+    return arrow::Status::OK();
+  }
 
  private:
   const RowGroupRequest request_;

@@ -179,6 +179,38 @@ def write_what_tools_write():
         write_parquet(f"{name}.parquet", {"text": coded}, compression="zstd", store_schema=False)
 
 
+def write_pages():
+    """parquet_pages_test.cc has the same formulas. Each column's pages end at other rows."""
+    rows = np.arange(700)
+    table = pa.table(
+        {
+            "same": pa.array(rows * 0 + 7, "int32"),
+            "runs": pa.array(np.where(rows % 100 < 50, rows // 100, rows % 5), "uint32"),
+            "many": pa.array(rows * 7919 % 1009, "float32"),
+            "wide": pa.array(rows % 37 - 2**40, "int64"),
+            "late_gaps": pa.array(rows % 9, "float64", mask=(rows > 300) & (rows % 3 == 0)),
+            "gaps": pa.array(rows, "int32", mask=rows % 4 > 1),
+            "delta": pa.array(rows * 3, "int64"),
+            "text": [f"row {i % 200}" for i in rows],
+            "required": pa.array(rows % 11, "int64"),
+        }
+    )
+    table = table.cast(table.schema.set(8, pa.field("required", "int64", nullable=False)))
+    for version, codec in [("1.0", "snappy"), ("2.0", "snappy"), ("1.0", "zstd"), ("2.0", "none")]:
+        write_parquet(
+            f"pages_{version[0]}_{codec}.parquet",
+            table,
+            compression=codec,
+            data_page_version=version,
+            use_dictionary=[name for name in table.column_names if name != "delta"],
+            column_encoding={"delta": "DELTA_BINARY_PACKED"},
+            dictionary_pagesize_limit=1000,
+            data_page_size=100,
+            write_batch_size=45,
+        )
+    write_parquet("three.parquet", {"n": [10, 20, 30, 30]}, compression="none")
+
+
 if __name__ == "__main__":
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
@@ -186,4 +218,5 @@ if __name__ == "__main__":
     write_odd_values()
     write_schemas()
     write_long_files()
+    write_pages()
     write_what_tools_write()

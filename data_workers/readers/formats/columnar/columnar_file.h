@@ -49,6 +49,17 @@ struct StoredField {
   int leaf = 0;    // Its number among all leaves.
 };
 
+// Numbers that are still as the file stores them. It is safe for several
+// threads.
+class EncodedValues {
+ public:
+  virtual ~EncodedValues() = default;
+
+  // Writes the values from number `begin` up to `end`. `out` is aligned for
+  // them. An error means that the file is damaged.
+  virtual absl::Status Decode(int64_t begin, int64_t end, char* out) const = 0;
+};
+
 // One field's values in consecutive rows. Each `is_null` has a flag for each
 // list or value, or is empty if none is null.
 struct StoredValues {
@@ -62,11 +73,12 @@ struct StoredValues {
   std::vector<Lists> lists;  // The outermost first.
   DataType type = DataType::kBytes;
   int64_t count = 0;
-  const char* data = nullptr;  // Numbers, or the bytes of strings.
+  const char* data = nullptr;              // Numbers, or the bytes of strings.
+  const EncodedValues* encoded = nullptr;  // Numbers may be here instead.
   // Where each string starts in `data`, and the end. A null one is empty.
   std::vector<int64_t> string_offsets;
   std::vector<uint8_t> is_null;
-  std::shared_ptr<const void> memory;  // It keeps `data` alive.
+  std::shared_ptr<const void> memory;  // It keeps the values alive.
 };
 
 struct FieldRequest {

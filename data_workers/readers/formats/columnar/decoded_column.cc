@@ -162,6 +162,7 @@ class ColumnDecoder {
     char* numbers = nullptr;
     if (stored_.type == column_.type && (is_text || stored_.is_null.empty())) {
       out_.data = stored_.data;
+      out_.encoded = stored_.encoded;
       out_.string_offsets = std::move(stored_.string_offsets);
       out_.stored_memory = std::move(stored_.memory);
     } else {
@@ -280,6 +281,18 @@ class ColumnDecoder {
   DecodedColumn out_;
 };
 
+absl::Status DecodeAll(MemoryPool& pool, StoredValues& stored) {
+  const auto value_bytes = static_cast<int64_t>(DataTypeSize(stored.type));
+  STOKER_ASSIGN_OR_RETURN(Buffer memory,
+                          pool.Allocate(stored.count * value_bytes));
+  char* const numbers = static_cast<char*>(memory.data());
+  STOKER_RETURN_IF_ERROR(stored.encoded->Decode(0, stored.count, numbers));
+  stored.data = numbers;
+  stored.encoded = nullptr;
+  stored.memory = std::make_shared<Buffer>(std::move(memory));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 DataType TypeToRequest(const StoredField& field, const Column& column) {
@@ -320,7 +333,13 @@ StoredValues RepeatedValue(const std::optional<std::string>& text, int64_t rows,
 
 absl::StatusOr<DecodedColumn> DecodeColumn(
     const Column& column, const std::optional<std::string>& missing,
-    StoredValues stored, MemoryPool& pool, RowFaults& faults) {
+    StoredValues stored, bool may_stay_encoded, MemoryPool& pool,
+    RowFaults& faults) {
+  const bool is_as_wanted = stored.type == column.type &&
+                            stored.is_null.empty() && column.has_one_value();
+  if (stored.encoded != nullptr && !(may_stay_encoded && is_as_wanted)) {
+    STOKER_RETURN_IF_ERROR(InField(DecodeAll(pool, stored), column.fields[0]));
+  }
   // Each file's depth fits, unless the files differ in it.
   if (stored.lists.size() > 1 &&
       stored.lists.size() != column.shape.size() + (column.is_list ? 1 : 0)) {

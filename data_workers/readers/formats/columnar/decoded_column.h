@@ -32,10 +32,11 @@ struct DecodedColumn {
   }
 
   const char* data = nullptr;
+  const EncodedValues* encoded = nullptr;  // Numbers may be here instead.
   int64_t value_bytes = 1;
   std::vector<int64_t> string_offsets;  // It is empty for numbers.
   std::vector<int64_t> row_offsets;     // It is empty if a row is one value.
-  // One of these keeps `data` alive.
+  // One of these keeps the values alive.
   std::shared_ptr<const void> stored_memory;
   Buffer own_memory;
 };
@@ -52,10 +53,11 @@ StoredValues RepeatedValue(const std::optional<std::string>& text, int64_t rows,
                            const Column& column);
 
 // A null is a gap, which `missing` fills. Values that have the blob's type and
-// no gaps are not copied.
+// no gaps are not copied, and stay encoded if `may_stay_encoded`.
 absl::StatusOr<DecodedColumn> DecodeColumn(
     const Column& column, const std::optional<std::string>& missing,
-    StoredValues stored, MemoryPool& pool, RowFaults& faults);
+    StoredValues stored, bool may_stay_encoded, MemoryPool& pool,
+    RowFaults& faults);
 
 }  // namespace stoker::internal
 

@@ -160,8 +160,9 @@ void PointToRows(std::span<const Column> columns, DecodedBatch decoded,
     total += PackedBytes(columns[i], batch->columns[i], 0, batch->rows);
   }
   if (total > most_bytes) MeasureRows(columns, *batch, most_bytes);
-  block.memory = Buffer::Wrap(batch.get(), sizeof(DecodedBatch), {},
-                              [batch, earlier = block.memory] {});
+  // The buffer is never read. Its size says how much the block holds.
+  block.memory = Buffer::Wrap(batch.get(), block.memory.capacity() + total + 1,
+                              {}, [batch, earlier = block.memory] {});
   const size_t first = block.records.size();
   const std::string_view at_batch(reinterpret_cast<const char*>(batch.get()),
                                   sizeof(DecodedBatch));
@@ -233,10 +234,13 @@ struct RowRun {
   const DecodedBatch* batch;
   int64_t begin;
   int64_t end;
+  const RawRecord* first;
 };
 
 absl::Status CopyRuns(const Column& column, size_t number,
-                      std::span<const RowRun> runs, Chunk& out) {
+                      std::span<const RowRun> runs,
+                      absl::FunctionRef<std::string(const RawRecord&)> place,
+                      Chunk& out) {
   int64_t rows = 0;
   int64_t values = 0;
   int64_t bytes = 0;
@@ -260,8 +264,17 @@ absl::Status CopyRuns(const Column& column, size_t number,
     for (int64_t i = first; i < last && column.type == DataType::kBytes; ++i) {
       blob.AddString(decoded.string_offsets[i + 1] - decoded.string_offsets[i]);
     }
-    blob.data = std::copy(decoded.data + decoded.FirstByteOf(first),
-                          decoded.data + decoded.FirstByteOf(last), blob.data);
+    const int64_t start = decoded.FirstByteOf(first);
+    const int64_t size = decoded.FirstByteOf(last) - start;
+    char* const to = std::exchange(blob.data, blob.data + size);
+    if (decoded.encoded == nullptr) {
+      std::copy_n(decoded.data + start, size, to);
+    } else if (const absl::Status status =
+                   decoded.encoded->Decode(first, last, to);
+               !status.ok()) {
+      return Annotate(InField(status, column.fields[0]),
+                      Cat(place(*run.first), " or a later one"));
+    }
   }
   return blob.Finish(out);
 }
@@ -335,7 +348,7 @@ absl::Status ParseRowRecords(
       const int64_t row = record.position.offset - batch->first_offset;
       if (runs.empty() || runs.back().batch != batch ||
           runs.back().end != row) {
-        runs.push_back({batch, row, row});
+        runs.push_back({batch, row, row, &record});
       }
       ++runs.back().end;
     } else if (record.tag == kPackedRow) {
@@ -347,8 +360,9 @@ absl::Status ParseRowRecords(
     }
   }
   for (size_t i = 0; i < columns.size(); ++i) {
-    STOKER_RETURN_IF_ERROR(runs.empty() ? UnpackColumn(columns[i], cursors, out)
-                                        : CopyRuns(columns[i], i, runs, out));
+    STOKER_RETURN_IF_ERROR(runs.empty()
+                               ? UnpackColumn(columns[i], cursors, out)
+                               : CopyRuns(columns[i], i, runs, place, out));
   }
   return absl::OkStatus();
 }

@@ -1,9 +1,9 @@
 // Makes a stream's records of decoded rows, and makes blobs of those records.
 //
 // Where the stream allows it, a record merely points to its batch, and runs of
-// rows are copied column by column. A shuffle buffer or a zip keeps records
-// apart from their block, so for those each row is packed into bytes of its
-// own.
+// rows are decoded or copied column by column. A shuffle buffer or a zip keeps
+// records apart from their block, so for those each row is packed into bytes of
+// its own.
 
 #ifndef STOKER_DATA_WORKERS_READERS_FORMATS_COLUMNAR_ROW_RECORDS_H_
 #define STOKER_DATA_WORKERS_READERS_FORMATS_COLUMNAR_ROW_RECORDS_H_

@@ -170,9 +170,7 @@ class RowShardReader : public ShardReader {
     if (file_ == nullptr) {
       STOKER_ASSIGN_OR_RETURN(file_, table_.footers->Open(shard_.file));
     }
-    // While one thread takes the records of a large block, the others decode
-    // the next row groups. Shuffling has many shards open, so its blocks are
-    // small.
+    // Shuffling has many shards open, so its blocks are small.
     const int64_t most_bytes = block.is_parsed_in_place ? kBlockBytes : 1;
     block_bytes_ = 0;
     while (group_ < shard_.end && block_bytes_ < most_bytes &&
@@ -185,14 +183,14 @@ class RowShardReader : public ShardReader {
   }
 
  private:
-  static constexpr int64_t kBlockBytes = 16 << 20;
-  static constexpr int64_t kBlockRows = 1 << 16;
+  static constexpr int64_t kBlockBytes = 4 << 20;
+  static constexpr int64_t kBlockRows = 1 << 14;
 
   // Arrow is fastest if a column of a batch about fits the processor's cache.
   int64_t BatchBytes(bool is_parsed_in_place) const {
     const int64_t per_column = is_parsed_in_place ? 512 << 10 : 8 << 10;
     return std::clamp<int64_t>(per_column * std::ssize(table_.columns),
-                               512 << 10, kBlockBytes);
+                               512 << 10, 16 << 20);
   }
 
   absl::Status OpenGroup(bool is_parsed_in_place) {
@@ -259,8 +257,8 @@ class RowShardReader : public ShardReader {
                                                 batch.rows, column);
       STOKER_ASSIGN_OR_RETURN(
           batch.columns.emplace_back(),
-          DecodeColumn(column, table_.missing, std::move(values), pool,
-                       batch.faults));
+          DecodeColumn(column, table_.missing, std::move(values),
+                       block.is_parsed_in_place, pool, batch.faults));
       block_bytes_ += batch.columns.back().bytes(batch.rows);
     }
     return MakeRowRecords(table_.columns, std::move(batch),

@@ -2,6 +2,7 @@
 
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/parallel.h>
 #include <arrow/util/thread_pool.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/file_reader.h>
@@ -10,12 +11,16 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
 
 #include "data_workers/readers/arrow_module/batch_reader.h"
 #include "data_workers/readers/arrow_module/fields.h"
+#include "data_workers/readers/arrow_module/parquet/number_chunk.h"
+#include "data_workers/readers/arrow_module/parquet/pages.h"
 #include "workspace/base/errors.h"
 #include "workspace/base/export.h"
 
@@ -33,7 +38,7 @@ arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> MakeParquetReader(
       footer != nullptr ? bytes->pool() : arrow::default_memory_pool());
   pages.set_page_checksum_verification(true);
   if (!holds_whole_chunks) pages.enable_buffered_stream();
-  pages.set_buffer_size(64 << 10);
+  pages.set_buffer_size(16 << 10);
   parquet::ArrowReaderProperties arrays;
   arrays.set_pre_buffer(false);
   // In nanoseconds, the year 9999 would wrap around.
@@ -41,22 +46,13 @@ arrow::Result<std::unique_ptr<parquet::arrow::FileReader>> MakeParquetReader(
   // With an extension's type, a part of its struct could not be read.
   arrays.set_arrow_extensions_enabled(false);
   return parquet::arrow::FileReader::Make(
-      bytes->pool(), parquet::ParquetFileReader::Open(bytes, pages, footer),
-      arrays);
+      bytes->pool(), OpenPages(bytes, pages, footer), arrays);
 }
 
 std::vector<int> LeafNumbers(std::span<const FieldRequest> fields) {
   std::set<int> leaves;
   for (const FieldRequest& request : fields) leaves.insert(request.field->leaf);
   return {leaves.begin(), leaves.end()};
-}
-
-// Some writers give a dictionary's offset as 0 if there is none.
-int64_t StartOfChunk(const parquet::ColumnChunkMetaData& chunk) {
-  const int64_t dictionary =
-      chunk.has_dictionary_page() ? chunk.dictionary_page_offset() : 0;
-  return dictionary > 0 ? std::min(dictionary, chunk.data_page_offset())
-                        : chunk.data_page_offset();
 }
 
 class ParquetGroupReader : public BatchReader {
@@ -101,23 +97,46 @@ class ParquetGroupReader : public BatchReader {
     // enough for small groups, and for few cores.
     const bool has_idle_cores = std::min(footer_->num_row_groups(), 3) <
                                 arrow::GetCpuThreadPoolCapacity();
-    file_->set_use_threads(request().use_threads && has_idle_cores &&
-                           leaves.size() > 1 &&
-                           (decoded > 32 << 20 || rows_left_ > 1 << 17));
-    ARROW_ASSIGN_OR_RAISE(batches_,
-                          file_->GetRecordBatchReader({group_}, leaves));
+    use_threads_ = request().use_threads && has_idle_cores &&
+                   (decoded > 32 << 20 || rows_left_ > 1 << 17);
+    ARROW_RETURN_NOT_OK(OpenColumns());
     return is_size_known ? rows : std::min(rows, kRowsOfUnknownSize);
+  }
+
+  arrow::Status OpenColumns() {
+    const std::vector<FieldRequest>& fields = request().fields;
+    std::map<int, int> uses;
+    for (const FieldRequest& field : fields) ++uses[field.field->leaf];
+    const auto group = file_->parquet_reader()->RowGroup(group_);
+    std::vector<FieldRequest> others;
+    for (size_t i = 0; i < fields.size(); ++i) {
+      const int leaf = fields[i].field->leaf;
+      const parquet::ColumnDescriptor& column =
+          *footer_->schema()->Column(leaf);
+      // A chunk is read only once, also for several blobs.
+      if (uses[leaf] > 1 || !NumberChunk::CanRead(fields[i], column)) {
+        others.push_back(fields[i]);
+        continue;
+      }
+      numbers_.push_back(
+          {i, NumberChunk(column, fields[i].type,
+                          group->GetColumnPageReader(leaf), bytes()->pool())});
+    }
+    if (others.empty()) return arrow::Status::OK();
+    const std::vector<int> leaves = LeafNumbers(others);
+    file_->set_use_threads(use_threads_ && leaves.size() > 1);
+    return file_->GetRecordBatchReader({group_}, leaves).Value(&batches_);
   }
 
   arrow::Result<std::shared_ptr<arrow::RecordBatch>> ReadBatch(
       int64_t rows) override {
     if (rows_left_ == 0) return nullptr;
-    if (batches_ == nullptr) {
+    if (file_ == nullptr) {
       ARROW_ASSIGN_OR_RAISE(rows, Begin());
     }
     rows = std::min(rows, most_rows_);
     std::shared_ptr<arrow::RecordBatch> batch;
-    if (request().fields.empty()) {
+    if (batches_ == nullptr) {
       batch = arrow::RecordBatch::Make(
           arrow::schema({}), std::min(rows, rows_left_), arrow::ArrayVector());
     } else {
@@ -134,11 +153,25 @@ class ParquetGroupReader : public BatchReader {
     return batch;
   }
 
+  arrow::Status ReadOtherFields(
+      int64_t rows, std::span<std::optional<StoredValues>> values) override {
+    return arrow::internal::OptionalParallelFor(
+        use_threads_ && numbers_.size() > 1, static_cast<int>(numbers_.size()),
+        [&](int i) {
+          auto& [field, chunk] = numbers_[i];
+          return chunk.Read(rows).Value(&values[field]);
+        });
+  }
+
   const FooterPtr footer_;
   const int group_;
   int64_t rows_left_;
   int64_t most_rows_ = 0;  // Of a batch, by the footer's sizes.
+  bool use_threads_ = false;
   std::unique_ptr<parquet::arrow::FileReader> file_;
+  // Each has the number of its field in the request.
+  std::vector<std::pair<size_t, NumberChunk>> numbers_;
+  // It reads all other fields, and is null if there are none.
   std::unique_ptr<arrow::RecordBatchReader> batches_;
 };
 
