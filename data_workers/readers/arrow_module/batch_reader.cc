@@ -3,10 +3,13 @@
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/future.h>
+#include <arrow/util/thread_pool.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <exception>
 #include <new>
+#include <tuple>
 #include <utility>
 
 #include "data_workers/readers/arrow_module/fields.h"
@@ -124,6 +127,17 @@ arrow::Future<std::shared_ptr<arrow::Buffer>> BytesForArrow::ReadAsync(
 std::shared_ptr<BytesForArrow> BytesForFooter(const ReadBytes& read,
                                               int64_t size) {
   return std::make_shared<BytesForArrow>(read, size, int64_t{1} << 30);
+}
+
+void AwaitArrowThreadsAtExit() {
+  [[maybe_unused]] static const int kRegistered = [] {
+    // The first task makes the statics, so the handler runs before their end.
+    std::ignore = arrow::internal::GetCpuThreadPool()->Spawn([] {});
+    return std::atexit([] {
+      auto& pool = *arrow::internal::GetCpuThreadPool();
+      if (!pool.OwnsThisThread()) pool.WaitForIdle();
+    });
+  }();
 }
 
 BatchReader::BatchReader(RowGroupRequest request, int64_t file_size,

@@ -67,6 +67,10 @@ class BytesForArrow : public arrow::io::RandomAccessFile {
 std::shared_ptr<BytesForArrow> BytesForFooter(const ReadBytes& read,
                                               int64_t size);
 
+// Call it before columns are decoded on Arrow's threads. Arrow's tracing uses
+// statics for a moment after each task has returned, which the exit destroys.
+void AwaitArrowThreadsAtExit();
+
 // Takes record batches from a subclass, and sizes each by the one before.
 class BatchReader : public RowGroupReader {
  public:

@@ -65,6 +65,10 @@ void EndCloudSdks() {
         stderr);
     threads.one_ended.wait(lock, is_idle);
   }
+  // Arrow's tracing uses statics for a moment after each task has returned.
+  lock.unlock();
+  threads.requests->WaitForIdle();
+  threads.tasks->WaitForIdle();
   threads.are_sdks_gone = true;
   if (arrow::fs::IsS3Initialized()) std::ignore = arrow::fs::FinalizeS3();
 }

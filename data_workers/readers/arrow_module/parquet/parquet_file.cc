@@ -99,6 +99,7 @@ class ParquetGroupReader : public BatchReader {
                                 arrow::GetCpuThreadPoolCapacity();
     use_threads_ = request().use_threads && has_idle_cores &&
                    (decoded > 32 << 20 || rows_left_ > 1 << 17);
+    if (use_threads_) AwaitArrowThreadsAtExit();
     ARROW_RETURN_NOT_OK(OpenColumns());
     return is_size_known ? rows : std::min(rows, kRowsOfUnknownSize);
   }
