@@ -208,6 +208,17 @@ def write_pages():
             data_page_size=100,
             write_batch_size=45,
         )
+    # Each column is one page of 80 MB.
+    zeros = np.zeros(10**7, "int64")
+    write_parquet(
+        "huge_pages.parquet",
+        {f"n{i}": zeros for i in range(8)},
+        compression="zstd",
+        use_dictionary=False,
+        row_group_size=len(zeros),
+        data_page_size=2**30,
+        max_rows_per_page=len(zeros),
+    )
     write_parquet("three.parquet", {"n": [10, 20, 30, 30]}, compression="none")
 
 

@@ -176,6 +176,16 @@ TEST(ParquetPages, AnIndexBeyondTheDictionaryEndsTheSource) {
   }
 }
 
+// Twice their size would be more than a row group may take.
+TEST(ParquetPages, ThatAreHugeAreHeldOnce) {
+  const ReadResult result =
+      ReadFiles({{DataPath("columnar/huge_pages.parquet")}},
+                {.source = {.name = "files", .batch_size = 1, .num_threads = 1},
+                 .batches = 1});
+  EXPECT_OK(result.status);
+  EXPECT_TRUE(result.json.ends_with("'n7':0}\n"));
+}
+
 // Without checksums a changed value cannot be seen, but a lost row can.
 TEST(ParquetPages, DamageGivesAnErrorOrAllRows) {
   std::mt19937 random(1);

@@ -144,9 +144,12 @@ arrow::Result<StoredValues> NumberChunk::Read(int64_t rows) {
 void NumberChunk::ReadPage() {
   PagePtr page = pages_->NextPage();
   if (page == nullptr) ThrowTooFewValues();
-  if (page->type() == parquet::PageType::DICTIONARY_PAGE
-          ? BeginDictionary(*page)
-          : BeginDataPage(*page)) {
+  // A page is held until its rows are in batches, beside the pages after it.
+  constexpr int64_t kLargestPage = 8 << 20;
+  if (page->size() <= kLargestPage &&
+      (page->type() == parquet::PageType::DICTIONARY_PAGE
+           ? BeginDictionary(*page)
+           : BeginDataPage(*page))) {
     return;
   }
   page_ = nullptr;

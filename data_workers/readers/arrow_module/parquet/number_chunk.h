@@ -18,9 +18,9 @@
 
 namespace stoker::internal {
 
-// It knows pages without nulls that are plain or refer to a dictionary. From
-// the first page of another kind on, it leaves the decoding to Apache's
-// library.
+// It knows pages of ordinary size, without nulls, that are plain or refer to a
+// dictionary. From the first page of another kind on, it leaves the decoding to
+// Apache's library.
 class NumberChunk {
  public:
   // Whether the column's stored numbers are, bit for bit, those asked for.
