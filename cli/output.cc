@@ -18,6 +18,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/cord.h>
+#include <absl/strings/match.h>
 
 #include "data_workers/readers/storage/remote/secrets.h"
 #include "workspace/base/errors.h"
@@ -46,8 +47,9 @@ int WriteToStream(int stream, std::string_view text) {
 }
 
 // Returns the "USER:PASSWORD@" and the "?QUERY" of each URL within `words`,
-// both as they were typed and as Quoted shows them. What follows the last colon
-// of each is there too, since it may be shown as the TYPE of a NAME:TYPE.
+// both as they were typed and as Quoted shows them. Options split their values
+// at some marks and quote the pieces, so what follows each mark is there too,
+// after a quotation mark.
 std::vector<std::string> SecretsInWords(std::span<const std::string> words) {
   std::vector<std::string> secrets;
   for (const std::string_view word : words) {
@@ -57,21 +59,26 @@ std::vector<std::string> SecretsInWords(std::span<const std::string> words) {
       while (start > 0 && absl::ascii_isalnum(word[start - 1])) --start;
       const internal::UrlParts url =
           internal::SplitAtSecrets(word.substr(start));
-      for (const std::string_view secret :
-           {url.user, url.query, url.user.substr(url.user.rfind(':') + 1),
-            url.query.substr(url.query.rfind(':') + 1)}) {
+      for (const std::string_view secret : {url.user, url.query}) {
         if (secret.size() < 2) continue;
         const std::string quoted = internal::Quoted(secret);
+        const std::string escaped = quoted.substr(1, quoted.size() - 2);
         secrets.emplace_back(secret);
-        secrets.push_back(quoted.substr(1, quoted.size() - 2));
+        secrets.push_back(escaped);
+        for (size_t i = 0; i + 1 < escaped.size(); ++i) {
+          if (absl::StrContains(":,=", escaped[i])) {
+            secrets.push_back('"' + escaped.substr(i + 1));
+          }
+        }
       }
     }
   }
   return secrets;
 }
 
-// The start of a query is left out too, since a message may show a word only up
-// to a comma or an equals sign. It may also show it in lower case.
+// The start of a query or of a piece is left out too, since a message may show
+// a word only up to a comma or an equals sign. It may also show it in lower
+// case.
 std::string LeaveOutSecrets(std::string_view message,
                             std::span<const std::string> secrets) {
   constexpr size_t kShortestStart = 4;
@@ -82,12 +89,12 @@ std::string LeaveOutSecrets(std::string_view message,
       const auto ends = std::ranges::mismatch(
           secret, message, {}, absl::ascii_tolower, absl::ascii_tolower);
       const size_t same = ends.in1 - secret.begin();
-      if (same == secret.size() ||
-          (secret[0] == '?' && same >= kShortestStart)) {
+      const bool may_be_cut = secret[0] == '?' || secret[0] == '"';
+      if (same == secret.size() || (may_be_cut && same >= kShortestStart)) {
         hidden = std::max(hidden, same);
       }
     }
-    if (hidden == 0) shown += message[0];
+    if (hidden == 0 || message[0] == '"') shown += message[0];
     message.remove_prefix(std::max<size_t>(hidden, 1));
   }
   return shown;

@@ -76,12 +76,18 @@ TEST(CommandLine, APieceOfAUrlIsShownWithoutItsSecrets) {
   const std::string table = folder.Write("a.csv", "a,b\n1,2\n");
   for (const std::string url :
        {"https://me:SECRET@localhost/a", "https://localhost/a?sig=SECRET",
-        "https://localhost/a?se=00:00Z&sig=SECRET"}) {
+        "https://localhost/a?se=00:00Z&sig=SECRET",
+        "https://localhost/a?se=00:00Z&sig=SECRET,b:int64"}) {
     const Outcome outcome =
         RunStoker({"cat", table, "--option", "columns=" + url});
     EXPECT_THAT(outcome.err, HasSubstr("there is no type"));
     EXPECT_THAT(outcome.err, Not(ContainsRegex("SECRET|secret")));
   }
+  // Other text stays, even if a piece is like it.
+  EXPECT_THAT(
+      RunStoker({"cat", table, "--seed", "https://localhost/a100.csv?t=12:00"})
+          .err,
+      HasSubstr("https://localhost/a100.csv\""));
 }
 
 TEST(CommandLine, EndsQuietlyWhenItsReaderHasGone) {
