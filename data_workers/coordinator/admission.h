@@ -63,7 +63,8 @@ inline bool Admission::MayCall(int worker_id) const {
   const Rebatcher& rebatcher = pipeline_.rebatcher();
   const ReplicaQueues& queues = pipeline_.queues();
   if (rebatcher.input_ended() || !order.HasCallFor(worker_id)) return false;
-  if (tuner_ && running_calls_ + reads_ahead_ >= tuner_->threads())
+  if (tuner_ && running_calls_ > 0 &&
+      running_calls_ + reads_ahead_ >= tuner_->threads())
     return false;
   if (rebatcher.HasBatch()) {
     // The queue is full. Each thread may have one call or one chunk beyond it,

@@ -152,11 +152,6 @@ class Interleaver : public RecordFlow {
 
   // Takes up to `count` of this rank's records from the lane's block.
   absl::Status TakeFromBlock(Lane& lane, int64_t count, RecordList& out) {
-    if (lane.holder != &out || lane.holder_generation != out.generation) {
-      out.memory.push_back(lane.block.memory);
-      lane.holder = &out;
-      lane.holder_generation = out.generation;
-    }
     // The loop works on copies, which the compiler can keep in registers.
     const ShardShare share = shares_[lane.share];
     const std::span<const RawRecord> records = lane.block.records;
@@ -174,6 +169,11 @@ class Interleaver : public RecordFlow {
       last = record.position;
       const int64_t ordinal = passed++;
       if (!share.Has(ordinal)) continue;
+      if (lane.holder != &out || lane.holder_generation != out.generation) {
+        out.memory.push_back(lane.block.memory);
+        lane.holder = &out;
+        lane.holder_generation = out.generation;
+      }
       RawRecord& taken = out.records.emplace_back(record);
       taken.shard = share.shard;
       taken.id = static_cast<int64_t>(

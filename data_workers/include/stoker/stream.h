@@ -51,6 +51,7 @@ struct RecordBlock {
   std::vector<RawRecord> records;
   // Keeps their bytes alive and unchanged: memory from FetchContext::pool(), or
   // wrapped. Blocks may share it. Empty if the Stream itself owns the bytes.
+  // From 8 MiB on, fewer blocks are read ahead.
   Buffer memory;
 
   // Stoker sets this if the shard is read alone and its records go straight to
@@ -59,7 +60,8 @@ struct RecordBlock {
   bool is_parsed_in_place = false;
 };
 
-// Called by one thread at a time, but not always by the same one.
+// Called by one thread at a time, but not always by the same one. Blocks are
+// read ahead, so `ctx` is of the right epoch, but may be of any call.
 class ShardReader {
  public:
   virtual ~ShardReader() = default;

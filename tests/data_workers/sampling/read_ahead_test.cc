@@ -1,5 +1,6 @@
 // Threads read a stream's slow blocks between their calls.
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <random>
@@ -37,6 +38,7 @@ class WatchedStream : public MemoryStream {
 };
 
 TEST(ReadAhead, ChangesNeitherTheStreamNorThePlaceOfAnError) {
+  std::atomic<int> read_between_calls = 0;
   for (int seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
@@ -53,8 +55,9 @@ TEST(ReadAhead, ChangesNeitherTheStreamNorThePlaceOfAnError) {
 
     const auto serve = [&](int threads) {
       FakeWorld world;
-      const auto stream = std::make_shared<MemoryStream>(lengths);
+      const auto stream = std::make_shared<WatchedStream>(lengths);
       stream->before_record = [&](FetchContext& ctx, int64_t id) {
+        if (stream->IsBetweenCalls(ctx)) ++read_between_calls;
         if (id % slow_every == 0) world.clock->Advance(absl::Milliseconds(1));
         return id == failing && ctx.epoch() == 1 ? absl::DataLossError("torn")
                                                  : absl::OkStatus();
@@ -78,6 +81,57 @@ TEST(ReadAhead, ChangesNeitherTheStreamNorThePlaceOfAnError) {
     };
     EXPECT_EQ(serve(2 + below(4)), serve(1));
   }
+  EXPECT_GT(read_between_calls, 0);
+}
+
+// Each of its blocks is one record, and counts while its memory is held.
+class CountedBlocks : public MemoryStream {
+ public:
+  CountedBlocks() : MemoryStream({1}) {}
+
+  absl::StatusOr<std::unique_ptr<ShardReader>> Open(
+      FetchContext& /*ctx*/, int /*shard*/,
+      std::optional<ShardPosition> /*from*/) const override {
+    return std::make_unique<BlockReader>(held_);
+  }
+  absl::Status Parse(FetchContext& /*ctx*/, std::span<const RawRecord> records,
+                     Chunk& out) const override {
+    most_held = std::max<int>(most_held, held_);
+    return AddIds(out, 0, std::ssize(records));
+  }
+
+  mutable std::atomic<int> most_held = 0;
+
+ private:
+  class BlockReader : public ShardReader {
+   public:
+    explicit BlockReader(std::atomic<int>& held) : held_(held) {}
+    absl::Status Next(FetchContext& /*ctx*/, RecordBlock& block) override {
+      if (offset_ == 1000) return absl::OkStatus();
+      ++held_;
+      block.memory = Buffer::Wrap(&held_, 1, {}, [&held = held_] { --held; });
+      block.records.push_back({.position = {offset_++}});
+      return absl::OkStatus();
+    }
+
+   private:
+    std::atomic<int>& held_;
+    int64_t offset_ = 0;
+  };
+
+  mutable std::atomic<int> held_ = 0;
+};
+
+TEST(ReadAhead, ARankLetsGoOfTheBlocksOfOtherRanks) {
+  const auto stream = std::make_shared<CountedBlocks>();
+  Workspace ws;
+  DataWorkers workers(ws);
+  Coordinator* source = Ok(
+      workers.AddSource({.name = "a", .batch_size = 4 * 32, .num_threads = 1},
+                        stream, {.world_size = 32}));
+  ASSERT_OK(workers.Start());
+  EXPECT_EQ(Ok(source->queue().Dequeue()).size(), 4);
+  EXPECT_EQ(stream->most_held, 4);
 }
 
 using StuckReadAhead = WorkersTest;
