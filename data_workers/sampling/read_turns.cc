@@ -181,15 +181,16 @@ void ReadTurns::ReadBlock(Call& call, Shard& shard) {
   shard.is_being_read = false;
   if (!ended) are_blocks_slow_ = took > kSlowBlock;
   shard.blocks_ahead = BlocksAhead(shard, block);
-  // If there is no memory to keep the block, the shard must not go on after it.
-  status.Update(CallCatching([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  try {
     if (block.records.empty()) {
       spare_blocks_.push_back(std::move(block));
     } else {
       shard.blocks.Push(std::move(block));
     }
-    return absl::OkStatus();
-  }));
+  } catch (...) {
+    // The shard must not go on after a block that is lost.
+    status.Update(CurrentExceptionStatus());
+  }
   shard.has_ended = ended || !status.ok();
   shard.error = status;
   block_read_.notify_one();
