@@ -208,6 +208,22 @@ TEST_F(Remote, EachByteIsFetchedOnceInLargeRequests) {
   EXPECT_EQ(bucket_->bytes_read() - bytes, text.size());
 }
 
+TEST_F(Remote, OpeningAsksOnlyForBothEndsOfTheFilesThatItSamples) {
+  for (int i = 0; i < 8; ++i) {
+    bucket_->Put(Cat("mem://b/t/", i, ".csv"), WideCsv(0, 100));
+  }
+  bucket_->SetHook([file_bytes = std::ssize(WideCsv(0, 100))](
+                       FakeBucket::Request& request) {
+    if (request.offset > 0) {
+      EXPECT_EQ(request.offset + static_cast<int64_t>(request.size), file_bytes)
+          << request.path;
+    }
+    return absl::OkStatus();
+  });
+  EXPECT_OK(OpenReader(Reader("mem://b/t", ids_)));
+  EXPECT_GE(bucket_->count("read"), 8);
+}
+
 TEST_F(Remote, WhatIsFetchedAheadStaysWithinTheBudget) {
   for (int i = 0; i < 40; ++i) {
     bucket_->Put(Cat("mem://b/t/", i, ".csv"), WideCsv(0, 100));

@@ -73,6 +73,13 @@ Prefetcher::Ranges Prefetcher::Cover(const FoundFile& file, int64_t offset,
   return ranges;
 }
 
+bool Prefetcher::HasStartOf(const FoundFile& file) {
+  const MutexLock lock(mutex_);
+  const auto first = by_end_.upper_bound({file.path, 0});
+  return first != by_end_.end() && first->first.first == file.path &&
+         first->second->begin == 0;
+}
+
 absl::Status Prefetcher::Read(const Ranges& ranges, int64_t offset,
                               std::span<char> out) {
   const auto end = offset + std::ssize(out);

@@ -40,6 +40,8 @@ class Prefetcher {
   // earlier one.
   Ranges Cover(const FoundFile& file, int64_t offset, int64_t size,
                int64_t budget);
+  // Whether a range holds the file's first byte.
+  bool HasStartOf(const FoundFile& file);
   // Waits for those of `ranges` that `out` needs, and fills it.
   absl::Status Read(const Ranges& ranges, int64_t offset, std::span<char> out);
 

@@ -153,8 +153,10 @@ absl::StatusOr<size_t> RemoteStorage::Read(const FoundFile& file,
       std::min({std::ssize(out), file.info.size - offset, most});
   if (count <= 0) return 0;
   const bool is_kept = !opening_->has_ended() && count <= kLargestRecent;
+  // A request for a file's start takes its whole head, but no request is made
+  // for the rest of the head alone.
   const int64_t size =
-      is_kept && offset == 0
+      is_kept && offset == 0 && !prefetcher_.HasStartOf(file)
           ? std::max(count, std::min(kHeadBytes, file.info.size))
           : count;
   Prefetcher::Ranges ranges = prefetcher_.Cover(file, offset, size, budget());
